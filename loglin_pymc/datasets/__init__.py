@@ -1,0 +1,26 @@
+"""Published tables, as CSV files with a row per cell and a `count` column.
+
+| Name | Table | Source |
+| --- | --- | --- |
+| `hair_eye` | Hair colour, eye colour and sex | Snee (1974), split by sex by Friendly (1992) |
+| `lang` | Two groups by a binary outcome | Lang (1996) |
+| `leukaemia` | Cases of leukaemia by month | Santner and Duffy (1989) |
+| `mobility` | Occupational status of fathers and sons | Goodman (1979) |
+| `titanic` | Class, sex, age and survival on the Titanic | Dawson (1995) |
+| `ucb` | Graduate admissions at Berkeley | Bickel, Hammel and O'Connell (1975) |
+| `vision` | Women's grades of vision in the right and left eye | Stuart (1953) |
+"""
+
+from pathlib import Path
+
+from ..errors import unknown
+
+__all__ = ["path"]
+
+
+def path(name: str) -> Path:
+    """The file of a shipped table, for `read_table(path(name), counts="count")`."""
+    files = {file.stem: file for file in sorted(Path(__file__).parent.glob("*.csv"))}
+    if name not in files:
+        raise unknown("data set", name, files)
+    return files[name]
