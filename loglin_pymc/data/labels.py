@@ -1,6 +1,7 @@
 """From a column of labels to a factor's levels."""
 
 import datetime
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -41,14 +42,17 @@ def text(label: object) -> str:
         label = int(label)
     if isinstance(label, datetime.datetime):
         return str(label).removesuffix(" 00:00:00")
-    return str(label).strip()
+    return unicodedata.normalize("NFC", str(label).strip())
 
 
 def positions(levels: pd.Index, labels: Iterable[object]) -> Ints:
     """Where each label is among `levels`, by its text or by its value; -1 where it is not."""
     spelt = {text(level): i for i, level in enumerate(levels)}
     valued = {level: i for i, level in enumerate(levels)}
-    found = [spelt.get(text(label), valued.get(label, -1)) for label in labels]
+    found = [
+        spelt.get(text(label), valued.get(label, -1) if np.isscalar(label) else -1)
+        for label in labels
+    ]
     return np.array(found, dtype=np.int64)
 
 
@@ -69,7 +73,7 @@ def encode(name: str, labels: pd.Series, *, sort_text: bool) -> Factor:
     if kind in NUMBERS | SORTABLE:
         return Factor(*_plain(*_sorted(found, codes)), ordered=True)
     levels, codes = _plain(found, codes)
-    _warn_of_case(name, levels)
+    _warn_of_near_twins(name, levels)
     return Factor(*(_sorted(levels, codes) if sort_text else (levels, codes)), ordered=False)
 
 
@@ -84,23 +88,25 @@ def _plain(levels: pd.Index, codes: Ints) -> tuple[pd.Index, Ints]:
         values = np.array(levels.tolist(), dtype=float)
         if np.all(np.abs(values) < 2**53):
             if np.all(values == np.round(values)):
-                return pd.Index(values.astype(np.int64)), codes.astype(np.int64)
+                return pd.Index(values.astype(np.int64)), codes.astype(np.int64, copy=False)
             if levels.dtype == np.float32:  # 0.1 must not become 0.10000000149
                 values = levels.to_numpy().astype(str).astype(float)
-            return pd.Index(values), codes.astype(np.int64)
+            return pd.Index(values), codes.astype(np.int64, copy=False)
     spelt = np.array([text(level) or None for level in levels.tolist()], dtype=object)
     merged, distinct = pd.factorize(spelt)
     return pd.Index(distinct, dtype="str"), np.append(merged, -1)[codes]
 
 
-def _warn_of_case(name: str, levels: pd.Index) -> None:
+def _warn_of_near_twins(name: str, levels: pd.Index) -> None:
     spellings = defaultdict(list)
     for level in levels.tolist():
-        spellings[level.casefold()].append(repr(level))
+        folded = unicodedata.normalize("NFKC", level).casefold()
+        spellings[" ".join(folded.split()).rstrip(".")].append(repr(level))
     alike = [" and ".join(group) for group in spellings.values() if len(group) > 1]
     if alike:
         warn(
-            f"Levels of {name!r} differ only by case, and are kept apart: {listing(alike)}. "
-            "Spell them alike to merge them, or make the column a Categorical if they do differ.",
+            f"Levels of {name!r} differ only by case or punctuation, and are kept apart: "
+            f"{listing(alike)}. Spell them alike to merge them, or make the column a Categorical "
+            "if they do differ.",
             UserWarning,
         )

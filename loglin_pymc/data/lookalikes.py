@@ -7,6 +7,7 @@ import pandas as pd
 
 from .labels import text
 
+GLANCE = 20_000  # rows enough to see what a column holds
 COUNT_NAME = re.compile(r"counts?|freq|n|frequency|frequencies|number|total|cases", re.IGNORECASE)
 SURE_COUNT_NAME = re.compile(r"counts?|freq", re.IGNORECASE)
 ID_NAME = re.compile(r"(?i:(.*[ _.])?id|index|unnamed: \d+)|.*[a-z]I[Dd]|")
@@ -40,22 +41,24 @@ def is_number(values: pd.Series | pd.Index) -> bool:
     return values.dtype.kind in "iuf"
 
 
+def distinct(labels: pd.Series) -> int:
+    try:
+        return len(labels.unique())
+    except (TypeError, NotImplementedError):  # lists, which are refused as labels
+        return 0
+
+
 def refuse_counts_as_labels(columns: dict[str, pd.Series], wanted: dict[str, str] | None) -> None:
     """Refuse to take each row for an individual when it looks like a cell or a row of cells."""
-
-    @cache
-    def distinct(name: str) -> int:
-        try:
-            return columns[name].nunique()
-        except (TypeError, NotImplementedError):  # lists, which cannot be labels
-            return 0
+    columns = {name: column.iloc[:GLANCE] for name, column in columns.items()}
+    levels = cache(lambda name: distinct(columns[name]))
 
     def others_list_cells(name: str) -> bool:
-        """Whether the other columns run once through (nearly) all their combinations."""
+        """Whether the other columns run once through all, or most, of their combinations."""
         others, rows, cells = [other for other in columns if other != name], len(columns[name]), 1
         most = 4 * rows if COUNT_NAME.fullmatch(name) else rows
         for other in others:
-            cells *= distinct(other)
+            cells *= levels(other)
             if not 0 < cells <= most or ID_NAME.fullmatch(other):
                 return False
         labels = {other: columns[other].array for other in others}
@@ -73,7 +76,7 @@ def refuse_counts_as_labels(columns: dict[str, pd.Series], wanted: dict[str, str
             )
     if wanted is None and len(spare) > 1:
         block = pd.DataFrame({name: columns[name].array for name in spare})
-        if not any(map(ID_NAME.fullmatch, columns)) and holds_counts(block.head(1000)):
+        if not any(map(ID_NAME.fullmatch, columns)) and holds_counts(block):
             raise ValueError(
                 f"Columns {spare[0]!r} to {spare[-1]!r} hold numbers that hardly repeat, so they "
                 "do not look like levels. For a cross-table of counts, put the labels in the "

@@ -1,8 +1,10 @@
 """Which cells an argument such as `structural_zeros=` picks."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Bools, Ints
 from ..errors import unknown
@@ -10,6 +12,8 @@ from .align import align, one_per_cell
 from .grid import Grid
 from .labels import positions, text
 from .layout import numbers
+
+FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
 def select(grid: Grid, given: object, argument: str) -> Bools:
@@ -24,6 +28,8 @@ def select(grid: Grid, given: object, argument: str) -> Bools:
         return picked.ravel()
 
     cells, values = align(grid, given, argument)
+    if values.dtype.kind in "OU":  # as a file spells them
+        values = np.array([FLAGS.get(text(value).lower(), value) for value in values], dtype=object)
     flags, wrong = numbers(values)
     wrong |= ~np.isin(flags, (0, 1)) & ~np.isnan(flags)
     if wrong.any():
@@ -35,7 +41,7 @@ def select(grid: Grid, given: object, argument: str) -> Bools:
     return one_per_cell(grid, cells, (flags == 1).astype(np.int64), argument) == 1
 
 
-def _places(grid: Grid, selection: Mapping[object, object], argument: str) -> list[Ints]:
+def _places(grid: Grid, selection: Mapping[Any, Any], argument: str) -> list[Ints]:
     """The positions that a selection covers along each factor."""
     if not selection:
         raise ValueError(
@@ -47,8 +53,7 @@ def _places(grid: Grid, selection: Mapping[object, object], argument: str) -> li
         name = text(factor)
         if name not in grid.levels:
             raise unknown(f"factor in {argument}=", factor, grid.levels)
-        several = isinstance(chosen, Iterable) and not isinstance(chosen, str | bytes)
-        labels = list(chosen) if several and isinstance(chosen, Iterable) else [chosen]
+        labels = list(chosen) if pd.api.types.is_list_like(chosen) else [chosen]
         places[name] = positions(grid.levels[name], labels)
         if (places[name] < 0).any():
             label = labels[places[name].argmin()]

@@ -6,9 +6,7 @@ import pandas as pd
 
 from ..errors import listing
 from ..limits import MAX_CELLS, MAX_FACTORS
-from .lookalikes import ID_NAME
-
-GLANCE = 20_000  # rows enough to see that a column is an identifier, or that there are too many
+from .lookalikes import GLANCE, ID_NAME, distinct
 
 
 def check_shape(shape: dict[str, int], qualifier: str = "") -> None:
@@ -26,7 +24,7 @@ def check_shape(shape: dict[str, int], qualifier: str = "") -> None:
 def check_factors(columns: dict[str, pd.Series], *, individuals: bool) -> None:
     """Refuse too many columns, and a column that tells rows apart instead of grouping them."""
     rows = len(next(iter(columns.values())))
-    shape = {name: _distinct(labels.iloc[:GLANCE]) for name, labels in columns.items()}
+    shape = {name: distinct(labels.iloc[:GLANCE]) for name, labels in columns.items()}
     seen = min(rows, GLANCE)
     qualifier = "at least " if rows > seen else ""
     if len(shape) > MAX_FACTORS:
@@ -46,10 +44,3 @@ def check_factors(columns: dict[str, pd.Series], *, individuals: bool) -> None:
                 "Leave it out with factors=, or group its values with pd.cut. "
                 "If these are its levels, make it a Categorical."
             )
-
-
-def _distinct(labels: pd.Series) -> int:
-    try:
-        return len(labels.unique())
-    except (TypeError, NotImplementedError):  # lists, which are refused as labels
-        return 1
