@@ -141,7 +141,14 @@ def _excel(file: Path, names: Collection[str], sheet: str | int | None) -> pd.Da
     with _reading(file, "Excel"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
         sheets = pd.read_excel(file, None, header=None, dtype=object, na_filter=False)
-    filled = [name for name in sheets if not sheets[name].empty] or list(sheets)[:1]
+    heads = {
+        name: [[text(field) for field in row] for row in cells.head(HEAD).fillna("").to_numpy()]
+        for name, cells in sheets.items()
+    }
+    filled = [name for name, rows in heads.items() if rows] or list(heads)[:1]
+    if names:
+        fitting = [name for name in filled if any(set(names) <= set(row) for row in heads[name])]
+        filled = fitting or filled
     if sheet is None and len(filled) > 1:
         raise ValueError(f"{file.name} has several sheets: {listing(filled)}. Choose with sheet=.")
     if isinstance(sheet, int) and 0 <= sheet < len(sheets):
@@ -149,8 +156,7 @@ def _excel(file: Path, names: Collection[str], sheet: str | int | None) -> pd.Da
     name = filled[0] if sheet is None else str(sheet)
     if name not in sheets:
         raise unknown("sheet=", sheet, sheets)
-    fields = sheets[name].map(text, na_action="ignore").fillna("")
-    return fields.iloc[header_row(fields.head(HEAD).to_numpy().tolist(), names) :]
+    return sheets[name].iloc[header_row(heads[name], names) :].fillna("").map(text)
 
 
 def _spss(file: Path) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import xarray as xr
 from ..errors import unknown
 from .labels import text
 from .layout import Axis, Layout, as_array
-from .lookalikes import is_crosstab, refuse_counts_as_labels
+from .lookalikes import ID_NAME, is_crosstab, refuse_counts_as_labels
 from .margins import refuse_totals, without_margins
 from .names import Factors, axis_names, choose, refuse_clashes, refuse_repeats, requested
 from .size import check_factors, check_shape
@@ -18,6 +18,8 @@ from .size import check_factors, check_shape
 def lay_out(data: object, counts: Hashable, factors: Factors, used: Collection[str]) -> Layout:
     """`used` holds the columns that other arguments name, which are not factors."""
     wanted = requested(factors)
+    if pd.api.types.is_list_like(counts):
+        raise TypeError(f"counts= takes the name of one column, not a {type(counts).__name__}.")
     if isinstance(data, pd.DataFrame):
         if counts is not None or not is_crosstab(data, wanted):
             layout = _long(data, counts, wanted, used)
@@ -45,8 +47,15 @@ def lay_out(data: object, counts: Hashable, factors: Factors, used: Collection[s
         )
     if not layout.values.size:
         raise ValueError("The data is empty. A table needs at least one count.")
-    refuse_totals(layout)
-    return layout
+    refuse_totals(layout)  # in every column, since those that are not factors are summed over
+    chosen = choose(layout.factors, wanted)
+    if layout.long:
+        labels = layout.axes[0].labels
+        if layout.individuals:
+            refuse_counts_as_labels(labels, wanted)
+        check_factors({name: labels[name] for name in chosen}, individuals=layout.individuals)
+    refuse_clashes(chosen)
+    return layout.using(chosen)
 
 
 def _long(
@@ -54,15 +63,8 @@ def _long(
 ) -> Layout:
     frame = frame.set_axis([text(column) for column in frame.columns], axis="columns")
     columns = {name: frame.iloc[:, i] for i, name in enumerate(frame.columns)}
-    # An index with names holds factors when each row is a cell, and identifies individuals.
-    indexed = [
-        text(name)
-        for name in frame.index.names
-        if name is not None and text(name) not in columns and (wanted or counts is not None)
-    ]
-    for name, level in zip(frame.index.names, range(frame.index.nlevels), strict=True):
-        if text(name) in indexed:
-            columns[text(name)] = pd.Series(frame.index.get_level_values(level))
+    indexed = _index_factors(frame, every=counts is not None or bool(wanted))
+    columns |= indexed
 
     taken = {*used} if counts is None else {*used, text(counts)}
     for name in taken:
@@ -75,15 +77,25 @@ def _long(
             )
     refuse_repeats([name for name in frame.columns if name in taken], "the data")
     available = [name for name in [*indexed, *frame.columns] if name not in taken]
-    chosen = choose(available, wanted)
-    if counts is None:
-        refuse_counts_as_labels({name: columns[name] for name in available}, wanted)
-    check_factors({column: columns[column] for column in chosen}, individuals=counts is None)
-    refuse_clashes(chosen)
-
-    rows = Axis({name: columns[column] for column, name in chosen.items()}, np.arange(len(frame)))
+    rows = Axis({name: columns[name] for name in available}, np.arange(len(frame)))
     values = np.ones(len(frame)) if counts is None else columns[text(counts)].to_numpy()
-    return Layout((rows,), values, tuple(rows.labels), frame, long=True, individuals=counts is None)
+    return Layout((rows,), values, tuple(available), frame, long=True, individuals=counts is None)
+
+
+def _index_factors(frame: pd.DataFrame, *, every: bool) -> dict[str, pd.Series]:
+    """The named levels of the index. Unless `every`, not those that tell individuals apart."""
+    found = {
+        text(name): pd.Series(frame.index.get_level_values(level))
+        for level, name in enumerate(frame.index.names)
+        if name is not None and text(name) not in frame.columns
+    }
+    if every:
+        return found
+    return {
+        name: labels
+        for name, labels in found.items()
+        if not (labels.is_unique or ID_NAME.fullmatch(name))
+    }
 
 
 def _series(series: pd.Series, wanted: dict[str, str] | None) -> Layout:
@@ -106,12 +118,11 @@ def _indexed(
     if not indexes:
         raise ValueError("The data is a single number. A table needs at least one axis.")
     names = axis_names([name for index in indexes for name in index.names], wanted)
-    chosen = choose(names, wanted)
-    refuse_clashes(chosen)
     remaining = iter(names)
     axes = []
     for index in indexes:
-        found = {next(remaining): index.get_level_values(i) for i in range(index.nlevels)}
-        labels = {chosen[name]: pd.Series(found[name]) for name in found if name in chosen}
+        labels = {
+            next(remaining): pd.Series(index.get_level_values(i)) for i in range(index.nlevels)
+        }
         axes.append(Axis(labels, np.arange(len(index))))
-    return Layout(tuple(axes), values, tuple(chosen.values()), source)
+    return Layout(tuple(axes), values, tuple(names), source)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from ..arrays import Bools, Ints
 from ..errors import listing, unknown
-from .labels import Factor, encode, positions
-from .layout import Layout
+from .labels import Factor, encode, positions, text
+from .layout import Axis, Layout
 from .size import check_shape
 
 type Arrange = Callable[[dict[str, pd.Index], frozenset[str]], dict[str, pd.Index]]
@@ -100,10 +100,18 @@ def _factors(layout: Layout, missing: str) -> tuple[Layout, dict[str, Factor]]:
                 )
             return _factors(layout.only(side, keep), missing)
         else:
-            counts = {name: int(rows.sum()) for name, rows in blank.items()}
-            where = (f"{name!r} in {n:,} row{'s' * (n > 1)}" for name, n in counts.items())
-            raise ValueError(
-                f"There is no label for {listing(where)}. Pass missing='drop' to leave such rows "
-                "out, or missing='level' to make a level of them."
-            )
+            raise _unlabelled(axis, blank)
     return layout, {name: factors[name] for name in layout.factors}
+
+
+def _unlabelled(axis: Axis, blank: dict[str, Bools]) -> ValueError:
+    counts = {name: int(rows.sum()) for name, rows in blank.items()}
+    where = (f"{name!r} in {n:,} row{'s' * (n > 1)}" for name, n in counts.items())
+    first = min(int(rows.argmax()) for rows in blank.values())
+    row = {name: text(labels.iloc[first]) for name, labels in axis.labels.items()}
+    row |= {name: "" for name, rows in blank.items() if rows[first]}
+    return ValueError(
+        f"There is no label for {listing(where)}, first in data row {first + 1:,} "
+        f"({listing(map('='.join, row.items()))}). Pass missing='drop' to leave such rows out, or "
+        "missing='level' to make a level of them."
+    )

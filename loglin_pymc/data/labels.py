@@ -4,6 +4,7 @@ import datetime
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,7 +72,8 @@ def encode(name: str, labels: pd.Series, *, sort_text: bool) -> Factor:
         ) from None
     kind = pd.api.types.infer_dtype(found)
     if kind in NUMBERS | SORTABLE:
-        return Factor(*_plain(*_sorted(found, codes)), ordered=True)
+        with suppress(TypeError):  # times with and without a zone have no order
+            return Factor(*_plain(*_sorted(found, codes)), ordered=True)
     levels, codes = _plain(found, codes)
     _warn_of_near_twins(name, levels)
     return Factor(*(_sorted(levels, codes) if sort_text else (levels, codes)), ordered=False)
@@ -84,15 +86,14 @@ def _sorted(levels: pd.Index, codes: Ints) -> tuple[pd.Index, Ints]:
 
 def _plain(levels: pd.Index, codes: Ints) -> tuple[pd.Index, Ints]:
     """The levels as int64, float64 or trimmed text, merging those that come out alike."""
-    if pd.api.types.infer_dtype(levels) in NUMBERS:
-        values = np.array(levels.tolist(), dtype=float)
-        if np.all(np.abs(values) < 2**53):
-            if np.all(values == np.round(values)):
-                return pd.Index(values.astype(np.int64)), codes.astype(np.int64, copy=False)
-            if levels.dtype == np.float32:  # 0.1 must not become 0.10000000149
-                values = levels.to_numpy().astype(str).astype(float)
-            return pd.Index(values), codes.astype(np.int64, copy=False)
-    spelt = np.array([text(level) or None for level in levels.tolist()], dtype=object)
+    found = levels.tolist()
+    if pd.api.types.infer_dtype(levels) in NUMBERS and max(map(abs, found), default=0) < 2**53:
+        values = np.array(found, dtype=float)
+        if levels.dtype == np.float32:  # 0.1 must not become 0.10000000149
+            values = levels.to_numpy().astype(str).astype(float)
+        plain = values.astype(np.int64) if np.all(values == np.round(values)) else values
+        return pd.Index(plain), codes.astype(np.int64, copy=False)
+    spelt = np.array([text(level) or None for level in found], dtype=object)
     merged, distinct = pd.factorize(spelt)
     return pd.Index(distinct, dtype="str"), np.append(merged, -1)[codes]
 

@@ -12,7 +12,7 @@ from ..arrays import Bools, Floats, Ints
 class Axis:
     """One direction of the user's data: the rows of a frame, or an axis of an array."""
 
-    labels: dict[str, pd.Series]  # by factor, one label for each of `kept`
+    labels: dict[str, pd.Series]  # by column or factor, one label for each of `kept`
     kept: Ints  # positions in the user's data
 
     def only(self, keep: Bools) -> "Axis":
@@ -37,6 +37,17 @@ class Layout:
     def only(self, axis: int, keep: Bools) -> "Layout":
         axes = (each.only(keep) if i == axis else each for i, each in enumerate(self.axes))
         return replace(self, axes=tuple(axes))
+
+    def using(self, chosen: dict[str, str]) -> "Layout":
+        """With only these columns as factors, under their new names."""
+        axes = (
+            Axis(
+                {new: axis.labels[old] for old, new in chosen.items() if old in axis.labels},
+                axis.kept,
+            )
+            for axis in self.axes
+        )
+        return replace(self, axes=tuple(axes), factors=tuple(chosen.values()))
 
 
 def numbers(values: np.ndarray) -> tuple[Floats, Bools]:

@@ -16,6 +16,7 @@ RESERVED = frozenset(
 )
 RESERVED_PREFIXES = ("table_", "basis_", "prior_", "beta_")
 RESERVED_MARKS = re.compile("[/:`]")
+DEFAULT_NAME = re.compile(r"(dim|row|col)_\d+")  # what xarray and pd.crosstab make up
 
 
 def requested(factors: Factors) -> dict[str, str] | None:
@@ -38,18 +39,18 @@ def requested(factors: Factors) -> dict[str, str] | None:
 
 
 def axis_names(given: Sequence[Hashable], wanted: dict[str, str] | None) -> list[str]:
-    """Names for the axes of an array. Those that have none take `factors=`, or letters."""
-    names = [None if name is None else text(name) for name in given]
-    if wanted and None in names and not wanted.keys() <= {*names, *_letters(len(names))}:
-        if len(wanted) != len(names):
-            raise ValueError(
-                f"factors= has {len(wanted)} names, but the data has {len(names)} axes. "
-                "Give one name for each axis."
-            )
-        return list(wanted)
-    if wanted and len(wanted) == len(names) and not any(names):
-        return list(wanted)
-    return [name or letter for name, letter in zip(names, _letters(len(names)), strict=True)]
+    """Names for the axes of an array. If none has its own, they take `factors=`, or letters."""
+    names = ["" if name is None else text(name) for name in given]
+    filled = [name or letter for name, letter in zip(names, _letters(len(names)), strict=True)]
+    anonymous = all(not name or DEFAULT_NAME.fullmatch(name) for name in names)
+    if not wanted or not anonymous or (any(names) and wanted.keys() <= set(filled)):
+        return filled
+    if len(wanted) != len(names):
+        raise ValueError(
+            f"The data has {len(names)} axes without names, but factors= names {len(wanted)}. "
+            "Give one name for each axis."
+        )
+    return list(wanted)
 
 
 def choose(available: Sequence[str], wanted: dict[str, str] | None) -> dict[str, str]:

@@ -10,6 +10,7 @@ from .labels import text
 from .names import refuse_repeats
 
 HEAD = 100  # rows in which to look for the header
+BLANKS = ["", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]  # failed formulas
 
 type Columns = dict[str, pd.Categorical]  # trimmed text, with NaN for blanks
 
@@ -25,6 +26,7 @@ def header_row(rows: Sequence[Sequence[str]], names: Collection[str]) -> int:
             return i
     width = median_high(len(filled[i]) for i in used)
     full = next(i for i in used if len(filled[i]) >= width)
+    _refuse_title_like_header(filled, full)
     # Just above the first full row may stand a header whose corner is blank, or that lacks names.
     above = filled[full - 1] if full else []
     if len(above) > 1 or (width == 2 and above and not text(rows[full - 1][0])):
@@ -57,8 +59,23 @@ def tidy(fields: pd.DataFrame) -> Columns:
     return columns
 
 
+def _refuse_title_like_header(filled: list[list[str]], header: int) -> None:
+    """Refuse a gap below which stands a row unlike all the rest, which repeat each other."""
+    gap = next((i for i in range(header, len(filled)) if not filled[i]), len(filled))
+    below = [row for row in filled[gap:] if row]
+    labels = [label for row in below[1:] for label in row]
+    if below and len(set(labels)) < len(labels) / 2:
+        others = {*labels, *(label for row in filled[:gap] for label in row)}
+        if others.isdisjoint(below[0]):
+            raise ValueError(
+                f"The header may be ({', '.join(filled[header])}) or, below the empty row, "
+                f"({', '.join(below[0])}). Name the columns in factors=, or remove the title or "
+                "the empty row."
+            )
+
+
 def _trimmed(fields: pd.Series) -> pd.Categorical:
     codes, found = fields.factorize()
     trimmed = found.astype("str").str.strip()
-    merged, distinct = pd.factorize(trimmed.where(trimmed != ""))
+    merged, distinct = pd.factorize(trimmed.where(~trimmed.isin(BLANKS)))
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], distinct, validate=False)

@@ -27,8 +27,7 @@ def check_factors(columns: dict[str, pd.Series], *, individuals: bool) -> None:
     shape = {name: distinct(labels.iloc[:GLANCE]) for name, labels in columns.items()}
     seen = min(rows, GLANCE)
     qualifier = "at least " if rows > seen else ""
-    if len(shape) > MAX_FACTORS:
-        check_shape(shape, qualifier)
+    check_shape(shape, qualifier)
     for name, levels in shape.items():
         if isinstance(columns[name].dtype, pd.CategoricalDtype):
             continue

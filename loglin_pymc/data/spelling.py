@@ -7,12 +7,12 @@ import pandas as pd
 
 from .layout import numbers
 
-PLAIN = r"-?(0|[1-9]\d{0,14})([.,]\d+)?"
+PLAIN = r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][+-]0[0-9])?"
 AMBIGUOUS = r"-?[1-9]\d{0,2}[.,]\d{3}"  # a thousand and more, or a little over one
 GROUPED = re.compile(
     r"\d{1,3}(?P<mark>[.,'’ \u00a0\u202f])\d{3}((?P=mark)\d{3})*(?P<rest>[.,]\d+)?"
 )
-BLANKS = {"na", "n/a", "#n/a", "nan", "null", "none", "."}
+UNKNOWN = {"na", "n/a", "nan", "null", "none", "."}
 
 
 def as_labels(column: pd.Categorical) -> pd.Series:
@@ -21,7 +21,7 @@ def as_labels(column: pd.Categorical) -> pd.Series:
     plain = labels[:100].str.fullmatch(PLAIN).all() and labels.str.fullmatch(PLAIN).all()
     if plain and not (labels.str.fullmatch(AMBIGUOUS) & labels.str.contains(",")).any():
         values = labels.str.replace(",", ".").astype("float64")
-        whole = bool((values == np.round(values)).all())
+        whole = bool(((values == np.round(values)) & (np.abs(values) < 2**53)).all())
         if whole or values.is_unique:  # 1.1 and 1.10 are two codes
             labels = values.astype("int64") if whole else values
     return pd.Series(labels.array.take(column.codes, allow_fill=True))
@@ -53,7 +53,7 @@ def _ungrouped(number: str, decimal: str | None) -> str:
 
 
 def _parsed(column: pd.Categorical, spelt: list[str]) -> pd.Series:
-    pointed = ["" if each.lower() in BLANKS else each.replace(",", ".") for each in spelt]
+    pointed = ["" if each.lower() in UNKNOWN else each.replace(",", ".") for each in spelt]
     values, wrong = numbers(np.array(pointed, dtype=object))
     found = np.where(wrong, column.categories.to_numpy(), values) if wrong.any() else values
     return pd.Series(np.append(found, np.nan)[column.codes])

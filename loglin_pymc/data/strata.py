@@ -1,6 +1,6 @@
 """The groups of cells whose totals the design fixed."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -75,7 +75,7 @@ def _factor_names(grid: Grid, fixed: object) -> tuple[str, ...] | None:
         fixed = [fixed]
     if isinstance(fixed, np.ndarray) and fixed.ndim == 1:
         fixed = fixed.tolist()
-    if not isinstance(fixed, list | tuple | set | frozenset | pd.Index):
+    if not isinstance(fixed, list | tuple | Set | pd.Index):
         return None
     if not all(map(pd.api.types.is_scalar, fixed)):
         return None

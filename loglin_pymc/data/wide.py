@@ -3,12 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from ..arrays import Floats
+from .layout import numbers
 from .lookalikes import COUNT_NAME, ID_NAME, holds_counts
 from .margins import TOTAL
 from .sheets import Columns
 from .spelling import as_counts, as_labels
 
 ACROSS = "column"
+ROWS = 1000  # enough to see what a column holds
 
 
 def looks_wide(columns: Columns) -> bool:
@@ -19,20 +22,16 @@ def looks_wide(columns: Columns) -> bool:
         return False
     if any(COUNT_NAME.fullmatch(name) and not TOTAL.fullmatch(name) for name in block):
         return False
-    if pd.DataFrame({name: columns[name].codes[:1000] for name in side}).duplicated().any():
+    if pd.DataFrame({name: columns[name].codes[:ROWS] for name in side}).duplicated().any():
         return False
-    digits = {name: columns[name].categories.str.replace(r"\D", "", regex=True) for name in block}
-    sizes = {
-        name: np.append(pd.to_numeric(found.str[:15], errors="coerce"), np.nan)[columns[name].codes]
-        for name, found in digits.items()
-    }
-    if holds_counts(pd.DataFrame(sizes).head(1000)):
+    sizes = pd.DataFrame({name: _sizes(columns[name]) for name in block})
+    if holds_counts(sizes) and (not side[0] or _like_labels(columns[side[0]])):
         return True
     if len(side) == 1 and side[0]:
         raise ValueError(
-            f"Column {side[0]!r} differs in every row, and the rest are numbers. For a "
-            "cross-table, name the factor in the header with across=. For a row per "
-            "individual, list the columns to use in factors=."
+            f"Column {side[0]!r} differs in every row, and the rest are numbers. If it holds "
+            "the row labels of a cross-table, name the factor in the header with across=. For a "
+            "row per individual, list the columns to use in factors=."
         )
     return False
 
@@ -59,11 +58,27 @@ def _side(columns: Columns) -> list[str]:
     """The first column, and all up to the last that is mostly not numbers."""
     names = list(columns)
     for i in range(len(names) - 1, 0, -1):
-        found = columns[names[i]].categories[:100]
-        numeric = found.str.fullmatch("[0-9]+([.,'’ \u00a0\u202f][0-9]+)*")
-        if 2 * numeric.sum() < len(found):
+        column = columns[names[i]][:ROWS]
+        if 2 * np.isfinite(_sizes(column)).sum() < column.notna().sum():
             return names[: i + 1]
     return names[:1]
+
+
+def _sizes(column: pd.Categorical) -> Floats:
+    """The first numbers of a column, roughly: a mark before three digits is for thousands."""
+    spelt = pd.Series(np.asarray(column[:ROWS], dtype=object), dtype="str")
+    spelt = spelt.str.replace(r"(?<=\d)[.,'’\s](?=\d{3}\b)", "", regex=True).str.replace(",", ".")
+    return numbers(spelt.to_numpy(dtype=object))[0]
+
+
+def _like_labels(column: pd.Categorical) -> bool:
+    """Whether a first column is text, or numbers too regular to be counts."""
+    values = _sizes(column)
+    known = values[np.isfinite(values)]
+    if 2 * len(known) < len(values):
+        return True
+    steps = np.diff(known)
+    return bool((steps > 0).all() and (known[0] <= 1 or (len(steps) > 1 and np.ptp(steps) == 0)))
 
 
 def _edge(labels: pd.Categorical) -> pd.Index:
