@@ -4,6 +4,7 @@ MAX_CELLS = 2**22
 MAX_FACTORS = 30  # NumPy and HDF5 allow 32 axes, and draws take two
 MAX_TOTAL = 10**12  # beyond it, rounding in the log likelihood exceeds 0.001
 MAX_PARAMETERS = 10_000  # the Hessian is dense
+MAX_JUMP_PARAMETERS = 5_000  # of all candidate terms; each chain holds their Hessian
 MAX_BASIS_ENTRIES = 2**27  # of either Kronecker half of T
 MAX_PERMUTED_CELLS = 2_500  # Permutations visits every pair of cells
 MAX_LISTED_MODELS = 2**18

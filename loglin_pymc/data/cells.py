@@ -40,15 +40,19 @@ class Cells:
     def shape(self) -> tuple[int, ...]:
         return tuple(len(levels) for levels in self.levels.values())
 
-    @property
+    @cached_property
     def observed(self) -> Bools:
         return self.kind == Kind.OBSERVED
 
-    @property
+    @cached_property
     def possible(self) -> Bools:
         return self.kind != Kind.STRUCTURAL
 
-    @property
+    @cached_property
+    def censored(self) -> Bools:
+        return self.kind == Kind.CENSORED
+
+    @cached_property
     def hidden(self) -> Bools:
         """Cells that exist, but whose count is not known exactly."""
         return self.possible & ~self.observed
@@ -59,6 +63,10 @@ class Cells:
         seen = self.observed
         return np.bincount(self.stratum[seen], self.counts[seen], len(self.strata)).astype(np.int64)
 
+    @cached_property
+    def observed_by_stratum(self) -> Ints:
+        return padded_groups(np.where(self.observed, self.stratum, -1), len(self.strata))
+
     def labelled(self, values: np.ndarray, name: str | None = None) -> xr.DataArray:
         """One value per cell, under the table's labels."""
         return xr.DataArray(values.reshape(self.shape), self.levels, self.factors, name)
@@ -68,3 +76,32 @@ class Cells:
         index = np.unravel_index(cell, self.shape)
         pairs = zip(self.levels.items(), index, strict=True)
         return "(" + ", ".join(f"{factor}={levels[i]}" for (factor, levels), i in pairs) + ")"
+
+    def summary(self) -> str:
+        """The shape, the total, the zeros and the design, in one line."""
+        facts = [" × ".join(map(str, self.shape)), f"{self.totals.sum():,} counted"]
+        special = {
+            "empty": self.observed & (self.counts == 0),
+            "structural": self.kind == Kind.STRUCTURAL,
+            "unobserved": self.kind == Kind.UNOBSERVED,
+            "censored": self.censored,
+        }
+        facts += [f"{mask.sum():,} {name}" for name, mask in special.items() if mask.any()]
+        if self.fixed is None:
+            design = "nothing fixed"
+        elif self.fixed:
+            design = f"{' × '.join(self.fixed)} fixed"
+        else:
+            design = "total fixed" if len(self.strata) == 1 else f"{len(self.strata)} strata fixed"
+        return ", ".join([*facts, design] + ["with offsets"] * bool(self.offset.any()))
+
+
+def padded_groups(group: Ints, count: int) -> Ints:
+    """The positions in each group, as rows padded in front with -1. Negative groups are left out."""
+    members = np.flatnonzero(group >= 0)
+    sizes = np.bincount(group[members], minlength=count)
+    layout = np.full((count, sizes.max()), -1)
+    layout[np.arange(sizes.max(), 0, -1) <= sizes[:, None]] = members[
+        np.argsort(group[members], kind="stable")
+    ]
+    return layout

@@ -1,0 +1,1 @@
+"""What is believed before the data: priors on coefficients, and spaces of models."""

@@ -1,0 +1,1 @@
+"""PyMC models, their posteriors and evidence, and averages over models."""

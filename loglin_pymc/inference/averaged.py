@@ -1,0 +1,68 @@
+"""The DataTree of a model-averaged posterior."""
+
+import numpy as np
+import xarray as xr
+
+from ..beliefs.coefficients import CoefficientPrior
+from ..beliefs.spaces import Space
+from ..structure.record import Record, plain
+from .assemble import draws_group, labels, observed_group, posterior_variables, stores_cells
+from .outcome import Outcome, Run
+
+
+def averaged_result(
+    space: Space,
+    record: Record,
+    prior: CoefficientPrior | None,
+    outcome: Outcome,
+    run: Run,
+    cores: int,
+    progressbar: bool,
+    method: str,
+    dropped: list[str],
+) -> xr.DataTree:
+    """The DataTree. `beta` has the coefficients of every term that some draw includes."""
+    drawn = outcome.included.any(axis=(0, 1))
+    columns = np.flatnonzero(drawn[record.term_of])
+    constant = np.arange(len(record.term_of), outcome.beta.shape[1])
+    draws = outcome.beta[:, np.r_[columns, constant]].toarray()
+    record = record.with_coefficients_of(drawn)
+    cells, weights = record.cells, outcome.weights
+
+    wanted = ("phi", "y") if stores_cells(cells, len(draws)) else ()
+    variables = posterior_variables(record, draws, wanted, run.rng, cores, progressbar)
+    replicates = {"y": variables.pop("y")} if "y" in variables else {}
+    variables["included"] = (("term",), outcome.included.reshape(len(draws), -1).astype(np.int8))
+    data = record.to_dataset()
+    coords = labels(cells) | {dim: data[dim].values for dim in ("term", "coefficient", "stratum")}
+    stats = {name: ((), values.ravel()) for name, values in outcome.stats.items()}
+
+    included = space.switches.included(weights.on)
+    models = xr.Dataset(
+        {
+            "probability": ("model", weights.probability),
+            "mcse": ("model", weights.mcse),
+            "has_term": (("model", "term"), included),
+            "inclusion_mcse": ("term", weights.inclusion_mcse),
+            "optional": (
+                "term",
+                np.array([t not in space.scope.held for t in space.scope.terms], bool),
+            ),
+            "unidentified": ("unidentified_term", plain(dropped)),
+            **{name: ("model", values) for name, values in weights.details.items()},
+        },
+        {"term": coords["term"]},
+    )
+    if space.names is not None:
+        models["name"] = ("model", plain(space.names)[weights.on.argmax(axis=1)])
+    attrs = {"method": method, "models_visited": len(included), **outcome.attrs}
+    groups = {
+        "posterior": draws_group(variables, run.chains, coords, **attrs),
+        "sample_stats": draws_group(stats, run.chains, {}, **attrs),
+        "observed_data": observed_group(cells),
+        "constant_data": data if prior is None else data.assign(prior.select(columns).to_dataset()),
+        "models": models,
+    }
+    if replicates:
+        groups["posterior_predictive"] = draws_group(replicates, run.chains, coords)
+    return xr.DataTree.from_dict(groups)

@@ -1,0 +1,112 @@
+"""Bridge sampling: Meng and Wong's iteration, on a posterior warped to match a standard normal."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+from scipy.special import expit
+
+from ..arrays import Floats
+from ..kernels.diagnostics import effective_size, mcse
+from ..kernels.laplace import add_prior_precision
+from ..kernels.posterior import Target, log_densities
+from ..kernels.prior import group_sums
+from .chain import draw_within, surrogate_from
+
+type Density = Callable[[Floats], Floats]
+
+_CHUNK = 2**21  # numbers warped at a time
+
+
+def bridge(
+    log_density: Density, draws: Floats, mean: Floats, root: Floats, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The log of the integral of a density, and its standard error.
+
+    `draws` come from the density, by chain and draw. `mean` and `root`, the lower Cholesky factor
+    of a precision, must have been fitted to other draws. Reflecting the density in `mean`
+    (Warp-III) removes its skew.
+    """
+    chains, length, size = draws.shape
+    log_volume = size / 2 * np.log(2 * np.pi) - np.log(np.diag(root)).sum() - np.log(2)
+
+    def log_ratio(offsets: Floats, z: Floats) -> Floats:
+        sides = [
+            np.nan_to_num(log_density(mean + sign * offsets), nan=-np.inf, neginf=-np.inf)
+            for sign in (1, -1)
+        ]
+        return np.logaddexp(*sides) + (z**2).sum(axis=1) / 2 + log_volume
+
+    own, proposed = [], []
+    for chunk in np.array_split(draws.reshape(-1, size), 1 + draws.size // _CHUNK):
+        own.append(log_ratio(chunk - mean, (chunk - mean) @ root))
+        z = rng.standard_normal(chunk.shape)
+        offsets = solve_triangular(root, z.T, lower=True, trans="T", check_finite=False).T
+        proposed.append(log_ratio(np.ascontiguousarray(offsets), z))
+    return _iterate(np.concatenate(own).reshape(chains, length), np.concatenate(proposed))
+
+
+def _iterate(own: Floats, proposed: Floats) -> tuple[float, float]:
+    """Solve for the optimal bridge, given log(density / proposal) under draws from each."""
+    if not np.isfinite(own).all():
+        raise ValueError("The model gives zero density to some of the draws: they are not its own.")
+    value = float(np.median(own))
+    worth = min(float(effective_size(expit(value - own))), own.size)
+    shift = np.log(worth / proposed.size)
+    for _ in range(1000):
+        above, below = expit(proposed - value + shift), expit(value - own - shift)
+        if above.sum() < 1e-3:  # the proposal misses the posterior
+            return value, np.inf
+        step = np.log(above.mean() / below.mean()) - shift
+        value += step
+        if abs(step) < 1e-7:
+            variance = (
+                above.var() / above.size / above.mean() ** 2 + (mcse(below) / below.mean()) ** 2
+            )
+            return float(value), float(np.sqrt(variance))
+    return float(value), np.inf
+
+
+def fit_moments(draws: Floats) -> tuple[Floats, Floats]:
+    """A mean and precision root from draws alone, with noisy correlations shrunk towards 0."""
+    count, size = draws.shape
+    spread = draws.std(axis=0)
+    if not (spread > 0).all():
+        raise ValueError("Some variable never moves in the draws, so they cannot be bridged.")
+    standard = (draws - draws.mean(axis=0)) / spread
+    first, second = np.array_split(standard, 2)
+    values, vectors = np.linalg.eigh(first.T @ first / len(first))
+    held_out = ((second @ vectors) ** 2).mean(axis=0)
+    shrinkage = np.r_[np.logspace(-9, 0, 28)][:, None]
+    blended = (1 - shrinkage) * np.maximum(values, 0) + shrinkage
+    best = shrinkage[np.argmin((np.log(blended) + held_out / blended).sum(axis=1)), 0]
+    correlation = (1 - best) * standard.T @ standard / count + best * np.eye(size)
+    return draws.mean(axis=0), np.linalg.cholesky(np.linalg.inv(correlation)) / spread[:, None]
+
+
+def fit_gaussian(target: Target, draws: Floats) -> tuple[Floats, Floats]:
+    """A mean and precision root from the average curvature, which needs far fewer draws."""
+    columns, prior = target.columns, target.prior
+    precision, slope = surrogate_from(target, draws)
+    some = draws[:: max(1, len(draws) // 50)] if (prior.group >= 0).any() else draws[:1]
+    sizes, squares = np.mean([group_sums(prior, columns, beta.copy()) for beta in some], axis=0)
+    slope -= precision @ prior.mean
+    add_prior_precision(prior, columns, squares / sizes, precision)
+    root = np.linalg.cholesky(precision)
+    return prior.mean + cho_solve((root, True), slope), root
+
+
+def bridge_target(target: Target, draws: Floats, rng: np.random.Generator) -> tuple[float, float]:
+    """The log evidence of a model that the kernels compute, from draws by chain and draw."""
+    density = partial(log_densities, target)
+    if not draws.shape[2]:
+        return float(density(np.zeros((1, 0)))[0]), 0.0
+    split = draws.shape[1] // 5
+    mean, root = fit_gaussian(target, draws[:, :split].reshape(-1, draws.shape[2]))
+    return bridge(density, draws[:, split:], mean, root, rng)
+
+
+def sample_and_bridge(target: Target, draws: int, seed: int) -> tuple[float, float]:
+    rng = np.random.default_rng([seed, 1])
+    return bridge_target(target, draw_within(target, draws, seed)[None], rng)

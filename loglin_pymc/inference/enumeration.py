@@ -1,0 +1,144 @@
+"""Averaging over a space that is small enough to list."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from ..beliefs.coefficients import CoefficientPrior
+from ..beliefs.spaces import Space
+from ..errors import warn
+from ..kernels.laplace import laplace_each
+from ..kernels.posterior import Target
+from ..structure.record import Record
+from ..workers import Workers, seeds
+from .bridge import sample_and_bridge
+from .chain import draw_within, no_mode
+from .classical import damping, ranks
+from .outcome import Outcome, Run, Weights, allot, scatter, weigh
+
+_FIRST_DRAWS = 2500  # for one model's evidence
+_MOST_DRAWS = 160_000
+_MOST_VALUES = 2**25  # draws times parameters
+_CHEAP = 2**13  # models times cells, below which every model is bridged
+_NEGLIGIBLE = 1e-4  # the most probability that may rest on Laplace's method
+
+
+class Job(NamedTuple):
+    target: Target
+    term_of: Ints  # by column; a censored table's constant has a term after all the others
+
+    def columns(self, included: Bools) -> Ints:
+        return np.flatnonzero(np.append(included, True)[self.term_of])
+
+
+def _screen(job: Job, task: tuple[Bools, bool]) -> Floats:
+    """Laplace's log evidence, or else the greatest log likelihood, of some models."""
+    models, flat = task
+    target = (
+        job.target._replace(prior=CoefficientPrior.flat(len(job.term_of))) if flat else job.target
+    )
+    padded = np.c_[models, np.ones(len(models), bool)]
+    fits = laplace_each(target, padded, job.term_of, target.start(), damping(target) * flat)
+    if np.isnan(fits).any():
+        raise no_mode()
+    return fits[:, int(flat)]
+
+
+def _refine(job: Job, task: tuple[Bools, int, int]) -> tuple[float, float]:
+    included, draws, seed = task
+    return sample_and_bridge(job.target.select(job.columns(included)), draws, seed)
+
+
+def _draw(job: Job, task: tuple[Bools, int, int]) -> tuple[Ints, Floats]:
+    included, draws, seed = task
+    columns = job.columns(included)
+    return columns, draw_within(job.target.select(columns), draws, seed)
+
+
+def enumerate_models(pool: Workers, space: Space, record: Record, method: str, run: Run) -> Outcome:
+    on, log_prior = space.settings()
+    included = space.switches.included(on)
+    batch = int(np.clip(2**17 // len(record.cells.counts), 1, max(1, len(on) // 64)))
+    tasks = [(included[m : m + batch], method == "bic") for m in range(0, len(on), batch)]
+    value = np.concatenate(pool.map(_screen, tasks, "Screening models"))
+    if method == "bic":
+        value -= ranks(record, included) / 2 * np.log(record.cells.totals.sum())
+
+    if method == "bridge":
+        every = space.names is not None or len(on) * len(record.cells.counts) <= _CHEAP
+        weights = _bridge_models(
+            pool, on, included, log_prior, value, record.dimensions, every, run
+        )
+    else:
+        weights = weigh(on, included, log_prior, value, np.zeros(len(on)), np.ones(len(on), bool))
+
+    model = allot(weights.probability, run)
+    chosen, counts = np.unique(model, return_counts=True)
+    draws = list(zip(included[chosen], counts, seeds(run.rng, len(chosen)), strict=True))
+    beta = scatter(model, pool.map(_draw, draws, "Drawing"), len(pool.shared.term_of))
+    shape = (run.chains, run.draws, included.shape[1])
+    converged = check_precision(weights, run)
+    return Outcome(
+        weights,
+        included[model].reshape(shape),
+        beta,
+        {"model": model},
+        {"converged": int(converged)},
+    )
+
+
+def _bridge_models(
+    pool: Workers,
+    on: Bools,
+    included: Bools,
+    log_prior: Floats,
+    laplace: Floats,
+    dimensions: Ints,
+    every: bool,
+    run: Run,
+) -> Weights:
+    """Bridge the models that could matter, then bridge again, for longer, those that err most."""
+    size = included @ dimensions + 1
+    value, error, draws = laplace.copy(), np.zeros(len(on)), np.zeros(len(on), int)
+    todo = np.arange(len(on)) if every else np.argsort(-(log_prior + laplace))[:4]
+    while len(todo):
+        draws[todo] = np.maximum(4 * draws[todo], _FIRST_DRAWS)
+        tasks = list(zip(included[todo], draws[todo], seeds(run.rng, len(todo)), strict=True))
+        value[todo], error[todo] = np.transpose(pool.map(_refine, tasks, "Bridge sampling"))
+        failed = np.isinf(error)
+        value[failed], error[failed] = laplace[failed], size[failed]
+
+        # Laplace's error grows with the number of parameters, at a rate that the bridges show.
+        unrefined = draws == 0
+        rate = (abs(value - laplace) / size)[~unrefined].max()
+        error[unrefined] = rate * size[unrefined]
+        weights = weigh(on, included, log_prior, value, error, unrefined)
+        total = np.logaddexp.reduce(log_prior + value)
+        ceiling = np.exp(np.minimum(log_prior + value - total + 2 * error + unrefined, 0))
+
+        doubtful = np.flatnonzero(unrefined)[np.argsort(ceiling[unrefined])]
+        todo = doubtful[np.cumsum(ceiling[doubtful]) > _NEGLIGIBLE]
+        if not len(todo):
+            noisy = ~unrefined & (error > 0.5) & (ceiling > _NEGLIGIBLE)  # too rough to linearise
+            if _largest_error(weights) > run.target_mcse / 2:
+                shake = weights.probability * (1 - weights.probability) * error
+                noisy |= ~unrefined & (shake > shake.max() / 3)
+            todo = np.flatnonzero(
+                noisy & (4 * draws <= np.minimum(_MOST_DRAWS, _MOST_VALUES // size))
+            )
+    return weights
+
+
+def _largest_error(weights: Weights) -> float:
+    return float(weights.inclusion_mcse.max(initial=weights.mcse.max()))
+
+
+def check_precision(weights: Weights, run: Run) -> bool:
+    if (error := _largest_error(weights)) <= run.target_mcse:
+        return True
+    warn(
+        f"Bridge sampling left a standard error of {error:.3g} in a probability, for a target of "
+        f"{run.target_mcse:.3g}. Try method='jump', or raise target_mcse=."
+    )
+    return False

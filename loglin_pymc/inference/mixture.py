@@ -1,0 +1,133 @@
+"""Averaging over models that the user built, each sampled and bridged as it stands."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from ..arrays import Floats
+from ..beliefs.spaces import Listed, ModelPrior
+from ..kernels.margins import log_rates
+from ..structure.basis import Term
+from ..structure.formula import parse
+from ..structure.record import Record
+from ..structure.table import Table
+from ..workers import seeds, workers
+from .enumeration import check_precision
+from .evidence import Evidence, estimate
+from .identity import Identity
+from .outcome import Outcome, Run, allot, scatter, weigh
+from .sampling import sample
+from .stock import Stock, check_model, read_stock
+
+
+def mix(
+    table: Table,
+    models: Mapping[Any, pm.Model],
+    model_prior: ModelPrior,
+    run: Run,
+    cores: int,
+    executor: Any,
+    progressbar: bool,
+) -> tuple[Listed, Record, Outcome]:
+    if not models:
+        raise ValueError("space= is empty: it has 0 models. List some, or use 'hierarchical'.")
+    identities = []
+    for name, model in models.items():
+        check_model(model, f"space[{name!r}]")
+        identities.append(Identity.of(model, read_stock(model)))
+        identities[0].check_against(identities[-1])
+    terms = {str(name): _terms(table, str(name), model) for name, model in models.items()}
+    space = Listed(table, terms, model_prior)
+    record = Record.of(table.cells, table.decomposition, space.scope.terms)
+    on, log_prior = space.settings()
+    included = space.switches.included(on)
+
+    allowed = [list(models.values())[m] for m in on.argmax(axis=1)]
+    parts = [record.select(row) for row in included]
+    tasks = list(enumerate(seeds(run.rng, len(on))))
+    # PyTensor compiles one graph at a time, so here the cores go to each model's chains.
+    with workers((allowed, parts, run, cores), 1, executor, progressbar) as pool:
+        estimates, draws = zip(*pool.map(_fit, tasks, "Sampling models"), strict=True)
+    value, error = np.array([[e.value, e.mcse] for e in estimates]).T
+    weights = weigh(on, included, log_prior, value, error, np.zeros(len(on), bool))
+
+    model = allot(weights.probability, run)
+    width = len(record.term_of) + int(table.cells.censored.any())
+    dealt = []
+    for m, count in zip(*np.unique(model, return_counts=True), strict=True):
+        columns = np.flatnonzero(np.append(included[m][record.term_of], True)[:width])
+        dealt.append((columns, draws[m][np.linspace(0, len(draws[m]) - 1, count).astype(int)]))
+    shape = (run.chains, run.draws, len(record.terms))
+    attrs = {"converged": int(check_precision(weights, run))}
+    beta = scatter(model, dealt, width)
+    return (
+        space,
+        record,
+        Outcome(weights, included[model].reshape(shape), beta, {"model": model}, attrs),
+    )
+
+
+def _terms(table: Table, name: str, model: pm.Model) -> set[Term]:
+    """A factory model's own terms. A model written by hand may use any."""
+    basis, stock = table.decomposition, read_stock(model)
+    if stock is None:
+        if "pi" not in model.named_vars or table.cells.hidden.any():
+            raise ValueError(
+                f"space[{name!r}] must come from a factory, or have a variable `pi` with the "
+                "probability of every cell of a fully observed table."
+            )
+        return {term for term in basis.terms() if not table.is_stratum(term)}
+    if _same_table(table, stock):
+        return {term for label in stock.record.terms for term in parse(label, basis)}
+    raise ValueError(
+        f"space[{name!r}] is a model of another table. Build every model from `table`."
+    )
+
+
+def _same_table(table: Table, stock: Stock) -> bool:
+    ours, theirs = table.cells, stock.record.cells
+    return ours.factors == theirs.factors and all(
+        np.array_equal(getattr(ours, name), getattr(theirs, name))
+        for name in ("shape", "counts", "kind", "stratum", "offset")
+    )
+
+
+def _fit(
+    job: tuple[list[pm.Model], list[Record], Run, int], task: tuple[int, int]
+) -> tuple[Evidence, Floats]:
+    """A model's evidence, and its draws as coefficients on the table's basis."""
+    models, records, run, cores = job
+    model, record, rng = models[task[0]], records[task[0]], np.random.default_rng(task[1])
+    idata = sample(
+        model,
+        draws=max(run.draws, 2000),
+        chains=max(run.chains, 4),
+        cores=cores,
+        random_seed=rng,
+        progressbar=False,
+    )
+    evidence, cells, stock = estimate(model, idata, "bridge", rng), record.cells, read_stock(model)
+    posterior = (
+        idata["posterior"].to_dataset().stack(sample=("chain", "draw")).transpose("sample", ...)
+    )
+    size = posterior.sizes["sample"]
+    if stock is not None and "beta" in posterior:
+        logits = (
+            log_rates(stock.record.design, row[None].copy(), np.zeros(len(cells.counts)))[0]
+            for row in posterior["beta"].values
+        )
+    else:
+        pi = posterior["pi"].values.reshape(size, -1) if "pi" in posterior else np.empty((0, 0))
+        if pi.shape[1] != len(cells.counts):
+            raise ValueError(
+                f"A model in space= has a `pi` that lacks the table's shape {cells.shape}."
+            )
+        logits = (
+            np.where(cells.possible, np.log(row.clip(1e-300)) - cells.offset, 0) for row in pi
+        )
+    beta = np.array([record.design.project(row) for row in logits])
+    if cells.censored.any():
+        beta = np.c_[beta, posterior["phi"].values * np.sqrt(len(cells.counts))]
+    return evidence, beta

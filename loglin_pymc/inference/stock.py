@@ -1,0 +1,123 @@
+"""What a factory writes into its model, so that inference can recognise the model unedited.
+
+It is all data variables, which survive copying and pickling and pass into `pm.sample`'s result.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from pytensor.compile import SharedVariable
+from pytensor.graph import Constant, ancestors
+
+from ..arrays import Floats
+from ..beliefs.coefficients import CoefficientPrior
+from ..kernels.posterior import Target
+from ..structure.record import Record, plain
+
+_SEAL = "table_seal"
+
+
+@dataclass(frozen=True)
+class Stock:
+    """A factory's model in plain arrays."""
+
+    record: Record
+    prior: CoefficientPrior | None  # None under the Dirichlet prior
+    concentration: Floats | None
+    data: xr.Dataset
+    edited: bool
+
+    @property
+    def target(self) -> Target:
+        assert self.prior is not None
+        return Target.of(self.record, self.prior)
+
+
+def check_model(model: Any, argument: str = "model") -> None:
+    if not isinstance(model, pm.Model):
+        raise TypeError(
+            f"{argument} must be a pm.Model, such as ll.poisson_model(table, formula) returns, "
+            f"not a {type(model).__name__}."
+        )
+
+
+def attach(model: pm.Model, data: xr.Dataset) -> None:
+    """Add a dataset to the model as constants."""
+    for dim, size in data.sizes.items():
+        labels = data[dim].values if dim in data.coords else np.arange(size)
+        if dim in model.named_vars or (dim in model.coords and tuple(labels) != model.coords[dim]):
+            raise ValueError(
+                f"The enclosing model already uses the name {dim!r}, which the table needs as a "
+                "dim. Rename yours, or rename the factor with factors=."
+            )
+        model.add_coord(dim, labels)
+    for name, variable in data.data_vars.items():
+        model.register_data_var(pt.constant(variable.values, name=name), variable.dims)
+
+
+def digest(model: pm.Model) -> str:
+    """A hash of everything that the model's variables compute."""
+    sha = hashlib.sha256()
+    named = [model[name] for name in sorted(model.named_vars) if name != _SEAL]
+    observed = [model.rvs_to_values[rv] for rv in model.observed_RVs]
+    sha.update(
+        repr(
+            [
+                sorted(v.name for v in kind)
+                for kind in (model.free_RVs, model.observed_RVs, model.potentials)
+            ]
+        ).encode()
+    )
+    variables = list(ancestors(named + observed))
+    position = {variable: i for i, variable in enumerate(variables)}
+    for variable in variables:
+        if variable.owner:
+            inputs = [position[parent] for parent in variable.owner.inputs]
+            sha.update(f"{variable.owner.op}{variable.name}{inputs}".encode())
+        elif isinstance(variable, Constant | SharedVariable) and isinstance(
+            variable.type, pt.TensorType
+        ):
+            value = variable.data if isinstance(variable, Constant) else variable.get_value()
+            sha.update(np.asarray(value).tobytes())
+    return sha.hexdigest()[:12]
+
+
+def seal(model: pm.Model) -> None:
+    """Mark the model as being exactly what its data variables describe."""
+    attach(model, xr.Dataset({_SEAL: int(digest(model), 16)}))
+
+
+def read_stock(model: pm.Model) -> Stock | None:
+    """What a factory wrote into the model, if one did."""
+    if "table_format" not in model.named_vars:
+        return None
+    variables = {
+        v.name: (model.named_vars_to_dims.get(v.name, ()), v.data)
+        for v in model.data_vars
+        if isinstance(v, Constant)
+    }
+    dims = {dim for dims, _ in variables.values() for dim in dims}
+    data = xr.Dataset(variables, {dim: plain(model.coords[dim]) for dim in sorted(dims)})
+    dirichlet = "prior_concentration" in data
+    return Stock(
+        Record.from_dataset(data),
+        None if dirichlet else CoefficientPrior.from_dataset(data),
+        data["prior_concentration"].values.ravel() if dirichlet else None,
+        data,
+        _SEAL not in data or int(data[_SEAL]) != int(digest(model), 16),
+    )
+
+
+def unedited(model: pm.Model, purpose: str) -> Stock:
+    stock = read_stock(model)
+    if stock is None or stock.edited:
+        raise ValueError(
+            f"{purpose} needs a factory's model as it came, with no edit and no hyperprior. Build "
+            "one with ll.poisson_model(table, formula)."
+        )
+    return stock

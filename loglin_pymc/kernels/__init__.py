@@ -1,0 +1,1 @@
+"""Compiled numerics on plain arrays. No labels and no PyMC."""

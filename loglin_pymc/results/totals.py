@@ -1,0 +1,136 @@
+"""A population's known totals, matched to the table by label."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..arrays import Ints
+from ..data.cells import Cells
+from ..errors import listing, unknown
+from .draws import factor_names, margin_index
+
+_MOST = 2**53  # whole numbers are exact up to here
+
+
+@dataclass(frozen=True)
+class Totals:
+    group: Ints  # of each cell; -1 for one that cannot occur
+    unsampled: Ints  # by group
+
+
+def check_totals(totals: Any, cells: Cells) -> Totals:
+    """Totals for the strata, or for a margin that divides them further."""
+    if cells.hidden.any():
+        raise ValueError(
+            "Some cells are unobserved or censored, so the sample is not known in full. Use "
+            "ll.population_size to estimate them."
+        )
+    series = _as_series(totals, cells)
+    group, names = _groups(series, cells)
+    group = np.where(cells.possible, group, -1)
+    live = np.flatnonzero(group >= 0)
+    stratum = np.zeros(len(names), int)
+    stratum[group[live]] = cells.stratum[live]
+    if (stratum[group[live]] != cells.stratum[live]).any():
+        raise ValueError(
+            f"totals must be given for each stratum ({listing(cells.strata)}), or for a finer "
+            "margin: the design fixed their sizes, so the sample says nothing of their shares."
+        )
+
+    given = _by_name(series, names)
+    sampled = np.bincount(group[live], cells.counts[live], len(names)).astype(np.int64)
+    possible = np.bincount(group[live], minlength=len(names)) > 0
+    unsampled = []
+    for name, count, can_occur in zip(names, sampled, possible, strict=True):
+        total = given.get(name, None if can_occur else 0)
+        _check_total(total, _title(name), count, can_occur)
+        unsampled.append(int(total) - count)  # type: ignore[arg-type]
+    renumbered = np.cumsum(possible) - 1
+    return Totals(np.where(group >= 0, renumbered[group], -1), np.array(unsampled)[possible])
+
+
+def _as_series(totals: Any, cells: Cells) -> pd.Series:
+    if isinstance(totals, xr.DataArray):
+        if unlabelled := set(totals.dims) - set(totals.indexes):
+            raise ValueError(f"totals needs labels along {listing(unlabelled)}, to be matched by.")
+        totals = totals.to_series() if totals.ndim else totals.item()
+    if isinstance(totals, pd.DataFrame):
+        one = totals.shape[1] == 1
+        totals = totals.iloc[:, 0] if one else totals.stack(list(range(totals.columns.nlevels)))
+    if isinstance(totals, Real):
+        if len(cells.strata) > 1:
+            raise ValueError(
+                f"totals needs a number for each stratum ({listing(cells.strata)}), as a Series."
+            )
+        return pd.Series([totals], pd.Index(cells.strata, name="stratum"), object)
+    if not isinstance(totals, pd.Series | Mapping):
+        raise TypeError(
+            "totals takes a number, or a Series, DataArray or dict labelled by stratum, not a "
+            f"{type(totals).__name__}: totals are never matched by position."
+        )
+    return pd.Series(totals)
+
+
+def _groups(series: pd.Series, cells: Cells) -> tuple[Ints, list[tuple[str, ...]]]:
+    """Each cell's group, and the groups' labels."""
+    index = series.index
+    if isinstance(index, pd.RangeIndex) and index.name is None:
+        raise ValueError(
+            "totals has no labels. Index it by stratum: it is never matched by position."
+        )
+    if None not in index.names and index.names != ["stratum"]:
+        factors = factor_names(list(index.names), cells, "the index of totals")
+    elif cells.fixed and index.nlevels == len(cells.fixed):
+        factors = list(cells.fixed)
+    elif index.nlevels == 1 and (len(cells.strata) > 1 or index.names == ["stratum"]):
+        return cells.stratum, [(str(label),) for label in cells.strata]
+    else:
+        raise ValueError(
+            f"Name the index of totals after the factors that it covers: {listing(cells.factors)}."
+        )
+    names = product(*(map(_text, cells.levels[factor]) for factor in factors))
+    return margin_index(cells, factors)[0], list(names)
+
+
+def _text(label: Any) -> str:
+    whole = isinstance(label, float) and label.is_integer()
+    return str(int(label) if whole else label).strip()
+
+
+def _title(name: tuple[str, ...]) -> str:
+    return ", ".join(name)
+
+
+def _by_name(series: pd.Series, names: list[tuple[str, ...]]) -> dict[tuple[str, ...], Any]:
+    given, known = {}, set(names)
+    for label, total in series.items():
+        name = tuple(map(_text, label if isinstance(label, tuple) else [label]))
+        if name in given:
+            raise ValueError(f"totals lists the stratum {_title(name)} twice.")
+        if name not in known and total != 0:
+            raise unknown("stratum in totals", _title(name), map(_title, names))
+        given[name] = total
+    return given
+
+
+def _check_total(total: Any, name: str, sampled: int, can_occur: bool) -> None:
+    if total is None or pd.isna(total):
+        raise ValueError(f"totals has no number for the stratum {name}.")
+    if not isinstance(total, Real) or not abs(float(total)) <= _MOST or float(total) % 1:
+        raise ValueError(f"The total for the stratum {name} must be a whole number, not {total}.")
+    if float(total) < sampled:
+        raise ValueError(
+            f"The total for the stratum {name} is {total:,}, below the {sampled:,} in the sample. "
+            "Totals count the whole population, sample included."
+        )
+    if total and not can_occur:
+        raise ValueError(
+            f"The stratum {name} has a total of {total:,}, but all its cells are structural zeros, "
+            "as an empty fixed stratum's are. To predict it from the others, do not fix that margin."
+        )

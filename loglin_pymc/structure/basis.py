@@ -1,0 +1,133 @@
+"""The orthonormal basis T of a table, and its terms."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, product
+from math import prod
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..limits import MAX_BASIS_ENTRIES, MAX_PARAMETERS
+from .block import Block
+from .design import Design
+from .symmetries.base import Component
+
+type Term = tuple[int, ...]  # one component from each block
+
+
+class Basis:
+    """The Kronecker product of the blocks' bases. A term is a product of components."""
+
+    def __init__(self, blocks: Sequence[Block], factors: Sequence[str]) -> None:
+        self.blocks = tuple(blocks)
+        self.factors = tuple(factors)
+        self.size = prod(block.size for block in blocks)
+        self.constant: Term = (0,) * len(blocks)
+
+    def _parts(self, term: Term) -> list[Component]:
+        return [block.components[i] for block, i in zip(self.blocks, term, strict=True) if i]
+
+    def label(self, term: Term) -> str:
+        return ":".join(part.label for part in self._parts(term)) or "1"
+
+    def dimension(self, term: Term) -> int:
+        return prod(part.dimension for part in self._parts(term))
+
+    def order(self, term: Term) -> int:
+        return sum(block.orders[i] for block, i in zip(self.blocks, term, strict=True))
+
+    def factors_of(self, term: Term) -> frozenset[str]:
+        return frozenset(f for part in self._parts(term) for factors in part.span for f in factors)
+
+    def representation(self, term: Term) -> tuple[str, ...]:
+        """Equal for two terms exactly when they are copies with aligned bases."""
+        parts = (block.components[i] for block, i in zip(self.blocks, term, strict=True))
+        return tuple(part.representation or part.label for part in parts)
+
+    def parents(self, term: Term) -> list[Term]:
+        lowered = (
+            (*term[:b], parent, *term[b + 1 :])
+            for b, block in enumerate(self.blocks)
+            for parent in block.parents[term[b]]
+        )
+        return self.sort([parent for parent in lowered if any(parent)])
+
+    def is_held(self, term: Term) -> bool:
+        """Whether it is a main effect that the default spaces do not question."""
+        if self.order(term) != 1:
+            return False
+        varying = sum(r > 1 for block in self.blocks for r in block.shape.values())
+        return varying > 1 and self._parts(term)[0].held
+
+    def unit_variance(self, term: Term) -> float:
+        """The prior variance that gives log odds ratios a standard deviation of 1, log odds 2."""
+        shares = (block.variances[i] for block, i in zip(self.blocks, term, strict=True))
+        return self.size * prod(shares) * (4 if self.order(term) == 1 else 1)
+
+    def sort(self, terms: Sequence[Term] | set[Term]) -> list[Term]:
+        """Terms in the order of R's formulas, which puts parents first."""
+        return sorted(terms, key=lambda t: (self.order(t), [not i for i in t], t))
+
+    def terms(self, max_order: int | None = None, blocks: int | None = None) -> Iterator[Term]:
+        """Every term but the constant, lazily, on at most that many factors and blocks."""
+        most = len(self.factors) if max_order is None else max_order
+        for count in range(1, min(most, blocks or most) + 1):
+            for chosen in combinations(range(len(self.blocks)), count):
+                choices = [
+                    range(1, len(block.components)) if b in chosen else [0]
+                    for b, block in enumerate(self.blocks)
+                ]
+                yield from (term for term in product(*choices) if self.order(term) <= most)
+
+    def design(self, terms: Sequence[Term]) -> Design:
+        """The terms' columns of T, split where applying them costs least."""
+        check_parameters(sum(map(self.dimension, terms)), "Use fewer terms or fewer levels.")
+        by_size = sorted(range(len(self.blocks)), key=lambda b: self.blocks[b].size)
+        blocks = [self.blocks[b] for b in by_size]
+        numbers = np.concatenate([self._numbers(term) for term in [self.constant, *terms]])
+        numbers = numbers[:, by_size]
+        sizes = [block.size for block in blocks]
+        code = np.ravel_multi_index(tuple(numbers.T), sizes)
+
+        def cost(split: int) -> int:
+            width = prod(sizes[split:])
+            loops = len(code) + len(np.unique(code // width)) * (self.size // width)
+            return loops * (width + 16)  # starting a loop costs about 16 of its steps
+
+        split = min(range(len(blocks)), key=cost)
+        left_code, right_code = np.divmod(code, prod(sizes[split:]))
+        left, left_index = _half(blocks[:split], numbers[:, :split], left_code)
+        right, right_index = _half(blocks[split:], numbers[:, split:], right_code)
+
+        shape = {factor: r for block in blocks for factor, r in block.shape.items()}
+        cells = np.arange(self.size).reshape([shape[factor] for factor in self.factors])
+        cell_order = cells.transpose([self.factors.index(factor) for factor in shape]).ravel()
+        return Design(left, right, left_index[1:], right_index[1:], cell_order)
+
+    def _numbers(self, term: Term) -> Ints:
+        """For each of the term's columns, the number of its vector in each block."""
+        ranges = (
+            range(*block.starts[i : i + 2]) for block, i in zip(self.blocks, term, strict=True)
+        )
+        return np.array(list(product(*ranges)))
+
+
+def check_parameters(count: int, advice: str, limit: int = MAX_PARAMETERS) -> None:
+    if count > limit:
+        raise ValueError(
+            f"That takes {count:,} parameters or more; the limit is {limit:,}. {advice}"
+        )
+
+
+def _half(blocks: list[Block], numbers: Ints, code: Ints) -> tuple[Floats, Ints]:
+    """The distinct products of the blocks' vectors, and which of them each column uses."""
+    _, first, index = np.unique(code, return_index=True, return_inverse=True)
+    if (entries := len(first) * prod(block.size for block in blocks)) > MAX_BASIS_ENTRIES:
+        raise ValueError(
+            f"The basis of these terms takes {entries:,} numbers; the limit is "
+            f"{MAX_BASIS_ENTRIES:,}. Use fewer terms or fewer levels."
+        )
+    half = np.ones((len(first), 1))
+    for block, column in zip(blocks[::-1], numbers[first].T[::-1], strict=True):
+        half = (block.vectors(column)[:, :, None] * half[:, None, :]).reshape(len(first), -1)
+    return half, index

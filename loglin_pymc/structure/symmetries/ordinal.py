@@ -1,0 +1,80 @@
+"""Levels on a line."""
+
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+
+import numpy as np
+
+from ...arrays import Floats
+from .base import (
+    TRIVIAL,
+    Component,
+    Declared,
+    Levels,
+    Symmetry,
+    check_declared,
+    complement,
+    in_order,
+    scores,
+    span,
+)
+
+
+@dataclass(frozen=True)
+class Ordinal(Symmetry):
+    """Ordered levels. The components are `dose[1]`, ..., `dose[degree]` and `dose[rest]`.
+
+    `levels` gives their order, equally spaced, or maps each level to a score. It may be left
+    out where the data carries an order.
+    """
+
+    levels: Declared = None
+    degree: int = 1
+
+    can_drop_levels = True
+
+    def __post_init__(self) -> None:
+        check_declared(self.levels)
+        if not isinstance(self.degree, Integral) or self.degree < 1:
+            raise ValueError(f"degree= must be a whole number from 1 up, not {self.degree!r}.")
+
+    def arrange(self, levels: Levels, ordered: frozenset[str]) -> Levels:
+        return {f: in_order(f, found, self.levels, f in ordered) for f, found in levels.items()}
+
+    def components(self, levels: Levels) -> list[Component]:
+        ((factor, found),) = levels.items()
+        degree = min(self.degree, len(found) - 1)
+        basis = polynomials(scores(found, self.levels), degree)
+        labels = [f"{factor}[{k}]" for k in range(1, degree + 1)]
+        powers = [
+            Component(
+                label,
+                1,
+                span([factor]),
+                partial(np.copy, basis[[k + 1]]),
+                tuple(labels[k - 1 : k]),
+                TRIVIAL if k % 2 else "sign",
+            )
+            for k, label in enumerate(labels)
+        ]
+        rest = Component(
+            f"{factor}[rest]",
+            len(found) - 1 - degree,
+            span([factor]),
+            partial(complement, basis),
+            tuple(labels[-1:]),
+        )
+        return [*powers, rest]
+
+
+def polynomials(x: Floats, degree: int) -> Floats:
+    """Orthonormal polynomials of degree 0 to `degree` at `x`, by Arnoldi's iteration."""
+    x = x - x.mean()
+    rows = np.full((degree + 1, len(x)), len(x) ** -0.5)
+    for k in range(1, degree + 1):
+        row = x * rows[k - 1]
+        for _ in range(2):  # a second pass removes what rounding left
+            row -= rows[:k].T @ (rows[:k] @ row)
+        rows[k] = row / np.linalg.norm(row)
+    return rows

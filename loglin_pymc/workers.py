@@ -1,0 +1,143 @@
+"""Spreading tasks over threads or a user's executor, with a progress bar."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any
+from uuid import uuid4
+
+import cloudpickle
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads the BLAS that the kernels call, so that it can be limited)
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+from .arrays import Seed
+
+_MOST_BATCHES = 64
+_received: dict[str, Any] = {}  # in a worker process: the shared data of the latest jobs
+
+
+def check_count(value: Any, name: str, least: int = 1) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name}= must be a whole number from {least} up, not {value!r}.")
+    return int(value)
+
+
+def check_cores(cores: int | None) -> int:
+    if cores is not None:
+        return check_count(cores, "cores")
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def generator(random_seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(random_seed)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"random_seed= takes a whole number from 0 up or a Generator, not {random_seed!r}."
+        ) from None
+
+
+def seeds(rng: np.random.Generator, count: int) -> list[int]:
+    """A seed for each task, so that no result depends on where or when its task runs."""
+    return rng.integers(2**63, size=count).tolist()
+
+
+def chunks(stop: int, width: int, start: int = 0) -> list[slice]:
+    """Slices of rows that each hold a few megabytes."""
+    step = max(1, 2**19 // width)
+    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
+
+
+def progress(label: str, total: float | None, shown: bool) -> tqdm:
+    """A bar that appears only once the work has lasted a second."""
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+    return tqdm(desc=label, total=total, disable=not shown, delay=1, leave=False, bar_format=layout)
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """Keeps BLAS from fighting our workers, and results from depending on the number of cores."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+def _run(function: Callable, shared: Any, items: Sequence) -> list:
+    return [function(shared, item) for item in items]
+
+
+def _run_remotely(
+    function: Callable, key: str, parcel: bytes | None, items: Sequence
+) -> list | None:
+    """Run a batch, or return None to ask for the shared data, which a worker then keeps."""
+    if parcel is not None:
+        _received[key] = cloudpickle.loads(parcel)
+        for stale in list(_received)[:-4]:
+            _received.pop(stale, None)
+    if (shared := _received.get(key)) is None:
+        return None
+    with one_blas_thread():
+        return _run(function, shared, items)
+
+
+class Workers:
+    """Applies `function(shared, item)` to items. An executor's workers are sent `shared` once."""
+
+    def __init__(self, shared: Any, executor: Executor, remote: bool, progressbar: bool) -> None:
+        self.shared, self.progressbar = shared, progressbar
+        self._executor, self._key = executor, uuid4().hex
+        self._parcel = cloudpickle.dumps(shared) if remote else None
+
+    def _submit(self, function: Callable, items: Sequence, resend: bool = False) -> Future:
+        if self._parcel is None:
+            return self._executor.submit(_run, function, self.shared, items)
+        parcel = self._parcel if resend else None
+        return self._executor.submit(_run_remotely, function, self._key, parcel, items)
+
+    def map[T](
+        self, function: Callable[[Any, Any], T], items: Sequence, label: str = ""
+    ) -> list[T]:
+        count = min(len(items), _MOST_BATCHES)
+        pending = {self._submit(function, items[b::count]): b for b in range(count)}
+        results: list[Any] = [None] * len(items)
+        try:
+            with progress(label, count, self.progressbar and bool(label)) as bar:
+                while pending:
+                    for future in wait(pending, 0.5, FIRST_COMPLETED).done:
+                        b = pending.pop(future)
+                        if (batch := future.result()) is None:
+                            pending[self._submit(function, items[b::count], resend=True)] = b
+                        else:
+                            results[b::count] = batch
+                            bar.update()
+                    bar.update(0)
+        finally:
+            for future in pending:
+                future.cancel()
+        return results
+
+
+@contextmanager
+def workers(
+    shared: Any, cores: int | None = None, executor: Any = None, progressbar: bool = False
+) -> Iterator[Workers]:
+    """Workers on `executor`, which may be a Dask client, or else on `cores` threads."""
+    if hasattr(executor, "get_executor"):
+        executor = executor.get_executor(pure=False)
+    if not isinstance(executor, Executor | None):
+        raise TypeError(
+            f"executor= takes a concurrent.futures.Executor or a Dask Client, not {executor!r}."
+        )
+    threads = ThreadPoolExecutor(check_cores(cores))
+    try:
+        with one_blas_thread():
+            yield Workers(shared, executor or threads, executor is not None, progressbar)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
