@@ -1,0 +1,85 @@
+"""What the plots share: their Axes, their colours, and labels that stay text."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# From the palette of Okabe and Ito, which readers with any colour vision can tell apart.
+BLUE, ORANGE, GREY, INK = "#0072B2", "#D55E00", "#999999", "#222222"
+PALETTE = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", INK)
+
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+SMALL = 9  # points
+
+_LINE = 0.16  # inches
+
+
+class Sheet(Figure):
+    """A figure outside pyplot, which takes the size that its plot asks for."""
+
+
+def canvas(ax: Axes | None, width: float, height: float) -> Axes:
+    """The user's Axes as it is, or a new one of this size in inches."""
+    if ax is None:
+        from matplotlib import pyplot  # chooses a backend, which a report has no need of
+
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    elif not isinstance(ax, Axes):
+        raise TypeError(f"ax= takes one matplotlib Axes, not a {type(ax).__name__}.")
+    elif isinstance(ax.figure, Sheet):
+        ax.figure.set_size_inches(width, height)
+    ax.grid(False)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def rows(ax: Axes | None, labels: Sequence[str], width: float) -> Axes:
+    """Axes with a labelled row at each of y = 0, 1, ..., from the top down."""
+    lines = max(label.count("\n") + 1 for label in labels)
+    ax = canvas(ax, width, min(1.4 + len(labels) * (0.12 + _LINE * lines), 60))
+    ax.set_yticks(range(len(labels)), labels, fontsize=SMALL, **LITERAL)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.grid(axis="x", color="0.92")
+    ax.set_axisbelow(True)
+    return ax
+
+
+def beside(ax: Axes, heading: str, texts: Sequence[str]) -> None:
+    """A column of figures to the right of the rows."""
+    column = ax.secondary_yaxis("right")
+    column.set_yticks(range(len(texts)), texts, fontsize=SMALL, family="monospace")
+    column.tick_params(length=0, pad=8)
+    column.spines["right"].set_visible(False)
+    place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+    ax.annotate(heading, (1, 1), (8, 2), fontsize=SMALL, family="monospace", **place)
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **placement: Any) -> None:
+    handles, labels = zip(*entries, strict=True)
+    box = ax.legend(handles, labels, frameon=False, fontsize=SMALL, **placement)
+    for text in box.get_texts():
+        text.set(**LITERAL)
+
+
+def wrapped(label: object, width: int, lines: int = 3) -> str:
+    """A label on a few lines. One that is too long loses its middle, as ends tell labels apart."""
+    parts = textwrap.wrap(str(label), width) or [""]
+    if len(parts) > lines:
+        parts[lines - 1 :] = ["…" + " ".join(parts[lines - 1 :])[1 - width :]]
+    return "\n".join(parts)
+
+
+def cell_names(index: pd.Index) -> list[str]:
+    """Each row's levels, each shortened so that all of them show."""
+    keep = max(24 // index.nlevels, 4)  # letters at each end
+    return [
+        ", ".join(s if len(s) <= 2 * keep + 1 else f"{s[:keep]}…{s[-keep:]}" for s in levels)
+        for levels in index.to_frame(index=False).astype(str).itertuples(index=False)
+    ]
