@@ -1,0 +1,133 @@
+"""The command's options. Nothing here imports NumPy, so that `--help` answers at once."""
+
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+
+_EXAMPLES = """\
+examples:
+  loglin-pymc ucb.csv --counts count --fixed Gender Dept --html report.html
+  loglin-pymc trial.xlsx --factors dose outcome --ordinal dose low middle high
+  loglin-pymc lists.csv --counts n --unobserved clinic=no police=no survey=no
+"""
+
+
+def parser() -> ArgumentParser:
+    """Each option is stored under the keyword that it mirrors, and is None if it is left out."""
+    command = ArgumentParser(
+        prog="loglin-pymc",
+        usage="%(prog)s FILE [--counts COLUMN] [options]",
+        description="Average over the log-linear models of a table of counts, and print a report.",
+        epilog=_EXAMPLES,
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_argument("file", metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata or SPSS")
+    for add_group in (_table, _file, _cells, _symmetry, _models, _run, _output):
+        add_group(command)
+    return command
+
+
+def _table(command: ArgumentParser) -> None:
+    add = command.add_argument_group("the table").add_argument
+    add("--counts", metavar="COLUMN", help="the counts; without it each row is one individual")
+    add("--factors", nargs="+", metavar="COLUMN", help="the columns to use; OLD=NEW renames one")
+    add("--fixed", nargs="*", metavar="FACTOR", help="the fixed margin; alone, the grand total")
+    add("--offset", metavar="COLUMN", help="the log exposure of each cell")
+    add("--missing", choices=("error", "drop", "level"), help="for rows that lack a label")
+
+
+def _file(command: ArgumentParser) -> None:
+    add = command.add_argument_group("the file").add_argument
+    add("--across", metavar="NAME", help="name the factor across the header of a cross-table")
+    add("--sheet", metavar="NAME", help="an Excel sheet")
+    add("--sep", metavar="CHARACTER", help=r"the character between fields; \t is a tab")
+    add("--decimal", metavar="MARK", help="the decimal mark, a point or a comma")
+    add("--encoding", metavar="NAME", help="of a text file (default: utf-8)")
+
+
+def _cells(command: ArgumentParser) -> None:
+    group = command.add_argument_group(
+        "kinds of cell",
+        "A selection covers every level of the factors that it leaves out.\n"
+        "Repeat an option to select more cells.",
+    )
+    for flag, meaning in {
+        "--structural-zeros": "cells that cannot occur",
+        "--unobserved": "cells whose count is unknown",
+        "--censored": "cells whose count is an upper bound",
+    }.items():
+        group.add_argument(
+            flag, nargs="+", action="append", type=_choice, metavar="FACTOR=LEVEL", help=meaning
+        )
+
+
+def _symmetry(command: ArgumentParser) -> None:
+    group = command.add_argument_group(
+        "symmetries",
+        "List the levels in order, unless they are numbers. LEVEL=SCORE spaces them.\n"
+        "Repeat an option for more factors.",
+    )
+    for flag, first, meaning in (
+        ("--ordinal", "FACTOR", "levels on a line"),
+        ("--cyclic", "FACTOR", "levels on a circle"),
+        ("--square", "ROW COLUMN", "two factors with the same levels"),
+    ):
+        group.add_argument(flag, nargs="+", action="append", metavar=(first, "LEVEL"), help=meaning)
+    group.add_argument("--degree", type=int, metavar="N", help="of ordinal trends (default: 1)")
+
+
+def _models(command: ArgumentParser) -> None:
+    group = command.add_argument_group("the models")
+    add, either = group.add_argument, group.add_mutually_exclusive_group().add_argument
+    either("--space", metavar="NAME", help="hierarchical (default), graphical, decomposable or all")
+    either("--models", nargs="+", metavar="FORMULA", help="compare only these")
+    add("--keep", metavar="FORMULA", help="terms that every model has")
+    add("--max-order", type=int, metavar="N", help="the most factors in a term")
+    add(
+        "--model-prior",
+        type=_model_prior,
+        metavar="P",
+        help="the probability of each optional term (default: 0.5), or uniform",
+    )
+    add(
+        "--prior",
+        choices=("normal", "scaled", "unit-information"),
+        metavar="NAME",
+        help="normal (default), scaled, which learns its scale, or unit-information",
+    )
+    add("--scale", type=float, metavar="SD", help="of a log odds ratio's prior (default: 1.5)")
+
+
+def _run(command: ArgumentParser) -> None:
+    add = command.add_argument_group("the run").add_argument
+    add("--method", metavar="NAME", help="auto (default), bridge, jump, laplace or bic")
+    add("--seed", dest="random_seed", type=int, metavar="N", help="makes the run repeatable")
+    add("--draws", type=int, metavar="N", help="to keep from each chain")
+    add("--chains", type=int, metavar="N", help="(default: 4)")
+    add("--cores", type=int, metavar="N", help="(default: all)")
+    add("--target-mcse", type=float, metavar="ERROR", help="of the probabilities (default: 0.005)")
+    add("--max-sweeps", type=int, metavar="N", help="the budget of each jump chain")
+
+
+def _output(command: ArgumentParser) -> None:
+    add = command.add_argument_group("output").add_argument
+    add("--html", metavar="PATH", help="write the report, with figures, as one HTML file")
+    add("--save", metavar="PATH", help="write the result as netCDF, for loglin_pymc.load")
+    add("--quiet", action="store_true", help="show no progress bars")
+
+
+def _choice(text: str) -> tuple[str, str]:
+    factor, equals, level = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"write FACTOR=LEVEL, not {text!r}")
+    return factor, level
+
+
+def _model_prior(text: str) -> float | str:
+    if text == "uniform":
+        return text
+    try:
+        if 0 < float(text) < 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"give a probability between 0 and 1, or uniform, not {text!r}")

@@ -1,0 +1,125 @@
+import shlex
+import shutil
+import subprocess
+import sys
+from inspect import signature
+from pathlib import Path
+
+import pytest
+
+import loglin_pymc as ll
+from loglin_pymc.display.command import main
+from loglin_pymc.display.keywords import table_keywords
+from loglin_pymc.display.options import parser
+
+MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    for name in ("ucb", "vision", "leukaemia"):
+        shutil.copy(ll.datasets.path(name), tmp_path)
+    (tmp_path / "lists.csv").write_text("a,b,count\nno,no,\nno,yes,30\nyes,no,40\nyes,yes,12\n")
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        try:
+            status = main(shlex.split(f"--seed 1 --draws 100 --quiet {line}"))
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_it_prints_and_writes_one_result(run):
+    status, out, err = run("ucb.csv --counts count --fixed Gender Dept --html r.html --save r.nc")
+    assert (status, err) == (0, "")
+    assert out == f"{ll.report(ll.load('r.nc'))}\n"
+    assert "Admit is independent of Gender given Dept" in Path("r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("ucb.csv --fixed", "total fixed"),
+        ("ucb.csv --factors Admit Gender=Sex --prior scaled --scale 1", "Admit*Sex"),
+        ("ucb.csv --models 'Admit*Dept + Gender' Admit --method bic", "BIC"),
+        ("ucb.csv --ordinal Dept A B C D E F --degree 2 --max-order 2 --method laplace", "Dept[2]"),
+        (f"leukaemia.csv --cyclic month {MONTHS} --model-prior uniform", "period of 12"),
+        ("vision.csv --square right left", "Swapping right with left"),
+        ("lists.csv --unobserved a=no b=no", "population's size"),
+        ("lists.csv --structural-zeros a=no b=no", "quasi-independent"),
+    ],
+)
+def test_options(run, line, expected):
+    status, out, _ = run(f"{line} --counts count")
+    assert status == 0
+    assert expected in out
+
+
+def test_scores_and_selections():
+    line = (
+        "f --ordinal d low=0 high=2.5 --ordinal age <=9 >=10 --censored a=1 a=2 b=x --censored b=y"
+    )
+    keywords = table_keywords(parser().parse_args(line.split()))
+    assert keywords["symmetry"] == {
+        ("d",): ll.Ordinal({"low": 0, "high": 2.5}),
+        ("age",): ll.Ordinal(["<=9", ">=10"]),
+    }
+    assert keywords["censored"] == [{"a": ["1", "2"], "b": ["x"]}, {"b": ["y"]}]
+
+
+def test_the_options_mirror_the_keywords():
+    keywords = {*signature(ll.read_table).parameters, *signature(ll.average).parameters}
+    missing = keywords - set(vars(parser().parse_args(["file"])))
+    assert missing == {"path", "table", "symmetry", "progressbar", "executor"}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("nowhere.csv", "nowhere.csv"),
+        ("ucb.csv", "Pass --counts count."),
+        ("lists.csv --counts count", "pass --unobserved a=no b=no if"),
+        ("lists.csv --counts count --unobserved a", "FACTOR=LEVEL"),
+        ("lists.csv --counts count --unobserved a=no b=no --fixed", "cannot go with --fixed"),
+        ("ucb.csv --counts count --fixed Gendre", "in --fixed 'Gendre'. Did you mean 'Gender'?"),
+        ("ucb.csv --counts count --ordinal Dept", "List them in order"),
+        ("ucb.csv --counts count --square Dept", "--square needs two"),
+        ("ucb.csv --counts count --max-order 0", "--max-order must be"),
+        ("ucb.csv --counts count --seed -1", "--seed takes"),
+        ("ucb.csv --counts count --scale -1", "--scale must be"),
+        ("ucb.csv --counts count --models Admit+Dpet", "--models"),
+        ("nowhere.csv --html no/r.html", "--html: Cannot write"),
+        ("nowhere.csv --save .", "--save: Cannot write"),
+        ("ucb.csv --save ./ucb.csv", "--save would overwrite the table"),
+        ("ucb.csv --save r --html r", "--html would overwrite"),
+    ],
+)
+def test_bad_input(run, line, message):
+    status, out, err = run(line)
+    assert (status, out) == (2, "")
+    assert message in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [
+        (["--help"], {"numpy", "pandas", "pymc"}),
+        (
+            [str(ll.datasets.path("lang")), "--counts", "count"],
+            {"pymc", "pytensor", "arviz", "arviz_stats", "arviz_plots", "matplotlib"},
+        ),
+    ],
+)
+def test_it_imports_no_more_than_it_needs(arguments, unwanted):
+    script = (
+        "import atexit, sys; from loglin_pymc.display.command import main;"
+        "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); sys.exit(main())"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True
+    )
+    assert done.stdout
+    assert not unwanted & set(done.stderr.split())
