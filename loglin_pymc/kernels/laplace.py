@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..beliefs.coefficients import CoefficientPrior
-from .compile import kernel
+from .compile import inner, kernel
 from .likelihood import curvature, evaluate, information, score
 from .posterior import Target
 from .prior import group_sums, log_linkage, log_normal, log_scale_volume, precision
@@ -22,7 +22,7 @@ class Laplace(NamedTuple):
     log_evidence: float  # NaN if the mode was not found
 
 
-@kernel
+@inner
 def _log_joint(
     target: Target, columns: Ints, beta: Floats, scales: Floats
 ) -> tuple[float, float, Floats, Floats]:
@@ -47,7 +47,7 @@ def add_prior_precision(
             log_linkage(prior, columns, point, matrix[j])
 
 
-@kernel
+@inner
 def _newton(target: Target, columns: Ints, beta: Floats, scales: Floats, damping: float) -> Laplace:
     """Damping the steps lets a singular problem converge, and does not move its optimum."""
     size, likelihood = len(columns), target.likelihood

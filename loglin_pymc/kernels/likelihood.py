@@ -13,7 +13,7 @@ from scipy.special import gammaln
 from ..arrays import Floats, Ints
 from ..data.cells import Cells
 from ..structure.design import Design
-from .compile import kernel
+from .compile import inner, kernel
 from .transform import apply, gram, project, project_by_group
 
 
@@ -56,7 +56,7 @@ class Likelihood(NamedTuple):
         return np.arange(len(self.design.left_index))
 
 
-@kernel
+@inner
 def _poisson_cdf(bound: float, log_mean: float) -> tuple[float, float]:
     """log P(Y ≤ bound), and minus its derivative in the log mean."""
     mean = math.exp(log_mean)
@@ -76,7 +76,7 @@ def _poisson_cdf(bound: float, log_mean: float) -> tuple[float, float]:
     return log_cdf, math.exp(log_mean + log_mass - log_cdf)
 
 
-@kernel
+@inner
 def _poisson(likelihood: Likelihood, eta: Floats) -> float:
     value = 0.0
     log_means = np.empty(len(likelihood.censored))
@@ -94,7 +94,7 @@ def _poisson(likelihood: Likelihood, eta: Floats) -> float:
     return value
 
 
-@kernel
+@inner
 def _multinomial(likelihood: Likelihood, eta: Floats) -> float:
     counts, stratum, totals = likelihood.counts, likelihood.stratum, likelihood.totals
     top, sums = np.full(len(totals), -np.inf), np.zeros(len(totals))
@@ -117,7 +117,7 @@ def _multinomial(likelihood: Likelihood, eta: Floats) -> float:
     return value
 
 
-@kernel
+@inner
 def evaluate(likelihood: Likelihood, columns: Ints, beta: Floats) -> tuple[float, Floats]:
     """The log likelihood, and the fitted counts: those that make its gradient Tᵀ(y − fitted)."""
     fitted = apply(likelihood.design, columns, beta)
@@ -126,7 +126,7 @@ def evaluate(likelihood: Likelihood, columns: Ints, beta: Floats) -> tuple[float
     return likelihood.constant + _multinomial(likelihood, fitted), fitted
 
 
-@kernel
+@inner
 def score(likelihood: Likelihood, columns: Ints, fitted: Floats) -> Floats:
     """The gradient of the log likelihood."""
     residual = np.empty(len(fitted))
@@ -135,7 +135,7 @@ def score(likelihood: Likelihood, columns: Ints, fitted: Floats) -> Floats:
     return project(likelihood.design, columns, residual)
 
 
-@kernel
+@inner
 def curvature(likelihood: Likelihood, columns: Ints, beta: Floats, fitted: Floats) -> Floats:
     """Each cell's weight in the information. Only a censored cell's differs from its fit."""
     if not len(likelihood.censored):

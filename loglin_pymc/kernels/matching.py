@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from ..arrays import Floats, Ints
-from .compile import kernel
+from .compile import inner, kernel
 
 
-@kernel
+@inner
 def _mean_reciprocal(y: int, m: float, p: float) -> float:
     """E 1/(y + K) for K ~ Binomial(m, p), which is ₂F₁(−m, 1; y + 1; p) / y."""
     mean = y + m * p

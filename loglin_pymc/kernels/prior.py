@@ -6,11 +6,11 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..beliefs.coefficients import CoefficientPrior
-from .compile import kernel
+from .compile import inner, kernel
 from .triangular import dot, factor_row, solve, solve_transposed
 
 
-@kernel
+@inner
 def precision(prior: CoefficientPrior, column: int, scales: Floats) -> float:
     group = prior.group[column]
     return 1 / (prior.variance[column] * (scales[group] if group >= 0 else 1.0))
@@ -34,7 +34,7 @@ def group_sums(prior: CoefficientPrior, columns: Ints, beta: Floats) -> tuple[Fl
     return sizes, squares
 
 
-@kernel
+@inner
 def log_linkage(prior: CoefficientPrior, columns: Ints, beta: Floats, gradient: Floats) -> float:
     """What covariances add to the log density of independent normals. Adds to `gradient` too."""
     if not len(prior.covariance):
@@ -61,7 +61,7 @@ def log_linkage(prior: CoefficientPrior, columns: Ints, beta: Floats, gradient: 
     return value
 
 
-@kernel
+@inner
 def log_normal(
     prior: CoefficientPrior, columns: Ints, beta: Floats, scales: Floats, gradient: Floats
 ) -> float:
@@ -76,7 +76,7 @@ def log_normal(
     return value
 
 
-@kernel
+@inner
 def log_scale_volume(df: float, size: float, scale: float) -> float:
     """log ∫ over a scale of (its prior × the normal density), over that density at `scale`.
 
@@ -87,7 +87,7 @@ def log_scale_volume(df: float, size: float, scale: float) -> float:
     return log_prior + math.lgamma(half) + half - half * math.log(half)
 
 
-@kernel
+@inner
 def log_prior(prior: CoefficientPrior, columns: Ints, beta: Floats, gradient: Floats) -> float:
     """The log density with any scales integrated out, which makes it Student's t."""
     sizes, scales = group_sums(prior, columns, beta)

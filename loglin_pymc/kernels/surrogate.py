@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints
-from .compile import kernel
+from .compile import inner, kernel
 from .likelihood import Likelihood, curvature, evaluate, information, score
 from .triangular import add_multiple, dot, factor_row, solve
 
@@ -51,7 +51,7 @@ def fit_surrogate(likelihood: Likelihood, draws: Floats) -> Surrogate:
     return Surrogate(matrix, slope)
 
 
-@kernel
+@inner
 def extend(gaussian: Gaussian, start: int, stop: int) -> None:
     """Compute rows `start` to `stop` of the factor and the centre."""
     columns, root, centre = gaussian.columns, gaussian.root, gaussian.centre
@@ -68,7 +68,7 @@ def extend(gaussian: Gaussian, start: int, stop: int) -> None:
         centre[i] = (slope - dot(root[i], centre, i)) / root[i, i]
 
 
-@kernel
+@inner
 def subspace(gaussian: Gaussian, size: int, positions: Ints) -> tuple[Floats, float]:
     """The directions of x that some coefficients add, and the log Bayes factor for adding them.
 

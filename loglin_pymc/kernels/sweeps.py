@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..beliefs.switches import Rules
-from .compile import kernel
+from .compile import inner, kernel
 from .likelihood import evaluate
 from .posterior import Target
 from .prior import group_sums, log_linkage, precision
@@ -54,7 +54,7 @@ class Trace(NamedTuple):
     acceptance: Floats  # of the move within the model
 
 
-@kernel
+@inner
 def _gather(state: State, gaussian: Gaussian, size: int) -> Floats:
     beta = np.empty(size)
     for j in range(size):
@@ -62,7 +62,7 @@ def _gather(state: State, gaussian: Gaussian, size: int) -> Floats:
     return beta
 
 
-@kernel
+@inner
 def _linkage(problem: Problem, columns: Ints, beta: Floats) -> float:
     """Trajectories treat the coefficients as independent, and acceptance corrects for that."""
     if not len(problem.target.prior.covariance):
@@ -70,14 +70,14 @@ def _linkage(problem: Problem, columns: Ints, beta: Floats) -> float:
     return log_linkage(problem.target.prior, columns, beta, np.zeros(len(beta)))
 
 
-@kernel
+@inner
 def _spend(problem: Problem, state: State, size: int, steps: int) -> None:
     design = problem.target.likelihood.design
     products = size * design.right.shape[1] + len(design.left) * len(design.cell_order) + size**2
     state.effort[0] += (steps + 1) * (500 + 8 * len(design.cell_order) + products / 4)
 
 
-@kernel
+@inner
 def _commit(
     problem: Problem,
     state: State,
@@ -106,7 +106,7 @@ def _commit(
     return True
 
 
-@kernel
+@inner
 def _change_model(
     problem: Problem,
     tuning: Tuning,
@@ -173,7 +173,7 @@ def _change_model(
     ), error
 
 
-@kernel
+@inner
 def _jump(
     problem: Problem,
     tuning: Tuning,
@@ -213,7 +213,7 @@ def _jump(
                 flip(rules, board, switch)
 
 
-@kernel
+@inner
 def _pick(on: Bools, value: bool, rank: int) -> int:
     """The switch that is `rank`th among those set to `value`."""
     for switch in range(len(on)):
@@ -223,7 +223,7 @@ def _pick(on: Bools, value: bool, rank: int) -> int:
     return -1
 
 
-@kernel
+@inner
 def _jumps(
     problem: Problem,
     tuning: Tuning,
@@ -255,7 +255,7 @@ def _jumps(
             _jump(problem, tuning, state, gaussian, first, second, exact, tally, ask, rng)
 
 
-@kernel
+@inner
 def _move_within(
     problem: Problem, tuning: Tuning, state: State, gaussian: Gaussian, rng: np.random.Generator
 ) -> float:
@@ -281,7 +281,7 @@ def _move_within(
     return math.exp(min(gain, 0.0))
 
 
-@kernel
+@inner
 def _refresh(problem: Problem, state: State, gaussian: Gaussian) -> None:
     for column in range(len(state.beta)):
         gaussian.precision[column] = precision(problem.target.prior, column, state.scales)
@@ -289,7 +289,7 @@ def _refresh(problem: Problem, state: State, gaussian: Gaussian) -> None:
     state.effort[0] += state.size[0] ** 3 / 20
 
 
-@kernel
+@inner
 def _draw_scales(
     problem: Problem, state: State, gaussian: Gaussian, rng: np.random.Generator
 ) -> None:

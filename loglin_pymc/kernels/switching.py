@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..beliefs.switches import Rules
-from .compile import kernel
+from .compile import inner, kernel
 
 _CACHED_WEIGHTS = 2**16
 
@@ -56,7 +56,7 @@ def flip(rules: Rules, board: Board, switch: int) -> float:
     return sign * change
 
 
-@kernel
+@inner
 def log_extra(rules: Rules, board: Board, ask: Callable[[], float]) -> float:
     """The part of the log weight that Python computes, through a cache of fixed size."""
     if not rules.has_extra:

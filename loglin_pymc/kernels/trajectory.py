@@ -13,19 +13,19 @@ import math
 import numpy as np
 
 from ..arrays import Floats
-from .compile import kernel
+from .compile import inner
 from .likelihood import Likelihood, evaluate, score
 from .surrogate import Gaussian
 from .triangular import add_multiple, dot, multiply_transposed, solve, solve_transposed
 
 
-@kernel
+@inner
 def _shrink(x: Floats, fading: Floats, factor: float) -> None:
     for i in range(len(fading)):
         add_multiple(x, (factor - 1) * dot(fading[i], x, len(x)), fading[i], len(x))
 
 
-@kernel
+@inner
 def _remainder(gaussian: Gaussian, x: Floats, beta: Floats, log_likelihood: float) -> float:
     value = log_likelihood
     for j in range(len(x)):
@@ -35,7 +35,7 @@ def _remainder(gaussian: Gaussian, x: Floats, beta: Floats, log_likelihood: floa
     return value
 
 
-@kernel
+@inner
 def _force(
     likelihood: Likelihood, gaussian: Gaussian, x: Floats, beta: Floats, fitted: Floats
 ) -> Floats:
@@ -50,7 +50,7 @@ def _force(
     return force
 
 
-@kernel
+@inner
 def trajectory(
     likelihood: Likelihood,
     gaussian: Gaussian,

@@ -4,12 +4,12 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..structure.design import Design
-from .compile import kernel
+from .compile import inner
 
 _WORTH_BLAS = 4096  # multiplications
 
 
-@kernel
+@inner
 def _product(a: Floats, b: Floats) -> Floats:
     if a.shape[0] * b.size > _WORTH_BLAS:
         return a @ b
@@ -22,7 +22,7 @@ def _product(a: Floats, b: Floats) -> Floats:
     return out
 
 
-@kernel
+@inner
 def apply(design: Design, columns: Ints, beta: Floats) -> Floats:
     """T β"""
     left, right = design.left, design.right
@@ -35,7 +35,7 @@ def apply(design: Design, columns: Ints, beta: Floats) -> Floats:
     return _product(left.T, partial).ravel()
 
 
-@kernel
+@inner
 def project(design: Design, columns: Ints, values: Floats) -> Floats:
     """Tᵀ values"""
     left, right = design.left, design.right
@@ -50,7 +50,7 @@ def project(design: Design, columns: Ints, values: Floats) -> Floats:
     return out
 
 
-@kernel
+@inner
 def gram(design: Design, columns: Ints, weights: Floats) -> Floats:
     """Tᵀ diag(weights) T. The left halves are summed out once for each pair of them."""
     left, right = design.left, design.right
@@ -86,7 +86,7 @@ def gram(design: Design, columns: Ints, weights: Floats) -> Floats:
     return out
 
 
-@kernel
+@inner
 def project_by_group(
     design: Design, columns: Ints, values: Floats, group: Ints, count: int
 ) -> Floats:

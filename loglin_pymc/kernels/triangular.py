@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..arrays import Floats
-from .compile import kernel
+from .compile import inner
 
 
-@kernel
+@inner
 def dot(a: Floats, b: Floats, size: int) -> float:
     total = 0.0
     for i in range(size):
@@ -14,13 +14,13 @@ def dot(a: Floats, b: Floats, size: int) -> float:
     return total
 
 
-@kernel
+@inner
 def add_multiple(target: Floats, factor: float, source: Floats, size: int) -> None:
     for i in range(size):
         target[i] += factor * source[i]
 
 
-@kernel
+@inner
 def factor_row(root: Floats, i: int) -> None:
     """Turn row i of a symmetric matrix into row i of its factor, given the factor's rows above."""
     row = root[i]
@@ -28,7 +28,7 @@ def factor_row(root: Floats, i: int) -> None:
     row[i] = np.sqrt(row[i] - dot(row, row, i))
 
 
-@kernel
+@inner
 def solve(root: Floats, x: Floats, size: int) -> None:
     """x ← L⁻¹ x"""
     first = 0
@@ -41,7 +41,7 @@ def solve(root: Floats, x: Floats, size: int) -> None:
         x[i] = (x[i] - total) / root[i, i]
 
 
-@kernel
+@inner
 def solve_transposed(root: Floats, x: Floats, size: int) -> None:
     """x ← L⁻ᵀ x"""
     for i in range(size - 1, -1, -1):
@@ -50,7 +50,7 @@ def solve_transposed(root: Floats, x: Floats, size: int) -> None:
             x[k] -= value * root[i, k]
 
 
-@kernel
+@inner
 def multiply_transposed(root: Floats, x: Floats, size: int) -> None:
     """x ← Lᵀ x"""
     for i in range(size):
