@@ -32,7 +32,7 @@ def averaged_result(
     wanted = ("phi", "y") if stores_cells(cells, len(draws)) else ()
     variables = posterior_variables(record, draws, wanted, run.rng, cores, progressbar)
     replicates = {"y": variables.pop("y")} if "y" in variables else {}
-    variables["included"] = (("term",), outcome.included.reshape(len(draws), -1).astype(np.int8))
+    variables["included"] = (("term",), np.concatenate(outcome.included).astype(np.int8))
     data = record.to_dataset()
     coords = labels(cells) | {dim: data[dim].values for dim in ("term", "coefficient", "stratum")}
     stats = {name: ((), values.ravel()) for name, values in outcome.stats.items()}

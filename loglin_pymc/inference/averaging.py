@@ -19,7 +19,7 @@ from ..limits import MAX_JUMP_PARAMETERS
 from ..structure.basis import check_parameters
 from ..structure.record import Record
 from ..structure.table import Table, check_table
-from ..workers import check_cores, check_count, generator, workers
+from ..workers import check_cores, check_count, generator, one_blas_thread, workers
 from . import enumeration, jump
 from .assemble import check_size
 from .averaged import averaged_result
@@ -32,6 +32,7 @@ METHODS = ("auto", "bridge", "jump", "laplace", "bic")
 _MOST_BRIDGED = 256  # models, beyond which "auto" jumps
 
 
+@one_blas_thread()
 def average(
     table: Table,
     space: Any = "hierarchical",

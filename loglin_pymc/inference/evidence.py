@@ -74,6 +74,7 @@ def log_marginal_likelihood(
     return estimate(model, idata, method, generator(random_seed))
 
 
+@one_blas_thread()
 def estimate(
     model: pm.Model, idata: xr.DataTree | None, method: str, rng: np.random.Generator
 ) -> Evidence:
@@ -92,8 +93,7 @@ def estimate(
     elif method == "laplace":
         value = find_mode(stock.target).log_evidence
     else:
-        with one_blas_thread():
-            value, error = _from_kernels(model, stock, idata, rng)
+        value, error = _from_kernels(model, stock, idata, rng)
     if not math.isfinite(value + error):
         raise ValueError(
             "Bridge sampling failed: its proposal does not overlap the posterior. Pass an idata "
@@ -185,6 +185,7 @@ def _converged(draws: Floats) -> Floats:
     return draws
 
 
+@one_blas_thread()
 def maximum_likelihood(model: pm.Model) -> ClassicalFit:
     """The classical fit of a factory's model, which ignores the prior.
 

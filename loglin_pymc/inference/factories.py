@@ -181,25 +181,25 @@ def _apply(design: Design, beta: TensorVariable) -> TensorVariable:
     """T β, from the two halves of T."""
     core = pt.zeros((len(design.left), len(design.right)))
     core = core[design.left_index, design.right_index].set(beta)
-    return (design.left.T @ (core @ design.right)).ravel()[np.argsort(design.cell_order)]
+    return (design.left.T @ (core @ design.right)).ravel()[pt.constant(np.argsort(design.cell_order))]
 
 
 def _softmax(eta: TensorVariable, layout: np.ndarray) -> TensorVariable:
-    return pt.special.softmax(eta[layout] + np.where(layout >= 0, 0, -np.inf), axis=1)
+    return pt.special.softmax(eta[pt.constant(layout)] + np.where(layout >= 0, 0, -np.inf), axis=1)
 
 
 def _add_pi(cells: Cells, eta: TensorVariable) -> None:
     layout = padded_groups(np.where(cells.possible, cells.stratum, -1), len(cells.strata))
     slot = np.zeros(len(cells.counts), int)
     slot[layout[layout >= 0]] = np.flatnonzero(layout >= 0)
-    pi = _softmax(eta, layout).ravel()[slot] * cells.possible
+    pi = _softmax(eta, layout).ravel()[pt.constant(slot)] * cells.possible
     pm.Deterministic("pi", pi.reshape(cells.shape), dims=cells.factors)
 
 
 def _observe_poisson(cells: Cells, eta: TensorVariable) -> None:
     model = pm.modelcontext(None)
     phi = pm.Flat("phi", dims="stratum")
-    mu = pt.exp(eta + phi[np.maximum(cells.stratum, 0)])
+    mu = pt.exp(eta + phi[pt.constant(np.maximum(cells.stratum, 0))])
     pm.Deterministic("mu", pt.where(cells.possible, mu, 0).reshape(cells.shape), dims=cells.factors)
     _add_pi(cells, eta)
     if cells.observed.all():
@@ -208,7 +208,7 @@ def _observe_poisson(cells: Cells, eta: TensorVariable) -> None:
         return
     seen, censored = np.flatnonzero(cells.observed), np.flatnonzero(cells.censored)
     model.add_coord("observed_cell", seen)
-    pm.Poisson("y", mu[seen], observed=cells.counts[seen], dims="observed_cell")
+    pm.Poisson("y", mu[pt.constant(seen)], observed=cells.counts[seen], dims="observed_cell")
     if len(censored):
         model.add_coord("censored_cell", censored)
         bounds = cells.counts[censored]

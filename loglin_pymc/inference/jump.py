@@ -89,7 +89,7 @@ class _Sampler:
                 bar.update(length)
         self.effort = 1e3 + max(chain.state.effort[0] for chain in self.chains) / _WINDOWS[-1]
         affordable = min(int(_CHAIN_EFFORT / self.effort), _MOST_SWEEPS)
-        self.budget = max(run.max_sweeps or affordable, run.draws)
+        self.budget = run.max_sweeps or max(affordable, _WINDOWS[-1])
 
     @property
     def count(self) -> int:
@@ -196,8 +196,8 @@ def _converge(sampler: _Sampler, run: Run) -> str:
 
 def _frequencies(on: Bools, included: Bools, space: Space) -> tuple[Weights, Ints]:
     """The share of the draws in each model and with each term, and the model of each draw."""
-    chains, draws, _ = on.shape
-    flat = on.reshape(chains * draws, -1)
+    chains, draws, width = on.shape
+    flat = on.reshape(chains * draws, width)
     packed = np.packbits(np.c_[flat, np.zeros(len(flat), bool)], axis=1)
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, first, model = np.unique(keys, return_index=True, return_inverse=True)

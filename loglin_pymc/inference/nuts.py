@@ -1,8 +1,10 @@
 """nutpie's NUTS on the compiled log posterior, in coordinates whitened by Laplace's method."""
 
 from collections.abc import Callable
+from ctypes import pythonapi
 from functools import partial
 
+import numba
 import numpy as np
 import nutpie
 from nutpie.compiled_pyfunc import from_pyfunc
@@ -10,7 +12,7 @@ from scipy.linalg import solve_triangular
 
 from ..arrays import Floats
 from ..kernels.posterior import Target, whitened
-from ..workers import one_blas_thread, progress
+from ..workers import progress
 from .chain import find_mode
 
 # nutpie's statistics, under ArviZ's names
@@ -26,6 +28,16 @@ _WORTH_THREADS = 2000  # cells plus parameters² / 50; below it, chains only fig
 
 def _initial_point(size: int, seed: int) -> Floats:
     return np.random.default_rng(seed).uniform(-1, 1, size)
+
+
+def _in_chain_thread(density: Callable) -> Callable:
+    """Keep the calling thread's Python state alive, at the price of a few kilobytes a run.
+
+    nutpie's threads would otherwise build and free one for every gradient, which on a small
+    table takes three times as long as all the rest.
+    """
+    pythonapi.PyGILState_Ensure()
+    return density
 
 
 def _expander(*seeds: int) -> Callable[[Floats], dict[str, Floats]]:
@@ -44,11 +56,14 @@ def nuts(
 ) -> tuple[Floats, dict[str, np.ndarray]]:
     """Draws of the coefficients and the sampler's statistics, each by chain and draw."""
     fit, size = find_mode(target), len(target.columns)
-    density = partial(whitened, target, fit.mode, fit.root)
-    density(np.zeros(size))  # compile here, and not in each chain's thread
+    root = fit.root.astype(np.float32)  # any root is valid, and this one is read twice as fast
+    arguments = (target, fit.mode, root)
+    # Calling the compiled function itself skips a search by type that costs more than a gradient.
+    compiled_density = whitened.compile(tuple(map(numba.typeof, (*arguments, fit.mode))))  # type: ignore[attr-defined]
+    density = partial(compiled_density, *arguments)
     compiled = from_pyfunc(
         size,
-        lambda: density,
+        partial(_in_chain_thread, density),
         _expander,
         [np.dtype(float)],
         [(size,)],
@@ -56,7 +71,7 @@ def nuts(
         make_initial_point_fn=partial(_initial_point, size),
     )
     heavy = len(target.likelihood.counts) + size**2 / 50 > _WORTH_THREADS
-    with one_blas_thread(), progress("Sampling", chains * (tune + draws), progressbar) as bar:
+    with progress("Sampling", chains * (tune + draws), progressbar) as bar:
         running = nutpie.sample(
             compiled,
             draws=draws,
@@ -76,6 +91,6 @@ def nuts(
             running.cancel()
             raise
     z = trace.posterior["z"].values.reshape(-1, size)
-    beta = fit.mode + solve_triangular(fit.root, z.T, lower=True, trans="T").T
+    beta = fit.mode + solve_triangular(root.astype(float), z.T, lower=True, trans="T").T
     stats = {ours: trace.sample_stats[theirs].values for theirs, ours in STATISTICS.items()}
     return beta.reshape(chains, draws, size), stats

@@ -11,7 +11,7 @@ from ..errors import warn
 from ..kernels.diagnostics import effective_size, r_hat
 from ..kernels.posterior import log_densities
 from ..kernels.prior import group_sums
-from ..workers import check_cores, check_count, generator, seeds
+from ..workers import check_cores, check_count, generator, one_blas_thread, seeds
 from .assemble import Variables, check_size, draws_group, posterior_variables, stores_cells
 from .dirichlet import draw_dirichlet
 from .nuts import STATISTICS, nuts
@@ -93,6 +93,7 @@ def _sample_graph(model: pm.Model, stock: Stock | None, options: _Options) -> xr
     return idata
 
 
+@one_blas_thread()
 def _sample_stock(model: pm.Model, stock: Stock, options: _Options) -> xr.DataTree:
     total, record = options.chains * options.draws, stock.record
     check_size(total, len(record.term_of))

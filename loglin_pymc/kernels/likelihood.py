@@ -14,6 +14,7 @@ from ..arrays import Floats, Ints
 from ..data.cells import Cells
 from ..structure.design import Design
 from .compile import inner, kernel
+from .exponential import exp_nonpositive
 from .transform import apply, gram, project, project_by_group
 
 
@@ -24,6 +25,7 @@ class Likelihood(NamedTuple):
     counts: Floats  # of the observed cells; 0 elsewhere
     offset: Floats  # -inf for a cell that takes no part
     stratum: Ints
+    runs: np.ndarray  # where the stratum changes; unsigned, which spares a check on each index
     totals: Floats
     censored: Ints
     bounds: Floats
@@ -32,6 +34,7 @@ class Likelihood(NamedTuple):
     @classmethod
     def of(cls, cells: Cells, design: Design) -> "Likelihood":
         order = design.cell_order
+        stratum = np.maximum(cells.stratum, 0)[order]
         counts = np.where(cells.observed, cells.counts, 0.0)[order]
         censored = np.flatnonzero(cells.censored[order])
         constant = -gammaln(counts[counts > 1] + 1).sum()
@@ -44,7 +47,8 @@ class Likelihood(NamedTuple):
             design,
             counts,
             np.where(cells.observed | cells.censored, cells.offset, -np.inf)[order],
-            np.maximum(cells.stratum, 0)[order],
+            stratum,
+            np.flatnonzero(np.diff(stratum, prepend=-1, append=-1)).astype(np.uint64),
             cells.totals.astype(float),
             censored,
             cells.counts[order[censored]].astype(float),
@@ -96,24 +100,32 @@ def _poisson(likelihood: Likelihood, eta: Floats) -> float:
 
 @inner
 def _multinomial(likelihood: Likelihood, eta: Floats) -> float:
-    counts, stratum, totals = likelihood.counts, likelihood.stratum, likelihood.totals
+    """Works through runs of cells in one stratum, so that the inner loops vectorise."""
+    counts, offset, totals = likelihood.counts, likelihood.offset, likelihood.totals
+    stratum, runs = likelihood.stratum, likelihood.runs
     top, sums = np.full(len(totals), -np.inf), np.zeros(len(totals))
-    for i in range(len(eta)):
-        eta[i] += likelihood.offset[i]
-        if eta[i] > top[stratum[i]]:
-            top[stratum[i]] = eta[i]
+    for r in range(len(runs) - 1):
+        highest = top[stratum[runs[r]]]
+        for i in range(runs[r], runs[r + 1]):
+            eta[i] += offset[i]
+            if eta[i] > highest:
+                highest = eta[i]
+        top[stratum[runs[r]]] = highest
     value = 0.0
-    for i in range(len(eta)):
-        shifted = eta[i] - top[stratum[i]]
-        if counts[i]:
-            value += counts[i] * shifted
-        eta[i] = math.exp(shifted)
-        sums[stratum[i]] += eta[i]
+    for r in range(len(runs) - 1):
+        highest, total = top[stratum[runs[r]]], 0.0
+        for i in range(runs[r], runs[r + 1]):
+            shifted = eta[i] - highest
+            value += counts[i] * shifted if counts[i] else 0.0
+            eta[i] = exp_nonpositive(shifted)
+            total += eta[i]
+        sums[stratum[runs[r]]] += total
     for s in range(len(totals)):
         value -= totals[s] * math.log(sums[s])
-        sums[s] = totals[s] / sums[s]
-    for i in range(len(eta)):
-        eta[i] *= sums[stratum[i]]
+    for r in range(len(runs) - 1):
+        factor = totals[stratum[runs[r]]] / sums[stratum[runs[r]]]
+        for i in range(runs[r], runs[r + 1]):
+            eta[i] *= factor
     return value
 
 

@@ -8,6 +8,7 @@ from ..arrays import Floats, Ints
 from ..structure.design import Design
 from ..structure.record import Record
 from .compile import kernel
+from .exponential import exp_nonpositive
 from .transform import apply
 
 
@@ -34,7 +35,7 @@ def log_sums(values: Floats, group: Ints, count: int) -> Floats:
         sums[:] = 0.0
         for i, g in enumerate(group):
             if g >= 0 and values[d, i] > -np.inf:
-                sums[g] += math.exp(values[d, i] - top[g])
+                sums[g] += exp_nonpositive(values[d, i] - top[g])
         for g in range(count):
             top[g] += math.log(sums[g])
     return out

@@ -3,15 +3,14 @@
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..structure.design import Design
+from ..structure.design import WORTH_BLAS, Design
 from .compile import inner
 
-_WORTH_BLAS = 4096  # multiplications
 
 
 @inner
 def _product(a: Floats, b: Floats) -> Floats:
-    if a.shape[0] * b.size > _WORTH_BLAS:
+    if a.shape[0] * b.size > WORTH_BLAS:
         return a @ b
     out = np.zeros((a.shape[0], b.shape[1]))
     for i in range(a.shape[0]):

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..limits import MAX_BASIS_ENTRIES, MAX_PARAMETERS
 from .block import Block
-from .design import Design
+from .design import WORTH_BLAS, Design
 from .symmetries.base import Component
 
 type Term = tuple[int, ...]  # one component from each block
@@ -90,9 +90,11 @@ class Basis:
         code = np.ravel_multi_index(tuple(numbers.T), sizes)
 
         def cost(split: int) -> int:
+            """Each column passes over the right half, and BLAS, four times as fast, does the rest."""
             width = prod(sizes[split:])
-            loops = len(code) + len(np.unique(code // width)) * (self.size // width)
-            return loops * (width + 16)  # starting a loop costs about 16 of its steps
+            products = len(np.unique(code // width)) * (self.size // width)
+            by_blas = products * width > WORTH_BLAS
+            return (4 * len(code) + (1 if by_blas else 4) * products) * (width + 16)
 
         split = min(range(len(blocks)), key=cost)
         left_code, right_code = np.divmod(code, prod(sizes[split:]))

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 
+WORTH_BLAS = 4096  # multiplications, below which a plain loop is faster
+
 
 class Design(NamedTuple):
     """Column j of T is `kron(left[left_index[j]], right[right_index[j]])`.
