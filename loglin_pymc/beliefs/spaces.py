@@ -57,10 +57,14 @@ class Space(ABC):
         """The number of models before any is barred, and whether that is exact or a floor."""
         return self.switches.count(effort)
 
+    def can_be_listed(self) -> bool:
+        count, exact = self.size()
+        return exact and count <= MAX_LISTED_MODELS
+
     def settings(self) -> tuple[Bools, Floats]:
         """Every model's switches and log prior weight."""
-        count, exact = self.size()
-        if count > MAX_LISTED_MODELS or not exact:
+        if not self.can_be_listed():
+            count, exact = self.size()
             size = f"{count:,}" if count < 10**15 else f"2^{count.bit_length() - 1}"
             raise ValueError(
                 f"This space has {'' if exact else 'at least '}{size} models to go through, and "
@@ -79,9 +83,9 @@ class Space(ABC):
         tries = (switches.random(d, rng) for d in chain([0, 1], rng.random(2000) ** 2))
         on = next((on for on in chain([goal], tries) if switches.log_extra(on) > -np.inf), None)
         if on is None:
-            if self.size()[0] > MAX_LISTED_MODELS:
+            if not self.can_be_listed():
                 raise _empty()
-            return rng.choice(self.settings()[0])
+            return rng.permutation(self.settings()[0])[0]
         for s in np.tile(rng.permutation(len(on)), 2):  # walk towards the goal
             step = on.copy()
             step[s] = goal[s]

@@ -88,6 +88,10 @@ class Switches:
     def log_extra(self, on: Bools) -> float:
         return 0.0 if self.extra is None else self.extra(on)
 
+    def log_weight(self, on: Bools) -> float:
+        free = np.array([on[parents].all() for parents in self.parents], bool)
+        return on.sum() * self.log_on + (free & ~on).sum() * self.log_off + self.log_extra(on)
+
     def allows(self, on: Bools) -> bool:
         rooted = all(on[self.parents[s]].all() for s in np.flatnonzero(on))
         return rooted and self.log_extra(on) > -np.inf

@@ -5,6 +5,7 @@ import xarray as xr
 
 from ..beliefs.coefficients import CoefficientPrior
 from ..beliefs.spaces import Space
+from ..errors import warn
 from ..structure.record import Record, plain
 from .assemble import draws_group, labels, observed_group, posterior_variables, stores_cells
 from .outcome import Outcome, Run
@@ -55,7 +56,10 @@ def averaged_result(
     )
     if space.names is not None:
         models["name"] = ("model", plain(space.names)[weights.on.argmax(axis=1)])
-    attrs = {"method": method, "models_visited": len(included), **outcome.attrs}
+    attrs = {"method": method, "converged": int(not outcome.problem), **outcome.attrs}
+    attrs["models_visited"] = len(included)
+    if outcome.problem:
+        warn(outcome.problem)
     groups = {
         "posterior": draws_group(variables, run.chains, coords, **attrs),
         "sample_stats": draws_group(stats, run.chains, {}, **attrs),

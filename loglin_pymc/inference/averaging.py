@@ -20,9 +20,11 @@ from ..structure.basis import check_parameters
 from ..structure.record import Record
 from ..structure.table import Table, check_table
 from ..workers import check_cores, check_count, generator, one_blas_thread, workers
-from . import enumeration, jump
 from .assemble import check_size
 from .averaged import averaged_result
+from .chain import Job
+from .enumeration import Candidates, enumerate_models
+from .jump import jump
 from .outcome import Run
 from .propriety import check_propriety, flat_terms
 from .scope import NARROW, listed_space, named_space
@@ -84,6 +86,7 @@ def average(
         raise unknown("method", method, METHODS)
     if not isinstance(space, str) and (keep is not None or max_order is not None):
         raise ValueError("keep= and max_order= shape a named space. Write them into your formulas.")
+    models: Space
     cores, dropped = check_cores(cores), list[str]()
     if isinstance(space, Mapping):
         from .mixture import mix  # only this needs PyMC
@@ -101,27 +104,30 @@ def average(
     else:
         models = listed_space(table, space, model_prior)
     record = Record.of(table.cells, table.decomposition, models.scope.terms)
+    chosen = method
     if method == "auto":
         count, exact = models.size(effort=20 * _MOST_BRIDGED)
-        method = "bridge" if models.names or (exact and count <= _MOST_BRIDGED) else "jump"
-    run = _run(method, draws, chains, target_mcse, max_sweeps, random_seed)
+        chosen = "bridge" if models.names or (exact and count <= _MOST_BRIDGED) else "jump"
+    run = _run(chosen, draws, chains, target_mcse, max_sweeps, random_seed)
     check_size(run.chains * run.draws, len(record.term_of))
     resolved = _resolve(check_prior(prior), models, record)
     target = Target.of(record, resolved)
     term_of = np.append(record.term_of, len(record.terms))[: len(target.columns)]
 
-    if method == "jump":
+    if chosen == "jump":
         check_parameters(len(term_of), NARROW, MAX_JUMP_PARAMETERS)
         rules = models.switches.rules
         rules = rules._replace(quorum=np.append(rules.quorum, 0))  # for a censored table's constant
-        job = jump.Job(Problem(target, rules, term_of, np.zeros(1, bool)), models.switches.extra)
+        job = Job(Problem(target, rules, term_of, np.zeros(1, bool)), models.switches.extra)
         with workers(job, cores, executor, progressbar) as pool:
-            outcome = jump.jump(pool, models, run)
-    else:
-        with workers(enumeration.Job(target, term_of), cores, executor, progressbar) as pool:
-            outcome = enumeration.enumerate_models(pool, models, record, method, run)
+            outcome = jump(pool, models, run)
+        if outcome.stuck and method == "auto" and models.can_be_listed():
+            chosen = "bridge"
+    if chosen != "jump":
+        with workers(Candidates(target, term_of), cores, executor, progressbar) as pool:
+            outcome = enumerate_models(pool, models, record, chosen, run)
     return averaged_result(
-        models, record, resolved, outcome, run, cores, progressbar, method, dropped
+        models, record, resolved, outcome, run, cores, progressbar, chosen, dropped
     )
 
 

@@ -12,7 +12,7 @@ from ..kernels.diagnostics import effective_size, mcse
 from ..kernels.laplace import add_prior_precision
 from ..kernels.posterior import Target, log_densities
 from ..kernels.prior import group_sums
-from .chain import draw_within, surrogate_from
+from .chain import surrogate_from
 
 type Density = Callable[[Floats], Floats]
 
@@ -44,27 +44,31 @@ def bridge(
         z = rng.standard_normal(chunk.shape)
         offsets = solve_triangular(root, z.T, lower=True, trans="T", check_finite=False).T
         proposed.append(log_ratio(np.ascontiguousarray(offsets), z))
-    return _iterate(np.concatenate(own).reshape(chains, length), np.concatenate(proposed))
+    return log_ratio_of_integrals(
+        np.concatenate(own).reshape(chains, length), np.concatenate(proposed)[None]
+    )
 
 
-def _iterate(own: Floats, proposed: Floats) -> tuple[float, float]:
-    """Solve for the optimal bridge, given log(density / proposal) under draws from each."""
+def log_ratio_of_integrals(own: Floats, other: Floats) -> tuple[float, float]:
+    """log(∫f / ∫g) by the optimal bridge, from log(f / g) at draws from f and at draws from g.
+
+    The error is infinite if the two hardly overlap.
+    """
     if not np.isfinite(own).all():
         raise ValueError("The model gives zero density to some of the draws: they are not its own.")
     value = float(np.median(own))
     worth = min(float(effective_size(expit(value - own))), own.size)
-    shift = np.log(worth / proposed.size)
+    shift = np.log(worth / min(float(effective_size(expit(other - value))), other.size))
     for _ in range(1000):
-        above, below = expit(proposed - value + shift), expit(value - own - shift)
-        if above.sum() < 1e-3:  # the proposal misses the posterior
-            return value, np.inf
+        above, below = expit(other - value + shift), expit(value - own - shift)
+        if min(above.sum(), below.sum()) < 1e-3:
+            break
         step = np.log(above.mean() / below.mean()) - shift
         value += step
         if abs(step) < 1e-7:
-            variance = (
-                above.var() / above.size / above.mean() ** 2 + (mcse(below) / below.mean()) ** 2
+            return float(value), float(
+                np.hypot(*(mcse(side) / side.mean() for side in (above, below)))
             )
-            return float(value), float(np.sqrt(variance))
     return float(value), np.inf
 
 
@@ -105,8 +109,3 @@ def bridge_target(target: Target, draws: Floats, rng: np.random.Generator) -> tu
     split = draws.shape[1] // 5
     mean, root = fit_gaussian(target, draws[:, :split].reshape(-1, draws.shape[2]))
     return bridge(density, draws[:, split:], mean, root, rng)
-
-
-def sample_and_bridge(target: Target, draws: int, seed: int) -> tuple[float, float]:
-    rng = np.random.default_rng([seed, 1])
-    return bridge_target(target, draw_within(target, draws, seed)[None], rng)

@@ -4,12 +4,14 @@ import ctypes
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Bools, Floats
 from ..beliefs.switches import Switches
 from ..kernels import sweeps
+from ..kernels.diagnostics import autocorrelation
 from ..kernels.laplace import Laplace, laplace
 from ..kernels.posterior import Target
 from ..kernels.surrogate import Surrogate, fit_surrogate
@@ -23,6 +25,14 @@ _NO_SWITCHES = Switches.conjunctions([], [[]]).rules
 _FITTED_DRAWS = 200  # enough to average the curvature
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.95  # certain attempts could make the chain periodic
 _LONGEST_JUMP = 48  # steps
+_THINNING, _MOST_CORRELATION = (1, 3, 9, 27, 81), 0.8
+
+
+class Job(NamedTuple):
+    """What all the chains of a run share."""
+
+    problem: Problem
+    extra: Extra
 
 
 def no_mode() -> ValueError:
@@ -116,7 +126,7 @@ class Chain:
         self.state.beta[:] = 0
         self.state.beta[columns] = find_mode(problem.target.select(columns)).mode
 
-    def adapt(self, problem: Problem, length: int, extra: Extra = None) -> None:
+    def adapt(self, problem: Problem, length: int, extra: Extra = None) -> Trace:
         """Run one window of warm-up, and tune everything to what it saw."""
         self.tally[:] = 0
         trace = self.run(problem, length, extra, adapt=True)
@@ -129,14 +139,22 @@ class Chain:
         steps = np.where(mismatch > 1.2, np.clip(2 * steps, 3, _LONGEST_JUMP), steps)
         surrogate = surrogate_from(problem.target, trace.beta[length // 5 :])
         self.tuning = Tuning(surrogate, self.tuning.angle, attempt, steps)
+        return trace
 
 
 def draw_within(target: Target, draws: int, seed: int) -> Floats:
-    """Draws from one model's posterior. Warm-up is longer for a longer run."""
+    """Draws from one model's posterior, thinned until neighbours differ."""
     whole = np.zeros(len(target.columns), np.int64)
     problem = Problem(target, _NO_SWITCHES, whole, np.zeros(1, bool))
     chain = Chain.start(problem, np.zeros(0, bool), find_mode(target), seed)
     chain.adapt(problem, 40)
-    if draws > 50 or chain.tuning.angle[0] < 1:
-        chain.adapt(problem, 160)
-    return chain.run(problem, draws).beta
+    if draws <= 50 and chain.tuning.angle[0] > 1:  # nearly Gaussian, and of little weight
+        return chain.run(problem, draws).beta
+    for thin in _THINNING:
+        pilot = chain.adapt(problem, 160 * thin).beta[::thin]
+        if autocorrelation(pilot).max(initial=0) < _MOST_CORRELATION:
+            return chain.run(problem, draws, thin=thin).beta
+    raise ValueError(
+        "The posterior is too diffuse to sample: the prior is so vague that empty cells range over "
+        "hundreds of orders of magnitude. Use smaller prior variances."
+    )

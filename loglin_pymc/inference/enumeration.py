@@ -7,24 +7,20 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from ..beliefs.coefficients import CoefficientPrior
 from ..beliefs.spaces import Space
-from ..errors import warn
 from ..kernels.laplace import laplace_each
 from ..kernels.posterior import Target
 from ..structure.record import Record
 from ..workers import Workers, seeds
-from .bridge import sample_and_bridge
 from .chain import draw_within, no_mode
 from .classical import damping, ranks
+from .ladder import FIRST_DRAWS, affordable_draws, laplace_doubt, sample_and_bridge
 from .outcome import Outcome, Run, Weights, allot, scatter, weigh
 
-_FIRST_DRAWS = 2500  # for one model's evidence
-_MOST_DRAWS = 160_000
-_MOST_VALUES = 2**25  # draws times parameters
 _CHEAP = 2**13  # models times cells, below which every model is bridged
-_NEGLIGIBLE = 1e-4  # the most probability that may rest on Laplace's method
+_NEGLIGIBLE = 3e-4  # the most probability that Laplace's method may misplace
 
 
-class Job(NamedTuple):
+class Candidates(NamedTuple):
     target: Target
     term_of: Ints  # by column; a censored table's constant has a term after all the others
 
@@ -32,7 +28,7 @@ class Job(NamedTuple):
         return np.flatnonzero(np.append(included, True)[self.term_of])
 
 
-def _screen(job: Job, task: tuple[Bools, bool]) -> Floats:
+def _screen(job: Candidates, task: tuple[Bools, bool]) -> Floats:
     """Laplace's log evidence, or else the greatest log likelihood, of some models."""
     models, flat = task
     target = (
@@ -45,12 +41,15 @@ def _screen(job: Job, task: tuple[Bools, bool]) -> Floats:
     return fits[:, int(flat)]
 
 
-def _refine(job: Job, task: tuple[Bools, int, int]) -> tuple[float, float]:
+def _refine(job: Candidates, task: tuple[Bools, int, int]) -> tuple[float, float, int]:
+    """A model's log evidence, its error, and the most draws that it could be given."""
     included, draws, seed = task
-    return sample_and_bridge(job.target.select(job.columns(included)), draws, seed)
+    target = job.target.select(job.columns(included))
+    value, error = sample_and_bridge(target, draws, seed)
+    return value, error, affordable_draws(target, error)
 
 
-def _draw(job: Job, task: tuple[Bools, int, int]) -> tuple[Ints, Floats]:
+def _draw(job: Candidates, task: tuple[Bools, int, int]) -> tuple[Ints, Floats]:
     included, draws, seed = task
     columns = job.columns(included)
     return columns, draw_within(job.target.select(columns), draws, seed)
@@ -78,14 +77,8 @@ def enumerate_models(pool: Workers, space: Space, record: Record, method: str, r
     draws = list(zip(included[chosen], counts, seeds(run.rng, len(chosen)), strict=True))
     beta = scatter(model, pool.map(_draw, draws, "Drawing"), len(pool.shared.term_of))
     shape = (run.chains, run.draws, included.shape[1])
-    converged = check_precision(weights, run)
-    return Outcome(
-        weights,
-        included[model].reshape(shape),
-        beta,
-        {"model": model},
-        {"converged": int(converged)},
-    )
+    problem = imprecision(weights, run)
+    return Outcome(weights, included[model].reshape(shape), beta, {"model": model}, problem)
 
 
 def _bridge_models(
@@ -99,34 +92,29 @@ def _bridge_models(
     run: Run,
 ) -> Weights:
     """Bridge the models that could matter, then bridge again, for longer, those that err most."""
-    size = included @ dimensions + 1
+    target, size = pool.shared.target, included @ dimensions + 1
     value, error, draws = laplace.copy(), np.zeros(len(on)), np.zeros(len(on), int)
-    todo = np.arange(len(on)) if every else np.argsort(-(log_prior + laplace))[:4]
+    most = np.zeros(len(on), int)
+    todo = np.arange(len(on)) if every else np.argmax(log_prior + laplace, keepdims=True)
     while len(todo):
-        draws[todo] = np.maximum(4 * draws[todo], _FIRST_DRAWS)
+        draws[todo] = np.maximum(4 * draws[todo], FIRST_DRAWS)
         tasks = list(zip(included[todo], draws[todo], seeds(run.rng, len(todo)), strict=True))
-        value[todo], error[todo] = np.transpose(pool.map(_refine, tasks, "Bridge sampling"))
-        failed = np.isinf(error)
-        value[failed], error[failed] = laplace[failed], size[failed]
+        value[todo], error[todo], limits = np.transpose(pool.map(_refine, tasks, "Bridge sampling"))
+        most[todo] = np.where(draws[todo] == FIRST_DRAWS, limits, most[todo])
 
         # Laplace's error grows with the number of parameters, at a rate that the bridges show.
         unrefined = draws == 0
-        rate = (abs(value - laplace) / size)[~unrefined].max()
+        rate = (abs(value - laplace) / size)[~unrefined].max(initial=laplace_doubt(target))
         error[unrefined] = rate * size[unrefined]
         weights = weigh(on, included, log_prior, value, error, unrefined)
-        total = np.logaddexp.reduce(log_prior + value)
-        ceiling = np.exp(np.minimum(log_prior + value - total + 2 * error + unrefined, 0))
+        share = log_prior + value - np.logaddexp.reduce(log_prior + value)
+        at_stake = np.exp(np.minimum(share + 2 * error + 0.1, 1)) - np.exp(share)
 
-        doubtful = np.flatnonzero(unrefined)[np.argsort(ceiling[unrefined])]
-        todo = doubtful[np.cumsum(ceiling[doubtful]) > _NEGLIGIBLE]
-        if not len(todo):
-            noisy = ~unrefined & (error > 0.5) & (ceiling > _NEGLIGIBLE)  # too rough to linearise
-            if _largest_error(weights) > run.target_mcse / 2:
-                shake = weights.probability * (1 - weights.probability) * error
-                noisy |= ~unrefined & (shake > shake.max() / 3)
-            todo = np.flatnonzero(
-                noisy & (4 * draws <= np.minimum(_MOST_DRAWS, _MOST_VALUES // size))
-            )
+        doubtful = np.flatnonzero(unrefined)[np.argsort(at_stake[unrefined])]
+        todo = doubtful[np.cumsum(at_stake[doubtful]) > _NEGLIGIBLE]
+        if not len(todo) and _largest_error(weights) > run.target_mcse / 2:
+            shake = weights.probability * (1 - weights.probability) * error
+            todo = np.flatnonzero(~unrefined & (shake > shake.max() / 3) & (4 * draws <= most))
     return weights
 
 
@@ -134,11 +122,10 @@ def _largest_error(weights: Weights) -> float:
     return float(weights.inclusion_mcse.max(initial=weights.mcse.max()))
 
 
-def check_precision(weights: Weights, run: Run) -> bool:
+def imprecision(weights: Weights, run: Run) -> str:
     if (error := _largest_error(weights)) <= run.target_mcse:
-        return True
-    warn(
+        return ""
+    return (
         f"Bridge sampling left a standard error of {error:.3g} in a probability, for a target of "
-        f"{run.target_mcse:.3g}. Try method='jump', or raise target_mcse=."
+        f"{run.target_mcse:.3g}. Try method='jump' or a less vague prior, or raise target_mcse=."
     )
-    return False

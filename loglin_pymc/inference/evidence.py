@@ -11,19 +11,19 @@ from ..arrays import Floats, Seed
 from ..errors import BoundaryWarning, listing, unknown, warn
 from ..kernels.diagnostics import r_hat
 from ..workers import generator, one_blas_thread, seeds
-from .bridge import bridge, bridge_target, fit_moments, sample_and_bridge
+from .bridge import bridge, bridge_target, fit_moments
 from .chain import find_mode
 from .classical import ClassicalFit, fit_classically
 from .dirichlet import dirichlet_evidence
 from .graph import GraphDensity, variable_draws
 from .identity import Identity
+from .ladder import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, sample_and_bridge
 from .propriety import flat_terms
 from .stock import Stock, check_model, digest, read_stock, unedited
 
 METHODS = ("bridge", "laplace", "bic")
 
 _GOAL = 0.005  # the error at which a factory model's own run stops
-_MOST_VALUES = 2**25  # draws times parameters
 _UNRELIABLE = 0.25
 
 
@@ -115,18 +115,16 @@ def _from_kernels(
         parts = [variable_draws(posterior, "beta")]
         if cells.censored.any():
             parts.append(variable_draws(posterior, "phi") * np.sqrt(len(cells.counts)))
-        return bridge_target(target, _converged(np.concatenate(parts, axis=2)), rng)
-    draws = 5000
-    value, error = sample_and_bridge(target, draws, seeds(rng, 1)[0])
-    # The pilot is set aside, so that the length of the run does not depend on its own luck.
-    most = min(
-        100_000,
-        _MOST_VALUES // len(target.likelihood.counts) * 16,
-        _MOST_VALUES // (len(target.columns) + 1),
-    )
-    if error > _GOAL and most > 2 * draws:
-        draws = int(min(draws * max(min(error / _GOAL, 100) ** 2, 2), most))
-        value, error = sample_and_bridge(target, draws, seeds(rng, 1)[0])
+        given = _converged(np.concatenate(parts, axis=2))
+        value, error = bridge_target(target, given, rng)
+        if error * math.sqrt(given[..., 0].size) < POOR_OVERLAP:
+            return value, error
+    value, error = sample_and_bridge(target, FIRST_DRAWS, seeds(rng, 1)[0])
+    wanted = FIRST_DRAWS * max(min(error / _GOAL, 100) ** 2, 2)
+    draws = int(min(wanted, affordable_draws(target, error)))
+    # The first run is set aside, so that the length of the second does not depend on its own luck.
+    if error > _GOAL and draws >= 2 * FIRST_DRAWS:
+        return sample_and_bridge(target, draws, seeds(rng, 1)[0])
     return value, error
 
 

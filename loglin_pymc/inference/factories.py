@@ -136,9 +136,7 @@ def _variance(
     if (resolved.group >= 0).any():
         groups, first = np.unique(resolved.group, return_index=True)
         names = [record.terms[t] for t in record.term_of[first[groups >= 0]]]
-        pm.modelcontext(None).add_coord(
-            "prior_scaled", ["all"] if prior.shared else names
-        )
+        pm.modelcontext(None).add_coord("prior_scaled", ["all"] if prior.shared else names)
         scale = pm.InverseGamma(
             "prior_scale", resolved.df / 2, resolved.df / 2, dims="prior_scaled"
         )
@@ -181,7 +179,9 @@ def _apply(design: Design, beta: TensorVariable) -> TensorVariable:
     """T β, from the two halves of T."""
     core = pt.zeros((len(design.left), len(design.right)))
     core = core[design.left_index, design.right_index].set(beta)
-    return (design.left.T @ (core @ design.right)).ravel()[pt.constant(np.argsort(design.cell_order))]
+    return (design.left.T @ (core @ design.right)).ravel()[
+        pt.constant(np.argsort(design.cell_order))
+    ]
 
 
 def _softmax(eta: TensorVariable, layout: np.ndarray) -> TensorVariable:

@@ -2,20 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from ..arrays import Bools, Floats, Ints
 from ..beliefs.spaces import Space
-from ..errors import warn
 from ..kernels import sweeps
 from ..kernels.diagnostics import mcse, r_hat, share_mcse
 from ..kernels.laplace import Laplace
-from ..kernels.sweeps import Problem
 from ..workers import Workers, progress, seeds
-from .chain import Chain, Extra, find_mode
+from .audit import audit
+from .chain import Chain, Job, find_mode
 from .outcome import Outcome, Run, Weights
 
 _WINDOWS = (20, 40, 80, 160, 320)  # sweeps of warm-up
@@ -23,11 +21,6 @@ _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
 _CHAIN_EFFORT = 4e11  # the default budget: some minutes
 _MOST_SWEEPS = 2_000_000
 _R_HAT = 1.01
-
-
-class Job(NamedTuple):
-    problem: Problem
-    extra: Extra
 
 
 @dataclass
@@ -143,27 +136,30 @@ def jump(pool: Workers, space: Space, run: Run) -> Outcome:
     finally:
         pool.shared.problem.halt[0] = True
     on, included, log_likelihood = sampler.stacked()
-    error, disagreement = sampler.diagnose()
+    weights, model = _frequencies(on, included, space)
     if stopped:
-        warn(
+        error, disagreement = sampler.diagnose()
+        problem = (
             f"Reversible jump {stopped} after {sampler.sweeps:,} sweeps of each chain. The largest "
             f"standard error of an inclusion probability is {error:.3g}, for a target of "
-            f"{run.target_mcse:.3g}, and the largest R-hat is {disagreement:.3f}. Raise max_sweeps= "
-            "or target_mcse=, or narrow the space with max_order= or keep=."
+            f"{run.target_mcse:.3g}, and the largest R-hat is {disagreement:.3f}. Raise "
+            "max_sweeps= or target_mcse=, or narrow the space with max_order= or keep=."
         )
-    tally = sum(chain.tally.sum(axis=1) for chain in sampler.chains)
+    else:
+        problem = audit(pool, space, weights, run)
+    tally = np.sum([chain.tally.sum(axis=1) for chain in sampler.chains], axis=0)
     rows = sampler.rows()
-    weights, model = _frequencies(on, included, space)
     return Outcome(
         weights,
         included,
         vstack([kept.beta[rows] for kept in sampler.kept], "csr"),
         {"model": model, "model_log_likelihood": log_likelihood},
+        problem,
         {
-            "converged": int(not stopped),
             "sweeps": sampler.sweeps,
-            "jump_acceptance_rate": tally[sweeps.ACCEPTED] / max(tally[sweeps.PROPOSED], 1),
+            "jump_acceptance_rate": float(tally[sweeps.ACCEPTED] / max(tally[sweeps.PROPOSED], 1)),
         },
+        stuck=bool(problem) and not stopped,
     )
 
 

@@ -14,7 +14,7 @@ from ..structure.formula import parse
 from ..structure.record import Record
 from ..structure.table import Table
 from ..workers import seeds, workers
-from .enumeration import check_precision
+from .enumeration import imprecision
 from .evidence import Evidence, estimate
 from .identity import Identity
 from .outcome import Outcome, Run, allot, scatter, weigh
@@ -60,12 +60,12 @@ def mix(
         columns = np.flatnonzero(np.append(included[m][record.term_of], True)[:width])
         dealt.append((columns, draws[m][np.linspace(0, len(draws[m]) - 1, count).astype(int)]))
     shape = (run.chains, run.draws, len(record.terms))
-    attrs = {"converged": int(check_precision(weights, run))}
+    problem = imprecision(weights, run)
     beta = scatter(model, dealt, width)
     return (
         space,
         record,
-        Outcome(weights, included[model].reshape(shape), beta, {"model": model}, attrs),
+        Outcome(weights, included[model].reshape(shape), beta, {"model": model}, problem),
     )
 
 

@@ -35,7 +35,9 @@ class Outcome:
     included: Bools  # by chain, draw and term
     beta: csr_array  # a row for each draw, chain after chain
     stats: dict[str, np.ndarray]
-    attrs: dict[str, Any]
+    problem: str  # why it did not converge, if it did not
+    attrs: dict[str, Any] = field(default_factory=dict)
+    stuck: bool = False  # whether running for longer would not help
 
 
 def weigh(

@@ -1,6 +1,6 @@
 """Monte Carlo errors and agreement between chains, for many series at once.
 
-Each function takes draws by chain, draw and then any other axes.
+Draws are by chain, draw and then any other axes.
 """
 
 import numpy as np
@@ -50,3 +50,9 @@ def r_hat(draws: np.ndarray) -> Floats:
     total = draws.var(axis=(0, 1))
     within = np.maximum(total - halves.var(axis=0), 1e-12 * total)
     return np.sqrt(np.divide(total, within, out=np.ones_like(total), where=total > 0))
+
+
+def autocorrelation(chain: Floats) -> Floats:
+    """The correlation of successive draws of one chain. It is 1 if the chain never moves."""
+    spread, steps = chain.var(axis=0), (np.diff(chain, axis=0) ** 2).mean(axis=0)
+    return 1 - np.divide(steps, 2 * spread, out=np.zeros_like(steps), where=spread > 0)

@@ -7,7 +7,6 @@ from ..structure.design import WORTH_BLAS, Design
 from .compile import inner
 
 
-
 @inner
 def _product(a: Floats, b: Floats) -> Floats:
     if a.shape[0] * b.size > WORTH_BLAS:

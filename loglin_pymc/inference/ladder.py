@@ -1,0 +1,70 @@
+"""The evidence of a model that the kernels compute, however far from Gaussian its posterior is.
+
+A vague prior on a large sparse table leaves a posterior that no single proposal overlaps. It is
+then bridged to the posterior under a tighter prior, rung by rung, until one does.
+"""
+
+import math
+
+import numpy as np
+
+from ..arrays import Floats
+from ..kernels.posterior import Target, log_densities
+from ..workers import seeds
+from .bridge import bridge_target, log_ratio_of_integrals
+from .chain import draw_within
+
+FIRST_DRAWS = 2500
+POOR_OVERLAP = 4.0  # a bridge's error times the root of its number of draws
+
+_MOST_RUNGS = 400
+
+
+def affordable_draws(target: Target, first_error: float) -> int:
+    """The most draws worth a wait of a minute or so. A large first error means that each is dear."""
+    cells, size = len(target.likelihood.counts), len(target.columns)
+    cost = 50 * size + cells + size**2 / 20
+    return int(min(160_000, 1e9 / cost) / (1 if first_error < 0.08 else 10))
+
+
+def laplace_doubt(target: Target) -> float:
+    """A generous guess at Laplace's error in the log evidence, for each parameter."""
+    likelihood = target.likelihood
+    return 0.1 * float((likelihood.counts[np.isfinite(likelihood.offset)] < 5).mean())
+
+
+def sample_and_bridge(target: Target, draws: int, seed: int) -> tuple[float, float]:
+    """The log evidence and its standard error, from that many draws for each rung."""
+    rng, climbed, variance = np.random.default_rng(seed), 0.0, 0.0
+    upper = draw_within(target, draws, seeds(rng, 1)[0])
+    for _ in range(_MOST_RUNGS):
+        value, error = bridge_target(target, upper[None], rng)
+        if math.isinf(variance):
+            break
+        if error * math.sqrt(draws) < POOR_OVERLAP:
+            return value + climbed, math.sqrt(variance + error**2)
+        tighter = _next_rung(target, upper[:200])
+        lower = draw_within(tighter, draws + draws // 2, seeds(rng, 1)[0])
+        # Each rung's draws are split between its two bridges, which keeps their errors independent.
+        sides = (_log_ratio(target, tighter, side)[None] for side in (upper, lower[draws:]))
+        step, error = log_ratio_of_integrals(*sides)
+        climbed, variance = climbed + step, variance + error**2
+        target, upper = tighter, lower[:draws]
+    raise ValueError("The posterior is too diffuse to integrate. Use smaller prior variances.")
+
+
+def _log_ratio(target: Target, other: Target, draws: Floats) -> Floats:
+    return log_densities(target, draws) - log_densities(other, draws)
+
+
+def _next_rung(target: Target, draws: Floats) -> Target:
+    """The tightest prior whose posterior still overlaps the draws well."""
+    prior = target.prior
+    for factor in np.exp(-(0.8 ** np.arange(30))):
+        shrunk = prior._replace(
+            variance=prior.variance * factor, covariance=prior.covariance * factor
+        )
+        tighter = target._replace(prior=shrunk)
+        if _log_ratio(target, tighter, draws).std() < 1.5:
+            break
+    return tighter
