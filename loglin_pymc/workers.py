@@ -1,8 +1,16 @@
 """Spreading tasks over threads or a user's executor, with a progress bar."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
 from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
@@ -15,9 +23,10 @@ import scipy.linalg  # noqa: F401  (loads the BLAS that the kernels call, so tha
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from .arrays import Seed
+from .arrays import Bools, Seed
 
 _MOST_BATCHES = 64
+_task = threading.local()
 _received: dict[str, Any] = {}  # in a worker process: the shared data of the latest jobs
 
 
@@ -71,7 +80,17 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
-def _run(function: Callable, shared: Any, items: Sequence) -> list:
+@contextmanager
+def interruptible() -> Iterator[Bools]:
+    """A flag for compiled code to watch. It is set once nobody waits for this thread's task."""
+    halt = getattr(_task, "halt", np.zeros(1, bool))
+    yield halt
+    if halt[0]:
+        raise CancelledError
+
+
+def _run(function: Callable, shared: Any, items: Sequence, halt: Bools) -> list:
+    _task.halt = halt
     return [function(shared, item) for item in items]
 
 
@@ -86,7 +105,7 @@ def _run_remotely(
     if (shared := _received.get(key)) is None:
         return None
     with one_blas_thread():
-        return _run(function, shared, items)
+        return _run(function, shared, items, np.zeros(1, bool))
 
 
 class Workers:
@@ -94,12 +113,12 @@ class Workers:
 
     def __init__(self, shared: Any, executor: Executor, remote: bool, progressbar: bool) -> None:
         self.shared, self.progressbar = shared, progressbar
-        self._executor, self._key = executor, uuid4().hex
+        self._executor, self._key, self._halt = executor, uuid4().hex, np.zeros(1, bool)
         self._parcel = cloudpickle.dumps(shared) if remote else None
 
     def _submit(self, function: Callable, items: Sequence, resend: bool = False) -> Future:
         if self._parcel is None:
-            return self._executor.submit(_run, function, self.shared, items)
+            return self._executor.submit(_run, function, self.shared, items, self._halt)
         parcel = self._parcel if resend else None
         return self._executor.submit(_run_remotely, function, self._key, parcel, items)
 
@@ -120,9 +139,11 @@ class Workers:
                             results[b::count] = batch
                             bar.update()
                     bar.update(0)
-        finally:
+        except BaseException:
+            self._halt[0] = True
             for future in pending:
                 future.cancel()
+            raise
         return results
 
 

@@ -118,7 +118,7 @@ def average(
         check_parameters(len(term_of), NARROW, MAX_JUMP_PARAMETERS)
         rules = models.switches.rules
         rules = rules._replace(quorum=np.append(rules.quorum, 0))  # for a censored table's constant
-        job = Job(Problem(target, rules, term_of, np.zeros(1, bool)), models.switches.extra)
+        job = Job(Problem(target, rules, term_of), models.switches.extra)
         with workers(job, cores, executor, progressbar) as pool:
             outcome = jump(pool, models, run)
         if outcome.stuck and method == "auto" and models.can_be_listed():

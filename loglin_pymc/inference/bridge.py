@@ -89,14 +89,20 @@ def fit_moments(draws: Floats) -> tuple[Floats, Floats]:
     return draws.mean(axis=0), np.linalg.cholesky(np.linalg.inv(correlation)) / spread[:, None]
 
 
+def typical_scales(target: Target, draws: Floats) -> Floats:
+    """Roughly the posterior mean of each scale that the prior learns."""
+    some = draws[:: max(1, len(draws) // 50)] if (target.prior.group >= 0).any() else draws[:1]
+    sums = [group_sums(target.prior, target.columns, beta.copy()) for beta in some]
+    sizes, squares = np.mean(sums, axis=0)
+    return squares / sizes
+
+
 def fit_gaussian(target: Target, draws: Floats) -> tuple[Floats, Floats]:
     """A mean and precision root from the average curvature, which needs far fewer draws."""
     columns, prior = target.columns, target.prior
     precision, slope = surrogate_from(target, draws)
-    some = draws[:: max(1, len(draws) // 50)] if (prior.group >= 0).any() else draws[:1]
-    sizes, squares = np.mean([group_sums(prior, columns, beta.copy()) for beta in some], axis=0)
     slope -= precision @ prior.mean
-    add_prior_precision(prior, columns, squares / sizes, precision)
+    add_prior_precision(prior, columns, typical_scales(target, draws), precision)
     root = np.linalg.cholesky(precision)
     return prior.mean + cho_solve((root, True), slope), root
 

@@ -17,6 +17,7 @@ from ..kernels.posterior import Target
 from ..kernels.surrogate import Surrogate, fit_surrogate
 from ..kernels.sweeps import Problem, State, Trace, Tuning
 from ..kernels.switching import Board
+from ..workers import interruptible
 
 type Extra = Callable[[Bools], float] | None
 
@@ -92,14 +93,13 @@ class Chain:
         adapt: bool = False,
         exact: bool = True,
     ) -> Trace:
-        state, failures = self.state, []
+        state, failures = self.state, list[Exception]()
 
         def ask() -> float:
             try:
-                return extra(state.board.on) if extra else 0.0
+                return extra(state.board.on) if extra and not failures else math.nan
             except Exception as error:  # it cannot cross compiled code, so it is raised after
                 failures.append(error)
-                problem.halt[0] = True
                 return math.nan
 
         trace = Trace(
@@ -108,10 +108,20 @@ class Chain:
             np.zeros(draws),
             np.zeros(draws),
         )
-        callback = _Callback(ask)
-        sweeps.sweep(
-            problem, self.tuning, state, trace, thin, adapt, exact, self.tally, callback, self.rng
-        )
+        with interruptible() as halt:
+            sweeps.sweep(
+                problem,
+                self.tuning,
+                state,
+                trace,
+                thin,
+                adapt,
+                exact,
+                self.tally,
+                _Callback(ask),
+                self.rng,
+                halt,
+            )
         if failures:
             raise failures[0]
         return trace
@@ -145,7 +155,7 @@ class Chain:
 def draw_within(target: Target, draws: int, seed: int) -> Floats:
     """Draws from one model's posterior, thinned until neighbours differ."""
     whole = np.zeros(len(target.columns), np.int64)
-    problem = Problem(target, _NO_SWITCHES, whole, np.zeros(1, bool))
+    problem = Problem(target, _NO_SWITCHES, whole)
     chain = Chain.start(problem, np.zeros(0, bool), find_mode(target), seed)
     chain.adapt(problem, 40)
     if draws <= 50 and chain.tuning.angle[0] > 1:  # nearly Gaussian, and of little weight

@@ -130,11 +130,8 @@ class _Sampler:
 
 
 def jump(pool: Workers, space: Space, run: Run) -> Outcome:
-    try:
-        sampler = _Sampler(pool, space, run)
-        stopped = _converge(sampler, run)
-    finally:
-        pool.shared.problem.halt[0] = True
+    sampler = _Sampler(pool, space, run)
+    stopped = _converge(sampler, run)
     on, included, log_likelihood = sampler.stacked()
     weights, model = _frequencies(on, included, space)
     if stopped:

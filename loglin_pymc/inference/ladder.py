@@ -11,13 +11,13 @@ import numpy as np
 from ..arrays import Floats
 from ..kernels.posterior import Target, log_densities
 from ..workers import seeds
-from .bridge import bridge_target, log_ratio_of_integrals
+from .bridge import bridge_target, log_ratio_of_integrals, typical_scales
 from .chain import draw_within
 
 FIRST_DRAWS = 2500
 POOR_OVERLAP = 4.0  # a bridge's error times the root of its number of draws
 
-_MOST_RUNGS = 400
+_MOST_RUNGS = 100
 
 
 def affordable_draws(target: Target, first_error: float) -> int:
@@ -43,7 +43,7 @@ def sample_and_bridge(target: Target, draws: int, seed: int) -> tuple[float, flo
             break
         if error * math.sqrt(draws) < POOR_OVERLAP:
             return value + climbed, math.sqrt(variance + error**2)
-        tighter = _next_rung(target, upper[:200])
+        tighter = _next_rung(target, upper[:: draws // 200])
         lower = draw_within(tighter, draws + draws // 2, seeds(rng, 1)[0])
         # Each rung's draws are split between its two bridges, which keeps their errors independent.
         sides = (_log_ratio(target, tighter, side)[None] for side in (upper, lower[draws:]))
@@ -60,11 +60,17 @@ def _log_ratio(target: Target, other: Target, draws: Floats) -> Floats:
 def _next_rung(target: Target, draws: Floats) -> Target:
     """The tightest prior whose posterior still overlaps the draws well."""
     prior = target.prior
-    for factor in np.exp(-(0.8 ** np.arange(30))):
-        shrunk = prior._replace(
-            variance=prior.variance * factor, covariance=prior.covariance * factor
-        )
-        tighter = target._replace(prior=shrunk)
+    learning = (prior.group >= 0).any() and prior.df < 5 * len(prior.group)
+    scales = np.append(typical_scales(target, draws), 1.0)[prior.group]
+    for factor in np.exp(-2 * 0.8 ** np.arange(35)):
+        if learning:  # first pin the scales down where the posterior has them
+            variance = prior.variance * (factor + (1 - factor) * scales)
+            tighter = target._replace(prior=prior._replace(variance=variance, df=prior.df / factor))
+        else:
+            variance, covariance = prior.variance * factor, prior.covariance * factor
+            tighter = target._replace(
+                prior=prior._replace(variance=variance, covariance=covariance)
+            )
         if _log_ratio(target, tighter, draws).std() < 1.5:
             break
     return tighter

@@ -26,7 +26,6 @@ class Problem(NamedTuple):
     target: Target
     rules: Rules
     term_of: Ints  # by column
-    halt: Bools  # one flag, with which another thread can stop every chain
 
 
 class Tuning(NamedTuple):
@@ -314,8 +313,12 @@ def sweep(
     tally: Floats,
     ask: Callable[[], float],
     rng: np.random.Generator,
+    halt: Bools,
 ) -> None:
-    """Fill `trace`, with `thin` sweeps a row. Unless `exact`, jump under the surrogate alone."""
+    """Fill `trace`, with `thin` sweeps a row, unless another thread sets `halt`.
+
+    Unless `exact`, the chain jumps under the surrogate alone.
+    """
     width, board = len(state.beta), state.board
     gaussian = Gaussian(
         tuning.surrogate,
@@ -337,7 +340,7 @@ def sweep(
 
     for row in range(len(trace.beta)):
         for _ in range(thin):
-            if problem.halt[0]:
+            if halt[0]:
                 return
             _jumps(problem, tuning, state, gaussian, exact, tally, ask, rng)
             if exact:

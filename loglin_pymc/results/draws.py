@@ -47,11 +47,8 @@ def read_group(idata: xr.DataTree, group: str) -> xr.Dataset:
     if group not in idata.children:
         if group == "predictions":
             raise ValueError("This result has no predictions. Call ll.predict_population first.")
-        raise unknown(
-            "group",
-            group,
-            [g for g in ("posterior", "prior", "predictions") if g in idata.children],
-        )
+        present = [name for name in ("posterior", "prior", "predictions") if name in idata.children]
+        raise ValueError(f"This result has no group {group!r}. It has: {listing(present)}.")
     return idata[group].to_dataset()
 
 

@@ -74,16 +74,23 @@ def _as_series(totals: Any, cells: Cells) -> pd.Series:
             "totals takes a number, or a Series, DataArray or dict labelled by stratum, not a "
             f"{type(totals).__name__}: totals are never matched by position."
         )
-    return pd.Series(totals)
+    if isinstance(totals, Mapping):
+        return pd.Series(list(totals.values()), pd.Index(list(totals)), object)
+    if (
+        isinstance(totals.index, pd.RangeIndex)
+        and totals.index.name is None
+        and totals.index.start == 0
+    ):
+        raise ValueError(
+            "totals has no labels, and is never matched by position. Index it by stratum, and name "
+            "the index after the factor."
+        )
+    return totals
 
 
 def _groups(series: pd.Series, cells: Cells) -> tuple[Ints, list[tuple[str, ...]]]:
     """Each cell's group, and the groups' labels."""
     index = series.index
-    if isinstance(index, pd.RangeIndex) and index.name is None:
-        raise ValueError(
-            "totals has no labels. Index it by stratum: it is never matched by position."
-        )
     if None not in index.names and index.names != ["stratum"]:
         factors = factor_names(list(index.names), cells, "the index of totals")
     elif cells.fixed and index.nlevels == len(cells.fixed):
