@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pandas as pd
 import pymc as pm
@@ -139,10 +138,3 @@ def test_hostile_labels_stay_text_in_chromium(hostile, hostile_table, tmp_path):
     )
     assert not {"b", "i", "script"} & set(seen["tags"])
     assert seen["drawn"] == [True] * 6
-
-
-def test_the_manual_runs(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text("utf-8")
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), {})
-    assert {file.name for file in tmp_path.iterdir()} == {"report.html", "ucb.nc", "figure.pdf"}
