@@ -23,7 +23,11 @@ PRIORS = {
 def population() -> pd.DataFrame:
     """Categorical columns, so that a sample keeps the levels that it happens to miss."""
     data = fair.load_pandas().data
-    columns = {"rating": data.rate_marriage, "religious": data.religious, "affair": data.affairs > 0}
+    columns = {
+        "rating": data.rate_marriage,
+        "religious": data.religious,
+        "affair": data.affairs > 0,
+    }
     return pd.DataFrame(columns).astype(int).astype("category")
 
 

@@ -19,7 +19,9 @@ expected = risk.attrs["expected_uniques"]
 risk["population"] = ll.Table(people).counts.to_series()
 alone = risk[sample.value_counts().reindex(risk.index) == 1]
 print(f"{len(alone)} of the {len(sample)} records are unique in the sample.")
-print(f"Unique in the population too: {expected:.1f} expected, {sum(alone.population == 1)} in fact.")
+print(
+    f"Unique in the population too: {expected:.1f} expected, {sum(alone.population == 1)} in fact."
+)
 print(
     f"Correct matches, if each is matched once: {alone['match'].sum():.1f} expected, "
     f"{sum(1 / alone.population):.1f} from the true counts."

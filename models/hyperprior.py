@@ -19,7 +19,7 @@ with pm.Model() as extended:
 
 evidence = {}
 for name, model in {"stock": stock, "extended": extended}.items():
-    idata = ll.sample(model, random_seed=1)
+    idata = ll.sample(model, random_seed=1, progressbar=False)
     evidence[name] = ll.log_marginal_likelihood(model, idata, random_seed=1)
     ratios = ll.odds_ratio_summary(idata, "Admit", "Gender", given="Dept")
     print(f"The {name} model: {evidence[name]}")
