@@ -178,13 +178,13 @@ def _link(
     columns = {
         t: np.arange(end - basis.dimension(t), end) for t, end in zip(terms, ends, strict=True)
     }
-    entries = []
+    entries: list[tuple[Ints, Ints, Any]] = []
     for pair, value in pairs.items():
         labels = pair if isinstance(pair, tuple) else ()
         copies = [term for label in labels for term in _named_terms(label, table, "covariance=")]
         if len(set(copies)) != 2 or len(labels) != 2 or not isinstance(value, Real):
             raise ValueError(
-                f"covariance= maps a pair of different terms to a number, not {pair!r} to {value!r}."
+                f"covariance= maps two different terms to a number, not {pair!r} to {value!r}."
             )
         if len(set(map(basis.representation, copies))) > 1:
             raise ValueError(

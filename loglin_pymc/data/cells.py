@@ -71,7 +71,7 @@ class Cells:
         """One value per cell, under the table's labels."""
         return xr.DataArray(values.reshape(self.shape), self.levels, self.factors, name)
 
-    def name(self, cell: int) -> str:
+    def name(self, cell: int | np.integer) -> str:
         """A cell as messages show it: `(Sex=Male, Age=Child)`."""
         index = np.unravel_index(cell, self.shape)
         pairs = zip(self.levels.items(), index, strict=True)
@@ -97,7 +97,7 @@ class Cells:
 
 
 def padded_groups(group: Ints, count: int) -> Ints:
-    """The positions in each group, as rows padded in front with -1. Negative groups are left out."""
+    """The positions in each group from 0 up, as rows padded in front with -1."""
     members = np.flatnonzero(group >= 0)
     sizes = np.bincount(group[members], minlength=count)
     layout = np.full((count, sizes.max()), -1)

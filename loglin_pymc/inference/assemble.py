@@ -49,9 +49,10 @@ def posterior_variables(
     cores: int | None = None,
     progressbar: bool = False,
 ) -> Variables:
-    """`beta`, with those of `phi`, `mu`, `pi` and a replicate `y` that are wanted and fit in memory.
+    """`beta` and `pi`, with `phi`, `mu` and a replicate `y` if wanted.
 
-    Given β, the observed cells' mean total in a stratum is Gamma(N), which gives φ.
+    Given β, the observed cells' mean total in a stratum is Gamma(N), which gives φ. Values for
+    each cell are left out if there would be too many.
     """
     cells, width = record.cells, len(record.term_of)
     beta, keep = np.ascontiguousarray(draws[:, :width]), stores_cells(cells, len(draws))

@@ -7,7 +7,14 @@ from ..beliefs.coefficients import CoefficientPrior
 from ..beliefs.spaces import Space
 from ..errors import warn
 from ..structure.record import Record, plain
-from .assemble import draws_group, labels, observed_group, posterior_variables, stores_cells
+from .assemble import (
+    Variables,
+    draws_group,
+    labels,
+    observed_group,
+    posterior_variables,
+    stores_cells,
+)
 from .outcome import Outcome, Run
 
 
@@ -36,7 +43,7 @@ def averaged_result(
     variables["included"] = (("term",), np.concatenate(outcome.included).astype(np.int8))
     data = record.to_dataset()
     coords = labels(cells) | {dim: data[dim].values for dim in ("term", "coefficient", "stratum")}
-    stats = {name: ((), values.ravel()) for name, values in outcome.stats.items()}
+    stats: Variables = {name: ((), values.ravel()) for name, values in outcome.stats.items()}
 
     included = space.switches.included(weights.on)
     models = xr.Dataset(

@@ -139,7 +139,7 @@ def _run(
     max_sweeps: int | None,
     random_seed: Seed,
 ) -> Run:
-    """Fill in the defaults. Jump draws are thinned until they are worth half as many independent."""
+    """Fill in the defaults. Thinning makes a jump draw worth half an independent one."""
     chains = check_count(chains, "chains")
     if target_mcse is not None and not (
         isinstance(target_mcse, Real) and 1e-4 <= target_mcse < 0.5
@@ -153,8 +153,8 @@ def _run(
         reachable = math.sqrt(0.5 / (chains * draws))
         if target_mcse is not None and reachable > target_mcse * 1.001:
             raise ValueError(
-                f"{chains} chains of {draws:,} draws reach a standard error of {reachable:.3g}, not "
-                f"{target_mcse}. Leave out draws=."
+                f"{chains} chains of {draws:,} draws reach a standard error of {reachable:.3g}, "
+                f"not {target_mcse}. Leave out draws=."
             )
         goal = max(goal, reachable)
     sweeps = None if max_sweeps is None else check_count(max_sweeps, "max_sweeps", 10)

@@ -66,7 +66,7 @@ class Chain:
 
     @classmethod
     def start(cls, problem: Problem, on: Bools, fit: Laplace, seed: int) -> "Chain":
-        """A chain in the model `on`, with its surrogate taken at `fit`, the largest model's mode."""
+        """A chain in the model `on`, with its surrogate at `fit`, the largest model's mode."""
         count = len(on)
         tuning = Tuning(
             surrogate_from(problem.target, fit.mode[None]),

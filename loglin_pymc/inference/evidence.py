@@ -158,7 +158,7 @@ def _posterior_of(model: pm.Model, stock: Stock | None, idata: xr.DataTree) -> x
     if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
         raise TypeError("idata must be the DataTree that ll.sample or pm.sample returned.")
     posterior = idata["posterior"].to_dataset()
-    theirs = idata["constant_data"] if "constant_data" in idata.children else {}
+    theirs = idata.children.get("constant_data", xr.DataTree()).to_dataset()
     described = {} if stock is None else stock.data.data_vars
     same = posterior.attrs.get("model_digest") in (None, digest(model)) and all(
         name in theirs and np.array_equal(theirs[name], values, equal_nan=True)
@@ -178,7 +178,8 @@ def _converged(draws: Floats) -> Floats:
         raise ValueError("Some draws are not finite, or lie on the edge of a variable's support.")
     if draws.size and (worst := r_hat(draws).max()) > 1.05:
         warn(
-            f"The chains disagree (R-hat is {worst:.2f}), so the evidence is unreliable. Sample for longer."
+            f"The chains disagree (R-hat is {worst:.2f}), so the evidence is unreliable. "
+            "Sample for longer."
         )
     return draws
 

@@ -136,7 +136,7 @@ def _variance(
     if (resolved.group >= 0).any():
         groups, first = np.unique(resolved.group, return_index=True)
         names = [record.terms[t] for t in record.term_of[first[groups >= 0]]]
-        pm.modelcontext(None).add_coord("prior_scaled", ["all"] if prior.shared else names)
+        pm.modelcontext(None).add_coord("prior_scaled", names if len(names) > 1 else ["all"])
         scale = pm.InverseGamma(
             "prior_scale", resolved.df / 2, resolved.df / 2, dims="prior_scaled"
         )

@@ -28,5 +28,5 @@ def check_propriety(record: Record, prior: CoefficientPrior) -> None:
         return
     raise ValueError(
         f"The posterior is improper. With flat priors on {listing(names)}, {cause}: "
-        f"{listing(map(cells.name, np.flatnonzero(vanishing)))}. Give those terms a finite variance."
+        f"{listing(map(cells.name, np.flatnonzero(vanishing)))}. Give them a finite variance."
     )

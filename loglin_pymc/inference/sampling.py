@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..arrays import Floats, Seed
 from ..errors import warn
-from ..kernels.diagnostics import effective_size, r_hat
+from ..kernels.diagnostics import Mixing
 from ..kernels.posterior import log_densities
 from ..kernels.prior import group_sums
 from ..workers import check_cores, check_count, generator, one_blas_thread, seeds
@@ -18,7 +18,6 @@ from .nuts import STATISTICS, nuts
 from .stock import Stock, check_model, digest, read_stock
 
 _TARGET_ACCEPT = (0.8, 0.95, 0.995)  # each is tried if the one before it diverged
-_R_HAT, _LEAST_EFFECTIVE = 1.04, 100
 
 
 @dataclass(frozen=True)
@@ -161,21 +160,14 @@ def _prior_variables(
 
 
 def _check_convergence(model: pm.Model, idata: xr.DataTree) -> None:
-    problems = []
-    if divergences := int(np.sum(idata["sample_stats"].get("diverging", 0))):
-        problems.append(f"{divergences} transitions diverged, even with small steps")
-    for rv in model.free_RVs:
-        draws = idata["posterior"][rv.name].values.astype(float)
-        if not draws.size:
-            continue
-        # A scale may have no variance, but its log has.
-        draws = np.log(draws) if (draws > 0).all() else draws
-        if (worst := r_hat(draws).max()) > _R_HAT:
-            problems.append(f"R-hat of {rv.name} is {worst:.2f}")
-        elif (fewest := effective_size(draws).min()) < _LEAST_EFFECTIVE:
-            problems.append(f"{rv.name} has only {fewest:.0f} effective draws")
-    if problems:
+    posterior = idata["posterior"].to_dataset()
+    found = Mixing.of(
+        (posterior[rv.name].values for rv in model.free_RVs),
+        int(idata["sample_stats"].to_dataset().get("diverging", xr.DataArray(0)).sum()),
+    )
+    if not found.converged:
         warn(
-            f"Sampling did not converge: {'; '.join(problems)}. Raise draws= and tune=, or use a "
-            "tighter prior."
+            f"Sampling did not converge: the largest R-hat is {found.r_hat:.2f}, the fewest "
+            f"effective draws are {found.effective_draws:.0f}, and {found.divergences} transitions "
+            "diverged. Raise draws= and tune=, or use a tighter prior."
         )

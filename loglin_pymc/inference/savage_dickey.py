@@ -15,6 +15,7 @@ from .stock import Stock
 
 _PILOT, _DRAWS, _COMPANIONS = 500, 8000, 24
 _LEAST_EFFECTIVE = 200
+_SHARED = ("mean", "variance", "group", "df")
 
 
 def savage_dickey(model: Stock, against: Stock, rng: np.random.Generator) -> tuple[float, float]:
@@ -79,7 +80,7 @@ def _extra_columns(large: Stock, small: Stock) -> Bools:
         or large.prior.covariance[
             np.ix_(linked[extra & (linked >= 0)], linked[~extra & (linked >= 0)])
         ].any()
-        or not all(map(np.allclose, prior[:4], own[:4]))
+        or not all(np.allclose(getattr(prior, name), getattr(own, name)) for name in _SHARED)
     ):
         raise ValueError(
             "Savage–Dickey needs the shared terms to have the same prior in both models, and no "

@@ -95,7 +95,7 @@ def _unidentified_terms(
         highest = guilty - {parent for term in guilty for parent in basis.parents(term)}
         if stuck := (highest & held) - kept if highest <= held else None:
             raise ValueError(
-                f"The observed cells cannot identify {listing(map(basis.label, basis.sort(stuck)))}, "
+                f"The observed cells cannot identify {listing(sorted(map(basis.label, stuck)))}, "
                 "so the prior alone would set the unobserved counts. Observe some cell of every "
                 "level, or name the term in keep= to accept that."
             )

@@ -1,6 +1,8 @@
 """The two ways in which kernels are compiled."""
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -13,9 +15,14 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
+# Numba checks a cached function against its own file alone, and not against what it calls.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_VERSION = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
 
 def kernel[F: Callable](function: F) -> F:
     """For a function that Python calls: it releases the GIL, and is cached on disk."""
+    function.__qualname__ += f"_{_VERSION}"  # which names the cache's files
     try:
         return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
     except RuntimeError:  # neither the install directory nor the user's cache is writable

@@ -3,6 +3,9 @@
 Draws are by chain, draw and then any other axes.
 """
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..arrays import Floats, Ints
@@ -56,3 +59,28 @@ def autocorrelation(chain: Floats) -> Floats:
     """The correlation of successive draws of one chain. It is 1 if the chain never moves."""
     spread, steps = chain.var(axis=0), (np.diff(chain, axis=0) ** 2).mean(axis=0)
     return 1 - np.divide(steps, 2 * spread, out=np.zeros_like(steps), where=spread > 0)
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """The worst diagnostics among a single model's variables."""
+
+    r_hat: float
+    effective_draws: float
+    divergences: int
+
+    @classmethod
+    def of(cls, variables: Iterable[np.ndarray], divergences: int) -> "Mixing":
+        worst, fewest = 1.0, np.inf
+        for draws in variables:
+            series = draws.reshape(*draws.shape[:2], draws[0, 0].size).astype(float)
+            series = series[:, :, np.isfinite(series).all(axis=(0, 1))]
+            series = np.log(series) if (series > 0).all() else series  # a scale may lack a variance
+            series -= series[0, 0].copy()  # so that a constant is exactly 0
+            worst = r_hat(series).max(initial=worst)
+            fewest = effective_size(series).min(initial=fewest)
+        return cls(worst, fewest, divergences)
+
+    @property
+    def converged(self) -> bool:
+        return self.r_hat <= 1.04 and self.effective_draws >= 100 and not self.divergences

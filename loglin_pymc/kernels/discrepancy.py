@@ -14,7 +14,7 @@ DISCREPANCIES = ("chi_squared", "deviance", "freeman_tukey")
 def compare(
     log_pi: Floats, level: Floats, cells: Ints, stratum: Ints, counts: Ints, replicates: Ints
 ) -> tuple[Floats, Floats]:
-    """By draw: the discrepancies of the counts and of a replicate, and each cell's residual and mean.
+    """By draw: the discrepancies of the counts and a replicate; each cell's residual and mean.
 
     The log mean of a cell is `log_pi` plus its stratum's `level`.
     """

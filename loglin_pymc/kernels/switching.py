@@ -34,7 +34,7 @@ class Board(NamedTuple):
             np.zeros(cached),
         )
         for switch in np.flatnonzero(on):
-            flip(rules, board, switch)
+            flip(rules, board, int(switch))
         return board
 
 

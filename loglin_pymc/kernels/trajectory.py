@@ -62,7 +62,7 @@ def trajectory(
     angle: float,
     rng: np.random.Generator,
 ) -> tuple[Floats, float, float]:
-    """The new coefficients, their log likelihood, and the fall in energy. No steps is a plain jump."""
+    """The new coefficients, their log likelihood, and the fall in energy. `steps` may be 0."""
     size, centre = len(beta), gaussian.centre
     columns = gaussian.columns[:size]
     x = beta.copy()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def read_record(idata: xr.DataTree) -> Record:
         )
     record = Record.from_dataset(idata["constant_data"].to_dataset())
     if "observed_data" in idata.children and "y" in idata["observed_data"]:
-        cells, y = record.cells, idata["observed_data"]["y"].values
+        cells, y = record.cells, np.asarray(idata["observed_data/y"])
         if not np.array_equal(
             np.sort(y[y > 0]), np.sort(cells.counts[cells.observed & (cells.counts > 0)])
         ):
@@ -106,7 +107,8 @@ class Draws:
         return values.reshape(len(self), values.size // len(self))
 
     def by_chain(self, rows: np.ndarray) -> np.ndarray:
-        return rows.reshape(self.sizes.get("chain", 1), -1, *rows.shape[1:])
+        chains = self.sizes.get("chain", 1)
+        return rows.reshape(chains, len(rows) // chains, *rows.shape[1:])
 
     def check_size(self, width: int) -> None:
         if len(self) * width > MAX_RETURNED_VALUES:
@@ -153,7 +155,7 @@ class Draws:
 
         def total(read: Callable[[slice], Floats], batch: int) -> Floats:
             parts = chunks(ends[batch + 1], width, ends[batch])
-            return sum(function(read(rows), rows).sum(axis=0) for rows in parts)
+            return reduce(np.add, (function(read(rows), rows).sum(axis=0) for rows in parts))
 
         with workers(self._reader(), progressbar=progressbar) as pool:
             sums = np.array(pool.map(total, range(count), label))

@@ -45,7 +45,7 @@ def predict_population(
 def population_size(
     idata: xr.DataTree, by: Any = None, *, random_seed: Seed = None, progressbar: bool = True
 ) -> xr.DataArray:
-    """Draws of the total with the unobserved and censored cells filled in, in all or `by` factors."""
+    """Draws of the total with unobserved and censored cells filled in, in all or `by` factors."""
     draws = Draws.of(idata)
     cells, seed = draws.cells, seeds(generator(random_seed), 1)[0]
     if not cells.hidden.any():
@@ -92,7 +92,7 @@ def population_size(
             np.exp(log_means[:, bounded]), cells.counts[hidden[bounded]], rng
         )
         sizes = np.tile(known, (len(counts), 1))
-        np.add.at(sizes, (slice(None), index[hidden]), counts)
+        np.add.at(sizes.T, index[hidden], counts.T)
         return sizes
 
     sizes = np.concatenate(draws.map(fill, "Filling in cells", progressbar))

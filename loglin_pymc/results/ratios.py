@@ -14,10 +14,9 @@ from ..kernels.diagnostics import mcse
 from .associations import associations
 from .draws import Draws
 from .intervals import summarise
-from .summaries import odds_ratios
+from .summaries import ROUNDING, odds_ratios
 from .thinning import thinned
 
-_ROUNDING = 1e-11  # a log odds ratio below this is 0, as in `odds_ratios`
 _MOST_PAIRS = 8
 _MOST_ROWS = 18
 
@@ -80,14 +79,14 @@ def _main_ratios(idata: xr.DataTree, progressbar: bool) -> pd.DataFrame:
         return np.where(cells.possible, log_pi + shift, 0) @ matrix
 
     logs = np.concatenate(draws.map(contrast, "Odds ratios", progressbar))
-    logs[abs(logs) < _ROUNDING] = 0
+    logs[abs(logs) < ROUNDING] = 0
     defined = abs(matrix).sum(axis=0) > 0
     logs[:, ~defined] = np.nan
     index = [(x, y, "") for a, b in shown for x in _versus(cells, a) for y in _versus(cells, b)]
     frame = _summary(draws, logs, index)
 
     pair = np.repeat(np.arange(len(shown)), [m.shape[1] for m in matrices])[defined]
-    clarity = pd.Series(abs(logs.mean(axis=0)) / logs.std(axis=0).clip(_ROUNDING))[defined]
+    clarity = pd.Series(abs(logs.mean(axis=0)) / logs.std(axis=0).clip(ROUNDING))[defined]
     rank = clarity.groupby(pair).rank(method="first", ascending=False).to_numpy()
     frame = frame.iloc[np.sort(np.argsort(rank, kind="stable")[:_MOST_ROWS])]
     left_out = sum(len(_versus(cells, a)) * len(_versus(cells, b)) for a, b in pairs[_MOST_PAIRS:])

@@ -11,7 +11,7 @@ from ..arrays import Floats
 from ..kernels.margins import log_sums
 from .draws import Draws, check_distinct, factor_names, margin_index
 
-_ROUNDING = 1e-11  # a log odds ratio below this is one that the draw's model makes zero
+ROUNDING = 1e-11  # a log odds ratio below this is one that the draw's model makes zero
 
 
 def probabilities(
@@ -81,7 +81,7 @@ def odds_ratios(
     with np.errstate(invalid="ignore", over="ignore"):
         contrasts = logs[:, 1:, 1:] - logs[:, :1, 1:] - logs[:, 1:, :1] + logs[:, :1, :1]
         pooled = _pool(contrasts, draws, adjust)
-        ratios = np.exp(np.where(abs(pooled) < _ROUNDING, 0, pooled))
+        ratios = np.exp(np.where(abs(pooled) < ROUNDING, 0, pooled))
     versus = {
         f: [f"{level} vs {cells.levels[f][0]}" for level in cells.levels[f][1:]] for f in pair
     }

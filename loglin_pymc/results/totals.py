@@ -49,7 +49,7 @@ def check_totals(totals: Any, cells: Cells) -> Totals:
     unsampled = []
     for name, count, can_occur in zip(names, sampled, possible, strict=True):
         total = given.get(name, None if can_occur else 0)
-        _check_total(total, _title(name), count, can_occur)
+        _check_total(total, _title(name), int(count), can_occur)
         unsampled.append(int(total) - count)  # type: ignore[arg-type]
     renumbered = np.cumsum(possible) - 1
     return Totals(np.where(group >= 0, renumbered[group], -1), np.array(unsampled)[possible])
@@ -139,5 +139,5 @@ def _check_total(total: Any, name: str, sampled: int, can_occur: bool) -> None:
     if total and not can_occur:
         raise ValueError(
             f"The stratum {name} has a total of {total:,}, but all its cells are structural zeros, "
-            "as an empty fixed stratum's are. To predict it from the others, do not fix that margin."
+            "as an empty fixed stratum's are. To predict it, do not fix that margin."
         )

@@ -23,7 +23,7 @@ class Block:
         self.starts = np.cumsum([0] + [part.dimension for part in self.components])
 
         position = {part.label: i for i, part in enumerate(self.components)}
-        self.parents = [[]] + [
+        self.parents = [list[int]()] + [
             [position[label] for label in part.parents if label in position] or [0]
             for part in self.components[1:]
         ]
