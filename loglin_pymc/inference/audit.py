@@ -63,7 +63,7 @@ def _missed_model(
         return None
     included = switches.included(np.array(models))
     log_prior = np.array([switches.log_weight(on) for on in models])
-    value, size = np.transpose(pool.map(_laplace, included, "Checking"))
+    value, size = np.transpose(pool.map(_laplace, list(included), "Checking"))
     threshold = math.log(max(4 * run.target_mcse, 20 / (run.chains * run.draws)))
     doubt = 2 * laplace_doubt(pool.shared.problem.target) * (abs(size - size[0]) + 1)
     suspects = np.flatnonzero(log_prior + value - (log_prior + value)[0] + doubt > threshold)

@@ -26,6 +26,7 @@ _NO_SWITCHES = Switches.conjunctions([], [[]]).rules
 _FITTED_DRAWS = 200  # enough to average the curvature
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.95  # certain attempts could make the chain periodic
 _LONGEST_JUMP = 48  # steps
+_MOST_STEPS = 400  # for one draw
 _THINNING, _MOST_CORRELATION = (1, 3, 9, 27, 81), 0.8
 
 
@@ -161,6 +162,8 @@ def draw_within(target: Target, draws: int, seed: int) -> Floats:
     if draws <= 50 and chain.tuning.angle[0] > 1:  # nearly Gaussian, and of little weight
         return chain.run(problem, draws).beta
     for thin in _THINNING:
+        if thin / chain.tuning.angle[0] > _MOST_STEPS:
+            break
         pilot = chain.adapt(problem, 160 * thin).beta[::thin]
         if autocorrelation(pilot).max(initial=0) < _MOST_CORRELATION:
             return chain.run(problem, draws, thin=thin).beta

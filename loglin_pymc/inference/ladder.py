@@ -21,7 +21,7 @@ _MOST_RUNGS = 100
 
 
 def affordable_draws(target: Target, first_error: float) -> int:
-    """The most draws worth a wait of a minute or so. A large first error means that each is dear."""
+    """The most draws worth a minute's wait. A large first error means that each is dear."""
     cells, size = len(target.likelihood.counts), len(target.columns)
     cost = 50 * size + cells + size**2 / 20
     return int(min(160_000, 1e9 / cost) / (1 if first_error < 0.08 else 10))

@@ -90,7 +90,7 @@ class Basis:
         code = np.ravel_multi_index(tuple(numbers.T), sizes)
 
         def cost(split: int) -> int:
-            """Each column passes over the right half, and BLAS, four times as fast, does the rest."""
+            """Each column passes over the right half. BLAS, 4 times as fast, does the rest."""
             width = prod(sizes[split:])
             products = len(np.unique(code // width)) * (self.size // width)
             by_blas = products * width > WORTH_BLAS

@@ -144,7 +144,7 @@ def test_each_model_is_named_by_a_formula_that_the_factories_accept():
     models = idata["models"].to_dataset().sortby("probability", ascending=False)
     for rank, formula in list(enumerate(ll.model_probabilities(idata).index))[::9]:
         found = ll.log_marginal_likelihood(ll.poisson_model(table, formula), method="laplace")
-        assert found.value == pytest.approx(models.log_evidence[rank], abs=1e-4)
+        assert found.value == pytest.approx(models.log_evidence[rank].item(), abs=1e-4)
 
 
 def test_a_mapping_of_models():
@@ -159,12 +159,12 @@ def test_a_mapping_of_models():
         "by hand": by_hand,
     }
     idata = ll.average(table, models, **QUIET)
-    found = ll.model_probabilities(idata)
+    found = ll.model_probabilities(idata).loc[list(models)]
     odds = ll.bayes_factor(models["conjugate"], models["same"], random_seed=1).value
     expected = pd.Series([1, odds, odds], list(models)) / (1 + 2 * odds)
     assert (abs(found.probability - expected) < 4 * found.mcse + 1e-3).all()
     ratios = ll.odds_ratios(idata, "group", "outcome")
-    assert (ratios == 1).mean() == pytest.approx(found.probability["same"], abs=1e-3)
+    assert (ratios == 1).mean().item() == pytest.approx(found.probability["same"], abs=1e-3)
     mean, error = mean_and_error(idata.posterior.pi[:, :, 0, 0])
     assert (
         abs(mean - (expected["same"] * 0.72 + (1 - expected["same"]) * 30.5 / 51))
@@ -195,7 +195,8 @@ def test_a_large_space_is_jumped_over_and_arviz_reads_the_result(six_factors):
     unsure = found[found.probability.between(0.05, 0.95)]
     indicators = idata.posterior.to_dataset()[["included"]].sel(term=unsure.index)
     assert az.rhat(indicators).included.max() < 1.01
-    np.testing.assert_allclose(az.mcse(indicators).included, unsure.mcse, rtol=0.25)
+    ratios = unsure.mcse / az.mcse(indicators).included.values  # each has a noise of 7%
+    assert ratios.mean() == pytest.approx(1, abs=4 * 0.07 / np.sqrt(len(ratios)))
 
 
 def test_a_run_that_stops_short_says_what_to_change(six_factors):
@@ -247,4 +248,4 @@ def test_extreme_tables(counts):
         ratios = ll.odds_ratios(idata, "A", "B")
         assert np.isfinite(np.log(ratios)).all()
         if np.min(counts) > 0:
-            assert ratios.mean() == pytest.approx(4, abs=5e-4)
+            assert ratios.mean().item() == pytest.approx(4, abs=5e-4)

@@ -74,7 +74,7 @@ def test_an_estimate_that_does_not_exist_is_reported():
 
 def test_bic_is_the_same_one_model_at_a_time_and_over_a_space():
     sparse = shipped("titanic", structural_zeros=[{"Class": "Crew", "Age": "Child"}])
-    idata = ll.average(sparse, method="bic", draws=1, **QUIET)
+    idata = ll.average(sparse, method="bic", model_prior="uniform", draws=1, **QUIET)
     best = ll.model_probabilities(idata).iloc[[0, 3]]
     factor = ll.bayes_factor(*(ll.poisson_model(sparse, f) for f in best.index), method="bic")
     assert factor.value == pytest.approx(
