@@ -1,5 +1,6 @@
 """How the library speaks up."""
 
+import contextlib
 import difflib
 import os
 import warnings
@@ -16,7 +17,8 @@ class BoundaryWarning(UserWarning):
 
 def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
     """Warn, pointing at the user's line."""
-    warnings.warn(message, category, skip_file_prefixes=(os.path.dirname(__file__),))
+    ours = os.path.dirname(__file__), contextlib.__file__.removesuffix(".py")
+    warnings.warn(message, category, skip_file_prefixes=ours)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -116,28 +116,31 @@ class Workers:
         self._executor, self._key, self._halt = executor, uuid4().hex, np.zeros(1, bool)
         self._parcel = cloudpickle.dumps(shared) if remote else None
 
-    def _submit(self, function: Callable, items: Sequence, resend: bool = False) -> Future:
+    def _submit(self, function: Callable, items: Sequence, deliver: bool = False) -> Future:
         if self._parcel is None:
             return self._executor.submit(_run, function, self.shared, items, self._halt)
-        parcel = self._parcel if resend else None
+        parcel = self._parcel if deliver else None
         return self._executor.submit(_run_remotely, function, self._key, parcel, items)
 
     def map[T](
         self, function: Callable[[Any, Any], T], items: Sequence, label: str = ""
     ) -> list[T]:
-        count = min(len(items), _MOST_BATCHES)
-        pending = {self._submit(function, items[b::count]): b for b in range(count)}
+        count, deliveries = min(len(items), _MOST_BATCHES), 0
+        pending = {self._submit(function, items[b::count]): (b, 0) for b in range(count)}
         results: list[Any] = [None] * len(items)
         try:
             with progress(label, count, self.progressbar and bool(label)) as bar:
                 while pending:
                     for future in wait(pending, 0.5, FIRST_COMPLETED).done:
-                        b = pending.pop(future)
-                        if (batch := future.result()) is None:
-                            pending[self._submit(function, items[b::count], resend=True)] = b
-                        else:
+                        b, earlier = pending.pop(future)
+                        if (batch := future.result()) is not None:
                             results[b::count] = batch
                             bar.update()
+                            continue
+                        # A batch sent before the latest delivery shows no need for another.
+                        deliver = earlier == deliveries
+                        deliveries += deliver
+                        pending[self._submit(function, items[b::count], deliver)] = b, deliveries
                     bar.update(0)
         except BaseException:
             self._halt[0] = True

@@ -80,15 +80,13 @@ def posterior_variables(
 
 
 def as_observed(cells: Cells, counts: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
-    """Rows of counts in the shape of the Poisson form's `y`."""
-    if cells.observed.all():
-        return cells.factors, counts.reshape(-1, *cells.shape)
+    """Rows of counts along one dim, as ArviZ's predictive plots need them."""
     return ("observed_cell",), counts[:, cells.observed]
 
 
 def observed_group(cells: Cells) -> xr.Dataset:
-    dims, values = as_observed(cells, cells.counts[None])
-    return xr.Dataset({"y": (dims, values[0].copy())}, {dim: labels(cells)[dim] for dim in dims})
+    seen = np.flatnonzero(cells.observed)
+    return xr.Dataset({"y": ("observed_cell", cells.counts[seen])}, {"observed_cell": seen})
 
 
 def labels(cells: Cells) -> dict[str, Any]:

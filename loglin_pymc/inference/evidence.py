@@ -120,10 +120,11 @@ def _from_kernels(
         if error * math.sqrt(given[..., 0].size) < POOR_OVERLAP:
             return value, error
     value, error = sample_and_bridge(target, FIRST_DRAWS, seeds(rng, 1)[0])
-    wanted = FIRST_DRAWS * max(min(error / _GOAL, 100) ** 2, 2)
-    draws = int(min(wanted, affordable_draws(target, error)))
+    most = affordable_draws(target, error)
+    # Even a small error is steadier from more draws, so a cheap model always gets them.
+    draws = int(min(max(FIRST_DRAWS * (error / _GOAL) ** 2, most / 8), most))
     # The first run is set aside, so that the length of the second does not depend on its own luck.
-    if error > _GOAL and draws >= 2 * FIRST_DRAWS:
+    if draws >= 2 * FIRST_DRAWS:
         return sample_and_bridge(target, draws, seeds(rng, 1)[0])
     return value, error
 

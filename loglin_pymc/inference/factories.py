@@ -27,8 +27,8 @@ from .stock import attach, seal
 def poisson_model(table: Table, formula: str, prior: Prior | None = None) -> pm.Model:
     """The Poisson log-linear model log μ = T β + Cᵀ φ, with a flat prior on φ.
 
-    Its variables are `beta`, `phi`, `mu`, `pi` and the observed `y`. Inside `with pm.Model():`
-    it builds into that model.
+    Its variables are `beta`, `phi`, `mu`, `pi` and `y`, which lists the observed cells with the
+    last factor varying fastest. Inside `with pm.Model():` it builds into that model.
     """
     check_table(table)
     with _building() as model:
@@ -202,10 +202,6 @@ def _observe_poisson(cells: Cells, eta: TensorVariable) -> None:
     mu = pt.exp(eta + phi[pt.constant(np.maximum(cells.stratum, 0))])
     pm.Deterministic("mu", pt.where(cells.possible, mu, 0).reshape(cells.shape), dims=cells.factors)
     _add_pi(cells, eta)
-    if cells.observed.all():
-        counts = cells.counts.reshape(cells.shape)
-        pm.Poisson("y", mu.reshape(cells.shape), observed=counts, dims=cells.factors)
-        return
     seen, censored = np.flatnonzero(cells.observed), np.flatnonzero(cells.censored)
     model.add_coord("observed_cell", seen)
     pm.Poisson("y", mu[pt.constant(seen)], observed=cells.counts[seen], dims="observed_cell")

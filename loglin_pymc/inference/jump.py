@@ -139,9 +139,10 @@ def jump(pool: Workers, space: Space, run: Run) -> Outcome:
         problem = (
             f"Reversible jump {stopped} after {sampler.sweeps:,} sweeps of each chain. The largest "
             f"standard error of an inclusion probability is {error:.3g}, for a target of "
-            f"{run.target_mcse:.3g}, and the largest R-hat is {disagreement:.3f}. Raise "
-            "max_sweeps= or target_mcse=, or narrow the space with max_order= or keep=."
+            f"{run.target_mcse:.3g}, and the largest R-hat is {disagreement:.3f}."
         )
+        if sampler.sweeps >= sampler.budget:
+            problem += " Raise max_sweeps= or target_mcse=, or narrow the space with max_order=."
     else:
         problem = audit(pool, space, weights, run)
     tally = np.sum([chain.tally.sum(axis=1) for chain in sampler.chains], axis=0)

@@ -11,8 +11,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from pytensor.compile import SharedVariable
-from pytensor.graph import Constant, ancestors
+from pytensor.compile import SharedVariable, ViewOp
+from pytensor.graph import Constant, Variable
+from pytensor.graph.traversal import toposort
 
 from ..arrays import Floats
 from ..beliefs.coefficients import CoefficientPrior
@@ -61,30 +62,32 @@ def attach(model: pm.Model, data: xr.Dataset) -> None:
 
 
 def digest(model: pm.Model) -> str:
-    """A hash of everything that the model's variables compute."""
-    sha = hashlib.sha256()
+    """A hash of everything that the model's variables compute. A copy has the same one."""
+    roles = model.free_RVs, model.observed_RVs, model.potentials
     named = [model[name] for name in sorted(model.named_vars) if name != _SEAL]
     observed = [model.rvs_to_values[rv] for rv in model.observed_RVs]
-    sha.update(
-        repr(
-            [
-                sorted(v.name for v in kind)
-                for kind in (model.free_RVs, model.observed_RVs, model.potentials)
-            ]
-        ).encode()
-    )
-    variables = list(ancestors(named + observed))
-    position = {variable: i for i, variable in enumerate(variables)}
-    for variable in variables:
-        if variable.owner:
-            inputs = [position[parent] for parent in variable.owner.inputs]
-            sha.update(f"{variable.owner.op}{variable.name}{inputs}".encode())
-        elif isinstance(variable, Constant | SharedVariable) and isinstance(
-            variable.type, pt.TensorType
-        ):
-            value = variable.data if isinstance(variable, Constant) else variable.get_value()
-            sha.update(np.asarray(value).tobytes())
-    return sha.hexdigest()[:12]
+    names = {variable: variable.name for variable in model.basic_RVs}
+    hashes: dict[Variable, bytes] = {}
+
+    def hash_of(variable: Variable) -> bytes:
+        if variable not in hashes:
+            value = (
+                variable.get_value()
+                if isinstance(variable, SharedVariable)
+                else getattr(variable, "data", None)
+            )
+            array = np.ascontiguousarray(value) if isinstance(variable.type, pt.TensorType) else b""
+            hashes[variable] = hashlib.sha256(array).digest()
+        return hashes[variable]
+
+    for node in toposort(named + observed):
+        inputs = b"".join(map(hash_of, node.inputs))
+        for i, output in enumerate(node.outputs):
+            own = f"{node.op}{i}{names.get(output)}".encode()
+            copy = isinstance(node.op, ViewOp)
+            hashes[output] = inputs if copy else hashlib.sha256(own + inputs).digest()
+    parts = repr([sorted(variable.name for variable in role) for role in roles]).encode()
+    return hashlib.sha256(parts + b"".join(map(hash_of, named + observed))).hexdigest()[:12]
 
 
 def seal(model: pm.Model) -> None:

@@ -109,6 +109,8 @@ class Record:
                 f"versions up to {FORMAT_VERSION}. Upgrade loglin_pymc to open it."
             )
         factors = data["table_factor"].values.tolist()
+        if not {*factors, "term", "coefficient", "stratum"} <= set(data.dims):
+            raise _cut()
 
         def read(name: str, dtype: type = np.int64) -> np.ndarray:
             return np.array(data[name].values, dtype, order="C")
@@ -135,12 +137,16 @@ class Record:
             or len(design.left_index) != read("basis_dimension").sum()
             or len(cells.strata) != cells.stratum.max() + 1
         ):
-            raise ValueError(
-                "This result was cut along a factor, term or coefficient, so it no longer holds "
-                "its whole table. Pass the whole result, and select from what comes back."
-            )
+            raise _cut()
         terms = data["term"].values.tolist()
         return cls(cells, terms, read("basis_dimension"), read("basis_factors", bool), design)
+
+
+def _cut() -> ValueError:
+    return ValueError(
+        "This result was cut along a factor, term or coefficient, so it no longer holds its whole "
+        "table. Pass the whole result, and select from what comes back."
+    )
 
 
 def plain(labels: Iterable[object]) -> np.ndarray:

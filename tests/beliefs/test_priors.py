@@ -41,7 +41,7 @@ def test_prior_predictions_keep_the_totals_and_the_covariance():
     table = ll.Table([[5, 3, 2, 7], [4, 4, 1, 9]], fixed="A", symmetry={"B": ll.Ordinal(degree=3)})
     prior = ll.NormalPrior(2, covariance={("B[1]", "B[3]"): 1.2})
     draws = ll.sample_prior(ll.poisson_model(table, "B", prior), draws=20_000, random_seed=1)
-    assert (draws.prior_predictive.y.sum("B") == [17, 18]).all()
+    assert (draws.prior_predictive.y.values.reshape(-1, 2, 4).sum(axis=2) == [17, 18]).all()
     expected = [[2, 0, 1.2], [0, 2, 0], [1.2, 0, 2]]
     np.testing.assert_allclose(np.cov(draws.prior.beta[0].T), expected, atol=4 * 0.02)
 

@@ -200,8 +200,9 @@ def test_a_large_space_is_jumped_over_and_arviz_reads_the_result(six_factors):
 
 
 def test_a_run_that_stops_short_says_what_to_change(six_factors):
-    with pytest.warns(ll.ConvergenceWarning, match="budget.*Raise max_sweeps="):
+    with pytest.warns(ll.ConvergenceWarning, match="budget.*Raise max_sweeps=") as caught:
         idata = ll.average(six_factors, max_sweeps=200, **QUIET)
+    assert caught[0].filename == __file__
     assert (idata.posterior.attrs["converged"], idata.posterior.sizes["draw"]) == (0, 200)
 
 
@@ -249,3 +250,14 @@ def test_extreme_tables(counts):
         assert np.isfinite(np.log(ratios)).all()
         if np.min(counts) > 0:
             assert ratios.mean().item() == pytest.approx(4, abs=5e-4)
+
+
+@pytest.mark.parametrize("plot", ["rootogram", "interval"])
+def test_arviz_predictive_plots_take_an_averaged_result(plot):
+    from matplotlib import pyplot
+
+    idata = ll.average(shipped("hair_eye"), draws=50, **QUIET)
+    assert idata.posterior_predictive.y.shape[2:] == idata.observed_data.y.shape
+    getattr(az, f"plot_ppc_{plot}")(idata, backend="matplotlib")
+    assert pyplot.gcf().axes[0].has_data()
+    pyplot.close("all")

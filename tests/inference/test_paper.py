@@ -1,10 +1,25 @@
 """The paper's two examples, and its central claim."""
 
+from itertools import combinations, product
+
 import numpy as np
+import pandas as pd
 import pytest
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import logsumexp, softmax
+from scipy.stats import norm
 
 import loglin_pymc as ll
-from tests.tables import JEFFREYS, MONTHS, QUIET, agree, leukaemia, mean_and_error, shipped
+from tests.tables import (
+    JEFFREYS,
+    MONTHS,
+    QUIET,
+    agree,
+    leukaemia,
+    mean_and_error,
+    multinomial,
+    shipped,
+)
 
 CYCLIC_MODELS = ["1", "month[1]", "month[6]", "month[1] + month[6]"]
 
@@ -45,13 +60,45 @@ def test_table_2(method, printed):
     assert ll.model_probabilities(idata).probability[CYCLIC_MODELS].round(4).tolist() == printed
 
 
+def by_quadrature():
+    """All 64 models by Gauss–Hermite rules, with fewer nodes for the large, improbable ones."""
+    table, evidence = leukaemia(), {}
+    log_likelihood = multinomial(table.counts)
+    for size in range(7):
+        for terms in combinations(table.components.index[1:], size):
+            formula = " + ".join(terms) or "1"
+            design = table.basis(formula).values
+            width = design.shape[1]
+            mode = np.zeros(width)
+            for _ in range(8):
+                pi = softmax(design @ mode)
+                precision = (
+                    507 * design.T @ (np.diag(pi) - np.outer(pi, pi)) @ design
+                    + np.eye(width) / JEFFREYS
+                )
+                slope = design.T @ (table.counts.values - 507 * pi) - mode / JEFFREYS
+                mode += np.linalg.solve(precision, slope)
+            nodes, weights = hermegauss(7 if width < 6 else 3)
+            index = np.array(list(product(range(len(nodes)), repeat=width)), int)
+            root = np.linalg.cholesky(np.linalg.inv(precision))
+            beta = mode + nodes[index] @ root.T
+            logs = (
+                np.log(weights[index]) + nodes[index] ** 2 / 2 + norm.logpdf(beta, 0, JEFFREYS**0.5)
+            )
+            evidence[formula] = (
+                logsumexp(log_likelihood(beta @ design.T) + logs.sum(axis=1))
+                + np.log(np.diag(root)).sum()
+            )
+    return pd.Series(softmax(list(evidence.values())), list(evidence))
+
+
 def test_the_exact_average_over_cyclic_models():
     bridged, jumped = (
         ll.average(leukaemia(), "all", prior=ll.NormalPrior(JEFFREYS), method=method, **QUIET)
         for method in ("bridge", "jump")
     )
     found = ll.model_probabilities(bridged).loc[CYCLIC_MODELS]
-    assert (abs(found.probability - [0.2322, 0.3208, 0.1706, 0.2364]) < 3 * found.mcse + 5e-5).all()
+    assert (abs(found.probability - by_quadrature()[CYCLIC_MODELS]) < 3 * found.mcse + 1e-6).all()
     assert agree(ll.inclusion_probabilities(bridged), ll.inclusion_probabilities(jumped))
     means = [42.36, 48.49, 45.78, 49.05, 43.21, 44.2, 38.29, 39.71, 35.96, 39.23, 37.54, 43.16]
     for idata in bridged, jumped:

@@ -161,8 +161,8 @@ def test_replicates_respect_the_design():
     fixed, free = (
         ll.average(ll.Table(counts, fixed=f), **QUIET).posterior_predictive.y for f in ("A", None)
     )
-    assert (fixed.sum("B") == counts.sum(axis=1)).all()
-    assert free.sum(["A", "B"]).var() == pytest.approx(2 * 55, rel=0.07)
+    assert (fixed.values.reshape(-1, 3, 3).sum(axis=2) == counts.sum(axis=1)).all()
+    assert free.sum("observed_cell").var().item() == pytest.approx(2 * 55, rel=0.07)
     idata = ll.average(ll.Table(counts, structural_zeros=counts == 0), **QUIET)
     assert idata.posterior_predictive.y.sizes["observed_cell"] == 6
     assert np.array_equal(np.isnan(ll.check_fit(idata).residuals), counts == 0)

@@ -49,16 +49,16 @@ def test_the_marginal_odds_ratio_weighs_strata_by_their_size():
 
 
 def test_swapping_two_levels_inverts_the_ratio_and_its_label():
-    counts = shipped("lang").counts
+    counts = shipped("lang").counts.assign_coords(group=["new", "old"])
     first, second = (
         ll.odds_ratios(
             ll.sample(ll.poisson_model(ll.Table(c), "group*outcome"), **QUIET), "group", "outcome"
         )
         for c in (counts, counts[::-1])
     )
-    assert (first.group.item(), second.group.item()) == ("2 vs 1", "1 vs 2")
-    assert np.log(first).mean() == pytest.approx(
-        -np.log(second).mean(), abs=4 * 0.4 / np.sqrt(1000)
+    assert (first.group.item(), second.group.item()) == ("old vs new", "new vs old")
+    assert np.log(first).mean().item() == pytest.approx(
+        -np.log(second).mean().item(), abs=4 * 0.4 / np.sqrt(1000)
     )
 
 
@@ -73,6 +73,8 @@ def test_coefficients_alone_or_stacked_draws_give_the_same(averaged):
     expected, lean = ll.probabilities(averaged, "Admit", "Dept"), averaged.copy()
     lean["posterior"] = averaged.posterior.to_dataset().drop_vars("pi")
     xr.testing.assert_allclose(ll.probabilities(lean, "Admit", "Dept"), expected)
+    reordered = ll.probabilities(lean.isel(Admit=[1, 0]), "Admit", "Dept")
+    xr.testing.assert_allclose(reordered, expected.isel(Admit=[1, 0]))
     thinned = averaged.isel(draw=slice(None, None, 7))
     xr.testing.assert_allclose(ll.probabilities(thinned, "Admit", "Dept"), expected[:, ::7])
 
@@ -99,7 +101,6 @@ def test_a_large_table_keeps_only_its_coefficients():
         (lambda idata: ll.probabilities(idata["posterior"]), "whole result"),
         (lambda idata: ll.probabilities(idata.sel(Dept=["A", "B"])), "was cut"),
         (lambda idata: ll.probabilities(idata.sel(Dept="A")), "was cut"),
-        (lambda idata: ll.probabilities(idata.isel(Admit=[1, 0])), "was cut"),
     ],
 )
 def test_a_bad_request_is_explained(averaged, call, message):

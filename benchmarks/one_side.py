@@ -1,0 +1,48 @@
+"""Sample one model in this process, by the library or by hand, and print the measurements."""
+
+import json
+import sys
+import time
+
+start = time.perf_counter()
+side, name, formula, arrays = sys.argv[1:]
+
+import numpy as np  # noqa: E402
+import nutpie  # noqa: E402
+import pymc as pm  # noqa: E402
+
+if side == "ours":
+    import loglin_pymc as ll
+    from benchmarks.common import read
+
+    table, sample, poisson_model = read(name), ll.sample, ll.poisson_model
+    imported = time.perf_counter()
+    model = poisson_model(table, formula)
+    idata = sample(model, random_seed=1, progressbar=False)
+    finished = time.perf_counter()
+    again = sample(model, random_seed=2, progressbar=False)
+    sampling = time.perf_counter() - finished
+else:
+    given = np.load(arrays)
+    imported = time.perf_counter()
+    with pm.Model() as model:
+        beta = pm.Normal("beta", 0, given["sd"])
+        pm.Poisson("y", pm.math.exp(pm.Flat("phi") + given["T"] @ beta), observed=given["y"])
+        idata = pm.sample(random_seed=1, progressbar=False)
+    finished = time.perf_counter()
+    compiled = nutpie.compile_pymc_model(model)
+    before = time.perf_counter()
+    again = nutpie.sample(compiled, chains=4, seed=2, adaptation="low_rank", progress_bar=False)
+    sampling = time.perf_counter() - before
+
+import arviz as az  # noqa: E402
+
+first, second = (float(az.ess(draws, var_names="beta").beta.min()) for draws in (idata, again))
+measured = {
+    "wall": first / (finished - imported),
+    "sampling": second / sampling,
+    "process": finished - start,
+    "mean": idata.posterior.beta.mean(("chain", "draw")).values.tolist(),
+    "mcse": az.mcse(idata, var_names="beta").beta.values.tolist(),
+}
+print(json.dumps(measured))
