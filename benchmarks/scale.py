@@ -21,7 +21,7 @@ def _survey(symmetry):
     )
 
 
-# A table, and a formula to sample: None for all two-way terms, or "average" for the default average.
+# A table, and a formula to sample: None for all two-way terms, or "average" to average.
 CASES = {
     "anes96 nominal": (partial(_survey, ll.Nominal()), "average"),
     "anes96 ordinal": (partial(_survey, ll.Ordinal()), "average"),

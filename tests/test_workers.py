@@ -103,7 +103,8 @@ def test_two_scripts_with_no_main_guard_share_the_cache_under_spawn(tmp_path):
         "multiprocessing.set_start_method('spawn')\n"
         "table, quiet = ll.Table([[30, 20], [60, 15]]), dict(random_seed=1, progressbar=False)\n"
         "print(ll.average(table, method='jump', cores=2, **quiet).posterior.pi.mean().item())\n"
-        "print(ll.sample(ll.poisson_model(table, 'A'), cores=2, **quiet).posterior.beta.mean().item())\n"
+        "model = ll.poisson_model(table, 'A')\n"
+        "print(ll.sample(model, cores=2, **quiet).posterior.beta.mean().item())\n"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     first, second = (

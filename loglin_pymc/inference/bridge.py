@@ -29,6 +29,9 @@ def bridge(
     (Warp-III) removes its skew.
     """
     chains, length, size = draws.shape
+    # Against a near-perfect proposal, all the error would come from rare draws in the tails, and
+    # its estimate would be unreliable. One a little too wide covers them.
+    root = root / (1 + 0.15 / np.sqrt(2 * size))
     log_volume = size / 2 * np.log(2 * np.pi) - np.log(np.diag(root)).sum() - np.log(2)
 
     def log_ratio(offsets: Floats, z: Floats) -> Floats:
@@ -57,8 +60,7 @@ def log_ratio_of_integrals(own: Floats, other: Floats) -> tuple[float, float]:
     if not np.isfinite(own).all():
         raise ValueError("The model gives zero density to some of the draws: they are not its own.")
     value = float(np.median(own))
-    worth = min(float(effective_size(expit(value - own))), own.size)
-    shift = np.log(worth / min(float(effective_size(expit(other - value))), other.size))
+    shift = np.log(_worth(own) / _worth(other))
     for _ in range(1000):
         above, below = expit(other - value + shift), expit(value - own - shift)
         if min(above.sum(), below.sum()) < 1e-3:
@@ -70,6 +72,11 @@ def log_ratio_of_integrals(own: Floats, other: Floats) -> tuple[float, float]:
                 np.hypot(*(mcse(side) / side.mean() for side in (above, below)))
             )
     return float(value), np.inf
+
+
+def _worth(series: Floats) -> float:
+    """An effective number of draws that outliers cannot sway, which would bias the bridge."""
+    return min(float(effective_size(series > np.median(series))), series.size)
 
 
 def fit_moments(draws: Floats) -> tuple[Floats, Floats]:
