@@ -28,6 +28,7 @@ class Scope:
     table: Table
     terms: list[Term]
     held: set[Term]
+    unidentified: Sequence[str] = ()  # the labels of terms left out because cells are hidden
 
 
 class Space(ABC):

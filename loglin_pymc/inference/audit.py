@@ -12,7 +12,7 @@ from ..arrays import Bools
 from ..beliefs.spaces import Space
 from ..beliefs.switches import Switches
 from ..errors import listing
-from ..kernels.posterior import Target
+from ..kernels.posterior import Target, model_columns
 from ..kernels.sweeps import Problem
 from ..workers import Workers, seeds
 from .chain import Job, find_mode
@@ -21,7 +21,7 @@ from .outcome import Run, Weights
 
 
 def _model(problem: Problem, included: Bools) -> Target:
-    return problem.target.select(np.flatnonzero(np.append(included, True)[problem.term_of]))
+    return problem.target.select(model_columns(problem.term_of, included))
 
 
 def _laplace(job: Job, included: Bools) -> tuple[float, int]:

@@ -23,11 +23,8 @@ def averaged_result(
     record: Record,
     prior: CoefficientPrior | None,
     outcome: Outcome,
-    run: Run,
-    cores: int,
-    progressbar: bool,
     method: str,
-    dropped: list[str],
+    run: Run,
 ) -> xr.DataTree:
     """The DataTree. `beta` has the coefficients of every term that some draw includes."""
     drawn = outcome.included.any(axis=(0, 1))
@@ -38,7 +35,7 @@ def averaged_result(
     cells, weights = record.cells, outcome.weights
 
     wanted = ("phi", "y") if stores_cells(cells, len(draws)) else ()
-    variables = posterior_variables(record, draws, wanted, run.rng, cores, progressbar)
+    variables = posterior_variables(record, draws, wanted, run.rng, run.cores, run.progressbar)
     replicates = {"y": variables.pop("y")} if "y" in variables else {}
     variables["included"] = (("term",), np.concatenate(outcome.included).astype(np.int8))
     data = record.to_dataset()
@@ -56,7 +53,7 @@ def averaged_result(
                 "term",
                 np.array([t not in space.scope.held for t in space.scope.terms], bool),
             ),
-            "unidentified": ("unidentified_term", plain(dropped)),
+            "unidentified": ("unidentified_term", plain(space.scope.unidentified)),
             **{name: ("model", values) for name, values in weights.details.items()},
         },
         {"term": coords["term"]},

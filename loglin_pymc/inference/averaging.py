@@ -13,21 +13,16 @@ from ..beliefs.coefficients import CoefficientPrior
 from ..beliefs.priors import Prior, check_prior
 from ..beliefs.spaces import ModelPrior, Space
 from ..errors import listing, unknown
-from ..kernels.posterior import Target
-from ..kernels.sweeps import Problem
-from ..limits import MAX_JUMP_PARAMETERS
-from ..structure.basis import check_parameters
 from ..structure.record import Record
 from ..structure.table import Table, check_table
-from ..workers import check_cores, check_count, generator, one_blas_thread, workers
+from ..workers import check_cores, check_count, generator, one_blas_thread
 from .assemble import check_size
 from .averaged import averaged_result
-from .chain import Job
-from .enumeration import Candidates, enumerate_models
+from .enumeration import enumerate_models
 from .jump import jump
 from .outcome import Run
 from .propriety import check_propriety, flat_terms
-from .scope import NARROW, listed_space, named_space
+from .scope import listed_space, named_space
 
 METHODS = ("auto", "bridge", "jump", "laplace", "bic")
 
@@ -86,79 +81,65 @@ def average(
         raise unknown("method", method, METHODS)
     if not isinstance(space, str) and (keep is not None or max_order is not None):
         raise ValueError("keep= and max_order= shape a named space. Write them into your formulas.")
-    models: Space
-    cores, dropped = check_cores(cores), list[str]()
+    check_count(chains, "chains")
+    if max_sweeps is not None:
+        check_count(max_sweeps, "max_sweeps", 10)
+    rng, cores = generator(random_seed), check_cores(cores)
+
+    def plan(method: str) -> Run:
+        kept, goal = _precision(method, draws, chains, target_mcse)
+        return Run(kept, chains, goal, max_sweeps, rng, cores, executor, progressbar)
+
     if isinstance(space, Mapping):
         from .mixture import mix  # only this needs PyMC
 
         if method not in ("auto", "bridge") or prior is not None:
             raise ValueError("A mapping of models has its own priors, and needs method='bridge'.")
-        run = _run("bridge", draws, chains, target_mcse, max_sweeps, random_seed)
-        models, record, outcome = mix(table, space, model_prior, run, cores, executor, progressbar)
-        return averaged_result(
-            models, record, None, outcome, run, cores, progressbar, "bridge", dropped
-        )
+        return mix(table, space, model_prior, plan("bridge"))
 
     if isinstance(space, str):
-        models, dropped = named_space(table, space, keep, max_order, model_prior)
+        models = named_space(table, space, keep, max_order, model_prior)
     else:
         models = listed_space(table, space, model_prior)
     record = Record.of(table.cells, table.decomposition, models.scope.terms)
-    chosen = method
-    if method == "auto":
-        count, exact = models.size(effort=20 * _MOST_BRIDGED)
-        chosen = "bridge" if models.names or (exact and count <= _MOST_BRIDGED) else "jump"
-    run = _run(chosen, draws, chains, target_mcse, max_sweeps, random_seed)
+    chosen = _automatic(models) if method == "auto" else method
+    run = plan(chosen)
     check_size(run.chains * run.draws, len(record.term_of))
     resolved = _resolve(check_prior(prior), models, record)
-    target = Target.of(record, resolved)
-    term_of = np.append(record.term_of, len(record.terms))[: len(target.columns)]
-
     if chosen == "jump":
-        check_parameters(len(term_of), NARROW, MAX_JUMP_PARAMETERS)
-        rules = models.switches.rules
-        rules = rules._replace(quorum=np.append(rules.quorum, 0))  # for a censored table's constant
-        job = Job(Problem(target, rules, term_of), models.switches.extra)
-        with workers(job, cores, executor, progressbar) as pool:
-            outcome = jump(pool, models, run)
+        outcome = jump(models, record, resolved, run)
         if outcome.stuck and method == "auto" and models.can_be_listed():
             chosen = "bridge"
     if chosen != "jump":
-        with workers(Candidates(target, term_of), cores, executor, progressbar) as pool:
-            outcome = enumerate_models(pool, models, record, chosen, run)
-    return averaged_result(
-        models, record, resolved, outcome, run, cores, progressbar, chosen, dropped
-    )
+        outcome = enumerate_models(models, record, resolved, chosen, run)
+    return averaged_result(models, record, resolved, outcome, chosen, run)
 
 
-def _run(
-    method: str,
-    draws: int | None,
-    chains: int,
-    target_mcse: float | None,
-    max_sweeps: int | None,
-    random_seed: Seed,
-) -> Run:
-    """Fill in the defaults. Thinning makes a jump draw worth half an independent one."""
-    chains = check_count(chains, "chains")
+def _automatic(space: Space) -> str:
+    count, exact = space.size(effort=20 * _MOST_BRIDGED)
+    return "bridge" if space.names or (exact and count <= _MOST_BRIDGED) else "jump"
+
+
+def _precision(
+    method: str, draws: int | None, chains: int, target_mcse: float | None
+) -> tuple[int, float]:
+    """The draws to keep and the error to reach. A jump draw is worth half an independent one."""
     if target_mcse is not None and not (
         isinstance(target_mcse, Real) and 1e-4 <= target_mcse < 0.5
     ):
         raise ValueError(f"target_mcse= must be from 0.0001 to below 0.5, not {target_mcse!r}.")
     goal = target_mcse or 0.005
+    if method != "jump":
+        return 2000 if draws is None else check_count(draws, "draws"), goal
     if draws is None:
-        draws = max(math.ceil(0.5 / goal**2 / chains), 250) if method == "jump" else 2000
-    draws = check_count(draws, "draws", 10 if method == "jump" else 1)
-    if method == "jump":
-        reachable = math.sqrt(0.5 / (chains * draws))
-        if target_mcse is not None and reachable > target_mcse * 1.001:
-            raise ValueError(
-                f"{chains} chains of {draws:,} draws reach a standard error of {reachable:.3g}, "
-                f"not {target_mcse}. Leave out draws=."
-            )
-        goal = max(goal, reachable)
-    sweeps = None if max_sweeps is None else check_count(max_sweeps, "max_sweeps", 10)
-    return Run(draws, chains, goal, sweeps, generator(random_seed))
+        return max(math.ceil(0.5 / goal**2 / chains), 250), goal
+    reachable = math.sqrt(0.5 / (chains * check_count(draws, "draws", 10)))
+    if target_mcse is not None and reachable > target_mcse:
+        raise ValueError(
+            f"{chains} chains of {draws:,} draws reach a standard error of {reachable:.3g}, not "
+            f"{target_mcse}. Leave out draws=."
+        )
+    return draws, max(goal, reachable)
 
 
 def _resolve(prior: Prior, space: Space, record: Record) -> CoefficientPrior:

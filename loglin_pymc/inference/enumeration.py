@@ -8,7 +8,7 @@ from ..arrays import Bools, Floats, Ints
 from ..beliefs.coefficients import CoefficientPrior
 from ..beliefs.spaces import Space
 from ..kernels.laplace import laplace_each
-from ..kernels.posterior import Target
+from ..kernels.posterior import Target, column_terms, model_columns
 from ..structure.record import Record
 from ..workers import Workers, seeds
 from .chain import draw_within, no_mode
@@ -22,10 +22,7 @@ _NEGLIGIBLE = 3e-4  # the most probability that Laplace's method may misplace
 
 class Candidates(NamedTuple):
     target: Target
-    term_of: Ints  # by column; a censored table's constant has a term after all the others
-
-    def columns(self, included: Bools) -> Ints:
-        return np.flatnonzero(np.append(included, True)[self.term_of])
+    term_of: Ints  # by column
 
 
 def _screen(job: Candidates, task: tuple[Bools, bool]) -> Floats:
@@ -44,18 +41,25 @@ def _screen(job: Candidates, task: tuple[Bools, bool]) -> Floats:
 def _refine(job: Candidates, task: tuple[Bools, int, int]) -> tuple[float, float, int]:
     """A model's log evidence, its error, and the most draws that it could be given."""
     included, draws, seed = task
-    target = job.target.select(job.columns(included))
+    target = job.target.select(model_columns(job.term_of, included))
     value, error = sample_and_bridge(target, draws, seed)
     return value, error, affordable_draws(target, error)
 
 
 def _draw(job: Candidates, task: tuple[Bools, int, int]) -> tuple[Ints, Floats]:
     included, draws, seed = task
-    columns = job.columns(included)
+    columns = model_columns(job.term_of, included)
     return columns, draw_within(job.target.select(columns), draws, seed)
 
 
-def enumerate_models(pool: Workers, space: Space, record: Record, method: str, run: Run) -> Outcome:
+def enumerate_models(
+    space: Space, record: Record, prior: CoefficientPrior, method: str, run: Run
+) -> Outcome:
+    with run.workers(Candidates(Target.of(record, prior), column_terms(record))) as pool:
+        return _enumerate(pool, space, record, method, run)
+
+
+def _enumerate(pool: Workers, space: Space, record: Record, method: str, run: Run) -> Outcome:
     on, log_prior = space.settings()
     included = space.switches.included(on)
     batch = int(np.clip(2**17 // len(record.cells.counts), 1, max(1, len(on) // 64)))

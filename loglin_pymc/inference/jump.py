@@ -7,14 +7,21 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from ..arrays import Bools, Floats, Ints
+from ..beliefs.coefficients import CoefficientPrior
 from ..beliefs.spaces import Space
 from ..kernels import sweeps
 from ..kernels.diagnostics import mcse, r_hat, share_mcse
 from ..kernels.laplace import Laplace
+from ..kernels.posterior import Target, column_terms
+from ..kernels.sweeps import Problem
+from ..limits import MAX_JUMP_PARAMETERS
+from ..structure.basis import check_parameters
+from ..structure.record import Record
 from ..workers import Workers, progress, seeds
 from .audit import audit
 from .chain import Chain, Job, find_mode
 from .outcome import Outcome, Run, Weights
+from .scope import NARROW
 
 _WINDOWS = (20, 40, 80, 160, 320)  # sweeps of warm-up
 _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
@@ -129,7 +136,16 @@ class _Sampler:
         return float(mcse(varying).max(initial=0)), disagreement
 
 
-def jump(pool: Workers, space: Space, run: Run) -> Outcome:
+def jump(space: Space, record: Record, prior: CoefficientPrior, run: Run) -> Outcome:
+    check_parameters(len(record.term_of), NARROW, MAX_JUMP_PARAMETERS)
+    rules = space.switches.rules
+    rules = rules._replace(quorum=np.append(rules.quorum, 0))  # for a censored table's constant
+    problem = Problem(Target.of(record, prior), rules, column_terms(record))
+    with run.workers(Job(problem, space.switches.extra)) as pool:
+        return _jump(pool, space, run)
+
+
+def _jump(pool: Workers, space: Space, run: Run) -> Outcome:
     sampler = _Sampler(pool, space, run)
     stopped = _converge(sampler, run)
     on, included, log_likelihood = sampler.stacked()

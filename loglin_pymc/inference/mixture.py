@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 
 from ..arrays import Floats
 from ..beliefs.spaces import Listed, ModelPrior
 from ..kernels.margins import log_rates
+from ..kernels.posterior import column_terms, model_columns
 from ..structure.basis import Term
 from ..structure.formula import parse
 from ..structure.record import Record
 from ..structure.table import Table
 from ..workers import seeds, workers
+from .averaged import averaged_result
 from .enumeration import imprecision
 from .evidence import Evidence, estimate
 from .identity import Identity
@@ -27,10 +30,7 @@ def mix(
     models: Mapping[Any, pm.Model],
     model_prior: ModelPrior,
     run: Run,
-    cores: int,
-    executor: Any,
-    progressbar: bool,
-) -> tuple[Listed, Record, Outcome]:
+) -> xr.DataTree:
     if not models:
         raise ValueError("space= is empty: it has 0 models. List some, or use 'hierarchical'.")
     identities = []
@@ -47,26 +47,24 @@ def mix(
     allowed = [list(models.values())[m] for m in on.argmax(axis=1)]
     parts = [record.select(row) for row in included]
     tasks = list(enumerate(seeds(run.rng, len(on))))
+    options = {"draws": max(run.draws, 2000), "chains": max(run.chains, 4), "cores": run.cores}
+    job = allowed, parts, options
     # PyTensor compiles one graph at a time, so here the cores go to each model's chains.
-    with workers((allowed, parts, run, cores), 1, executor, progressbar) as pool:
+    with workers(job, 1, run.executor, run.progressbar) as pool:
         estimates, draws = zip(*pool.map(_fit, tasks, "Sampling models"), strict=True)
     value, error = np.array([[e.value, e.mcse] for e in estimates]).T
     weights = weigh(on, included, log_prior, value, error, np.zeros(len(on), bool))
 
     model = allot(weights.probability, run)
-    width = len(record.term_of) + int(table.cells.censored.any())
-    dealt = []
+    term_of, dealt = column_terms(record), []
     for m, count in zip(*np.unique(model, return_counts=True), strict=True):
-        columns = np.flatnonzero(np.append(included[m][record.term_of], True)[:width])
+        columns = model_columns(term_of, included[m])
         dealt.append((columns, draws[m][np.linspace(0, len(draws[m]) - 1, count).astype(int)]))
     shape = (run.chains, run.draws, len(record.terms))
     problem = imprecision(weights, run)
-    beta = scatter(model, dealt, width)
-    return (
-        space,
-        record,
-        Outcome(weights, included[model].reshape(shape), beta, {"model": model}, problem),
-    )
+    beta = scatter(model, dealt, len(term_of))
+    outcome = Outcome(weights, included[model].reshape(shape), beta, {"model": model}, problem)
+    return averaged_result(space, record, None, outcome, "bridge", run)
 
 
 def _terms(table: Table, name: str, model: pm.Model) -> set[Term]:
@@ -95,19 +93,12 @@ def _same_table(table: Table, stock: Stock) -> bool:
 
 
 def _fit(
-    job: tuple[list[pm.Model], list[Record], Run, int], task: tuple[int, int]
+    job: tuple[list[pm.Model], list[Record], dict[str, Any]], task: tuple[int, int]
 ) -> tuple[Evidence, Floats]:
     """A model's evidence, and its draws as coefficients on the table's basis."""
-    models, records, run, cores = job
+    models, records, options = job
     model, record, rng = models[task[0]], records[task[0]], np.random.default_rng(task[1])
-    idata = sample(
-        model,
-        draws=max(run.draws, 2000),
-        chains=max(run.chains, 4),
-        cores=cores,
-        random_seed=rng,
-        progressbar=False,
-    )
+    idata = sample(model, **options, random_seed=rng, progressbar=False)
     evidence, cells, stock = estimate(model, idata, "bridge", rng), record.cells, read_stock(model)
     posterior = (
         idata["posterior"].to_dataset().stack(sample=("chain", "draw")).transpose("sample", ...)

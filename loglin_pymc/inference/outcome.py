@@ -1,5 +1,6 @@
 """What each way of averaging is asked for, and what it hands back."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..arrays import Bools, Floats, Ints
+from ..workers import Workers, workers
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,12 @@ class Run:
     target_mcse: float
     max_sweeps: int | None
     rng: np.random.Generator
+    cores: int
+    executor: Any
+    progressbar: bool
+
+    def workers(self, shared: Any) -> AbstractContextManager[Workers]:
+        return workers(shared, self.cores, self.executor, self.progressbar)
 
 
 @dataclass(frozen=True)

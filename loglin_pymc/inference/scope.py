@@ -26,8 +26,7 @@ NARROW = "Narrow the space with max_order=, or use fewer factors or levels."
 
 def named_space(
     table: Table, name: str, keep: str | None, max_order: int | None, model_prior: ModelPrior
-) -> tuple[Space, list[str]]:
-    """The space, and the terms left out of it because the observed cells cannot identify them."""
+) -> Space:
     if name not in SPACES:
         raise unknown("space", name, SPACES)
     kind, basis = SPACES[name], table.decomposition
@@ -55,8 +54,8 @@ def named_space(
                 )
     terms = basis.sort(terms)
     dropped = _unidentified_terms(table, terms, held, kept) if table.cells.hidden.any() else set()
-    scope = Scope(table, [term for term in terms if term not in dropped], held)
-    return kind(scope, model_prior), [basis.label(term) for term in basis.sort(dropped)]
+    labels = [basis.label(term) for term in basis.sort(dropped)]
+    return kind(Scope(table, [t for t in terms if t not in dropped], held, labels), model_prior)
 
 
 def listed_space(table: Table, formulas: Any, model_prior: ModelPrior) -> Listed:

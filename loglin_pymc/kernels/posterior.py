@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..beliefs.coefficients import CoefficientPrior
 from ..structure.record import Record
 from .compile import kernel
@@ -40,6 +40,16 @@ class Target(NamedTuple):
             level = np.log(likelihood.totals[0]) - np.logaddexp.reduce(likelihood.offset)
             beta[-1] = level * np.sqrt(len(likelihood.counts))
         return beta
+
+
+def model_columns(term_of: Ints, included: Bools) -> Ints:
+    """A model's columns. A censored table's constant counts as a last term, which is always in."""
+    return np.flatnonzero(np.append(included, True)[term_of])
+
+
+def column_terms(record: Record) -> Ints:
+    """The term of each column of the record's target."""
+    return np.append(record.term_of, np.full(int(record.cells.censored.any()), len(record.terms)))
 
 
 @kernel

@@ -10,7 +10,7 @@ from tests.tables import QUIET, agree
 
 def space(shape, name="hierarchical", keep=None, max_order=None, model_prior=0.5, **keywords):
     table = ll.Table(np.ones(shape, int), **keywords)
-    return named_space(table, name, keep, max_order, model_prior)[0]
+    return named_space(table, name, keep, max_order, model_prior)
 
 
 @pytest.mark.parametrize(
