@@ -123,7 +123,7 @@ def _automatic(space: Space) -> str:
 def _precision(
     method: str, draws: int | None, chains: int, target_mcse: float | None
 ) -> tuple[int, float]:
-    """The draws to keep and the error to reach. A jump draw is worth half an independent one."""
+    """The draws to keep and the error to reach. A jump draw is worth half an independent."""
     if target_mcse is not None and not (
         isinstance(target_mcse, Real) and 1e-4 <= target_mcse < 0.5
     ):
