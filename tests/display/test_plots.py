@@ -89,3 +89,10 @@ def test_a_refusal_says_what_to_do_and_leaves_no_figure(ucb, name, arguments, me
     with pytest.raises(ValueError, match=message):
         getattr(ll, name)(ucb, *arguments)
     assert not pyplot.get_fignums()
+
+
+def test_shared_axes_hold_the_data_of_every_plot(ucb, hair_eye):
+    first, second = pyplot.subplots(2, sharex=True)[1]
+    ll.plot_odds_ratios(hair_eye, "Hair", "Eye", ax=first)
+    ll.plot_odds_ratios(ucb, "Admit", "Gender", ax=second)
+    assert second.get_xlim()[1] > ll.odds_ratio_summary(hair_eye, "Hair", "Eye")["upper"].max()

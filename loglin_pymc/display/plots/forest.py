@@ -68,8 +68,10 @@ def _label(parts: list[str]) -> str:
 
 
 def _ratio_axis(ax: Axes, low: float, high: float) -> None:
-    spread = high / low
-    ax.set_xlim(low / spread**0.05, high * spread**0.05)
+    """Widen the axis to these ratios. Limits stay automatic, so shared axes hold all their data."""
+    ax.update_datalim([(low, 0), (high, 0)], updatey=False)
+    ax.autoscale_view(scaley=False)
+    spread = ax.get_xlim()[1] / ax.get_xlim()[0]
     steps = (1, 2, 5) if spread < 200 else (1,)
     ax.xaxis.set_major_locator(MaxNLocator(5) if spread < 5 else LogLocator(subs=steps, numticks=7))
     ax.xaxis.set_minor_locator(NullLocator())

@@ -70,5 +70,5 @@ def _distribution(ax: Axes | None, sizes: np.ndarray, observed: int) -> Axes:
         ),
     ]
     legend(ax, entries, loc="best")
-    ax.set(xlabel="Population size", ylabel="Posterior probability", ylim=(0, None))
+    ax.set(xlabel="Population size", ylabel="Posterior probability of each size", ylim=(0, None))
     return ax

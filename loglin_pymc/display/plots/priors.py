@@ -38,7 +38,10 @@ def plot_prior_posterior(
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=1)
     ax.scatter([0, 0], frame.loc[0.0], 22, [INK, BLUE], zorder=3, clip_on=False)
     legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set(ylabel="Density", xlim=(x[0], x[-1]), ylim=(0, None))
+    ax.set_ylabel("Density")
+    ax.set_xmargin(0)
+    ax.lines[0].sticky_edges.y.append(0)  # limits stay automatic, for shared axes
+    ax.update_datalim([(x[0], 0)])
     ax.set_xlabel(wrapped(f"Coefficient {frame.index.name}", 70), **LITERAL)
     if (inclusion := attrs["inclusion"]) is not None:
         title = f"Given that its term is in the model (probability {probability(inclusion)})"
