@@ -43,6 +43,13 @@ class CoefficientPrior(NamedTuple):
             linked=np.append(self.linked, -1),
         )
 
+    def off_diagonal(self) -> Floats:
+        """The covariances between different coefficients, as a full matrix."""
+        matrix, rows = np.zeros((len(self.mean),) * 2), self.linked[self.linked >= 0]
+        matrix[np.ix_(self.linked >= 0, self.linked >= 0)] = self.covariance[np.ix_(rows, rows)]
+        np.fill_diagonal(matrix, 0)
+        return matrix
+
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         """Rows of independent draws. No coefficient may be flat."""
         noise = rng.standard_normal((size, len(self.mean)))

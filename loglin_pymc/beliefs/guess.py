@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..arrays import Floats
 from ..data.cells import Cells
+from ..data.labels import text
 from ..errors import listing
 from ..structure.table import Table
 
@@ -19,9 +20,13 @@ def positive_per_cell(values: Any, cells: Cells, argument: str) -> Floats:
     if isinstance(values, pd.Series):
         if set(values.index.names) == {None}:
             values = values.rename_axis(cells.factors[: values.index.nlevels])
+        if not values.index.is_unique:
+            raise ValueError(
+                f"{argument} has a cell twice: {values.index[values.index.duplicated()][0]}."
+            )
         values = values.to_xarray()
     if isinstance(values, xr.DataArray):
-        values = _by_label(values, cells, argument)
+        values = by_label(values, cells, argument)
     try:
         array = np.asarray(values, float)
     except (TypeError, ValueError):
@@ -37,17 +42,24 @@ def positive_per_cell(values: Any, cells: Cells, argument: str) -> Floats:
     return flat
 
 
-def _by_label(values: xr.DataArray, cells: Cells, argument: str) -> np.ndarray:
-    if strangers := set(values.dims) - set(cells.factors):
+def by_label(
+    values: xr.DataArray, cells: Cells, argument: str, leading: tuple[str, ...] = ()
+) -> np.ndarray:
+    """Values in the table's order, after any `leading` dims. A level that they lack gets NaN."""
+    if strangers := set(values.dims) - {*cells.factors, *leading}:
         raise ValueError(
             f"{argument} has the axes {listing(strangers)}, but the table's factors are "
             f"{listing(cells.factors)}."
         )
-    for factor in set(values.dims) & set(values.indexes):
-        values = values.assign_coords({factor: values.get_index(factor).astype(str)})
-        values = values.reindex({factor: cells.levels[str(factor)].astype(str)})
+    for factor in set(cells.factors) & set(values.indexes):
+        spelt = values.get_index(factor).map(text)
+        if not spelt.is_unique:
+            raise ValueError(f"{argument} has a level of {factor!r} twice: {listing(spelt)}.")
+        values = values.assign_coords({factor: spelt}).reindex(
+            {factor: cells.levels[factor].map(text)}
+        )
     absent = {f: len(levels) for f, levels in cells.levels.items() if f not in values.dims}
-    return values.expand_dims(absent).transpose(*cells.factors).values
+    return values.expand_dims(absent).transpose(*leading, *cells.factors).values
 
 
 def guessed_logits(guess: Any, table: Table) -> Floats:

@@ -75,11 +75,14 @@ class NormalPrior:
             return [basis.size] * len(terms)
         if not isinstance(self.variance, Mapping | None):
             return [self.variance] * len(terms)
-        given = {
-            term: value
-            for label, value in (self.variance or {}).items()
-            for term in _named_terms(label, table, "variance=")
-        }
+        given: dict[Term, Any] = {}
+        for label, value in (self.variance or {}).items():
+            for term in _named_terms(label, table, "variance="):
+                if term in given:
+                    raise ValueError(
+                        f"variance= names {basis.label(term)} twice. Give it one value."
+                    )
+                given[term] = value
         return [given.get(term, self.scale**2 * basis.unit_variance(term)) for term in terms]
 
     def resolve(self, table: Table, terms: Sequence[Term]) -> CoefficientPrior:

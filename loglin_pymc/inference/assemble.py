@@ -75,7 +75,8 @@ def posterior_variables(
             log_mu = log_pi + (whole + variables["phi"][1])[:, np.maximum(cells.stratum, 0)]
             variables["mu"] = (cells.factors, np.exp(log_mu).reshape(-1, *cells.shape))
         if "y" in wanted:
-            variables["y"] = as_observed(cells, replicate(cells, log_pi, rng)[0])
+            means = np.exp(variables["phi"][1] + seen)
+            variables["y"] = as_observed(cells, replicate(cells, log_pi, means, rng))
     return variables
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
@@ -19,10 +20,16 @@ type Density = Callable[[Floats], Floats]
 _CHUNK = 2**21  # numbers warped at a time
 
 
+class Bridged(NamedTuple):
+    value: float
+    error: float
+    ceiling: float  # an upper bound, which holds however poor the overlap
+
+
 def bridge(
     log_density: Density, draws: Floats, mean: Floats, root: Floats, rng: np.random.Generator
-) -> tuple[float, float]:
-    """The log of the integral of a density, and its standard error.
+) -> Bridged:
+    """The log of the integral of a density.
 
     `draws` come from the density, by chain and draw. `mean` and `root`, the lower Cholesky factor
     of a precision, must have been fitted to other draws. Reflecting the density in `mean`
@@ -47,9 +54,8 @@ def bridge(
         z = rng.standard_normal(chunk.shape)
         offsets = solve_triangular(root, z.T, lower=True, trans="T", check_finite=False).T
         proposed.append(log_ratio(np.ascontiguousarray(offsets), z))
-    return log_ratio_of_integrals(
-        np.concatenate(own).reshape(chains, length), np.concatenate(proposed)[None]
-    )
+    ratios = np.concatenate(own).reshape(chains, length)
+    return Bridged(*log_ratio_of_integrals(ratios, np.concatenate(proposed)[None]), ratios.mean())
 
 
 def log_ratio_of_integrals(own: Floats, other: Floats) -> tuple[float, float]:
@@ -114,11 +120,12 @@ def fit_gaussian(target: Target, draws: Floats) -> tuple[Floats, Floats]:
     return prior.mean + cho_solve((root, True), slope), root
 
 
-def bridge_target(target: Target, draws: Floats, rng: np.random.Generator) -> tuple[float, float]:
+def bridge_target(target: Target, draws: Floats, rng: np.random.Generator) -> Bridged:
     """The log evidence of a model that the kernels compute, from draws by chain and draw."""
     density = partial(log_densities, target)
     if not draws.shape[2]:
-        return float(density(np.zeros((1, 0)))[0]), 0.0
+        value = float(density(np.zeros((1, 0)))[0])
+        return Bridged(value, 0.0, value)
     split = draws.shape[1] // 5
     mean, root = fit_gaussian(target, draws[:, :split].reshape(-1, draws.shape[2]))
     return bridge(density, draws[:, split:], mean, root, rng)

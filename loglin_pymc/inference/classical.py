@@ -13,7 +13,7 @@ from ..data.cells import Kind
 from ..kernels.laplace import laplace
 from ..kernels.margins import log_rates, log_sums
 from ..kernels.posterior import Target
-from ..kernels.rank import gram_within_strata, rank, vanishing_cells
+from ..kernels.rank import free_changes, gram_within_strata, rank, vanishing_cells
 from ..structure.record import Record
 from .chain import no_mode
 
@@ -24,7 +24,8 @@ class ClassicalFit:
 
     Where the estimate does not exist, this is its limit: `boundary` marks the cells fitted as
     zero, and `df_adjusted` leaves out those cells and the parameters that they take with them.
-    The deviance is over the observed cells.
+    The deviance is over the observed cells. An unobserved cell is fitted as NaN if they do not
+    determine it.
     """
 
     deviance: float
@@ -69,6 +70,12 @@ def fit_classically(record: Record) -> ClassicalFit:
         seen = log_sums(log_fit, np.where(cells.observed, cells.stratum, -1), len(cells.strata))
         log_fit += (np.log(cells.totals) - seen)[:, np.maximum(cells.stratum, 0)]
     fitted = np.exp(log_fit[0])
+    unobserved = np.flatnonzero(cells.kind == Kind.UNOBSERVED)
+    if len(unobserved):
+        pinned = face.cells.observed | face.cells.censored
+        fitted[unobserved[free_changes(cells, record.design, pinned, unobserved).any(axis=1)]] = (
+            np.nan
+        )
     used = face.cells.observed
     y, mu = cells.counts[used], fitted[used]
 

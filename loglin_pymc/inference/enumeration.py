@@ -11,9 +11,10 @@ from ..kernels.laplace import laplace_each
 from ..kernels.posterior import Target, column_terms, model_columns
 from ..structure.record import Record
 from ..workers import Workers, seeds
+from .bridge import bridge_target
 from .chain import draw_within, no_mode
 from .classical import damping, ranks
-from .ladder import FIRST_DRAWS, affordable_draws, laplace_doubt, sample_and_bridge
+from .ladder import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, laplace_doubt, sample_and_bridge
 from .outcome import Outcome, Run, Weights, allot, scatter, weigh
 
 _CHEAP = 2**13  # models times cells, below which every model is bridged
@@ -38,12 +39,16 @@ def _screen(job: Candidates, task: tuple[Bools, bool]) -> Floats:
     return fits[:, int(flat)]
 
 
-def _refine(job: Candidates, task: tuple[Bools, int, int]) -> tuple[float, float, int]:
-    """A model's log evidence, its error, and the most draws that it could be given."""
-    included, draws, seed = task
+def _refine(job: Candidates, task: tuple[Bools, int, bool, int]) -> tuple[float, float, float, int]:
+    """A model's `Bridged` evidence, and the most draws that it could be given."""
+    included, draws, first, seed = task
     target = job.target.select(model_columns(job.term_of, included))
-    value, error = sample_and_bridge(target, draws, seed)
-    return value, error, affordable_draws(target, error)
+    if first:  # one bridge, whose bound may show that the model does not matter
+        rng = np.random.default_rng([seed, 1])
+        value, error, ceiling = bridge_target(target, draw_within(target, draws, seed)[None], rng)
+    else:
+        (value, error), ceiling = sample_and_bridge(target, draws, seed), np.inf
+    return value, error, ceiling, affordable_draws(target, error)
 
 
 def _draw(job: Candidates, task: tuple[Bools, int, int]) -> tuple[Ints, Floats]:
@@ -97,29 +102,46 @@ def _bridge_models(
 ) -> Weights:
     """Bridge the models that could matter, then bridge again, for longer, those that err most."""
     target, size = pool.shared.target, included @ dimensions + 1
-    value, error, draws = laplace.copy(), np.zeros(len(on)), np.zeros(len(on), int)
-    most = np.zeros(len(on), int)
+    value, error = laplace.copy(), np.zeros(len(on))
+    draws, most = np.zeros((2, len(on)), int)
+    exact = np.zeros(len(on), bool)
     todo = np.arange(len(on)) if every else np.argmax(log_prior + laplace, keepdims=True)
     while len(todo):
-        draws[todo] = np.maximum(4 * draws[todo], FIRST_DRAWS)
-        tasks = list(zip(included[todo], draws[todo], seeds(run.rng, len(todo)), strict=True))
-        value[todo], error[todo], limits = np.transpose(pool.map(_refine, tasks, "Bridge sampling"))
-        most[todo] = np.where(draws[todo] == FIRST_DRAWS, limits, most[todo])
+        first = draws[todo] == 0
+        draws[todo] = np.where(exact[todo], 4 * draws[todo], FIRST_DRAWS)
+        tasks = list(
+            zip(included[todo], draws[todo], first, seeds(run.rng, len(todo)), strict=True)
+        )
+        found, errors, ceiling, limit = np.transpose(pool.map(_refine, tasks, "Bridge sampling"))
+        most[todo] = np.where(exact[todo], most[todo], limit)
+        rough = first & ~(errors * np.sqrt(FIRST_DRAWS) < POOR_OVERLAP)
+        gap = abs(ceiling - laplace[todo])[rough] + 1
+        found[rough], errors[rough] = ceiling[rough] - gap / 2, gap / 4
+        value[todo], error[todo], exact[todo] = found, errors, ~rough
 
         # Laplace's error grows with the number of parameters, at a rate that the bridges show.
-        unrefined = draws == 0
-        rate = (abs(value - laplace) / size)[~unrefined].max(initial=laplace_doubt(target))
-        error[unrefined] = rate * size[unrefined]
-        weights = weigh(on, included, log_prior, value, error, unrefined)
-        share = log_prior + value - np.logaddexp.reduce(log_prior + value)
-        at_stake = np.exp(np.minimum(share + 2 * error + 0.1, 1)) - np.exp(share)
-
-        doubtful = np.flatnonzero(unrefined)[np.argsort(at_stake[unrefined])]
-        todo = doubtful[np.cumsum(at_stake[doubtful]) > _NEGLIGIBLE]
+        rate = (abs(value - laplace) / size)[draws > 0].max(initial=laplace_doubt(target))
+        error[draws == 0] = rate * size[draws == 0]
+        weights = weigh(on, included, log_prior, value, error, ~exact)
+        todo = _doubtful(log_prior + value, error * ~exact, draws == 0)
         if not len(todo) and _largest_error(weights) > run.target_mcse / 2:
             shake = weights.probability * (1 - weights.probability) * error
-            todo = np.flatnonzero(~unrefined & (shake > shake.max() / 3) & (4 * draws <= most))
+            todo = np.flatnonzero(exact & (shake > shake.max() / 3) & (4 * draws <= most))
     return weights
+
+
+def _doubtful(log_weight: Floats, doubt: Floats, untried: Bools) -> Ints:
+    """The models whose rough evidence could misplace more than a negligible probability."""
+    share, best = log_weight - np.logaddexp.reduce(log_weight), np.argmax(log_weight)
+    slack = 2 * (doubt + doubt[best]) + 0.1 * (untried | untried[best])
+    at_stake = np.exp(np.minimum(share + slack, 1)) - np.exp(share)
+    at_stake[best] = 0
+    if at_stake.sum() <= _NEGLIGIBLE:
+        return np.zeros(0, int)
+    rough = np.flatnonzero((doubt > 0) | untried)
+    rough = rough[np.argsort(at_stake[rough])]
+    chosen = np.union1d(rough[np.cumsum(at_stake[rough]) > _NEGLIGIBLE], rough[rough == best])
+    return chosen[untried[chosen]] if untried[chosen].any() else chosen  # a first try is cheap
 
 
 def _largest_error(weights: Weights) -> float:

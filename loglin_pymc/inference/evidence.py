@@ -110,13 +110,15 @@ def _from_kernels(
     model: pm.Model, stock: Stock, idata: xr.DataTree | None, rng: np.random.Generator
 ) -> tuple[float, float]:
     target = stock.target
-    if idata is not None and len(target.columns):
-        posterior, cells = _posterior_of(model, stock, idata), stock.record.cells
+    posterior = xr.Dataset() if idata is None else _posterior_of(model, stock, idata)
+    # Only `sample` says which model it drew from, and fresh draws cost little.
+    if "model_digest" in posterior.attrs and len(target.columns):
+        cells = stock.record.cells
         parts = [variable_draws(posterior, "beta")]
         if cells.censored.any():
             parts.append(variable_draws(posterior, "phi") * np.sqrt(len(cells.counts)))
         given = _converged(np.concatenate(parts, axis=2))
-        value, error = bridge_target(target, given, rng)
+        value, error, _ = bridge_target(target, given, rng)
         if error * math.sqrt(given[..., 0].size) < POOR_OVERLAP:
             return value, error
     value, error = sample_and_bridge(target, FIRST_DRAWS, seeds(rng, 1)[0])
@@ -150,7 +152,7 @@ def _from_graph(
         idata = sample(model, draws=4000, random_seed=rng, progressbar=False)
     draws = _converged(density.unconstrain(_posterior_of(model, stock, idata)))
     fitting, rest = np.array_split(draws, 2, axis=1)
-    value, error = bridge(density, rest, *fit_moments(fitting.reshape(-1, draws.shape[2])), rng)
+    value, error, _ = bridge(density, rest, *fit_moments(fitting.reshape(-1, draws.shape[2])), rng)
     return value + shift, error
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from pymc.logprob.abstract import MeasurableOp
+from pytensor.graph import ancestors
 from pytensor.tensor import TensorVariable
 
 from ..arrays import Bools
@@ -48,14 +50,14 @@ def multinomial_model(table: Table, formula: str, prior: Prior | None = None) ->
             "Censored cells hide the total, which a multinomial needs. Use poisson_model."
         )
     with _building() as model:
-        eta = _normal_predictor(table, formula, prior)
-        _add_pi(cells, eta)
+        pi = _add_pi(cells, _normal_predictor(table, formula, prior))
         layout = cells.observed_by_stratum
+        shares = pt.where(layout >= 0, pi.ravel()[pt.constant(layout)], 0)
         model.add_coord("stratum_cell", np.arange(layout.shape[1]))
         pm.Multinomial(
             "y",
             cells.totals,
-            pt.where(layout >= 0, _softmax(eta, layout), 0),
+            shares / shares.sum(axis=1, keepdims=True) if cells.hidden.any() else shares,
             observed=np.where(layout >= 0, cells.counts[layout], 0),
             dims=("stratum", "stratum_cell"),
         )
@@ -133,6 +135,15 @@ def _variance(
             [pt.as_tensor(v).astype("float64") for v in prior.variances(table, terms)]
         )
         variance = variance[record.term_of]
+        own = pm.modelcontext(None).free_RVs
+        if any(
+            v not in own and isinstance(v.owner and v.owner.op, MeasurableOp)
+            for v in ancestors([variance], own)
+        ):
+            raise ValueError(
+                "prior= has a random variable that is not in this model. Create it by name, and "
+                "call the factory, inside the same `with pm.Model():`."
+            )
     if (resolved.group >= 0).any():
         groups, first = np.unique(resolved.group, return_index=True)
         names = [record.terms[t] for t in record.term_of[first[groups >= 0]]]
@@ -148,15 +159,10 @@ def _coefficients(prior: CoefficientPrior, variance: Any, labels: list[str]) -> 
     """One variable `beta`, which is assembled from two if only some of it is flat."""
 
     def normal(name: str, dim: str, where: Bools) -> TensorVariable:
-        rows = prior.linked[where]
-        if (rows < 0).all():
+        if (prior.linked < 0).all():
             return pm.Normal(name, prior.mean[where], pt.sqrt(variance[where]), dims=dim)
-        linked = np.ix_(rows >= 0, rows >= 0)
-        off_diagonal = np.zeros((len(rows), len(rows)))
-        off_diagonal[linked] = prior.covariance - np.diag(np.diag(prior.covariance))
-        return pm.MvNormal(
-            name, prior.mean[where], pt.diag(variance[where]) + off_diagonal, dims=dim
-        )
+        covariance = pt.diag(variance[where]) + prior.off_diagonal()[np.ix_(where, where)]
+        return pm.MvNormal(name, prior.mean[where], covariance, dims=dim)
 
     flat = np.isinf(prior.variance)
     if not flat.any():
@@ -184,23 +190,21 @@ def _apply(design: Design, beta: TensorVariable) -> TensorVariable:
     ]
 
 
-def _softmax(eta: TensorVariable, layout: np.ndarray) -> TensorVariable:
-    return pt.special.softmax(eta[pt.constant(layout)] + np.where(layout >= 0, 0, -np.inf), axis=1)
-
-
-def _add_pi(cells: Cells, eta: TensorVariable) -> None:
+def _add_pi(cells: Cells, eta: TensorVariable) -> TensorVariable:
     layout = padded_groups(np.where(cells.possible, cells.stratum, -1), len(cells.strata))
     slot = np.zeros(len(cells.counts), int)
     slot[layout[layout >= 0]] = np.flatnonzero(layout >= 0)
-    pi = _softmax(eta, layout).ravel()[pt.constant(slot)] * cells.possible
-    pm.Deterministic("pi", pi.reshape(cells.shape), dims=cells.factors)
+    padded = eta[pt.constant(layout)] + np.where(layout >= 0, 0, -np.inf)
+    pi = pt.where(cells.possible, pt.special.softmax(padded, axis=1).ravel()[pt.constant(slot)], 0)
+    return pm.Deterministic("pi", pi.reshape(cells.shape), dims=cells.factors)
 
 
 def _observe_poisson(cells: Cells, eta: TensorVariable) -> None:
     model = pm.modelcontext(None)
     phi = pm.Flat("phi", dims="stratum")
     mu = pt.exp(eta + phi[pt.constant(np.maximum(cells.stratum, 0))])
-    pm.Deterministic("mu", pt.where(cells.possible, mu, 0).reshape(cells.shape), dims=cells.factors)
+    mu = pt.where(cells.possible, mu, 0).reshape(cells.shape)
+    mu = pm.Deterministic("mu", mu, dims=cells.factors).ravel()
     _add_pi(cells, eta)
     seen, censored = np.flatnonzero(cells.observed), np.flatnonzero(cells.censored)
     model.add_coord("observed_cell", seen)

@@ -1,17 +1,17 @@
 """What two models must share for the ratio of their evidence to mean anything."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-from pymc.backends.arviz import find_observations
 
 from ..data.cells import Cells
 from ..errors import listing
 from .propriety import flat_terms
-from .stock import Stock
+from .stock import Stock, observations
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,7 @@ class Identity:
 
     @classmethod
     def of(cls, model: pm.Model, stock: Stock | None) -> "Identity":
-        observed = [np.ravel(values) for values in find_observations(model).values()]
-        numbers = np.sort(np.concatenate([np.zeros(0), *observed]))
+        values = values_hash(observations(model).values())
         flat = {
             rv.name
             for rv in model.free_RVs
@@ -31,11 +30,15 @@ class Identity:
         }
         if stock is None:
             sizes = {f"{name}{tuple(model[name].shape.eval().tolist())}" for name in flat}
-            return cls(_hash(numbers[numbers != 0]), frozenset(), frozenset(sizes))
-        flat -= {"phi", "beta", "beta_flat"}
+            return cls(values, frozenset(), frozenset(sizes))
+        if "mu" in model.named_vars and "phi" not in flat:
+            flat.add("phi")  # once φ is set, the evidence is no longer given the totals
+        else:
+            flat.discard("phi")
+        flat -= {"beta", "beta_flat"}
         if stock.prior is not None:
             flat.update(flat_terms(stock.record, stock.prior))
-        return cls(_hash(numbers[numbers != 0]), table_hashes(stock.record.cells), frozenset(flat))
+        return cls(values, table_hashes(stock.record.cells), frozenset(flat))
 
     def check_against(self, other: "Identity", flat: bool = True) -> None:
         if self.values != other.values or (
@@ -50,6 +53,11 @@ class Identity:
                 f"Only one of these models has a flat prior on {listing(sorted(unmatched))}, so "
                 "the ratio of their evidence is arbitrary. Give it a proper prior."
             )
+
+
+def values_hash(observed: Iterable[np.ndarray]) -> str:
+    numbers = np.sort(np.concatenate([np.zeros(0), *map(np.ravel, observed)]))
+    return _hash(numbers[numbers != 0])
 
 
 def table_hashes(cells: Cells) -> frozenset[str]:

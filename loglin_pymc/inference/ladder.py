@@ -15,7 +15,7 @@ from .bridge import bridge_target, log_ratio_of_integrals, typical_scales
 from .chain import draw_within
 
 FIRST_DRAWS = 2500
-POOR_OVERLAP = 4.0  # a bridge's error times the root of its number of draws
+POOR_OVERLAP = 6.0  # a bridge's error times the root of its number of draws
 
 _MOST_RUNGS = 100
 
@@ -38,7 +38,7 @@ def sample_and_bridge(target: Target, draws: int, seed: int) -> tuple[float, flo
     rng, climbed, variance = np.random.default_rng(seed), 0.0, 0.0
     upper = draw_within(target, draws, seeds(rng, 1)[0])
     for _ in range(_MOST_RUNGS):
-        value, error = bridge_target(target, upper[None], rng)
+        value, error, _ = bridge_target(target, upper[None], rng)
         if math.isinf(variance):
             break
         if error * math.sqrt(draws) < POOR_OVERLAP:

@@ -8,6 +8,7 @@ import pymc as pm
 import xarray as xr
 
 from ..arrays import Floats
+from ..beliefs.guess import by_label
 from ..beliefs.spaces import Listed, ModelPrior
 from ..kernels.margins import log_rates
 from ..kernels.posterior import column_terms, model_columns
@@ -19,7 +20,7 @@ from ..workers import seeds, workers
 from .averaged import averaged_result
 from .enumeration import imprecision
 from .evidence import Evidence, estimate
-from .identity import Identity
+from .identity import Identity, values_hash
 from .outcome import Outcome, Run, allot, scatter, weigh
 from .sampling import sample
 from .stock import Stock, check_model, read_stock
@@ -38,6 +39,8 @@ def mix(
         check_model(model, f"space[{name!r}]")
         identities.append(Identity.of(model, read_stock(model)))
         identities[0].check_against(identities[-1])
+    if identities[0].values != values_hash([table.cells.counts]):
+        raise ValueError("The models in space= are of another table. Build them from `table`.")
     terms = {str(name): _terms(table, str(name), model) for name, model in models.items()}
     space = Listed(table, terms, model_prior)
     record = Record.of(table.cells, table.decomposition, space.scope.terms)
@@ -103,18 +106,21 @@ def _fit(
     posterior = (
         idata["posterior"].to_dataset().stack(sample=("chain", "draw")).transpose("sample", ...)
     )
-    size = posterior.sizes["sample"]
     if stock is not None and "beta" in posterior:
         logits = (
             log_rates(stock.record.design, row[None].copy(), np.zeros(len(cells.counts)))[0]
             for row in posterior["beta"].values
         )
     else:
-        pi = posterior["pi"].values.reshape(size, -1) if "pi" in posterior else np.empty((0, 0))
-        if pi.shape[1] != len(cells.counts):
+        named = set(posterior["pi"].dims) == {"sample", *cells.factors}
+        pi = (
+            by_label(posterior["pi"], cells, "pi", ("sample",)) if named else posterior["pi"].values
+        )
+        if pi.shape[1:] not in (cells.shape, cells.counts.shape) or np.isnan(pi).any():
             raise ValueError(
-                f"A model in space= has a `pi` that lacks the table's shape {cells.shape}."
+                f"A model in space= has a `pi` without the table's levels or shape, {cells.shape}."
             )
+        pi = pi.reshape(len(pi), -1)
         logits = (
             np.where(cells.possible, np.log(row.clip(1e-300)) - cells.offset, 0) for row in pi
         )

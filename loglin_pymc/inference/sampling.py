@@ -15,7 +15,7 @@ from ..workers import check_cores, check_count, generator, one_blas_thread, seed
 from .assemble import Variables, check_size, draws_group, posterior_variables, stores_cells
 from .dirichlet import draw_dirichlet
 from .nuts import STATISTICS, nuts
-from .stock import Stock, check_model, digest, read_stock
+from .stock import Stock, check_model, digest, observations, read_stock
 
 _TARGET_ACCEPT = (0.8, 0.95, 0.995)  # each is tried if the one before it diverged
 
@@ -113,8 +113,7 @@ def _sample_stock(model: pm.Model, stock: Stock, options: _Options) -> xr.DataTr
         record, beta, set(model.named_vars) - {"y"}, options.rng, options.cores, options.progressbar
     )
     observed = {
-        rv.name: (model.named_vars_to_dims[rv.name], model.rvs_to_values[rv].data.copy())
-        for rv in model.observed_RVs
+        name: (model.named_vars_to_dims[name], y) for name, y in observations(model).items()
     }
     coords = {dim: np.array(model.coords[dim]) for dims, _ in observed.values() for dim in dims}
     return xr.DataTree.from_dict(

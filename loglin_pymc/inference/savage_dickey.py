@@ -15,7 +15,6 @@ from .stock import Stock
 
 _PILOT, _DRAWS, _COMPANIONS = 500, 8000, 24
 _LEAST_EFFECTIVE = 200
-_SHARED = ("mean", "variance", "group", "df")
 
 
 def savage_dickey(model: Stock, against: Stock, rng: np.random.Generator) -> tuple[float, float]:
@@ -73,14 +72,15 @@ def _extra_columns(large: Stock, small: Stock) -> Bools:
     ):
         raise ValueError("Savage–Dickey needs one model nested in the other. Use method='bridge'.")
 
-    prior, own = large.prior.select(np.flatnonzero(~extra)), small.prior
-    groups, linked = large.prior.group, large.prior.linked
+    prior, groups = large.prior.select(np.flatnonzero(~extra)), large.prior.group
     if (
         np.isin(groups[extra & (groups >= 0)], groups[~extra]).any()
-        or large.prior.covariance[
-            np.ix_(linked[extra & (linked >= 0)], linked[~extra & (linked >= 0)])
-        ].any()
-        or not all(np.allclose(getattr(prior, name), getattr(own, name)) for name in _SHARED)
+        or large.prior.off_diagonal()[np.ix_(extra, ~extra)].any()
+        or not np.array_equal(prior.off_diagonal(), small.prior.off_diagonal())
+        or not np.allclose(prior.mean, small.prior.mean)
+        or not np.allclose(prior.variance, small.prior.variance, atol=0)
+        or not np.array_equal(prior.group, small.prior.group)
+        or (prior.group.max(initial=-1) >= 0 and prior.df != small.prior.df)
     ):
         raise ValueError(
             "Savage–Dickey needs the shared terms to have the same prior in both models, and no "

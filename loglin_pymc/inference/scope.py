@@ -8,7 +8,7 @@ import numpy as np
 from ..beliefs.graphs import Decomposable, Graphical
 from ..beliefs.spaces import Hierarchical, Invariant, Listed, ModelPrior, Scope, Space
 from ..errors import listing, unknown
-from ..kernels.rank import unidentified
+from ..kernels.rank import Identification
 from ..structure.basis import Term, check_parameters
 from ..structure.formula import parse
 from ..structure.table import Table
@@ -53,7 +53,7 @@ def named_space(
                     parent for parent in basis.parents(term) if not table.is_stratum(parent)
                 )
     terms = basis.sort(terms)
-    dropped = _unidentified_terms(table, terms, held, kept) if table.cells.hidden.any() else set()
+    dropped = _unidentified_terms(table, terms, held) if table.cells.hidden.any() else set()
     labels = [basis.label(term) for term in basis.sort(dropped)]
     return kind(Scope(table, [t for t in terms if t not in dropped], held, labels), model_prior)
 
@@ -82,25 +82,29 @@ def _free_terms(table: Table, formula: str, argument: str) -> set[Term]:
     return {t for t in parse(formula, table.decomposition, argument) if not table.is_stratum(t)}
 
 
-def _unidentified_terms(
-    table: Table, terms: list[Term], held: set[Term], kept: set[Term]
-) -> set[Term]:
-    """Drop the highest terms that leave a hidden cell to the prior, until none does."""
-    basis, dropped = table.decomposition, set[Term]()
-    while True:
-        left = [term for term in terms if term not in dropped]
-        owner = np.repeat(np.arange(len(left)), [basis.dimension(term) for term in left])
-        guilty = {left[t] for t in owner[unidentified(table.cells, basis.design(left))]}
-        highest = guilty - {parent for term in guilty for parent in basis.parents(term)}
-        if stuck := (highest & held) - kept if highest <= held else None:
-            raise ValueError(
-                f"The observed cells cannot identify {listing(sorted(map(basis.label, stuck)))}, "
-                "so the prior alone would set the unobserved counts. Observe some cell of every "
-                "level, or name the term in keep= to accept that."
-            )
-        if highest <= held:
-            return dropped
-        dropped |= highest - held
-        for term in left:
-            if dropped.intersection(basis.parents(term)) and term not in held:
-                dropped.add(term)
+def _unidentified_terms(table: Table, terms: list[Term], held: set[Term]) -> set[Term]:
+    """Terms that, beyond their parents, move only hidden cells, and the terms that need those.
+
+    A term that the observed cells identify in part stays, or their associations would be lost.
+    """
+    basis = table.decomposition
+    identification = Identification(table.cells, basis.design(terms))
+    position = {term: t for t, term in enumerate(terms)}
+    lineage = np.eye(len(terms), dtype=bool)  # each term with its ancestors
+    for t, term in enumerate(terms):
+        lineage[t] |= lineage[[position[p] for p in basis.parents(term) if p in position]].any(
+            axis=0
+        )
+    owner = np.repeat(np.arange(len(terms)), [basis.dimension(term) for term in terms])
+
+    safe, blind = np.zeros((2, len(terms)), bool)
+    for t in reversed(range(len(terms))):
+        if safe[t] or terms[t] in held:
+            continue
+        observed, possible = identification.ranks(lineage[t, owner])
+        if observed == possible:
+            safe |= lineage[t]
+        else:
+            before = identification.ranks(lineage[t, owner] & (owner != t))
+            blind[t] = observed == before[0] and possible > before[1]
+    return {terms[t] for t in np.flatnonzero(lineage[:, blind].any(axis=1))} - held

@@ -95,6 +95,14 @@ def seal(model: pm.Model) -> None:
     attach(model, xr.Dataset({_SEAL: int(digest(model), 16)}))
 
 
+def observations(model: pm.Model) -> dict[str, np.ndarray]:
+    values = {rv.name: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    return {
+        name: np.array(v.data if isinstance(v, Constant) else v.eval())
+        for name, v in values.items()
+    }
+
+
 def read_stock(model: pm.Model) -> Stock | None:
     """What a factory wrote into the model, if one did."""
     if "table_format" not in model.named_vars:
@@ -107,12 +115,16 @@ def read_stock(model: pm.Model) -> Stock | None:
     dims = {dim for dims, _ in variables.values() for dim in dims}
     data = xr.Dataset(variables, {dim: plain(model.coords[dim]) for dim in sorted(dims)})
     dirichlet = "prior_concentration" in data
+    record = Record.from_dataset(data)
+    edited = _SEAL not in data or int(data[_SEAL]) != int(digest(model), 16)
+    if edited and "y" in (observed := observations(model)):
+        record = record.observing(observed["y"])
     return Stock(
-        Record.from_dataset(data),
+        record,
         None if dirichlet else CoefficientPrior.from_dataset(data),
         data["prior_concentration"].values.ravel() if dirichlet else None,
         data,
-        _SEAL not in data or int(data[_SEAL]) != int(digest(model), 16),
+        edited,
     )
 
 

@@ -20,16 +20,10 @@ def draw_counts(log_weights: Floats, layout: Ints, totals: Ints, rng: np.random.
     return counts
 
 
-def replicate(cells: Cells, log_pi: Floats, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """New counts for the observed cells, and the mean of their total in each stratum.
-
-    The total varies only if the design fixed nothing, and then its mean is Gamma(N).
-    """
-    totals, means = cells.totals, cells.totals.astype(float)
-    if cells.fixed is None:
-        means = rng.gamma(totals, size=(len(log_pi), 1))
-        totals = rng.poisson(means)
-    return draw_counts(log_pi, cells.observed_by_stratum, totals, rng), means
+def replicate(cells: Cells, log_pi: Floats, means: Floats, rng: np.random.Generator) -> Ints:
+    """New counts for the observed cells. Their total varies, about `means`, if nothing is fixed."""
+    totals = rng.poisson(means) if cells.fixed is None else cells.totals
+    return draw_counts(log_pi, cells.observed_by_stratum, totals, rng)
 
 
 def log_gamma(shape: Floats, size: int, rng: np.random.Generator) -> Floats:

@@ -5,7 +5,7 @@ from scipy.linalg import eigh
 from scipy.optimize import linprog
 from scipy.sparse import eye_array, hstack
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, Ints
 from ..data.cells import Cells
 from ..structure.design import Design
 from .likelihood import Likelihood, information
@@ -28,11 +28,33 @@ def null_space(gram: Floats) -> Floats:
     return eigh(gram, subset_by_value=(-1, _ROUNDING))[1] if len(gram) else gram
 
 
-def unidentified(cells: Cells, design: Design) -> Bools:
-    """The columns that can change the hidden cells while leaving the observed ones alone."""
-    free = null_space(gram_within_strata(cells, design, cells.observed))
-    moved = free @ (free.T @ gram_within_strata(cells, design, cells.possible) @ free)
-    return abs(moved).max(axis=1, initial=0) > 100 * _ROUNDING
+class Identification:
+    """Compares what some of a design's columns can do to the observed cells, and to all of them."""
+
+    def __init__(self, cells: Cells, design: Design) -> None:
+        self._grams = [
+            gram_within_strata(cells, design, rows) for rows in (cells.observed, cells.possible)
+        ]
+
+    def ranks(self, columns: Bools) -> tuple[int, int]:
+        observed, possible = (rank(gram[np.ix_(columns, columns)]) for gram in self._grams)
+        return observed, possible
+
+    def holds(self, columns: Bools) -> bool:
+        """Whether the observed cells determine the hidden ones."""
+        observed, possible = self.ranks(columns)
+        return observed == possible
+
+
+def free_changes(cells: Cells, design: Design, pinned: Bools, others: Ints) -> Floats:
+    """How the log means of `others` can move while those of the `pinned` cells stay put."""
+    free = null_space(gram_within_strata(cells, design, pinned))
+    if not free.size:
+        return np.zeros((len(others), 0))
+    anchor = np.zeros(len(cells.strata), int)  # a pinned cell of each stratum, which sets φ
+    anchor[cells.stratum[pinned]] = np.flatnonzero(pinned)
+    change = (design.rows(others) - design.rows(anchor)[cells.stratum[others]]) @ free
+    return np.where(abs(change) < _ROUNDING, 0, change)
 
 
 def vanishing_cells(cells: Cells, design: Design) -> Bools:
@@ -44,23 +66,17 @@ def vanishing_cells(cells: Cells, design: Design) -> Bools:
     positive = cells.observed & (cells.counts > 0)
     empty = np.flatnonzero((cells.observed | cells.censored) & ~positive)
     vanishing = np.zeros(len(positive), bool)
-    free = (
-        null_space(gram_within_strata(cells, design, positive)) if len(empty) else np.empty((0, 0))
-    )
-    if not free.size:
+    change = free_changes(cells, design, positive, empty) if len(empty) else np.zeros(0)
+    if not change.any():
         return vanishing
-    anchor = np.zeros(len(cells.strata), int)  # a positive cell of each stratum, which sets φ
-    anchor[cells.stratum[positive]] = np.flatnonzero(positive)
-    change = (design.rows(empty) - design.rows(anchor)[cells.stratum[empty]]) @ free
-    change[abs(change) < _ROUNDING] = 0
     # Maximise Σ t, where change · direction + t ≤ 0 and 0 ≤ t ≤ 1.
     solution = linprog(
-        np.r_[np.zeros(free.shape[1]), -np.ones(len(empty))],
+        np.r_[np.zeros(change.shape[1]), -np.ones(len(empty))],
         A_ub=hstack([change, eye_array(len(empty))]),
         b_ub=np.zeros(len(empty)),
-        bounds=[(None, None)] * free.shape[1] + [(0, 1)] * len(empty),
+        bounds=[(None, None)] * change.shape[1] + [(0, 1)] * len(empty),
     )
     if not solution.success:
         raise ValueError(f"Could not decide whether the estimate exists: {solution.message}")
-    vanishing[empty] = solution.x[free.shape[1] :] > 0.5
+    vanishing[empty] = solution.x[change.shape[1] :] > 0.5
     return vanishing

@@ -1,6 +1,6 @@
 """Reading a result: its table, and its cell probabilities a chunk of draws at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -11,7 +11,7 @@ import xarray as xr
 from ..arrays import Floats, Ints
 from ..data.cells import Cells
 from ..errors import listing, unknown
-from ..kernels.margins import log_probabilities
+from ..kernels.margins import log_probabilities, log_sums
 from ..limits import MAX_RETURNED_VALUES
 from ..structure.record import Record, plain
 from ..workers import chunks, workers
@@ -32,16 +32,8 @@ def read_record(idata: xr.DataTree) -> Record:
             "ll.sample or pm.sample on a factory's model."
         )
     record = Record.from_dataset(idata["constant_data"].to_dataset())
-    if "observed_data" in idata.children and "y" in idata["observed_data"]:
-        cells, y = record.cells, np.asarray(idata["observed_data/y"])
-        if not np.array_equal(
-            np.sort(y[y > 0]), np.sort(cells.counts[cells.observed & (cells.counts > 0)])
-        ):
-            raise ValueError(
-                "The model's observed `y` was replaced, so it is no longer that of its table. Make "
-                "a Table of the new counts, and build the model from that."
-            )
-    return record
+    observed = idata.children.get("observed_data", xr.DataTree()).to_dataset()
+    return record.observing(observed["y"].values) if "y" in observed else record
 
 
 def read_group(idata: xr.DataTree, group: str) -> xr.Dataset:
@@ -55,7 +47,7 @@ def read_group(idata: xr.DataTree, group: str) -> xr.Dataset:
 
 def factor_names(names: Any, cells: Cells, argument: str) -> list[str]:
     """One factor's name or several, checked."""
-    several = isinstance(names, Sequence | np.ndarray) and not isinstance(names, str)
+    several = isinstance(names, Iterable) and not isinstance(names, str)
     listed = [] if names is None else [str(name) for name in (names if several else [names])]
     for name in listed:
         if name not in cells.factors:
@@ -89,6 +81,8 @@ class Draws:
         record, data = read_record(idata), read_group(idata, group)
         if not {"beta", "pi", "population"} & set(data):
             raise ValueError(f"The result's {group} has neither `pi` nor `beta`. Sample with both.")
+        if not all(data.sizes.get(dim, 1) for dim in _SAMPLE_DIMS):
+            raise ValueError(f"The result's {group} has no draws left. Select at least one.")
         return cls(record, data)
 
     @property
@@ -162,6 +156,22 @@ class Draws:
         means = (sums.T / np.diff(ends)).T
         error = means.std(axis=0, ddof=1) / np.sqrt(count) if count > 1 else np.inf + 0 * means[0]
         return sums.sum(axis=0) / len(self), error
+
+    def scale(self, log_pi: Floats, rows: slice, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """By draw and stratum: the observed cells' mean total, and what makes log π a log mean."""
+        cells = self.cells
+        seen = log_sums(log_pi, np.where(cells.observed, cells.stratum, -1), len(cells.strata))
+        if cells.fixed is not None:
+            log_means = np.broadcast_to(np.log(cells.totals), seen.shape)
+        elif {"phi", "beta"} <= set(self.data):
+            beta = np.array(self.rows("beta", ["coefficient"])[rows], float, order="C")
+            whole = log_probabilities(self.record, beta)[1]
+            log_means = self.rows("phi", ["stratum"])[rows] + whole + seen
+        elif cells.censored.any():
+            raise ValueError("Censored cells need draws of `phi` and `beta`. Sample with both.")
+        else:  # whatever the model, it is Gamma(N)
+            log_means = np.log(rng.gamma(cells.totals, size=seen.shape))
+        return np.exp(log_means), log_means - seen
 
     def labelled(self, rows: np.ndarray, coords: dict[str, Any], name: str) -> xr.DataArray:
         """Rows as draws again, with these further dims."""

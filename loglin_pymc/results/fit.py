@@ -10,7 +10,6 @@ from ..arrays import Floats, Seed
 from ..kernels.counts import replicate
 from ..kernels.diagnostics import mcse
 from ..kernels.discrepancy import DISCREPANCIES, compare
-from ..kernels.margins import log_sums
 from ..workers import generator, seeds
 from .draws import Draws
 
@@ -65,10 +64,8 @@ def check_fit(
 
     def check(log_pi: Floats, rows: slice) -> Floats:
         rng = np.random.default_rng([seed, rows.start])
-        replicates, means = replicate(cells, log_pi, rng)
-        level = np.log(means) - log_sums(
-            log_pi, np.where(cells.observed, cells.stratum, -1), len(cells.strata)
-        )
+        means, level = draws.scale(log_pi, rows, rng)
+        replicates = replicate(cells, log_pi, means, rng)
         discrepancies[rows], by_cell = compare(log_pi, level, seen, stratum, counts, replicates)
         return by_cell
 

@@ -8,7 +8,6 @@ import xarray as xr
 
 from ..arrays import Floats, Seed
 from ..kernels.counts import replicate
-from ..kernels.margins import log_sums
 from ..workers import generator, seeds
 from .draws import Draws, check_distinct, factor_names, margin_index
 from .intervals import summarise
@@ -36,8 +35,9 @@ def fitted_counts(
     means, counts = np.empty((2, len(draws), add.shape[1]))
 
     def predict(log_pi: Floats, rows: slice) -> None:
-        replicates, totals = replicate(cells, log_pi, np.random.default_rng([seed, rows.start]))
-        level = np.log(totals) - log_sums(log_pi, stratum, len(cells.strata))
+        rng = np.random.default_rng([seed, rows.start])
+        totals, level = draws.scale(log_pi, rows, rng)
+        replicates = replicate(cells, log_pi, totals, rng)
         means[rows] = np.exp(np.where(cells.observed, log_pi + level[:, stratum], -np.inf)) @ add
         counts[rows] = replicates @ add
 

@@ -10,8 +10,7 @@ from ..arrays import Floats, Ints, Seed
 from ..data.cells import padded_groups
 from ..errors import warn
 from ..kernels.counts import draw_counts
-from ..kernels.margins import log_probabilities, log_sums
-from ..kernels.rank import unidentified
+from ..kernels.rank import Identification
 from ..workers import generator, seeds
 from .draws import Draws, check_distinct, factor_names, margin_index
 from .totals import check_totals
@@ -56,33 +55,18 @@ def population_size(
             "No cell of this table is unobserved, so there is no hidden population to estimate. "
             f"Declare the cell that every list misses, as in unobserved=[{example}]."
         )
-    if "included" not in draws.data and unidentified(cells, draws.record.design).any():
-        warn(
-            "The observed cells cannot identify this model, so the prior alone sets the population "
-            "size. Leave out the highest interaction among the lists.",
-            UserWarning,
-        )
+    _check_identified(draws)
     by = factor_names(by, cells, "by=")
     check_distinct(by=by)
     index = margin_index(cells, by)[0]
-    hidden, seen = np.flatnonzero(cells.hidden), np.where(cells.observed, 0, -1)
+    hidden = np.flatnonzero(cells.hidden)
     known = np.bincount(index, cells.counts * cells.observed).astype(np.int64)
     bounded = cells.censored[hidden]
     draws.check_size(len(known))
-    phi = draws.rows("phi", ["stratum"]) if "phi" in draws.data and "beta" in draws.data else None
-    beta = None if phi is None else draws.rows("beta", ["coefficient"])
-    if phi is None and bounded.any():
-        raise ValueError("Censored cells need draws of `phi` and `beta`. Sample with both.")
 
     def fill(log_pi: Floats, rows: slice) -> Ints:
         rng = np.random.default_rng([seed, rows.start])
-        if phi is None or beta is None:  # the observed cells' mean total is Gamma(N)
-            level = np.log(rng.gamma(cells.totals, size=(len(log_pi), 1))) - log_sums(
-                log_pi, seen, 1
-            )
-        else:
-            level = phi[rows] + log_probabilities(draws.record, np.array(beta[rows], order="C"))[1]
-        log_means = log_pi[:, hidden] + level
+        log_means = log_pi[:, hidden] + draws.scale(log_pi, rows, rng)[1]
         if log_means.max() > np.log(1e17 / len(hidden)):
             raise ValueError(
                 "The data put no bound on the population. Use fewer terms or a tighter prior."
@@ -97,6 +81,25 @@ def population_size(
 
     sizes = np.concatenate(draws.map(fill, "Filling in cells", progressbar))
     return draws.labelled(sizes, {factor: cells.levels[factor] for factor in by}, "population_size")
+
+
+def _check_identified(draws: Draws) -> None:
+    record = draws.record
+    identification = Identification(record.cells, record.design)
+    if identification.holds(np.ones(len(record.term_of), bool)):
+        return
+    models = np.ones((1, len(record.terms)), bool)
+    if "included" in draws.data:
+        models = draws.rows("included", ["term"])[:: max(1, len(draws) // 200)].astype(bool)
+    distinct, counts = np.unique(models, axis=0, return_counts=True)
+    blind = [not identification.holds(model[record.term_of]) for model in distinct]
+    if any(blind):
+        warn(
+            f"In {counts[blind].sum() / len(models):.0%} of the draws the observed cells cannot "
+            "identify the model, so there the prior alone sets some unobserved count. To assume "
+            "that the highest interaction is zero, drop it from the formula or lower max_order=.",
+            UserWarning,
+        )
 
 
 def _at_most(means: Floats, bounds: Ints, rng: np.random.Generator) -> Ints:

@@ -57,7 +57,8 @@ def odds_ratios(
     """Draws of the odds ratios of two factors, which compare each level with the first.
 
     `given` returns a value for each level of those factors. `adjust` returns their geometric
-    mean, weighted by each level's share of the sample. With offsets, these are ratios of rates.
+    mean, weighted by each level's share of the sample. With offsets, these are ratios of rates,
+    which are crude over any factor that is not named.
     A ratio is exactly 1 in a draw whose model implies that, and NaN where it involves only
     structural zeros.
     """

@@ -12,8 +12,9 @@ import xarray as xr
 
 from ..arrays import Ints
 from ..data.cells import Cells
+from ..data.labels import text
 from ..errors import listing, unknown
-from .draws import factor_names, margin_index
+from .draws import check_distinct, factor_names, margin_index
 
 _MOST = 2**53  # whole numbers are exact up to here
 
@@ -90,24 +91,31 @@ def _as_series(totals: Any, cells: Cells) -> pd.Series:
 
 def _groups(series: pd.Series, cells: Cells) -> tuple[Ints, list[tuple[str, ...]]]:
     """Each cell's group, and the groups' labels."""
-    index = series.index
-    if None not in index.names and index.names != ["stratum"]:
-        factors = factor_names(list(index.names), cells, "the index of totals")
-    elif cells.fixed and index.nlevels == len(cells.fixed):
-        factors = list(cells.fixed)
-    elif index.nlevels == 1 and (len(cells.strata) > 1 or index.names == ["stratum"]):
-        return cells.stratum, [(str(label),) for label in cells.strata]
-    else:
-        raise ValueError(
-            f"Name the index of totals after the factors that it covers: {listing(cells.factors)}."
-        )
-    names = product(*(map(_text, cells.levels[factor]) for factor in factors))
-    return margin_index(cells, factors)[0], list(names)
+    names = list(series.index.names)
+    if names == ["stratum"] or (names == [None] and not cells.fixed and len(cells.strata) > 1):
+        return cells.stratum, [(text(label),) for label in cells.strata]
+    factors = factor_names(_name_levels(series.index, cells), cells, "the index of totals")
+    check_distinct(totals=factors)
+    labels = product(*(map(text, cells.levels[factor]) for factor in factors))
+    return margin_index(cells, factors)[0], list(labels)
 
 
-def _text(label: Any) -> str:
-    whole = isinstance(label, float) and label.is_integer()
-    return str(int(label) if whole else label).strip()
+def _name_levels(index: pd.Index, cells: Cells) -> list[Any]:
+    """The index's names. One that it lacks is a fixed factor's, if the labels leave no doubt."""
+    names = list(index.names)
+    spare = [factor for factor in cells.fixed or () if factor not in names]
+    for i in [i for i, name in enumerate(names) if name is None]:
+        labels = set(map(text, index.get_level_values(i)))
+        fitting = [f for f in spare if len(spare) == 1 or labels <= set(map(text, cells.levels[f]))]
+        if len(fitting) != 1:
+            raise ValueError(
+                f"Cannot tell which factor the labels {listing(sorted(labels))} in totals belong "
+                "to. Pass a Series whose index is named after its factors, from: "
+                f"{listing(cells.factors)}."
+            )
+        names[i] = fitting[0]
+        spare.remove(fitting[0])
+    return names
 
 
 def _title(name: tuple[str, ...]) -> str:
@@ -117,10 +125,10 @@ def _title(name: tuple[str, ...]) -> str:
 def _by_name(series: pd.Series, names: list[tuple[str, ...]]) -> dict[tuple[str, ...], Any]:
     given, known = {}, set(names)
     for label, total in series.items():
-        name = tuple(map(_text, label if isinstance(label, tuple) else [label]))
+        name = tuple(map(text, label if isinstance(label, tuple) else [label]))
         if name in given:
             raise ValueError(f"totals lists the stratum {_title(name)} twice.")
-        if name not in known and total != 0:
+        if name not in known and (pd.isna(total) or total != 0):
             raise unknown("stratum in totals", _title(name), map(_title, names))
         given[name] = total
     return given

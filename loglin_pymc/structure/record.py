@@ -65,9 +65,26 @@ class Record:
         design = self.select(included).design
         return replace(self, dimensions=self.dimensions * included, design=design)
 
+    def observing(self, y: np.ndarray) -> "Record":
+        """The record with the counts of a model's `y`, which `pm.observe` may have replaced."""
+        cells, counts = self.cells, self.cells.counts.copy()
+        layout = cells.observed_by_stratum if y.ndim == 2 else np.flatnonzero(cells.observed)
+        if y.shape == layout.shape:
+            counts[layout[layout >= 0]] = y[layout >= 0]
+            if np.array_equal(counts, cells.counts):
+                return self
+            cells = replace(cells, counts=counts)
+        if y.shape != layout.shape or counts.min() < 0 or not cells.totals.all():
+            raise ValueError(
+                "The observed `y` does not fit the model's table. Make a Table of the new counts, "
+                "and build the model from that."
+            )
+        return replace(self, cells=cells)
+
     def to_dataset(self) -> xr.Dataset:
         cells, design = self.cells, self.design
         per_cell = {
+            "table_cell": np.arange(len(cells.counts)),
             "table_counts": cells.counts,
             "table_kind": cells.kind,
             "table_offset": cells.offset,
@@ -133,7 +150,9 @@ class Record:
             np.argsort(read("basis_position").ravel()),
         )
         if (
-            len(design.cell_order) != design.left.shape[1] * design.right.shape[1]
+            not np.array_equal(
+                read("table_cell").ravel(), np.arange(design.left.shape[1] * design.right.shape[1])
+            )
             or len(design.left_index) != read("basis_dimension").sum()
             or len(cells.strata) != cells.stratum.max() + 1
         ):
@@ -144,8 +163,8 @@ class Record:
 
 def _cut() -> ValueError:
     return ValueError(
-        "This result was cut along a factor, term or coefficient, so it no longer holds its whole "
-        "table. Pass the whole result, and select from what comes back."
+        "This result was cut or reordered along a factor, term or coefficient, so it no longer "
+        "holds its table. Pass the whole result, and select from what comes back."
     )
 
 

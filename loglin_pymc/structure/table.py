@@ -211,10 +211,13 @@ def _check_symmetry(symmetry: Any) -> Symmetries:
 
 
 def _arrange(declared: Symmetries, levels: Levels, ordered: frozenset[str]) -> Levels:
+    """The levels as the symmetries order them. Also pins each symmetry to them."""
     arranged = dict(levels)
     for key, symmetry in declared.items():
         for factor in key:
             if factor not in levels:
                 raise unknown("factor in symmetry=", factor, levels)
-        arranged |= symmetry.arrange({factor: levels[factor] for factor in key}, ordered)
+        own = symmetry.arrange({factor: levels[factor] for factor in key}, ordered)
+        declared[key] = symmetry.pinned(own)
+        arranged |= own
     return arranged

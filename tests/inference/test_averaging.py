@@ -261,3 +261,10 @@ def test_arviz_predictive_plots_take_an_averaged_result(plot):
     getattr(az, f"plot_ppc_{plot}")(idata, backend="matplotlib")
     assert pyplot.gcf().axes[0].has_data()
     pyplot.close("all")
+
+
+def test_a_hopeless_model_with_many_parameters_is_only_bounded():
+    table = ll.Table(np.random.default_rng(0).poisson(1, (8, 8)))
+    idata = ll.average(table, prior=ll.NormalPrior(1000), draws=10, **QUIET)
+    assert idata["models"].refined.values.tolist() == [True, False]
+    assert ll.inclusion_probabilities(idata).probability["A:B"] < 1e-20

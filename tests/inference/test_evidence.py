@@ -120,7 +120,7 @@ def test_the_ladder_of_priors_agrees_with_quadrature(prior, monkeypatch):
 
     def poor_at_first(*arguments):
         rungs.append(None)
-        return direct(*arguments) if len(rungs) % 4 == 0 else (0.0, np.inf)
+        return direct(*arguments) if len(rungs) % 4 == 0 else (0.0, np.inf, 0.0)
 
     monkeypatch.setattr(ladder, "bridge_target", poor_at_first)
     found = ll.log_marginal_likelihood(

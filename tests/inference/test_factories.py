@@ -174,3 +174,26 @@ def test_a_seed_gives_one_result_on_any_number_of_cores():
 def test_a_short_run_warns():
     with pytest.warns(ll.ConvergenceWarning, match="Raise draws="):
         ll.sample(ll.poisson_model(shipped("titanic"), "Class*Sex*Age"), draws=10, **QUIET)
+
+
+def test_counts_that_were_replaced_are_the_ones_that_results_use():
+    counts = np.array([[100, 300], [550, 50]])
+    model = ll.poisson_model(ll.Table([[30, 10], [5, 55]], fixed="A"), "A*B")
+    observed, rebuilt = (
+        pm.observe(model, {"y": counts.ravel()}),
+        ll.poisson_model(ll.Table(counts, fixed="A"), "A*B"),
+    )
+    idata = ll.sample(observed, **QUIET)
+    assert (ll.predict_population(idata, {0: 400, 1: 600}).predictions.population == counts).all()
+    found = ll.bayes_factor(
+        ll.log_marginal_likelihood(observed, idata, random_seed=1), rebuilt, random_seed=1
+    )
+    assert abs(found.log) < 4 * found.mcse
+    for other in model, pm.do(rebuilt, {"phi": np.ones(2)}):
+        with pytest.raises(ValueError, match=r"different data|arbitrary"):
+            ll.bayes_factor(observed, other)
+
+
+def test_a_hyperprior_from_outside_the_model_is_refused():
+    with pytest.raises(ValueError, match="not in this model"):
+        ll.poisson_model(shipped("lang"), "group", ll.NormalPrior(pm.HalfNormal.dist()))

@@ -117,12 +117,38 @@ def test_terms_that_the_lists_cannot_identify_stay_out():
         assert "A:B:D" in found.index
     with pytest.warns(UserWarning, match="prior alone"):
         ll.population_size(ll.sample(ll.poisson_model(table, "A*B*C"), **QUIET))
-    with pytest.raises(ValueError, match="cannot identify D"):
-        ll.average(
-            ll.Table(
-                np.where([1, 1, 0], counts[1], np.nan), factors=list("BCD"), unobserved=[{"D": 2}]
-            )
-        )
+    with pytest.warns(UserWarning, match="In 100% of the draws"):
+        ll.population_size(ll.average(table, ["A*B*C"], draws=100, **QUIET))
+
+
+def test_a_term_that_is_identified_in_part_stays_in():
+    table = ll.Table([[60, 10, 12], [9, 70, 11], [14, 0, 65]], unobserved=[{"A": 2, "B": 1}])
+    found = ll.inclusion_probabilities(ll.average(table, draws=100, **QUIET))
+    assert found.probability["A:B"] > 0.999
+    assert not found.attrs["unidentified"]
+    fits = [
+        ll.maximum_likelihood(ll.poisson_model(table, f)).fitted[2, 1] for f in ("A*B", "A + B")
+    ]
+    assert np.isnan(fits).tolist() == [True, False]
+
+
+def test_unnamed_totals_are_placed_by_their_labels_or_refused():
+    counts = xr.DataArray(np.ones((2, 2, 2), int), {"a": ["p", "q"], "b": [0, 1], "c": [0, 1]})
+    idata = ll.average(ll.Table(counts, fixed=["b", "a"]), draws=5, **QUIET)
+    totals = {(0, "p"): 10, (0, "q"): 20, (1, "p"): 30, (1, "q"): 40}
+    population = ll.predict_population(idata, totals).predictions.population
+    assert (population.sum("c") == [[10, 30], [20, 40]]).all()
+    idata = ll.average(ll.Table(counts, fixed=["c", "b"]), draws=5, **QUIET)
+    with pytest.raises(ValueError, match="Cannot tell which factor"):
+        ll.predict_population(idata, dict.fromkeys([(0, 0), (0, 1), (1, 0), (1, 1)], 9))
+
+
+def test_a_censored_cell_lowers_the_expected_counts():
+    table = ll.Table([[5, 100], [100, 100]], censored=[{"A": 0, "B": 0}])
+    idata = ll.sample(ll.poisson_model(table, "1"), **QUIET)
+    expected = ll.check_fit(idata, random_seed=1).expected[1, 1].item()
+    assert expected == pytest.approx(idata.posterior.mu.mean().item())
+    assert expected < 80
 
 
 def test_the_number_seen_is_never_given_as_the_population():

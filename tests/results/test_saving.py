@@ -75,11 +75,11 @@ def test_format_1_stays_readable():
     idata = ll.load(FORMAT_1)
     models = ll.model_probabilities(idata)["probability"]
     assert models.to_dict() == pytest.approx(
-        {"outcome + group:outcome": 0.807, "outcome": 0.193}, abs=1e-3
+        {"outcome + group:outcome": 0.806, "outcome": 0.194}, abs=1e-3
     )
-    assert idata["observed_data"]["y"].values.tolist() == [[30, 20], [60, 15]]
+    assert idata["observed_data"]["y"].values.tolist() == [30, 20, 60, 15]
     ratios = ll.odds_ratios(idata, "group", "outcome")
-    assert float(ratios.median()) == pytest.approx(0.46808, abs=1e-5)
+    assert float(ratios.median()) == pytest.approx(0.46954, abs=1e-5)
     del idata["posterior"]["pi"]  # so that the stored basis is read
     xr.testing.assert_allclose(ll.odds_ratios(idata, "group", "outcome"), ratios)
     assert "group fixed" in str(ll.report(idata))

@@ -73,8 +73,6 @@ def test_coefficients_alone_or_stacked_draws_give_the_same(averaged):
     expected, lean = ll.probabilities(averaged, "Admit", "Dept"), averaged.copy()
     lean["posterior"] = averaged.posterior.to_dataset().drop_vars("pi")
     xr.testing.assert_allclose(ll.probabilities(lean, "Admit", "Dept"), expected)
-    reordered = ll.probabilities(lean.isel(Admit=[1, 0]), "Admit", "Dept")
-    xr.testing.assert_allclose(reordered, expected.isel(Admit=[1, 0]))
     thinned = averaged.isel(draw=slice(None, None, 7))
     xr.testing.assert_allclose(ll.probabilities(thinned, "Admit", "Dept"), expected[:, ::7])
 
@@ -101,6 +99,8 @@ def test_a_large_table_keeps_only_its_coefficients():
         (lambda idata: ll.probabilities(idata["posterior"]), "whole result"),
         (lambda idata: ll.probabilities(idata.sel(Dept=["A", "B"])), "was cut"),
         (lambda idata: ll.probabilities(idata.sel(Dept="A")), "was cut"),
+        (lambda idata: ll.probabilities(idata.isel(Admit=[1, 0])), "reordered"),
+        (lambda idata: ll.probabilities(idata.isel(draw=slice(0))), "no draws"),
     ],
 )
 def test_a_bad_request_is_explained(averaged, call, message):

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 
@@ -191,3 +192,22 @@ def test_a_table_is_immutable_and_can_be_pickled():
     copy = pickle.loads(pickle.dumps(table))
     assert copy.counts.sum() == 7477
     assert copy.components.equals(table.components)
+
+
+def test_dropping_an_empty_level_leaves_the_scores_of_the_others():
+    dose = pd.Categorical(list("aabbee"), list("abcde"), ordered=True)
+    data = pd.DataFrame({"dose": dose, "ill": [0, 1] * 3, "n": [5, 45, 8, 42, 35, 15]})
+    table = ll.Table(data, counts="n", fixed="dose", symmetry={"dose": ll.Ordinal()})
+    steps = np.diff(table.basis("dose[1]").values[:, 0, 0])
+    assert steps[1] == pytest.approx(3 * steps[0])
+
+
+def test_the_order_of_rows_cannot_change_a_group():
+    def table(levels, generator):
+        data = pd.DataFrame({"w": list(levels), "n": 1})
+        return ll.Table(data, counts="n", symmetry={"w": ll.Permutations([generator])})
+
+    first, second = (table(levels, {"N": "S", "S": "N"}).basis() for levels in ("NESW", "WSNE"))
+    np.testing.assert_allclose(first, second.sel(w=first.w), atol=1e-12)
+    with pytest.raises(ValueError, match="text carries none"):
+        table("NESW", [1, 2, 3, 0])

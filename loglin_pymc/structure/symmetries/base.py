@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats
+from ...data.labels import text
 from ...errors import listing
 
 type Levels = dict[str, pd.Index]
@@ -46,6 +47,10 @@ class Symmetry(ABC):
         """The factors' levels in the order that the group needs."""
         return levels
 
+    def pinned(self, levels: Levels) -> "Symmetry":
+        """The symmetry as it must remain if some of these arranged levels are then dropped."""
+        return self
+
     @abstractmethod
     def components(self, levels: Levels) -> list[Component]:
         """Orthogonal components that span all but the constant, parents first."""
@@ -70,7 +75,7 @@ def check_declared(levels: Declared) -> None:
         return
     if isinstance(levels, str | set | frozenset) or not hasattr(levels, "__len__"):
         raise TypeError(f"levels= takes the levels in order, as a list, not {levels!r}.")
-    if len({str(level) for level in levels}) < len(levels):
+    if len(set(map(text, levels))) < len(levels):
         raise ValueError(f"levels= names a level twice: {listing(levels)}.")
     if isinstance(levels, Mapping):
         scores = pd.to_numeric(pd.Series(list(levels.values())), errors="coerce")
@@ -80,9 +85,9 @@ def check_declared(levels: Declared) -> None:
 
 def _keys(levels: Any, numeric: bool) -> pd.Index:
     """Declared levels in the type of the data's, so that 1, 1.0 and "1" all match."""
-    text = pd.Index([str(level).strip() for level in levels])
-    numbers = pd.to_numeric(text, errors="coerce")
-    return numbers if numeric and not numbers.hasnans else text
+    spelt = pd.Index(list(map(text, levels)))
+    numbers = pd.to_numeric(spelt, errors="coerce")
+    return numbers if numeric and not numbers.hasnans else spelt
 
 
 def in_order(factor: str, found: pd.Index, declared: Declared, ordered: bool) -> pd.Index:

@@ -1,6 +1,6 @@
 """Levels on a line."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 
@@ -41,6 +41,10 @@ class Ordinal(Symmetry):
 
     def arrange(self, levels: Levels, ordered: frozenset[str]) -> Levels:
         return {f: in_order(f, found, self.levels, f in ordered) for f, found in levels.items()}
+
+    def pinned(self, levels: Levels) -> "Ordinal":
+        (found,) = levels.values()
+        return replace(self, levels=found.tolist()) if self.levels is None else self
 
     def components(self, levels: Levels) -> list[Component]:
         ((factor, found),) = levels.items()

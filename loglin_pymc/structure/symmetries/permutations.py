@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Ints
+from ...data.labels import text
 from ...errors import listing, unknown
 from ...limits import MAX_PERMUTED_CELLS
 from .base import Component, Levels, Symmetry, span
@@ -22,8 +23,9 @@ class Permutations(Symmetry):
     """The group that `generators` generate, on one factor's levels or on the cells of several.
 
     A generator is a mapping from level to level (levels left out stay put), a function from
-    level to level, or a sequence of images: levels, or positions from 0. On several factors a
-    "level" is a tuple, and positions count with the last factor fastest.
+    level to level, or a sequence of images: levels, or positions from 0. A sequence needs data
+    whose levels carry an order. On several factors a "level" is a tuple, and positions count with
+    the last factor fastest.
 
     The components are irreducible and numbered, smoothest first: `A[1]`, or `cells(A, B)[1]`.
     """
@@ -31,6 +33,20 @@ class Permutations(Symmetry):
     generators: Sequence[Generator]
 
     n_factors = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.generators, str | Mapping) or not hasattr(self.generators, "__len__"):
+            raise TypeError(f"generators= takes a list of permutations, not {self.generators!r}.")
+
+    def arrange(self, levels: Levels, ordered: frozenset[str]) -> Levels:
+        by_position = any(not isinstance(g, Mapping) and not callable(g) for g in self.generators)
+        if by_position and (unordered := [factor for factor in levels if factor not in ordered]):
+            raise ValueError(
+                f"A sequence in generators= needs the order of the levels of {unordered[0]!r}, "
+                "and text carries none. Map level to level, as in {'a': 'b', 'b': 'a'}, or make "
+                "the column an ordered Categorical."
+            )
+        return levels
 
     def components(self, levels: Levels) -> list[Component]:
         factors = list(levels)
@@ -45,8 +61,14 @@ class Permutations(Symmetry):
         name = f"cells({', '.join(factors)})" if several else factors[0]
         images = [_positions(generator, points) for generator in self.generators]
 
+        # Copies are split arbitrarily, so work on sorted levels: the rows' order must not matter.
+        by_label = np.arange(len(points)).reshape(shape)
+        by_label = by_label[np.ix_(*(found.argsort() for found in levels.values()))].ravel()
+        rank = np.argsort(by_label)
+        parts = irreducibles([rank[image[by_label]] for image in images], shape)
+
         components: list[Component] = []
-        for number, part in enumerate(irreducibles(images, shape), 1):
+        for number, part in enumerate(parts, 1):
             terms = span(*([factors[axis] for axis in axes] for axes in part.axes))
             parents = [
                 earlier.label
@@ -59,7 +81,7 @@ class Permutations(Symmetry):
                     f"{name}[{number}]",
                     len(part.vectors),
                     terms,
-                    partial(np.copy, part.vectors),
+                    partial(np.copy, part.vectors[:, rank]),
                     tuple(parents),
                     part.representation,
                 )
@@ -68,7 +90,7 @@ class Permutations(Symmetry):
 
 
 def _text(point: Any) -> str:
-    return ", ".join(map(str, point)) if isinstance(point, tuple | list) else str(point)
+    return ", ".join(map(text, point if isinstance(point, tuple | list) else [point]))
 
 
 def _positions(generator: Generator, points: list[Any]) -> Ints:
