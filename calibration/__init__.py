@@ -1,0 +1,1 @@
+"""Checks by simulation that the samplers and their standard errors are right."""

@@ -1,0 +1,69 @@
+"""Negative controls: a copy of the library with one expression broken must fail calibration."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import loglin_pymc
+
+
+@dataclass(frozen=True)
+class Fault:
+    file: str
+    right: str
+    wrong: str
+    scenario: str  # which must notice
+
+
+FAULTS = {
+    "bridge-jacobian": Fault(
+        "inference/bridge.py", " - np.log(np.diag(root)).sum()", "", "bridge-cyclic"
+    ),
+    "bridge-prior-constant": Fault(
+        "kernels/prior.py", "math.log(q / (2 * math.pi))", "math.log(q)", "bridge-cyclic"
+    ),
+    "jump-jacobian": Fault(
+        "kernels/surrogate.py", "math.log(q * squared)", "math.log(q)", "jump-graphical"
+    ),
+    "jump-prior-constant": Fault(
+        "kernels/surrogate.py", "math.log(q * squared)", "math.log(squared)", "jump-graphical"
+    ),
+    "jump-attempt-ratio": Fault(
+        "kernels/sweeps.py",
+        "math.log(tuning.attempt[1 - was, switch] / tuning.attempt[was, switch])",
+        "0.0",
+        "jump-unobserved",
+    ),
+    "jump-freed-children": Fault(
+        "kernels/switching.py", "change += rules.log_off", "change += 0.0", "jump-ordinal"
+    ),
+}
+
+
+def run_broken(fault: Fault, replicates: int) -> str:
+    """What calibration prints for the fault's scenario. It has "FAILED" if the fault is caught."""
+    # Numba does not see an edit to a function that a cached kernel calls from another file.
+    stale = ["__pycache__"] if fault.file.startswith("kernels/") else []
+    with TemporaryDirectory() as folder:
+        for package in (Path(loglin_pymc.__file__).parent, Path(__file__).parent):
+            shutil.copytree(
+                package, Path(folder, package.name), ignore=shutil.ignore_patterns(*stale)
+            )
+        path = Path(folder, "loglin_pymc", fault.file)
+        source = path.read_text(encoding="utf-8")
+        if source.count(fault.right) != 1:
+            raise ValueError(f"{fault.file} must have {fault.right!r} once. Update the control.")
+        path.write_text(source.replace(fault.right, fault.wrong), encoding="utf-8")
+        options = ["ranks", "--scenarios", fault.scenario, "--replicates", str(replicates)]
+        run = subprocess.run(
+            [sys.executable, "-m", "calibration", *options],
+            cwd=folder,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+    if not run.stdout:
+        raise RuntimeError(f"With {fault.file} broken, calibration crashed before its verdict.")
+    return run.stdout.strip()

@@ -1,0 +1,114 @@
+"""Simulation-based calibration: given its table, the truth must look like a posterior draw."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import xlogy
+from scipy.stats import kstest, poisson_binom
+
+import loglin_pymc as ll
+
+from .scenarios import SCENARIOS
+from .simulation import Simulator, Truth
+
+LEVEL = 0.01  # the chance that a right library fails any scenario
+
+
+@dataclass(frozen=True)
+class Verdict:
+    p_values: pd.Series  # by test
+    warned: int  # fits that said that they had not converged; they count like the rest
+
+    @property
+    def adjusted(self) -> float:
+        """The smallest p-value, with Bonferroni's correction for this scenario's tests."""
+        return min(self.p_values.min(skipna=False) * len(self.p_values), 1.0)
+
+    @property
+    def passed(self) -> bool:
+        return self.adjusted > LEVEL / len(SCENARIOS)
+
+    def __str__(self) -> str:
+        return (
+            f"{'passed' if self.passed else 'FAILED'}: adjusted p {self.adjusted:.2g} over "
+            f"{len(self.p_values)} tests, least for {self.p_values.idxmin()}; {self.warned} warned"
+        )
+
+
+def calibrate(name: str, replicates: int) -> Verdict:
+    """Each replicate has a fixed seed, so a longer run extends a shorter one."""
+    scenario = SCENARIOS[name]
+    simulator, ranks, forecasts, warned = Simulator(scenario), [], [], 0
+    for replicate in range(replicates):
+        rng = np.random.default_rng([crc32(name.encode()), replicate])
+        truth = simulator.draw(rng)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ll.ConvergenceWarning)
+            idata = scenario.fit(truth.counts, rng)
+        warned += bool(caught)
+        ranks.append(_ranks(simulator, truth, idata, rng))
+        forecasts.append(_forecasts(truth, idata) if scenario.averages else {})
+
+    p_values = {}
+    for quantity, rank in pd.DataFrame(ranks).items():
+        p_values[f"rank of {quantity}"] = kstest(rank, "uniform").pvalue
+        # Folding turns a posterior of the wrong width into a shift, which this test sees best.
+        p_values[f"folded rank of {quantity}"] = kstest(abs(2 * rank - 1), "uniform").pvalue
+    for event, pairs in pd.DataFrame(forecasts).items():
+        chances, happened = np.transpose(pairs.tolist())
+        if not np.array_equal(chances, happened):  # as for a term that every model has
+            p_values[f"probability of {event}"] = _count_test(chances, happened.sum())
+    return Verdict(pd.Series(p_values), warned)
+
+
+def _ranks(
+    simulator: Simulator, truth: Truth, idata: xr.DataTree, rng: np.random.Generator
+) -> dict[str, float]:
+    posterior = idata["posterior"].to_dataset().squeeze("chain")
+
+    def rank(function: Callable[[np.ndarray], np.ndarray], true: np.ndarray, name: str) -> float:
+        return _rank(function(true[None])[0], function(posterior[name].values), rng)
+
+    def log_likelihood(pi: np.ndarray) -> np.ndarray:
+        seen = simulator.observed
+        return xlogy(truth.counts[seen], simulator.shares(pi)[:, seen]).sum(axis=1)
+
+    ranks = {"log likelihood": rank(log_likelihood, truth.pi, "pi")}
+    for cell in np.argwhere(simulator.possible).tolist():
+        ranks[f"pi{cell}"] = _rank(truth.pi[*cell], posterior["pi"].values[:, *cell], rng)
+    if "mu" in posterior:
+        ranks["total of mu"] = rank(lambda mu: mu.reshape(len(mu), -1).sum(axis=1), truth.mu, "mu")
+    if "included" in posterior:
+        sizes = posterior["included"].sum("term").values
+        ranks["number of terms"] = _rank(len(truth.terms), sizes, rng)
+    if simulator.scenario.unobserved is not None:
+        sizes = ll.population_size(idata, random_seed=rng, progressbar=False).values
+        ranks["population size"] = _rank(truth.counts.sum(), sizes, rng)
+    return ranks
+
+
+def _rank(true: float, draws: np.ndarray, rng: np.random.Generator) -> float:
+    """Uniform on (0, 1) if the truth is one more draw. Ties, up to rounding, break at random."""
+    tied = np.isclose(draws, true, rtol=1e-12, atol=0)
+    below = np.count_nonzero((draws < true) & ~tied)
+    return (below + rng.random() * (tied.sum() + 1)) / (draws.size + 1)
+
+
+def _forecasts(truth: Truth, idata: xr.DataTree) -> dict[str, tuple[float, bool]]:
+    """The reported probability of some events, and whether each happened."""
+    terms = ll.inclusion_probabilities(idata)["probability"]
+    models = ll.model_probabilities(idata)["probability"]
+    best = set(models.index[0].split(" + ")) - {"1"}
+    forecasts = {term: (chance, term in truth.terms) for term, chance in terms.items()}
+    return forecasts | {"the best model": (min(models.iloc[0], 1.0), best == truth.terms)}
+
+
+def _count_test(chances: np.ndarray, count: float) -> float:
+    """The two-sided p-value of the number of independent events that happened."""
+    mass, count = poisson_binom.pmf(np.arange(len(chances) + 1), chances), int(count)
+    return min(2 * mass[: count + 1].sum(), 2 * mass[count:].sum(), 1.0)

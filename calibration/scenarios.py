@@ -1,0 +1,109 @@
+"""The designs, priors and samplers that are calibrated together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import loglin_pymc as ll
+
+type Cell = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A table's design, a prior, and the call that fits them. The factors are A, B, ..."""
+
+    method: str  # a factory, which is given `formula`, or a method of `ll.average`
+    shape: tuple[int, ...]
+    total: int  # observed in each stratum
+    formula: str | None = None
+    fixed: list[str] | None = None
+    symmetry: Mapping[Any, Any] | None = None
+    structural_zero: Cell | None = None
+    unobserved: Cell | None = None
+    scale: float = 1.5
+    df: float | None = None  # of a ScaledPrior
+    shared: bool = False
+    covariance: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    concentration: float = 0.5
+    space: str = "hierarchical"
+    max_order: int | None = None
+    model_prior: float = 0.5
+
+    @property
+    def averages(self) -> bool:
+        return self.method in ("bridge", "jump")
+
+    def mask(self, cell: Cell | None) -> np.ndarray:
+        mask = np.zeros(self.shape, bool)
+        if cell is not None:
+            mask[cell] = True
+        return mask
+
+    def table(self, counts: np.ndarray) -> ll.Table:
+        impossible, hidden = self.mask(self.structural_zero), self.mask(self.unobserved)
+        return ll.Table(
+            np.where(hidden, np.nan, counts * ~impossible),
+            fixed=self.fixed,
+            symmetry=self.symmetry,
+            structural_zeros=impossible,
+            unobserved=hidden if hidden.any() else None,
+        )
+
+    def fit(self, counts: np.ndarray, rng: np.random.Generator) -> xr.DataTree:
+        table, prior = (
+            self.table(counts),
+            ll.NormalPrior(scale=self.scale, covariance=self.covariance),
+        )
+        if self.df is not None:
+            prior = ll.ScaledPrior(prior, df=self.df, shared=self.shared)
+        run = {"draws": 400, "chains": 1, "cores": 1, "random_seed": rng, "progressbar": False}
+        if self.averages:
+            return ll.average(
+                table,
+                self.space,
+                max_order=self.max_order,
+                prior=prior,
+                model_prior=self.model_prior,
+                method=self.method,
+                target_mcse=0.04,
+                **run,
+            )
+        if self.method == "dirichlet_model":
+            return ll.sample(ll.dirichlet_model(table, self.concentration), **run)
+        return ll.sample(getattr(ll, self.method)(table, self.formula, prior), **run)
+
+
+_LISTS = {"shape": (2, 2, 2), "total": 60, "unobserved": (0, 0, 0), "scale": 1.0}
+_ORDINAL = {"shape": (2, 4), "total": 25, "fixed": ["A"], "symmetry": {"B": ll.Ordinal(degree=2)}}
+_SQUARE = {
+    "shape": (3, 3),
+    "symmetry": {("A", "B"): ll.Square()},
+    "scale": 1.0,
+    "covariance": {("margins(A, B)", "agreement_by_level(A, B)"): 0.8},  # a correlation of 0.8
+}
+_DIHEDRAL = ll.Permutations([[1, 2, 3, 0], [3, 2, 1, 0]])
+
+SCENARIOS = {
+    "poisson-square": Scenario("poisson_model", total=10, formula="A*B", **_SQUARE),
+    "poisson-unobserved": Scenario("poisson_model", formula="A*B + C", **_LISTS),
+    "multinomial-ordinal": Scenario(
+        "multinomial_model", formula="A*B", df=3, structural_zero=(0, 3), **_ORDINAL
+    ),
+    "dirichlet-fixed": Scenario("dirichlet_model", (2, 4), 6, fixed=["A"], structural_zero=(1, 0)),
+    "bridge-sparse": Scenario("bridge", (2, 2, 3), 8, fixed=["A"], structural_zero=(0, 0, 0)),
+    "bridge-cyclic": Scenario("bridge", (5,), 20, symmetry={"A": ll.Cyclic()}, scale=0.5, df=3),
+    "bridge-square": Scenario("bridge", total=80, **_SQUARE),
+    "bridge-unobserved": Scenario("bridge", max_order=2, **_LISTS),
+    "jump-sparse": Scenario("jump", (2, 2, 2, 2), 20, structural_zero=(1, 1, 1, 1)),
+    "jump-ordinal": Scenario("jump", df=3, model_prior=0.7, **_ORDINAL),
+    "jump-square": Scenario("jump", total=80, **_SQUARE),
+    "jump-unobserved": Scenario("jump", max_order=2, model_prior=0.2, **_LISTS),
+    "jump-permutations": Scenario(
+        "jump", (4, 2), 40, fixed=[], symmetry={"A": _DIHEDRAL}, df=5, shared=True, space="all"
+    ),
+    "jump-graphical": Scenario("jump", (2, 2, 3), 100, space="graphical"),
+}
