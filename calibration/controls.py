@@ -45,13 +45,9 @@ FAULTS = {
 
 def run_broken(fault: Fault, replicates: int) -> str:
     """What calibration prints for the fault's scenario. It has "FAILED" if the fault is caught."""
-    # Numba does not see an edit to a function that a cached kernel calls from another file.
-    stale = ["__pycache__"] if fault.file.startswith("kernels/") else []
     with TemporaryDirectory() as folder:
         for package in (Path(loglin_pymc.__file__).parent, Path(__file__).parent):
-            shutil.copytree(
-                package, Path(folder, package.name), ignore=shutil.ignore_patterns(*stale)
-            )
+            shutil.copytree(package, Path(folder, package.name))
         path = Path(folder, "loglin_pymc", fault.file)
         source = path.read_text(encoding="utf-8")
         if source.count(fault.right) != 1:
