@@ -68,7 +68,7 @@ def six_factors(name, table, folder):
             ll.inclusion_probabilities(average(method="bic")).probability.values
             - peer[0].probability
         ).max()
-        assert gap < 0.01, "BAS's answer under BIC differs"
+        assert gap < 1e-3, "BAS's answer under BIC differs"
         _, ours = timed(partial(average, method="laplace"), 3)
         compare(f"{name}, Laplace on 32,768 models (BIC within {gap:.1g})", ours, "BAS", peer[1])
 

@@ -7,8 +7,8 @@ factors <- setdiff(names(cells), "count")
 main <- paste(factors, collapse = " + ")
 seconds <- system.time(fit <- bas.glm(
   as.formula(paste("count ~ (", main, ")^2")), poisson(), cells,
-  method = "BAS", n.models = 2^choose(length(factors), 2), include.always = as.formula(paste("~", main)),
-  betaprior = bic.prior(sum(cells$count)), modelprior = uniform(), laplace = TRUE
+  method = "deterministic", n.models = 2^choose(length(factors), 2), include.always = as.formula(paste("~", main)),
+  betaprior = IC.prior(log(sum(cells$count))), modelprior = uniform(), laplace = TRUE
 ))[["elapsed"]]
 write.csv(data.frame(probability = fit$probne0[-1]), paths[2], row.names = FALSE)
 cat(seconds)

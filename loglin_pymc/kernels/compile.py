@@ -30,5 +30,8 @@ def kernel[F: Callable](function: F) -> F:
 
 
 def inner[F: Callable](function: F) -> F:
-    """For a function that only kernels call, which halves the time to compile it."""
+    """For a function that is compiled only into the kernels that call it, which takes half as long.
+
+    Called from Python it runs as Python, which suits one that spends its time in other kernels.
+    """
     return register_jitable(**_OPTIONS)(function)

@@ -83,7 +83,7 @@ def _newton(target: Target, columns: Ints, beta: Floats, scales: Floats, damping
     return Laplace(beta, root, scales, log_likelihood, log_evidence)
 
 
-@kernel
+@inner
 def laplace(target: Target, columns: Ints, beta: Floats, damping: float) -> Laplace:
     """The Gaussian approximation, with any scales set where they make the evidence greatest.
 

@@ -129,7 +129,7 @@ def _multinomial(likelihood: Likelihood, eta: Floats) -> float:
     return value
 
 
-@inner
+@kernel
 def evaluate(likelihood: Likelihood, columns: Ints, beta: Floats) -> tuple[float, Floats]:
     """The log likelihood, and the fitted counts: those that make its gradient Tᵀ(y − fitted)."""
     fitted = apply(likelihood.design, columns, beta)
@@ -138,7 +138,7 @@ def evaluate(likelihood: Likelihood, columns: Ints, beta: Floats) -> tuple[float
     return likelihood.constant + _multinomial(likelihood, fitted), fitted
 
 
-@inner
+@kernel
 def score(likelihood: Likelihood, columns: Ints, fitted: Floats) -> Floats:
     """The gradient of the log likelihood."""
     residual = np.empty(len(fitted))
@@ -147,7 +147,7 @@ def score(likelihood: Likelihood, columns: Ints, fitted: Floats) -> Floats:
     return project(likelihood.design, columns, residual)
 
 
-@inner
+@kernel
 def curvature(likelihood: Likelihood, columns: Ints, beta: Floats, fitted: Floats) -> Floats:
     """Each cell's weight in the information. Only a censored cell's differs from its fit."""
     if not len(likelihood.censored):

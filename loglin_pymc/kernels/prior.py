@@ -34,7 +34,7 @@ def group_sums(prior: CoefficientPrior, columns: Ints, beta: Floats) -> tuple[Fl
     return sizes, squares
 
 
-@inner
+@kernel
 def log_linkage(prior: CoefficientPrior, columns: Ints, beta: Floats, gradient: Floats) -> float:
     """What covariances add to the log density of independent normals. Adds to `gradient` too."""
     if not len(prior.covariance):
@@ -61,7 +61,7 @@ def log_linkage(prior: CoefficientPrior, columns: Ints, beta: Floats, gradient: 
     return value
 
 
-@inner
+@kernel
 def log_normal(
     prior: CoefficientPrior, columns: Ints, beta: Floats, scales: Floats, gradient: Floats
 ) -> float:

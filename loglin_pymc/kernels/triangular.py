@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..arrays import Floats
-from .compile import inner
+from .compile import inner, kernel
 
 
-@inner
+@kernel
 def dot(a: Floats, b: Floats, size: int) -> float:
     total = 0.0
     for i in range(size):
@@ -14,7 +14,7 @@ def dot(a: Floats, b: Floats, size: int) -> float:
     return total
 
 
-@inner
+@kernel
 def add_multiple(target: Floats, factor: float, source: Floats, size: int) -> None:
     for i in range(size):
         target[i] += factor * source[i]
@@ -28,7 +28,7 @@ def factor_row(root: Floats, i: int) -> None:
     row[i] = np.sqrt(row[i] - dot(row, row, i))
 
 
-@inner
+@kernel
 def solve(root: Floats, x: Floats, size: int) -> None:
     """x ← L⁻¹ x"""
     first = 0
@@ -41,7 +41,7 @@ def solve(root: Floats, x: Floats, size: int) -> None:
         x[i] = (x[i] - total) / root[i, i]
 
 
-@inner
+@kernel
 def solve_transposed(root: Floats, x: Floats, size: int) -> None:
     """x ← L⁻ᵀ x"""
     for i in range(size - 1, -1, -1):
