@@ -28,9 +28,16 @@ def affordable_draws(target: Target, first_error: float) -> int:
 
 
 def laplace_doubt(target: Target) -> float:
-    """A generous guess at Laplace's error in the log evidence, for each parameter."""
-    likelihood = target.likelihood
-    return 0.1 * float((likelihood.counts[np.isfinite(likelihood.offset)] < 5).mean())
+    """A generous guess at Laplace's error in the log evidence, for each parameter.
+
+    On sparse tables it is about 0.01 under the default prior, and up to 0.1 under a vague one.
+    """
+    likelihood, prior = target
+    sparse = float((likelihood.counts[np.isfinite(likelihood.offset)] < 5).mean())
+    if not len(prior.group) or (prior.group >= 0).any():
+        return 0.1 * sparse
+    spread = np.median(prior.variance) * len(prior.group) / len(likelihood.counts)  # of a log mean
+    return sparse * max(0.1 / (1 + 5 / float(spread)), 0.01)
 
 
 def sample_and_bridge(target: Target, draws: int, seed: int) -> tuple[float, float]:
