@@ -1,12 +1,12 @@
 """The same answer on threads, processes and a cluster, and in awkward surroundings."""
 
+import itertools
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numba
@@ -15,6 +15,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import loglin_pymc as ll
+from loglin_pymc.inference import jump
 from loglin_pymc.kernels.compile import kernel
 from tests.tables import QUIET, shipped
 
@@ -84,16 +85,25 @@ def test_the_table_is_sent_only_until_a_worker_has_it():
     assert sum(parcels) == 1 < len(parcels)
 
 
-def test_ctrl_c_stops_the_chains():
+def test_ctrl_c_stops_the_chains(monkeypatch):
     table = ll.Table(np.random.default_rng(0).poisson(1, (2,) * 8))
-    run("jump")  # so that nothing is left to compile
+    advance = jump._advance
+
+    def signal_in_the_second_round(job, task):
+        if next(calls) == 4:  # each of the four chains has had one
+            signal.raise_signal(signal.SIGINT)
+        return advance(job, task)
+
+    calls = itertools.count()
+    monkeypatch.setattr(jump, "_advance", signal_in_the_second_round)
     before = set(threading.enumerate())
-    threading.Timer(3, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.warns(ll.ConvergenceWarning, match="interrupted"):
         idata = ll.average(table, target_mcse=0.001, **QUIET)
     assert idata.posterior.sizes["draw"] > 0
-    time.sleep(0.5)
-    assert not [t for t in set(threading.enumerate()) - before if "Executor" in t.name]
+    for thread in set(threading.enumerate()) - before:
+        if "Executor" in thread.name:
+            thread.join(30)
+            assert not thread.is_alive()
 
 
 def test_two_scripts_with_no_main_guard_share_the_cache_under_spawn(tmp_path):
