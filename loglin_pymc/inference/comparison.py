@@ -57,7 +57,7 @@ def bayes_factor(
 
         if any(isinstance(side, Evidence) for side in sides):
             raise ValueError("Savage–Dickey needs the two models, not estimates of their evidence.")
-        large, small = (unedited(side, "Savage–Dickey") for side in sides)
+        large, small = (unedited(read_stock(side), "Savage–Dickey") for side in sides)
         with one_blas_thread():
             return BayesFactor(*savage_dickey(large, small, rng), method)
     top, bottom = (s if isinstance(s, Evidence) else estimate(s, None, method, rng) for s in sides)

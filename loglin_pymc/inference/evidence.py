@@ -83,7 +83,7 @@ def estimate(
         raise unknown("method", method, METHODS)
     stock, error = read_stock(model), 0.0
     if method == "bic":
-        record = unedited(model, "BIC").record
+        record = unedited(stock, "BIC").record
         fit = fit_classically(record)
         value = fit.log_likelihood - fit.parameters / 2 * np.log(record.cells.totals.sum())
     elif stock is None or stock.edited:
@@ -195,7 +195,7 @@ def maximum_likelihood(model: pm.Model) -> ClassicalFit:
     is False.
     """
     check_model(model)
-    record = unedited(model, "Maximum likelihood").record
+    record = unedited(read_stock(model), "Maximum likelihood").record
     fit = fit_classically(record)
     if not fit.exists:
         names = map(record.cells.name, np.flatnonzero(fit.boundary))

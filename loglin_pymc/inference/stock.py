@@ -128,8 +128,7 @@ def read_stock(model: pm.Model) -> Stock | None:
     )
 
 
-def unedited(model: pm.Model, purpose: str) -> Stock:
-    stock = read_stock(model)
+def unedited(stock: Stock | None, purpose: str) -> Stock:
     if stock is None or stock.edited:
         raise ValueError(
             f"{purpose} needs a factory's model as it came, with no edit and no hyperprior. Build "
