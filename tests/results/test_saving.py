@@ -11,7 +11,7 @@ import xarray as xr
 
 import loglin_pymc as ll
 
-FORMAT_1 = Path(__file__).with_name("format_1.nc")
+FORMAT_1 = Path(__file__).with_name("format_1") / "averaged.nc"
 QUICK = {"draws": 300, "random_seed": 1, "progressbar": False}
 TABLE = ll.Table([[30, 20], [60, 15]])
 
