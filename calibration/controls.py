@@ -20,7 +20,7 @@ class Fault:
 
 FAULTS = {
     "bridge-jacobian": Fault(
-        "inference/bridge.py", " - np.log(np.diag(root)).sum()", "", "bridge-cyclic"
+        "infer/bridge.py", " - np.log(np.diag(root)).sum()", "", "bridge-cyclic"
     ),
     "bridge-prior-constant": Fault(
         "kernels/prior.py", "math.log(q / (2 * math.pi))", "math.log(q)", "bridge-cyclic"

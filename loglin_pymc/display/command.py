@@ -34,9 +34,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(options: Namespace) -> None:
     # These take seconds to import, which `--help` and a mistyped option should not wait for.
-    from ..inference.averaging import average
+    from ..infer.averaging import average
     from ..results.saving import save
-    from ..structure.reading import read_table
+    from ..table.reading import read_table
     from .keywords import average_keywords, table_keywords
     from .reporting import report
 

@@ -6,13 +6,12 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
-from ..beliefs.priors import NormalPrior, Prior, ScaledPrior, check_positive
-from ..inference.averaging import average
-from ..structure.reading import read_table
-from ..structure.symmetries.base import Declared, Symmetry
-from ..structure.symmetries.cyclic import Cyclic
-from ..structure.symmetries.ordinal import Ordinal
-from ..structure.symmetries.square import Square
+from ..infer.averaging import average
+from ..model.priors import NormalPrior, Prior, ScaledPrior, check_positive
+from ..table.reading import read_table
+from ..terms.levels import Cyclic, Ordinal
+from ..terms.square import Square
+from ..terms.symmetry import Declared, Symmetry
 
 _SCORED = re.compile(r"(.*[^<>])=(-?\d+\.?\d*)")  # `>=65` is a level, and has no score
 

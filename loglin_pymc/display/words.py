@@ -5,10 +5,10 @@ from itertools import combinations, product
 
 import numpy as np
 
-from ..data.cells import Cells
 from ..errors import listing
+from ..model.record import Record
 from ..results.pattern import Pattern
-from ..structure.record import Record
+from ..table.cells import Cells
 
 type Pair = tuple[str, str]
 

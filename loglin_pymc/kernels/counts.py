@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..data.cells import Cells
+from ..table.cells import Cells
 
 
 def draw_counts(log_weights: Floats, layout: Ints, totals: Ints, rng: np.random.Generator) -> Ints:

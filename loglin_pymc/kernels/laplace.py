@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..beliefs.coefficients import CoefficientPrior
+from ..model.coefficients import CoefficientPrior
 from .compile import inner, kernel
 from .likelihood import curvature, evaluate, information, score
 from .posterior import Target

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from ..arrays import Floats, Ints
-from ..data.cells import Cells
-from ..structure.design import Design
+from ..table.cells import Cells
+from ..terms.design import Design
 from .compile import inner, kernel
 from .exponential import exp_nonpositive
 from .transform import apply, gram, project, project_by_group

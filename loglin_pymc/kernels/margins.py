@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..structure.design import Design
-from ..structure.record import Record
+from ..model.record import Record
+from ..terms.design import Design
 from .compile import kernel
 from .exponential import exp_nonpositive
 from .transform import apply

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..beliefs.coefficients import CoefficientPrior
-from ..structure.record import Record
+from ..model.coefficients import CoefficientPrior
+from ..model.record import Record
 from .compile import kernel
 from .likelihood import Likelihood, evaluate, score
 from .prior import log_prior

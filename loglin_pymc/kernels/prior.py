@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..beliefs.coefficients import CoefficientPrior
+from ..model.coefficients import CoefficientPrior
 from .compile import inner, kernel
 from .triangular import dot, factor_row, solve, solve_transposed
 

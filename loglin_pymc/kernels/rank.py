@@ -6,8 +6,8 @@ from scipy.optimize import linprog
 from scipy.sparse import eye_array, hstack
 
 from ..arrays import Bools, Floats, Ints
-from ..data.cells import Cells
-from ..structure.design import Design
+from ..table.cells import Cells
+from ..terms.design import Design
 from .likelihood import Likelihood, information
 
 _ROUNDING = 1e-10  # the columns are orthonormal, so eigenvalues lie between 0 and 1

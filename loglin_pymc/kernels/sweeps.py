@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..beliefs.switches import Rules
+from ..model.switches import Rules
 from .compile import inner, kernel
 from .likelihood import evaluate
 from .posterior import Target

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..beliefs.switches import Rules
+from ..model.switches import Rules
 from .compile import inner, kernel
 
 _CACHED_WEIGHTS = 2**16

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..structure.design import WORTH_BLAS, Design
+from ..terms.design import WORTH_BLAS, Design
 from .compile import inner
 
 

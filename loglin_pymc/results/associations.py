@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..arrays import Bools, Floats
 from ..kernels.diagnostics import mcse
-from ..structure.record import Record
+from ..model.record import Record
 from .draws import Draws
 from .models import read_models
 from .pattern import Pattern

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..data.cells import Cells
-from ..structure.record import quoted
+from ..model.record import quoted
+from ..table.cells import Cells
 from ..workers import check_count
 from .draws import read_record
 from .models import read_models

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ..arrays import Seed
-from ..data.cells import Cells
+from ..table.cells import Cells
 from .draws import Draws, check_distinct, factor_names, margin_index, read_record
 from .intervals import summarise
 from .margins import adder, margin_labels

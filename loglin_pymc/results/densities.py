@@ -6,9 +6,9 @@ import xarray as xr
 from scipy import stats
 
 from ..arrays import Floats
-from ..beliefs.coefficients import CoefficientPrior
 from ..errors import unknown
 from ..kernels.counts import log_gamma
+from ..model.coefficients import CoefficientPrior
 from .draws import Draws, read_group
 from .intervals import summarise
 from .models import inclusion_probabilities

@@ -8,12 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from ..arrays import Floats, Ints
-from ..data.cells import Cells
 from ..errors import warn
-from ..structure.basis import Basis
-from ..structure.block import Block
-from ..structure.formula import parse
-from ..structure.symmetries.nominal import Nominal
+from ..table.cells import Cells
+from ..terms.basis import Basis, Block
+from ..terms.formula import parse
+from ..terms.levels import Nominal
 from .associations import associations
 from .draws import Draws, check_distinct, factor_names, margin_index
 from .intervals import summarise

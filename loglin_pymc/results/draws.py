@@ -9,11 +9,11 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Floats, Ints
-from ..data.cells import Cells
 from ..errors import listing, unknown
 from ..kernels.margins import log_probabilities, log_sums
 from ..limits import MAX_RETURNED_VALUES
-from ..structure.record import Record, plain
+from ..model.record import Record, plain
+from ..table.cells import Cells
 from ..workers import chunks, workers
 
 _SAMPLE_DIMS = ("chain", "draw", "sample")

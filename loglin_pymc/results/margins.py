@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from ..arrays import Ints
-from ..data.cells import Cells
+from ..table.cells import Cells
 
 
 def margin_labels(cells: Cells, factors: Sequence[str]) -> pd.Index:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..structure.record import quoted
+from ..model.record import quoted
 from .draws import read_record
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from ..kernels.margins import log_rates
-from ..structure.record import Record
+from ..model.record import Record
 
 _ROUNDING = 1e-9
 

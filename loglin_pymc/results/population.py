@@ -7,10 +7,10 @@ import xarray as xr
 from scipy.stats import poisson
 
 from ..arrays import Floats, Ints, Seed
-from ..data.cells import padded_groups
 from ..errors import warn
 from ..kernels.counts import draw_counts
 from ..kernels.rank import Identification
+from ..table.cells import padded_groups
 from ..workers import generator, seeds
 from .draws import Draws, check_distinct, factor_names, margin_index
 from .totals import check_totals

@@ -9,8 +9,8 @@ import xarray as xr
 from scipy.sparse import csr_array, hstack
 
 from ..arrays import Floats
-from ..data.cells import Cells
 from ..kernels.diagnostics import mcse
+from ..table.cells import Cells
 from .associations import associations
 from .draws import Draws
 from .intervals import summarise

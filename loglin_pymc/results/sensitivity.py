@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..beliefs.priors import NormalPrior, ScaledPrior, check_positive, check_prior
-from ..inference.averaging import average
-from ..structure.table import Table
+from ..infer.averaging import average
+from ..model.priors import NormalPrior, ScaledPrior, check_positive, check_prior
+from ..table.table import Table
 from ..workers import progress
 from .models import inclusion_probabilities, read_models
 

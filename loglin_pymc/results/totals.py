@@ -11,9 +11,9 @@ import pandas as pd
 import xarray as xr
 
 from ..arrays import Ints
-from ..data.cells import Cells
-from ..data.labels import text
 from ..errors import listing, unknown
+from ..labels import text
+from ..table.cells import Cells
 from .draws import check_distinct, factor_names, margin_index
 
 _MOST = 2**53  # whole numbers are exact up to here

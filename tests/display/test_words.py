@@ -3,8 +3,8 @@ import pytest
 
 import loglin_pymc as ll
 from loglin_pymc.display.words import read_model
-from loglin_pymc.structure.formula import parse
-from loglin_pymc.structure.record import Record
+from loglin_pymc.model.record import Record
+from loglin_pymc.terms.formula import parse
 
 SQUARE = {"symmetry": {("A", "B"): ll.Square()}}
 EYE = np.eye(4, dtype=bool)

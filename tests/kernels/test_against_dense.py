@@ -8,8 +8,8 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import loglin_pymc as ll
-from loglin_pymc.inference.chain import find_mode
-from loglin_pymc.inference.stock import read_stock
+from loglin_pymc.infer.chain import find_mode
+from loglin_pymc.infer.stock import read_stock
 from loglin_pymc.kernels import diagnostics
 from loglin_pymc.kernels.exponential import exp_nonpositive
 from loglin_pymc.kernels.likelihood import _poisson_cdf, information

@@ -1,0 +1,84 @@
+"""Per-cell numbers that a prior is given."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..arrays import Floats
+from ..errors import listing
+from ..labels import text
+from ..table.cells import Cells
+from ..table.table import Table
+
+
+def positive_per_cell(values: Any, cells: Cells, argument: str) -> Floats:
+    """A positive number for each cell, matched by label if `values` has any."""
+    if isinstance(values, pd.DataFrame):
+        values = values.stack(list(range(values.columns.nlevels)))
+    if isinstance(values, pd.Series):
+        if set(values.index.names) == {None}:
+            values = values.rename_axis(cells.factors[: values.index.nlevels])
+        if not values.index.is_unique:
+            raise ValueError(
+                f"{argument} has a cell twice: {values.index[values.index.duplicated()][0]}."
+            )
+        values = values.to_xarray()
+    if isinstance(values, xr.DataArray):
+        values = by_label(values, cells, argument)
+    try:
+        array = np.asarray(values, float)
+    except (TypeError, ValueError):
+        raise TypeError(f"{argument} takes a table of numbers, not {values!r}.") from None
+    if array.shape not in ((), cells.shape):
+        raise ValueError(f"{argument} has shape {array.shape}, but the table has {cells.shape}.")
+    flat = np.broadcast_to(array, cells.shape).ravel()
+    if len(bad := np.flatnonzero(cells.possible & ~((flat > 0) & np.isfinite(flat)))):
+        raise ValueError(
+            f"{argument} needs a positive number for each cell, but has {flat[bad[0]]} "
+            f"at {cells.name(bad[0])}."
+        )
+    return flat
+
+
+def by_label(
+    values: xr.DataArray, cells: Cells, argument: str, leading: tuple[str, ...] = ()
+) -> np.ndarray:
+    """Values in the table's order, after any `leading` dims. A level that they lack gets NaN."""
+    if strangers := set(values.dims) - {*cells.factors, *leading}:
+        raise ValueError(
+            f"{argument} has the axes {listing(strangers)}, but the table's factors are "
+            f"{listing(cells.factors)}."
+        )
+    for factor in set(cells.factors) & set(values.indexes):
+        spelt = values.get_index(factor).map(text)
+        if not spelt.is_unique:
+            raise ValueError(f"{argument} has a level of {factor!r} twice: {listing(spelt)}.")
+        values = values.assign_coords({factor: spelt}).reindex(
+            {factor: cells.levels[factor].map(text)}
+        )
+    absent = {f: len(levels) for f, levels in cells.levels.items() if f not in values.dims}
+    return values.expand_dims(absent).transpose(*leading, *cells.factors).values
+
+
+def guessed_logits(guess: Any, table: Table) -> Floats:
+    """The log of guessed probabilities, less the offset.
+
+    A structural zero has no guess, so it takes the value that additive effects fit to it.
+    """
+    cells = table.cells
+    probabilities = positive_per_cell(guess, cells, "mean=")
+    logits = np.log(np.where(cells.possible, probabilities, 1.0)) - cells.offset
+    impossible = ~cells.possible
+    if impossible.any():
+        stratum = np.unique(cells.stratum, return_inverse=True)[1]
+        groups = [stratum, *np.indices(cells.shape).reshape(len(cells.shape), -1)]
+        for _ in range(200):  # backfitting, with the missing values refilled as it goes
+            residual = logits.copy()
+            for group in groups:
+                residual -= (np.bincount(group, residual) / np.bincount(group))[group]
+            logits[impossible] -= residual[impossible]
+            if abs(residual[impossible]).max() < 1e-9:
+                break
+    return logits

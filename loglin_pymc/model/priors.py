@@ -1,0 +1,212 @@
+"""The invariant priors on a model's coefficients (§5 of the paper)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import polygamma
+
+from ..arrays import Floats, Ints
+from ..errors import listing
+from ..table.table import Table
+from ..terms.basis import Term
+from ..terms.formula import parse
+from .coefficients import CoefficientPrior
+from .guess import guessed_logits
+
+_NUMBER_OF_CELLS = "number of cells"
+
+
+@dataclass(frozen=True, eq=False)
+class NormalPrior:
+    """Independent normal priors on the terms, which respect the table's symmetry.
+
+    Parameters
+    ----------
+    variance
+        The variance of each coefficient: one value, or a mapping from term to value with `scale`
+        covering the rest. `np.inf` makes a term flat, and a PyMC variable makes it hierarchical.
+    scale
+        The standard deviation of every log odds ratio and higher contrast. Log odds get twice it.
+    mean
+        A table of guessed probabilities on which to centre the prior.
+    covariance
+        A mapping from a pair of terms that are copies of one representation to the covariance
+        of their matching coefficients.
+    """
+
+    variance: Any = None
+    _: KW_ONLY
+    scale: Any = 1.5
+    mean: Any = None
+    covariance: Mapping[tuple[str, str], float] | None = None
+
+    def __post_init__(self) -> None:
+        check_positive(self.scale, "scale", symbolic=True)
+        if isinstance(self.variance, Mapping):
+            for label, value in self.variance.items():
+                check_positive(value, f"variance[{label!r}]", symbolic=True, infinite=True)
+        elif self.variance is not None and not self._is_unit_information:
+            check_positive(self.variance, "variance", symbolic=True, infinite=True)
+        if not isinstance(self.covariance, Mapping | None):
+            raise TypeError("covariance= takes a mapping from a pair of terms to a number.")
+
+    @classmethod
+    def from_dirichlet(cls, concentration: float = 0.5) -> "NormalPrior":
+        """The variance ψ′(concentration), which the logits of a symmetric Dirichlet have."""
+        check_positive(concentration, "concentration")
+        return cls(float(polygamma(1, concentration)))
+
+    @classmethod
+    def unit_information(cls) -> "NormalPrior":
+        """A variance of the number of cells: the prior of R's conting, and the one behind BIC."""
+        return cls(_NUMBER_OF_CELLS)
+
+    @property
+    def _is_unit_information(self) -> bool:
+        return isinstance(self.variance, str) and self.variance == _NUMBER_OF_CELLS
+
+    def variances(self, table: Table, terms: Sequence[Term]) -> list[Any]:
+        """Each term's variance: a number or a PyMC variable."""
+        basis = table.decomposition
+        if self._is_unit_information:
+            return [basis.size] * len(terms)
+        if not isinstance(self.variance, Mapping | None):
+            return [self.variance] * len(terms)
+        given: dict[Term, Any] = {}
+        for label, value in (self.variance or {}).items():
+            for term in _named_terms(label, table, "variance="):
+                if term in given:
+                    raise ValueError(
+                        f"variance= names {basis.label(term)} twice. Give it one value."
+                    )
+                given[term] = value
+        return [given.get(term, self.scale**2 * basis.unit_variance(term)) for term in terms]
+
+    def resolve(self, table: Table, terms: Sequence[Term]) -> CoefficientPrior:
+        """The prior on the terms' coefficients. A variance that is a PyMC variable becomes NaN."""
+        basis = table.decomposition
+        dimensions = [basis.dimension(term) for term in terms]
+        prior = CoefficientPrior.flat(sum(dimensions))
+        variances = [np.nan if _is_symbolic(v) else v for v in self.variances(table, terms)]
+        prior = prior._replace(variance=np.repeat(np.array(variances, float), dimensions))
+        if self.mean is not None:
+            prior = prior._replace(
+                mean=basis.design(terms).project(guessed_logits(self.mean, table))
+            )
+        if self.covariance:
+            linked, covariance = _link(self.covariance, table, terms, prior.variance)
+            prior = prior._replace(linked=linked, covariance=covariance)
+        return prior
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledPrior:
+    """A prior that learns its scale from the data.
+
+    Each term's variance under `base` is multiplied by its own inverse-gamma(df/2, df/2) variable,
+    or all of them by one if `shared`.
+    """
+
+    base: NormalPrior | None = None
+    _: KW_ONLY
+    df: float = 3
+    shared: bool = False
+
+    def __post_init__(self) -> None:
+        check_positive(self.df, "df")
+        if not isinstance(self.base, NormalPrior | None):
+            raise TypeError(f"base= takes a NormalPrior, not {self.base!r}.")
+        if self.base is not None and self.base.covariance:
+            raise ValueError("ScaledPrior needs independent terms. Leave covariance= out of base.")
+
+    def variances(self, table: Table, terms: Sequence[Term]) -> list[Any]:
+        return (self.base or NormalPrior()).variances(table, terms)
+
+    def resolve(self, table: Table, terms: Sequence[Term]) -> CoefficientPrior:
+        prior = (self.base or NormalPrior()).resolve(table, terms)
+        dimensions = [table.decomposition.dimension(term) for term in terms]
+        group = np.repeat(np.arange(len(terms)) * (not self.shared), dimensions)
+        prior = prior._replace(
+            group=np.where(np.isinf(prior.variance), -1, group), df=float(self.df)
+        )
+        return prior.select(np.arange(len(group)))
+
+
+type Prior = NormalPrior | ScaledPrior
+
+
+def check_prior(prior: Any) -> Prior:
+    if not isinstance(prior, NormalPrior | ScaledPrior | None):
+        raise TypeError(f"prior= takes ll.NormalPrior(...) or ll.ScaledPrior(...), not {prior!r}.")
+    return prior or NormalPrior()
+
+
+def _is_symbolic(value: Any) -> bool:
+    return hasattr(value, "owner") and hasattr(value, "type")
+
+
+def check_positive(value: Any, name: str, symbolic: bool = False, infinite: bool = False) -> None:
+    if symbolic and _is_symbolic(value):
+        if value.type.ndim:
+            raise ValueError(f"{name} must be a scalar variable, but {value} has axes.")
+    elif not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    elif not (1e-30 < float(value) < 1e30 or (infinite and value == np.inf)):
+        flat = ", or np.inf for a flat term" * infinite
+        raise ValueError(f"{name} must be positive, from 1e-30 to 1e30{flat}, not {value!r}.")
+
+
+def _named_terms(label: str, table: Table, argument: str) -> list[Term]:
+    basis = table.decomposition
+    terms = parse(label, basis, argument)
+    absorbed = [basis.label(term) for term in terms if table.is_stratum(term)]
+    if absorbed or label.strip() == "1":
+        raise ValueError(
+            f"{argument} puts a prior on {listing(absorbed or ['1'])}, a stratum term. Those must "
+            "stay flat, or the stratum totals would leak into the posterior of π and the Poisson "
+            "and multinomial analyses would differ. Leave it out, or do not fix that margin."
+        )
+    return terms
+
+
+def _link(
+    pairs: Mapping[tuple[str, str], float], table: Table, terms: Sequence[Term], variance: Floats
+) -> tuple[Ints, Floats]:
+    """The covariance Σ ⊗ I between copies of a representation, as in the paper's (11)."""
+    basis = table.decomposition
+    ends = np.cumsum([basis.dimension(term) for term in terms])
+    columns = {
+        t: np.arange(end - basis.dimension(t), end) for t, end in zip(terms, ends, strict=True)
+    }
+    entries: list[tuple[Ints, Ints, Any]] = []
+    for pair, value in pairs.items():
+        labels = pair if isinstance(pair, tuple) else ()
+        copies = [term for label in labels for term in _named_terms(label, table, "covariance=")]
+        if len(set(copies)) != 2 or len(labels) != 2 or not isinstance(value, Real):
+            raise ValueError(
+                f"covariance= maps two different terms to a number, not {pair!r} to {value!r}."
+            )
+        if len(set(map(basis.representation, copies))) > 1:
+            raise ValueError(
+                f"covariance= links {pair[0]} and {pair[1]}, which would break the symmetry. Only "
+                "terms with the same `representation` in table.components may be correlated."
+            )
+        if all(term in columns for term in copies):
+            entries.append((columns[copies[0]], columns[copies[1]], value))
+
+    linked = np.full(len(variance), -1)
+    members = sorted({int(j) for first, second, _ in entries for j in (*first, *second)})
+    linked[members] = np.arange(len(members))
+    covariance = np.diag(variance[members])
+    for first, second, value in entries:
+        covariance[linked[first], linked[second]] = value
+        covariance[linked[second], linked[first]] = value
+    if not np.isfinite(covariance).all() or (np.linalg.eigvalsh(covariance) <= 0).any():
+        raise ValueError(
+            "covariance= must make a positive definite matrix with the linked terms' variances, "
+            f"which must be finite numbers. They are {listing(np.unique(variance[members]))}."
+        )
+    return linked, covariance

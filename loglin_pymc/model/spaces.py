@@ -1,0 +1,188 @@
+"""Spaces of models. Each is declared once, as switches, for enumeration and jumping alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from math import isnan, log
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..arrays import Bools, Floats
+from ..errors import listing
+from ..limits import MAX_LISTED_MODELS
+from ..table.table import Table
+from ..terms.basis import Term
+from .switches import Switches
+
+type ModelPrior = float | str | Callable[[frozenset[str]], float]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The terms that a space may use, parents first, and those that every model has."""
+
+    table: Table
+    terms: list[Term]
+    held: set[Term]
+    unidentified: Sequence[str] = ()  # the labels of terms left out because cells are hidden
+
+
+class Space(ABC):
+    """A set of models with prior weights. A subclass need only declare its switches."""
+
+    holds_parents: ClassVar[bool] = True  # and the main effects
+    names: Sequence[str] | None = None  # of its models, where they are not named by their terms
+
+    def __init__(self, scope: Scope, model_prior: ModelPrior) -> None:
+        self.scope = scope
+        self.switches = self.declare()
+        if callable(model_prior):
+            labels = np.array([scope.table.decomposition.label(t) for t in scope.terms], object)
+            extra = partial(_weigh, self.switches, labels, model_prior)
+            self.switches = replace(self.switches, extra=extra)
+        elif (chance := term_chance(model_prior)) is not None:
+            self.switches = self.with_chance(chance)
+
+    @abstractmethod
+    def declare(self) -> Switches:
+        """The switches, with every model weighed alike."""
+
+    def with_chance(self, chance: float) -> Switches:
+        return replace(self.switches, log_on=log(chance), log_off=log(1 - chance))
+
+    def size(self, effort: int = 400_000) -> tuple[int, bool]:
+        """The number of models before any is barred, and whether that is exact or a floor."""
+        return self.switches.count(effort)
+
+    def can_be_listed(self) -> bool:
+        count, exact = self.size()
+        return exact and count <= MAX_LISTED_MODELS
+
+    def settings(self) -> tuple[Bools, Floats]:
+        """Every model's switches and log prior weight."""
+        if not self.can_be_listed():
+            count, exact = self.size()
+            size = f"{count:,}" if count < 10**15 else f"2^{count.bit_length() - 1}"
+            raise ValueError(
+                f"This space has {'' if exact else 'at least '}{size} models to go through, and "
+                f"enumeration stops at {MAX_LISTED_MODELS:,}. Use method='jump', or narrow the "
+                "space with max_order= or keep=."
+            )
+        on, weight = self.switches.settings()
+        if not len(on):
+            raise _empty()
+        return on, weight
+
+    def start(self, density: float, rng: np.random.Generator) -> Bools:
+        """A model from which to start a chain: the smallest at density 0, the largest at 1."""
+        switches = self.switches
+        goal = switches.random(density, rng)
+        tries = (switches.random(d, rng) for d in chain([0, 1], rng.random(2000) ** 2))
+        on = next((on for on in chain([goal], tries) if switches.log_extra(on) > -np.inf), None)
+        if on is None:
+            if not self.can_be_listed():
+                raise _empty()
+            return rng.permutation(self.settings()[0])[0]
+        for s in np.tile(rng.permutation(len(on)), 2):  # walk towards the goal
+            step = on.copy()
+            step[s] = goal[s]
+            if step[s] != on[s] and switches.allows(step):
+                on = step
+        return on
+
+
+class Hierarchical(Space):
+    """Models in which every term has its parents."""
+
+    def declare(self) -> Switches:
+        scope = self.scope
+        optional = [term for term in scope.terms if term not in scope.held]
+        switch = {term: s for s, term in enumerate(optional)}
+        parents_of = scope.table.decomposition.parents if self.holds_parents else lambda _: []
+        return Switches.conjunctions(
+            [[switch[p] for p in parents_of(term) if p in switch] for term in optional],
+            [[switch[term]] if term in switch else [] for term in scope.terms],
+        )
+
+
+class Invariant(Hierarchical):
+    """Every set of terms."""
+
+    holds_parents = False
+
+
+class Listed(Space):
+    """Models that the user names. One switch is on at a time."""
+
+    def __init__(self, table: Table, models: dict[str, set[Term]], model_prior: ModelPrior) -> None:
+        self.names, self.models = list(models), list(models.values())
+        terms = table.decomposition.sort(set().union(*self.models))
+        super().__init__(Scope(table, terms, set.intersection(*self.models)), model_prior)
+
+    def declare(self) -> Switches:
+        owners = [
+            [m for m, model in enumerate(self.models) if t in model] for t in self.scope.terms
+        ]
+        extra = partial(_one_of, np.zeros(len(self.models)))
+        return Switches(
+            [[] for _ in self.models], owners, np.ones(len(owners), np.int64), extra=extra
+        )
+
+    def with_chance(self, chance: float) -> Switches:
+        weights = np.array([len(model) for model in self.models]) * log(chance / (1 - chance))
+        return replace(self.switches, extra=partial(_one_of, weights))
+
+    def size(self, effort: int = 0) -> tuple[int, bool]:
+        return len(self.models), True
+
+    def settings(self) -> tuple[Bools, Floats]:
+        on = np.eye(len(self.models), dtype=bool)
+        weight = np.array([self.switches.log_extra(setting) for setting in on])
+        if np.isinf(weight).all():
+            raise _empty()
+        return on[weight > -np.inf], weight[weight > -np.inf]
+
+    def start(self, density: float, rng: np.random.Generator) -> Bools:
+        on = self.settings()[0]
+        by_size = np.argsort(self.switches.included(on).sum(axis=1), kind="stable")
+        return on[by_size[round(density * (len(on) - 1))]]
+
+
+def term_chance(model_prior: Any) -> float | None:
+    """The chance of each optional term, or None where all models weigh alike."""
+    if isinstance(model_prior, str) and model_prior == "uniform":
+        return None
+    if isinstance(model_prior, Real) and 0 < float(model_prior) < 1:
+        return float(model_prior)
+    raise ValueError(
+        "model_prior= takes a probability strictly between 0 and 1, 'uniform', or a function from "
+        f"a set of term labels to a log weight, not {model_prior!r}."
+    )
+
+
+def _one_of(weights: Floats, on: Bools) -> float:
+    return float(weights[on][0]) if on.sum() == 1 else -np.inf
+
+
+def _weigh(switches: Switches, labels: np.ndarray, function: Callable, on: Bools) -> float:
+    if switches.log_extra(on) == -np.inf:
+        return -np.inf
+    terms = frozenset(labels[switches.included(on)])
+    weight = function(terms)
+    if not isinstance(weight, Real) or isnan(weight) or weight == np.inf:
+        raise ValueError(
+            f"model_prior= must return a log weight, or -inf to bar a model, but returned "
+            f"{weight!r} for the terms {{{listing(sorted(terms))}}}."
+        )
+    return float(weight)
+
+
+def _empty() -> ValueError:
+    return ValueError(
+        "The space is empty: it has 0 models that meet keep=, max_order= and model_prior= "
+        "together. Loosen one of them, or use space='hierarchical'."
+    )

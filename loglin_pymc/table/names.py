@@ -1,0 +1,104 @@
+"""Which columns or axes are the factors, and what they are called."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from string import ascii_uppercase
+
+from ..errors import unknown
+from ..labels import text
+
+type Factors = Hashable | Iterable[Hashable] | Mapping[Hashable, str] | None
+
+RESERVED = frozenset(
+    {"chain", "draw", "sample", "y", "pi", "mu", "beta", "phi", "coefficient", "stratum", "term"}
+    | {"included", "population", "observed_cell", "stratum_cell", "censored_cell"}
+)
+RESERVED_PREFIXES = ("table_", "basis_", "prior_", "beta_")
+RESERVED_MARKS = re.compile("[/:`]")
+DEFAULT_NAME = re.compile(r"(dim|row|col)_\d+")  # what xarray and pd.crosstab make up
+
+
+def requested(factors: Factors) -> dict[str, str] | None:
+    """`factors=` as a mapping from each column to use to its factor's name."""
+    if factors is None:
+        return None
+    if isinstance(factors, Mapping):
+        pairs = [(text(column), text(name)) for column, name in factors.items()]
+    elif isinstance(factors, set | frozenset):
+        raise TypeError("factors= gives the order of the factors, so it must be a list, not a set.")
+    elif isinstance(factors, Iterable) and not isinstance(factors, str):
+        pairs = [(text(column), text(column)) for column in factors]
+    else:
+        pairs = [(text(factors), text(factors))]
+    if not pairs:
+        raise ValueError("factors= is empty. Name at least one factor, or leave it out.")
+    for side in zip(*pairs, strict=True):
+        refuse_repeats(side, "factors=")
+    return dict(pairs)
+
+
+def axis_names(given: Sequence[Hashable], wanted: dict[str, str] | None) -> list[str]:
+    """Names for the axes of an array. If none has its own, they take `factors=`, or letters."""
+    names = ["" if name is None else text(name) for name in given]
+    filled = [name or letter for name, letter in zip(names, _letters(len(names)), strict=True)]
+    anonymous = all(not name or DEFAULT_NAME.fullmatch(name) for name in names)
+    if not wanted or not anonymous or (any(names) and wanted.keys() <= set(filled)):
+        return filled
+    if len(wanted) != len(names):
+        raise ValueError(
+            f"The data has {len(names)} axes without names, but factors= names {len(wanted)}. "
+            "Give one name for each axis."
+        )
+    return list(wanted)
+
+
+def choose(available: Sequence[str], wanted: dict[str, str] | None) -> dict[str, str]:
+    """The columns that become factors, each with its name."""
+    chosen = wanted or {column: column for column in available}
+    for column in chosen:
+        if column not in available:
+            raise unknown("name in factors=", column, available)
+    refuse_repeats([column for column in available if column in chosen], "the data")
+    if not chosen:
+        raise ValueError("The data has no column of labels. It needs one for each factor.")
+    return chosen
+
+
+def refuse_clashes(chosen: dict[str, str]) -> None:
+    """Refuse names that a model, a formula or a saved result could not tell from its own."""
+    for name in chosen.values():
+        if reason := _clash(name):
+            way_out = {old: _harmless(new) for old, new in chosen.items()}
+            raise ValueError(
+                f"A factor cannot be called {name!r}: {reason}. Rename it with factors={way_out}."
+            )
+
+
+def refuse_repeats(names: Iterable[str], where: str) -> None:
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise ValueError(
+                f"The name {name!r} occurs {times} times in {where}. Give each its own name."
+            )
+
+
+def _clash(name: str) -> str | None:
+    if not name:
+        return "it needs a name"
+    if name in RESERVED:
+        return "that clashes with a variable or dimension of the models"
+    if name.startswith(RESERVED_PREFIXES):
+        return f"names that start with {name.split('_')[0]}_ clash with the models' variables"
+    if mark := RESERVED_MARKS.search(name):
+        return f"{mark[0]!r} clashes with formulas and saved results"
+    return None
+
+
+def _harmless(name: str) -> str:
+    name = RESERVED_MARKS.sub("_", name) or "factor"
+    return name.capitalize() if _clash(name) else name
+
+
+def _letters(n: int) -> list[str]:
+    return [ascii_uppercase[i % 26] * (i // 26 + 1) for i in range(n)]

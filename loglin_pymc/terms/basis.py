@@ -1,0 +1,188 @@
+"""The orthonormal basis T of a table, and its terms."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations, product
+from math import prod
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..limits import MAX_BASIS_ENTRIES, MAX_PARAMETERS
+from .design import WORTH_BLAS, Design
+from .symmetry import TRIVIAL, Component, Levels, Symmetry, span
+
+type Term = tuple[int, ...]  # one component from each block
+
+
+class Block:
+    """One Kronecker factor of T. Components go by their position, and 0 is the constant."""
+
+    def __init__(self, symmetry: Symmetry, levels: Levels) -> None:
+        self.factors = tuple(levels)
+        self.shape = {factor: len(found) for factor, found in levels.items()}
+        self.size = size = prod(self.shape.values())
+        constant = Component("1", 1, span([]), lambda: np.full((1, size), size**-0.5), (), TRIVIAL)
+        declared = symmetry.components(levels)
+        self.components = [constant, *(part for part in declared if part.dimension > 0)]
+        self.orders = [part.order for part in self.components]
+        self.starts = np.cumsum([0] + [part.dimension for part in self.components])
+
+        position = {part.label: i for i, part in enumerate(self.components)}
+        self.parents = [list[int]()] + [
+            [position[label] for label in part.parents if label in position] or [0]
+            for part in self.components[1:]
+        ]
+        self.names = {label: frozenset([i]) for label, i in position.items() if i} | {
+            name: frozenset(position[label] for label in labels if label in position)
+            for name, labels in symmetry.shorthands(levels).items()
+        }
+        sharers = Counter(part.span for part in self.components)
+        self.variances = [
+            self._total_variance(part) / (sharers[part.span] * part.dimension)
+            for part in self.components
+        ]
+
+    def _total_variance(self, component: Component) -> float:
+        """Dimension times 1 / (2ᵏ m), summed over the nominal terms that the component splits."""
+        return sum(
+            prod((self.shape[factor] - 1) / (2 * self.shape[factor]) for factor in factors)
+            for factors in component.span
+        )
+
+    def vectors(self, numbers: np.ndarray) -> Floats:
+        """Basis vectors by number, counting through the components in order."""
+        owner = np.searchsorted(self.starts, numbers, side="right") - 1
+        vectors = np.empty((len(numbers), self.size))
+        for i in np.unique(owner):
+            vectors[owner == i] = self.components[i].vectors()[numbers[owner == i] - self.starts[i]]
+        return vectors
+
+
+class Basis:
+    """The Kronecker product of the blocks' bases. A term is a product of components."""
+
+    def __init__(self, blocks: Sequence[Block], factors: Sequence[str]) -> None:
+        self.blocks = tuple(blocks)
+        self.factors = tuple(factors)
+        self.size = prod(block.size for block in blocks)
+        self.constant: Term = (0,) * len(blocks)
+
+    def _parts(self, term: Term) -> list[Component]:
+        return [block.components[i] for block, i in zip(self.blocks, term, strict=True) if i]
+
+    def label(self, term: Term) -> str:
+        return ":".join(part.label for part in self._parts(term)) or "1"
+
+    def dimension(self, term: Term) -> int:
+        return prod(part.dimension for part in self._parts(term))
+
+    def order(self, term: Term) -> int:
+        return sum(block.orders[i] for block, i in zip(self.blocks, term, strict=True))
+
+    def factors_of(self, term: Term) -> frozenset[str]:
+        return frozenset(f for part in self._parts(term) for factors in part.span for f in factors)
+
+    def representation(self, term: Term) -> tuple[str, ...]:
+        """Equal for two terms exactly when they are copies with aligned bases."""
+        parts = (block.components[i] for block, i in zip(self.blocks, term, strict=True))
+        return tuple(part.representation or part.label for part in parts)
+
+    def parents(self, term: Term) -> list[Term]:
+        lowered = (
+            (*term[:b], parent, *term[b + 1 :])
+            for b, block in enumerate(self.blocks)
+            for parent in block.parents[term[b]]
+        )
+        return self.sort([parent for parent in lowered if any(parent)])
+
+    def is_held(self, term: Term) -> bool:
+        """Whether it is a main effect that the default spaces do not question."""
+        if self.order(term) != 1:
+            return False
+        varying = sum(r > 1 for block in self.blocks for r in block.shape.values())
+        return varying > 1 and self._parts(term)[0].held
+
+    def unit_variance(self, term: Term) -> float:
+        """The prior variance that gives log odds ratios a standard deviation of 1, log odds 2."""
+        shares = (block.variances[i] for block, i in zip(self.blocks, term, strict=True))
+        return self.size * prod(shares) * (4 if self.order(term) == 1 else 1)
+
+    def sort(self, terms: Sequence[Term] | set[Term]) -> list[Term]:
+        """Terms in the order of R's formulas, which puts parents first."""
+        return sorted(terms, key=lambda t: (self.order(t), [not i for i in t], t))
+
+    def terms(self, max_order: int | None = None, blocks: int | None = None) -> Iterator[Term]:
+        """Every term but the constant, lazily, on at most that many factors and blocks."""
+        most = len(self.factors) if max_order is None else max_order
+        for count in range(1, min(most, blocks or most) + 1):
+            for chosen in combinations(range(len(self.blocks)), count):
+                choices = [
+                    range(1, len(block.components)) if b in chosen else [0]
+                    for b, block in enumerate(self.blocks)
+                ]
+                yield from (term for term in product(*choices) if self.order(term) <= most)
+
+    def design(self, terms: Sequence[Term]) -> Design:
+        """The terms' columns of T, split where applying them costs least."""
+        check_parameters(sum(map(self.dimension, terms)), "Use fewer terms or fewer levels.")
+        by_size = sorted(range(len(self.blocks)), key=lambda b: self.blocks[b].size)
+        blocks = [self.blocks[b] for b in by_size]
+        numbers = np.concatenate([self._numbers(term) for term in [self.constant, *terms]])
+        numbers = numbers[:, by_size]
+        sizes = [block.size for block in blocks]
+        code = np.ravel_multi_index(tuple(numbers.T), sizes)
+
+        def cost(split: int) -> int:
+            """Each column passes over the right half. BLAS, 4 times as fast, does the rest."""
+            width = prod(sizes[split:])
+            products = len(np.unique(code // width)) * (self.size // width)
+            by_blas = products * width > WORTH_BLAS
+            return (4 * len(code) + (1 if by_blas else 4) * products) * (width + 16)
+
+        split = min(range(len(blocks)), key=cost)
+        left_code, right_code = np.divmod(code, prod(sizes[split:]))
+        left, left_index = _half(blocks[:split], numbers[:, :split], left_code)
+        right, right_index = _half(blocks[split:], numbers[:, split:], right_code)
+
+        shape = {factor: r for block in blocks for factor, r in block.shape.items()}
+        cells = np.arange(self.size).reshape([shape[factor] for factor in self.factors])
+        cell_order = cells.transpose([self.factors.index(factor) for factor in shape]).ravel()
+        return Design(left, right, left_index[1:], right_index[1:], cell_order)
+
+    def _numbers(self, term: Term) -> Ints:
+        """For each of the term's columns, the number of its vector in each block."""
+        ranges = (
+            range(*block.starts[i : i + 2]) for block, i in zip(self.blocks, term, strict=True)
+        )
+        return np.array(list(product(*ranges)))
+
+
+def check_parameters(count: int, advice: str, limit: int = MAX_PARAMETERS) -> None:
+    if count > limit:
+        raise ValueError(
+            f"That takes {count:,} parameters or more; the limit is {limit:,}. {advice}"
+        )
+
+
+def _half(blocks: list[Block], numbers: Ints, code: Ints) -> tuple[Floats, Ints]:
+    """The distinct products of the blocks' vectors, and which of them each column uses."""
+    _, first, index = np.unique(code, return_index=True, return_inverse=True)
+    if (entries := len(first) * prod(block.size for block in blocks)) > MAX_BASIS_ENTRIES:
+        raise ValueError(
+            f"The basis of these terms takes {entries:,} numbers; the limit is "
+            f"{MAX_BASIS_ENTRIES:,}. Use fewer terms or fewer levels."
+        )
+    half = np.ones((len(first), 1))
+    for block, column in zip(blocks[::-1], numbers[first].T[::-1], strict=True):
+        half = (block.vectors(column)[:, :, None] * half[:, None, :]).reshape(len(first), -1)
+    return half, index
+
+
+def coefficient_labels(terms: Iterable[str], dimensions: Iterable[int]) -> list[str]:
+    """`A:B` for a term's only coefficient; `A:B.1`, `A:B.2`, ... for several."""
+    return [
+        term if dimension == 1 else f"{term}.{i + 1}"
+        for term, dimension in zip(terms, dimensions, strict=True)
+        for i in range(dimension)
+    ]

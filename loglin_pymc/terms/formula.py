@@ -1,0 +1,161 @@
+"""From a formula to a set of terms. formulaic parses it; its meaning on components is here."""
+
+from collections.abc import Iterator
+from functools import reduce
+from itertools import product
+from typing import Any
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode
+
+from ..errors import listing, unknown
+from ..limits import MAX_PARAMETERS
+from .basis import Basis, Block, Term, check_parameters
+
+# A product names, in each block, some of its factors (as text) or one component (by position).
+type Product = frozenset[tuple[int, str | int]]
+
+_PARSER = DefaultFormulaParser(include_intercept=False)
+_ONE: Product = frozenset()
+
+
+def parse(formula: str, basis: Basis, argument: str = "formula") -> list[Term]:
+    """The terms that a formula or a term's label lists, without the constant."""
+    if not isinstance(formula, str):
+        raise TypeError(f"{argument} takes text such as 'A*B + C', not {formula!r}.")
+    reader = _Reader(basis, argument)
+    pieces = formula.split(":")
+    if all(_key(piece) in reader.names for piece in pieces):
+        products = reduce(reader.interact, map(reader.lookup, pieces))
+    else:
+        try:
+            tree = _PARSER.get_ast(formula)
+        except (FormulaicError, SyntaxError) as error:
+            raise ValueError(
+                f"Cannot read {argument} {formula!r}: {str(error).splitlines()[0]} "
+                "Put a name that has spaces or symbols between backticks."
+            ) from None
+        if tree is None:
+            raise ValueError(f"{argument} is empty. Write '1' for the model with no terms.")
+        products = reader.evaluate(tree)
+    return basis.sort(reader.expand(products) - {basis.constant})
+
+
+def _key(name: str) -> str:
+    """A name without the quoting and spacing that may vary in a call such as `shift(a, b)`."""
+    return name.replace("`", "").replace(", ", ",").strip()
+
+
+def _is_term(item: Product) -> bool:
+    """Whether no component is multiplied by anything else from its own block."""
+    blocks = [block for block, _ in item]
+    return all(isinstance(part, str) or blocks.count(block) == 1 for block, part in item)
+
+
+class _Reader:
+    def __init__(self, basis: Basis, argument: str) -> None:
+        self.basis, self.argument = basis, argument
+        self.labels: dict[str, set[Product]] = {}
+        for b, block in enumerate(basis.blocks):
+            for name, parts in block.names.items():
+                self.labels[name] = {frozenset([(b, i)]) for i in parts}
+            for factor in block.factors:
+                self.labels[factor] = {frozenset([(b, factor)])}
+        self.names = {_key(label): products for label, products in self.labels.items()}
+        for block in basis.blocks:  # a pair of factors may be named in either order
+            pair, swapped = (
+                f"({','.join(names)})" for names in (block.factors, block.factors[::-1])
+            )
+            for label in block.names:
+                self.names.setdefault(_key(label).replace(pair, swapped), self.labels[label])
+
+    def lookup(self, name: str) -> set[Product]:
+        if _key(name) in self.names:
+            return self.names[_key(name)]
+        if name == "1":
+            return {_ONE}
+        raise unknown(f"name in {self.argument}", name, self.labels)
+
+    def evaluate(self, node: Any) -> set[Product]:
+        summands = []
+        while isinstance(node, ASTNode) and node.operator.symbol == "+" and len(node.args) == 2:
+            node, last = node.args  # a loop, because a long sum would exhaust the stack
+            summands.append(last)
+        if summands:
+            return set().union(*map(self.evaluate, [node, *summands]))
+        if not isinstance(node, ASTNode):
+            return self.lookup(node.token)
+        match node.operator.symbol, list(node.args):
+            case ("+" | "~", [only]):
+                return self.evaluate(only)
+            case ("-", [only]) if self.evaluate(only) == {_ONE}:
+                return set()
+            case (".", []):
+                return set().union(*map(self.lookup, self.basis.factors))
+            case ("-", [left, right]):
+                terms = self.expand(self.evaluate(left)) - self.expand(self.evaluate(right))
+                return {frozenset((b, i) for b, i in enumerate(term) if i) for term in terms}
+            case (":", [left, right]):
+                return self.interact(self.evaluate(left), self.evaluate(right))
+            case ("*", [left, right]):
+                return self.cross(self.evaluate(left), self.evaluate(right))
+            case ("/", [outer, inner]) | ("in", [inner, outer]):
+                nest = self.evaluate(outer)
+                return nest | self.interact({_ONE.union(*nest)}, self.evaluate(inner))
+            case ("**" | "^", [base, power]) if str(power).isdecimal() and int(str(power)):
+                times = min(int(str(power)), len(self.basis.factors))
+                return reduce(self.cross, [self.evaluate(base)] * times)
+        raise ValueError(
+            f"{self.argument} cannot use {node.operator.symbol!r} in that way. It has no response: "
+            "write terms alone, as in 'A*B + C' or '(A + B + C)**2 - A:C'."
+        )
+
+    def cross(self, left: set[Product], right: set[Product]) -> set[Product]:
+        return self.interact(left | {_ONE}, right | {_ONE}) - ({_ONE} - left - right)
+
+    def interact(self, left: set[Product], right: set[Product]) -> set[Product]:
+        products: set[Product] = set()
+        for a in left:
+            products.update(a | b for b in right if _is_term(a | b))
+            if len(products) > 2 * MAX_PARAMETERS:
+                check_parameters(len(products), f"Use fewer terms in {self.argument}.")
+        if left and right and not products:
+            raise ValueError(
+                f"{self.argument} multiplies two components of one factor, which is not a term."
+            )
+        return products
+
+    def expand(self, products: set[Product]) -> set[Term]:
+        """Replace bare factors with their components."""
+        terms: set[Term] = set()
+        for item in products:
+            choices = [
+                list(self._components(b, block, item, products))
+                for b, block in enumerate(self.basis.blocks)
+            ]
+            for term in product(*choices):
+                terms.add(term)
+                if len(terms) > 2 * MAX_PARAMETERS:
+                    check_parameters(len(terms), f"Use fewer terms in {self.argument}.")
+        return terms
+
+    def _components(
+        self, b: int, block: Block, item: Product, products: set[Product]
+    ) -> Iterator[int]:
+        named = frozenset(part for owner, part in item if owner == b)
+        if not named or not named <= set(block.factors):
+            yield from [part for part in named if isinstance(part, int)] or [0]
+            return
+        rest = frozenset(pair for pair in item if pair[0] != b)
+        for i, part in enumerate(block.components):
+            if named not in part.span:
+                continue
+            if any(rest | {(b, factor) for factor in twin} not in products for twin in part.span):
+                twins = sorted(":".join(sorted(twin)) for twin in part.span)
+                raise ValueError(
+                    f"In {self.argument}, {':'.join(sorted(map(str, named)))!r} alone is not "
+                    f"invariant under the declared symmetry. Write ({' + '.join(twins)}), or name "
+                    f"components: {listing(block.names)}."
+                )
+            yield i

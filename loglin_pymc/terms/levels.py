@@ -1,0 +1,134 @@
+"""The symmetries of one factor's levels: nominal, on a line, and on a circle."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+
+import numpy as np
+from scipy.linalg import helmert
+
+from ..arrays import Floats
+from .symmetry import (
+    TRIVIAL,
+    Component,
+    Declared,
+    Levels,
+    Symmetry,
+    check_declared,
+    complement,
+    in_order,
+    scores,
+    span,
+)
+
+
+@dataclass(frozen=True)
+class Ordinal(Symmetry):
+    """Ordered levels. The components are `dose[1]`, ..., `dose[degree]` and `dose[rest]`.
+
+    `levels` gives their order, equally spaced, or maps each level to a score. It may be left
+    out where the data carries an order.
+    """
+
+    levels: Declared = None
+    degree: int = 1
+
+    can_drop_levels = True
+
+    def __post_init__(self) -> None:
+        check_declared(self.levels)
+        if not isinstance(self.degree, Integral) or self.degree < 1:
+            raise ValueError(f"degree= must be a whole number from 1 up, not {self.degree!r}.")
+
+    def arrange(self, levels: Levels, ordered: frozenset[str]) -> Levels:
+        return {f: in_order(f, found, self.levels, f in ordered) for f, found in levels.items()}
+
+    def pinned(self, levels: Levels) -> "Ordinal":
+        (found,) = levels.values()
+        return replace(self, levels=found.tolist()) if self.levels is None else self
+
+    def components(self, levels: Levels) -> list[Component]:
+        ((factor, found),) = levels.items()
+        degree = min(self.degree, len(found) - 1)
+        basis = polynomials(scores(found, self.levels), degree)
+        labels = [f"{factor}[{k}]" for k in range(1, degree + 1)]
+        powers = [
+            Component(
+                label,
+                1,
+                span([factor]),
+                partial(np.copy, basis[[k + 1]]),
+                tuple(labels[k - 1 : k]),
+                TRIVIAL if k % 2 else "sign",
+            )
+            for k, label in enumerate(labels)
+        ]
+        rest = Component(
+            f"{factor}[rest]",
+            len(found) - 1 - degree,
+            span([factor]),
+            partial(complement, basis),
+            tuple(labels[-1:]),
+        )
+        return [*powers, rest]
+
+
+def polynomials(x: Floats, degree: int) -> Floats:
+    """Orthonormal polynomials of degree 0 to `degree` at `x`, by Arnoldi's iteration."""
+    x = x - x.mean()
+    rows = np.full((degree + 1, len(x)), len(x) ** -0.5)
+    for k in range(1, degree + 1):
+        row = x * rows[k - 1]
+        for _ in range(2):  # a second pass removes what rounding left
+            row -= rows[:k].T @ (rows[:k] @ row)
+        rows[k] = row / np.linalg.norm(row)
+    return rows
+
+
+@dataclass(frozen=True)
+class Nominal(Symmetry):
+    """Unordered levels. The factor is one component, named after it."""
+
+    can_drop_levels = True
+
+    def components(self, levels: Levels) -> list[Component]:
+        ((factor, found),) = levels.items()
+        r = len(found)
+        return [Component(factor, r - 1, span([factor]), lambda: helmert(r), (), factor)]
+
+
+@dataclass(frozen=True)
+class Cyclic(Symmetry):
+    """Levels that rotate, such as months. The components are frequencies: `month[1]`, ...
+
+    `levels` gives their order, and may be left out where the data carries one.
+    """
+
+    levels: Declared = None
+
+    def __post_init__(self) -> None:
+        check_declared(self.levels)
+
+    def arrange(self, levels: Levels, ordered: frozenset[str]) -> Levels:
+        return {f: in_order(f, found, self.levels, f in ordered) for f, found in levels.items()}
+
+    def components(self, levels: Levels) -> list[Component]:
+        ((factor, found),) = levels.items()
+        r = len(found)
+        return [
+            Component(
+                f"{factor}[{frequency}]",
+                1 if 2 * frequency == r else 2,
+                span([factor]),
+                partial(_waves, r, frequency),
+                representation=f"frequency {frequency}",
+            )
+            for frequency in range(1, r // 2 + 1)
+        ]
+
+
+def _waves(r: int, frequency: int) -> Floats:
+    angle = 2 * np.pi * (frequency * np.arange(r) % r) / r
+    if 2 * frequency == r:
+        return np.cos(angle)[None] / np.sqrt(r)
+    return np.stack([np.cos(angle), np.sin(angle)]) * np.sqrt(2 / r)
