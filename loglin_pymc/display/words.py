@@ -21,7 +21,7 @@ def read_model(record: Record, terms: Sequence[str]) -> list[str]:
     Each speaks of the whole table and never of a margin, so that it stays true of the rates
     where there are offsets, and of the remaining cells where there are structural zeros.
     """
-    cells, included = record.cells, np.isin(record.terms, terms)
+    cells, included = record.cells, np.isin([term.label for term in record.terms], terms)
     if not record.dimensions[included].all():  # no draw has such a term, so its basis was not kept
         return []
     pattern = Pattern.of(record, included, strata=True)

@@ -40,7 +40,7 @@ def audit(pool: Workers, space: Space, weights: Weights, run: Run) -> str:
     if missed is None:
         return ""
     differ = np.flatnonzero(missed != space.switches.included(best))
-    labels = (space.scope.table.decomposition.label(space.scope.terms[t]) for t in differ)
+    labels = (space.scope.terms[t].label for t in differ)
     return (
         f"Reversible jump did not converge: it could not cross between models with and without "
         f"{listing(labels)}, though both are probable. Use method='bridge', on a space narrowed "

@@ -150,7 +150,7 @@ def _resolve(prior: Prior, space: Space, record: Record) -> CoefficientPrior:
             "prior= has a PyMC variable, which needs a pm.Model. Use ll.ScaledPrior, or pass the "
             "models themselves: space={name: model}."
         )
-    held = set(map(scope.table.decomposition.label, scope.held))
+    held = {term.label for term in scope.held}
     if optional := [term for term in flat_terms(record, resolved) if term not in held]:
         raise ValueError(
             f"The prior of {listing(optional)} is flat, so the evidence for including it is "

@@ -19,9 +19,10 @@ from ..model.priors import Prior, check_prior
 from ..model.record import Record
 from ..table.cells import Cells, padded_groups
 from ..table.table import Table, check_table
-from ..terms.basis import Term, check_parameters
+from ..terms.basis import check_parameters
 from ..terms.design import Design
 from ..terms.formula import parse
+from ..terms.term import Term
 from .propriety import check_propriety
 from .stock import attach, seal
 
@@ -146,7 +147,7 @@ def _variance(
             )
     if (resolved.group >= 0).any():
         groups, first = np.unique(resolved.group, return_index=True)
-        names = [record.terms[t] for t in record.term_of[first[groups >= 0]]]
+        names = [record.terms[t].label for t in record.term_of[first[groups >= 0]]]
         pm.modelcontext(None).add_coord("prior_scaled", names if len(names) > 1 else ["all"])
         scale = pm.InverseGamma(
             "prior_scale", resolved.df / 2, resolved.df / 2, dims="prior_scaled"

@@ -14,8 +14,8 @@ from ..model.guess import by_label
 from ..model.record import Record
 from ..model.spaces import Listed, ModelPrior
 from ..table.table import Table
-from ..terms.basis import Term
 from ..terms.formula import parse
+from ..terms.term import Term
 from ..workers import seeds, workers
 from .averaged import averaged_result
 from .enumeration import imprecision
@@ -81,7 +81,7 @@ def _terms(table: Table, name: str, model: pm.Model) -> set[Term]:
             )
         return {term for term in basis.terms() if not table.is_stratum(term)}
     if _same_table(table, stock):
-        return {term for label in stock.record.terms for term in parse(label, basis)}
+        return {term for own in stock.record.terms for term in parse(own.label, basis)}
     raise ValueError(
         f"space[{name!r}] is a model of another table. Build every model from `table`."
     )

@@ -9,7 +9,7 @@ from ..model.record import Record
 
 
 def flat_terms(record: Record, prior: CoefficientPrior) -> list[str]:
-    return [record.terms[t] for t in np.unique(record.term_of[np.isinf(prior.variance)])]
+    return [record.terms[t].label for t in np.unique(record.term_of[np.isinf(prior.variance)])]
 
 
 def check_propriety(record: Record, prior: CoefficientPrior) -> None:

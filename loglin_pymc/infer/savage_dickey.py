@@ -61,7 +61,7 @@ def _extra_columns(large: Stock, small: Stock) -> Bools:
     """The larger model's own columns. Its prior given that they are zero must be the smaller's."""
     if large.prior is None or small.prior is None:
         raise ValueError("Savage–Dickey needs normal priors. Use method='bridge'.")
-    shared = np.isin(large.record.terms, small.record.terms)
+    shared = np.array([term in small.record.terms for term in large.record.terms], bool)
     extra, nested = ~shared[large.record.term_of], large.record.select(shared)
     probe = np.random.default_rng(0).standard_normal(len(large.record.cells.counts))
     if (

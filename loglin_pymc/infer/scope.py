@@ -10,8 +10,9 @@ from ..kernels.rank import Identification
 from ..model.graphs import Decomposable, Graphical
 from ..model.spaces import Hierarchical, Invariant, Listed, ModelPrior, Scope, Space
 from ..table.table import Table
-from ..terms.basis import Term, check_parameters
+from ..terms.basis import check_parameters
 from ..terms.formula import parse
+from ..terms.term import Term
 from ..workers import check_count
 
 SPACES: dict[str, type[Space]] = {
@@ -36,12 +37,12 @@ def named_space(
     for term in basis.terms(max_order):
         if not table.is_stratum(term):
             terms.append(term)
-            check_parameters(width := width + basis.dimension(term), NARROW)
+            check_parameters(width := width + term.dimension, NARROW)
 
     kept = set() if keep is None else _free_terms(table, keep, "keep=")
     if outside := kept - set(terms):
         raise ValueError(
-            f"keep= holds {listing(map(basis.label, basis.sort(outside)))}, so 0 models of "
+            f"keep= holds {listing(basis.sort(outside))}, so 0 models of "
             f"max_order={max_order} have it. Raise max_order=, or keep less."
         )
     held = set(kept)
@@ -54,7 +55,7 @@ def named_space(
                 )
     terms = basis.sort(terms)
     dropped = _unidentified_terms(table, terms, held) if table.cells.hidden.any() else set()
-    labels = [basis.label(term) for term in basis.sort(dropped)]
+    labels = [term.label for term in basis.sort(dropped)]
     return kind(Scope(table, [t for t in terms if t not in dropped], held, labels), model_prior)
 
 
@@ -95,7 +96,7 @@ def _unidentified_terms(table: Table, terms: list[Term], held: set[Term]) -> set
         lineage[t] |= lineage[[position[p] for p in basis.parents(term) if p in position]].any(
             axis=0
         )
-    owner = np.repeat(np.arange(len(terms)), [basis.dimension(term) for term in terms])
+    owner = np.repeat(np.arange(len(terms)), [term.dimension for term in terms])
 
     safe, blind = np.zeros((2, len(terms)), bool)
     for t in reversed(range(len(terms))):

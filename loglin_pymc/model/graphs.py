@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..arrays import Bools
-from ..terms.basis import Term
+from ..terms.term import Term
 from .spaces import Space
 from .switches import Switches
 
@@ -41,7 +41,7 @@ class Graphical(Space):
 
         # A graph may not have a clique that calls for a term outside the scope.
         allowed = set(scope.terms)
-        widest = max((np.count_nonzero(term) for term in allowed), default=0)
+        widest = max((len(term.parts) for term in allowed), default=0)
         barred = {
             sum(1 << s for s in needs(term))
             for term in basis.terms(blocks=int(widest) + 1)
@@ -57,9 +57,10 @@ class Graphical(Space):
     def _features(self, term: Term) -> list[Feature]:
         """What a term needs. A held main effect counts as order 0, apart from a square's shift."""
         basis = self.scope.table.decomposition
-        used = [b for b, part in enumerate(term) if part]
-        alone = {b: (*basis.constant[:b], term[b], *basis.constant[b + 1 :]) for b in used}
-        own = [(b, b, 0 if basis.is_held(t) else basis.order(t)) for b, t in alone.items()]
+        index = basis.index(term)
+        used = [b for b, part in enumerate(index) if part]
+        alone = {b: basis.term(tuple(i * (a == b) for a, i in enumerate(index))) for b in used}
+        own = [(b, b, 0 if basis.is_held(t) else t.order) for b, t in alone.items()]
         return own + [(a, b, 0) for a, b in combinations(used, 2)]
 
     def _edges(self) -> list[tuple[Feature, tuple[int, int]]]:

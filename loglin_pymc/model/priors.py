@@ -11,8 +11,8 @@ from scipy.special import polygamma
 from ..arrays import Floats, Ints
 from ..errors import listing
 from ..table.table import Table
-from ..terms.basis import Term
 from ..terms.formula import parse
+from ..terms.term import Term
 from .coefficients import CoefficientPrior
 from .guess import guessed_logits
 
@@ -79,16 +79,19 @@ class NormalPrior:
         for label, value in (self.variance or {}).items():
             for term in _named_terms(label, table, "variance="):
                 if term in given:
-                    raise ValueError(
-                        f"variance= names {basis.label(term)} twice. Give it one value."
-                    )
+                    raise ValueError(f"variance= names {term.label} twice. Give it one value.")
                 given[term] = value
-        return [given.get(term, self.scale**2 * basis.unit_variance(term)) for term in terms]
+        return [
+            given.get(
+                term, (self.scale * (2 if term.order == 1 else 1)) ** 2 * basis.unit_variance(term)
+            )
+            for term in terms
+        ]
 
     def resolve(self, table: Table, terms: Sequence[Term]) -> CoefficientPrior:
         """The prior on the terms' coefficients. A variance that is a PyMC variable becomes NaN."""
         basis = table.decomposition
-        dimensions = [basis.dimension(term) for term in terms]
+        dimensions = [term.dimension for term in terms]
         prior = CoefficientPrior.flat(sum(dimensions))
         variances = [np.nan if _is_symbolic(v) else v for v in self.variances(table, terms)]
         prior = prior._replace(variance=np.repeat(np.array(variances, float), dimensions))
@@ -127,7 +130,7 @@ class ScaledPrior:
 
     def resolve(self, table: Table, terms: Sequence[Term]) -> CoefficientPrior:
         prior = (self.base or NormalPrior()).resolve(table, terms)
-        dimensions = [table.decomposition.dimension(term) for term in terms]
+        dimensions = [term.dimension for term in terms]
         group = np.repeat(np.arange(len(terms)) * (not self.shared), dimensions)
         prior = prior._replace(
             group=np.where(np.isinf(prior.variance), -1, group), df=float(self.df)
@@ -162,7 +165,7 @@ def check_positive(value: Any, name: str, symbolic: bool = False, infinite: bool
 def _named_terms(label: str, table: Table, argument: str) -> list[Term]:
     basis = table.decomposition
     terms = parse(label, basis, argument)
-    absorbed = [basis.label(term) for term in terms if table.is_stratum(term)]
+    absorbed = [term.label for term in terms if table.is_stratum(term)]
     if absorbed or label.strip() == "1":
         raise ValueError(
             f"{argument} puts a prior on {listing(absorbed or ['1'])}, a stratum term. Those must "
@@ -177,10 +180,8 @@ def _link(
 ) -> tuple[Ints, Floats]:
     """The covariance Σ ⊗ I between copies of a representation, as in the paper's (11)."""
     basis = table.decomposition
-    ends = np.cumsum([basis.dimension(term) for term in terms])
-    columns = {
-        t: np.arange(end - basis.dimension(t), end) for t, end in zip(terms, ends, strict=True)
-    }
+    ends = np.cumsum([term.dimension for term in terms])
+    columns = {t: np.arange(end - t.dimension, end) for t, end in zip(terms, ends, strict=True)}
     entries: list[tuple[Ints, Ints, Any]] = []
     for pair, value in pairs.items():
         labels = pair if isinstance(pair, tuple) else ()

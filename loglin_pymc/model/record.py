@@ -1,6 +1,5 @@
 """The table and the terms that travel with a model and with its results."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,13 +9,10 @@ import xarray as xr
 
 from ..arrays import Bools, Ints
 from ..table.cells import Cells
-from ..terms.basis import Basis, Term, coefficient_labels
+from ..terms.basis import Basis
 from ..terms.design import Design
-
-FORMAT_VERSION = 1
-
-_NAME = r"[^\W\d]\w*"
-_BARE = re.compile(rf"{_NAME}(\({_NAME}(, {_NAME})*\))?(\[\w+\])?", re.ASCII)
+from ..terms.term import Term, coefficient_labels, terms_from_dataset, terms_to_dataset
+from .formats import FORMAT_VERSION, migrated
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,22 +20,16 @@ class Record:
     """All that inference and results need to know of a table. No symmetry survives into it."""
 
     cells: Cells
-    terms: list[str]
-    dimensions: Ints
-    term_factors: Bools  # terms by factors
+    terms: list[Term]
     design: Design
 
     @classmethod
     def of(cls, cells: Cells, basis: Basis, terms: Sequence[Term]) -> "Record":
-        design = basis.design(terms)
-        involved = [[f in used for f in cells.factors] for used in map(basis.factors_of, terms)]
-        return cls(
-            cells,
-            [basis.label(term) for term in terms],
-            np.array([basis.dimension(term) for term in terms], np.int64),
-            np.array(involved, bool).reshape(len(terms), len(cells.factors)),
-            design,
-        )
+        return cls(cells, list(terms), basis.design(terms))
+
+    @cached_property
+    def dimensions(self) -> Ints:
+        return np.array([term.dimension for term in self.terms], np.int64)
 
     @cached_property
     def term_of(self) -> Ints:
@@ -48,22 +38,24 @@ class Record:
 
     @property
     def coefficients(self) -> list[str]:
-        return coefficient_labels(self.terms, self.dimensions)
+        return coefficient_labels(self.terms)
 
     def select(self, included: Bools) -> "Record":
         """The record of some of the terms."""
         return Record(
             self.cells,
             [self.terms[t] for t in np.flatnonzero(included)],
-            self.dimensions[included],
-            self.term_factors[included],
             self.design.select(np.flatnonzero(included[self.term_of])),
         )
 
     def with_coefficients_of(self, included: Bools) -> "Record":
         """The record in which the other terms remain, but have no coefficients."""
         design = self.select(included).design
-        return replace(self, dimensions=self.dimensions * included, design=design)
+        terms = [
+            t if has else replace(t, dimension=0)
+            for t, has in zip(self.terms, included, strict=True)
+        ]
+        return replace(self, terms=terms, design=design)
 
     def observing(self, y: np.ndarray) -> "Record":
         """The record with the counts of a model's `y`, which `pm.observe` may have replaced."""
@@ -102,8 +94,6 @@ class Record:
                 "table_totals": ("stratum", cells.totals),
                 "table_fixed": ("table_factor", fixed),
                 "table_poisson": ((), int(cells.fixed is None)),
-                "basis_dimension": ("term", self.dimensions),
-                "basis_factors": (("term", "table_factor"), self.term_factors.astype(np.int8)),
                 "basis_left": (("basis_left_vector", "basis_left_cell"), design.left),
                 "basis_right": (("basis_right_vector", "basis_right_cell"), design.right),
                 "basis_left_index": ("coefficient", design.left_index),
@@ -113,18 +103,12 @@ class Record:
             | {
                 "table_factor": plain(cells.factors),
                 "stratum": plain(cells.strata),
-                "term": plain(self.terms),
                 "coefficient": plain(self.coefficients),
             },
-        )
+        ).merge(terms_to_dataset(self.terms, cells.factors))
 
     @classmethod
     def from_dataset(cls, data: xr.Dataset) -> "Record":
-        if (version := int(data["table_format"])) > FORMAT_VERSION:
-            raise ValueError(
-                f"This result has format version {version}, and this release of loglin_pymc reads "
-                f"versions up to {FORMAT_VERSION}. Upgrade loglin_pymc to open it."
-            )
         factors = data["table_factor"].values.tolist()
         if not {*factors, "term", "coefficient", "stratum"} <= set(data.dims):
             raise _cut()
@@ -157,8 +141,7 @@ class Record:
             or len(cells.strata) != cells.stratum.max() + 1
         ):
             raise _cut()
-        terms = data["term"].values.tolist()
-        return cls(cells, terms, read("basis_dimension"), read("basis_factors", bool), design)
+        return cls(cells, terms_from_dataset(migrated(data)), design)
 
 
 def _cut() -> ValueError:
@@ -174,8 +157,3 @@ def plain(labels: Iterable[object]) -> np.ndarray:
         return labels
     values = list(labels)
     return np.array(values) if values else np.array([], str)
-
-
-def quoted(term: str) -> str:
-    """A term's label as a formula must spell it."""
-    return ":".join(part if _BARE.fullmatch(part) else f"`{part}`" for part in term.split(":"))

@@ -15,7 +15,7 @@ from ..arrays import Bools, Floats
 from ..errors import listing
 from ..limits import MAX_LISTED_MODELS
 from ..table.table import Table
-from ..terms.basis import Term
+from ..terms.term import Term
 from .switches import Switches
 
 type ModelPrior = float | str | Callable[[frozenset[str]], float]
@@ -41,7 +41,7 @@ class Space(ABC):
         self.scope = scope
         self.switches = self.declare()
         if callable(model_prior):
-            labels = np.array([scope.table.decomposition.label(t) for t in scope.terms], object)
+            labels = np.array([t.label for t in scope.terms], object)
             extra = partial(_weigh, self.switches, labels, model_prior)
             self.switches = replace(self.switches, extra=extra)
         elif (chance := term_chance(model_prior)) is not None:

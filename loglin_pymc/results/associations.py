@@ -11,7 +11,6 @@ from ..kernels.diagnostics import mcse
 from ..model.record import Record
 from .draws import Draws
 from .models import read_models
-from .pattern import Pattern
 
 
 def associations(idata: xr.DataTree) -> pd.DataFrame:
@@ -46,14 +45,8 @@ def associations(idata: xr.DataTree) -> pd.DataFrame:
 
 def _links(record: Record, pairs: list[tuple[str, str]]) -> Bools:
     """By term and pair. A component on several factors, like a square's margins, may link none."""
-    factors = record.cells.factors
-    ends = np.array([[factors.index(f) for f in pair] for pair in pairs], int).reshape(-1, 2)
-    links = record.term_factors[:, ends].all(axis=2)
-    for t, term in enumerate(record.terms):
-        if record.dimensions[t] and term.count(":") + 1 < record.term_factors[t].sum():
-            found = Pattern.of(record, np.arange(len(links)) == t).links()
-            links[t] = [pair in found for pair in pairs]
-    return links
+    links = [[frozenset(pair) in term.links for pair in pairs] for term in record.terms]
+    return np.array(links, bool).reshape(len(record.terms), len(pairs))
 
 
 def _squares(draws: Draws) -> Floats:

@@ -93,7 +93,7 @@ def _margins(cells: Cells, factors: list[str], against: str | None) -> list[list
     if against is None:
         return [[factor] for factor in factors] if len(factors) > 1 else []
     basis = Basis([Block(Nominal(), {f: cells.levels[f]}) for f in factors], factors)
-    return [sorted(basis.factors_of(term)) for term in parse(against, basis, "against=")]
+    return [sorted(term.factors) for term in parse(against, basis, "against=")]
 
 
 def _strata(cells: Cells, factors: list[str], index: Ints) -> Ints:

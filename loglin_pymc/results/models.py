@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..model.record import quoted
 from .draws import read_record
 
 
@@ -19,7 +18,7 @@ def model_probabilities(idata: xr.DataTree) -> pd.DataFrame:
     if "name" in models:
         names = models["name"].values[order].tolist()
     else:
-        terms = np.array([quoted(term) for term in models["term"].values.tolist()], object)
+        terms = np.array([term.formula for term in read_record(idata).terms], object)
         names = [" + ".join(terms[row]) or "1" for row in models["has_term"].values[order]]
     columns = {name: models[name].values[order] for name in ("probability", "mcse")}
     return pd.DataFrame(columns, pd.Index(names, name="model"))
@@ -48,7 +47,7 @@ def inclusion_probabilities(idata: xr.DataTree) -> pd.DataFrame:
 
 def read_models(idata: xr.DataTree) -> xr.Dataset:
     """The `models` group, which for a single model is made up on the spot."""
-    terms = read_record(idata).terms
+    terms = [term.label for term in read_record(idata).terms]
     if "models" in idata.children:
         return idata["models"].to_dataset()
     if "posterior" in idata.children and "included" in idata["posterior"]:

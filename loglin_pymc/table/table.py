@@ -11,10 +11,11 @@ import xarray as xr
 
 from ..errors import listing, unknown
 from ..limits import MAX_RETURNED_VALUES
-from ..terms.basis import Basis, Block, Term, coefficient_labels
+from ..terms.basis import Basis, Block
 from ..terms.formula import parse
 from ..terms.levels import Nominal
 from ..terms.symmetry import Levels, Symmetry
+from ..terms.term import Term, coefficient_labels
 from .cells import Cells, Kind
 from .check import check_cells
 
@@ -127,10 +128,10 @@ class Table:
         """
         basis = self.decomposition
         terms = [basis.constant, *basis.sort(list(basis.terms()))]
-        labels = {term: basis.label(term) for term in terms}
+        labels = {term: term.label for term in terms}
         return pd.DataFrame(
             {
-                "dimension": [basis.dimension(term) for term in terms],
+                "dimension": [term.dimension for term in terms],
                 "parents": [tuple(labels[parent] for parent in basis.parents(t)) for t in terms],
                 "stratum": [self.is_stratum(term) for term in terms],
                 "representation": pd.Series(map(basis.representation, terms)).factorize()[0],
@@ -144,7 +145,7 @@ class Table:
         width = basis.size
         if formula is not None:
             terms = parse(formula, basis)
-            width = sum(map(basis.dimension, terms))
+            width = sum(term.dimension for term in terms)
         if basis.size * width > MAX_RETURNED_VALUES:
             raise ValueError(
                 f"That part of T has {basis.size * width:,} entries; the limit is "
@@ -152,7 +153,7 @@ class Table:
             )
         if formula is None:
             terms = [basis.constant, *basis.sort(list(basis.terms()))]
-        labels = coefficient_labels(map(basis.label, terms), map(basis.dimension, terms))
+        labels = coefficient_labels(terms)
         return xr.DataArray(
             basis.design(terms).rows(np.arange(basis.size)).reshape(*self.shape, width),
             self.cells.levels | {"coefficient": labels},
@@ -228,7 +229,7 @@ def stratum_test(cells: Cells, basis: Basis) -> Callable[[Term], bool]:
         fixed.issuperset(b.factors) or fixed.isdisjoint(b.factors) for b in basis.blocks
     )
     if len(labels) == 1 or (fixed and whole_blocks):
-        return lambda term: basis.factors_of(term) <= fixed
+        return lambda term: term.factors <= fixed
 
     # A random vector has a part in each term that is not orthogonal to the space it is drawn from.
     rng = np.random.default_rng(0)
@@ -238,7 +239,7 @@ def stratum_test(cells: Cells, basis: Basis) -> Callable[[Term], bool]:
     if split := between & _terms_in(noise - means[stratum], cells, basis):
         raise ValueError(
             "The strata in fixed= break the table's symmetry: they fix only part of "
-            f"{listing(map(basis.label, basis.sort(split)))}. Declare a symmetry= that maps strata "
+            f"{listing(basis.sort(split))}. Declare a symmetry= that maps strata "
             "onto strata, or make the stratum a factor."
         )
     return between.__contains__
@@ -253,4 +254,4 @@ def _terms_in(values: np.ndarray, cells: Cells, basis: Basis) -> set[Term]:
     present = abs(grid) > 1e-9
     for axis, block in enumerate(basis.blocks):
         present = np.logical_or.reduceat(present, block.starts[:-1], axis)
-    return set(map(tuple, np.argwhere(present).tolist()))
+    return {basis.term(tuple(index)) for index in np.argwhere(present).tolist()}

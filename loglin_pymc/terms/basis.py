@@ -11,8 +11,9 @@ from ..arrays import Floats, Ints
 from ..limits import MAX_BASIS_ENTRIES, MAX_PARAMETERS
 from .design import WORTH_BLAS, Design
 from .symmetry import TRIVIAL, Component, Levels, Symmetry, span
+from .term import Part, Term
 
-type Term = tuple[int, ...]  # one component from each block
+type Index = tuple[int, ...]  # a term, as the position of its component in each block
 
 
 class Block:
@@ -66,51 +67,58 @@ class Basis:
         self.blocks = tuple(blocks)
         self.factors = tuple(factors)
         self.size = prod(block.size for block in blocks)
-        self.constant: Term = (0,) * len(blocks)
+        self.constant = Term((), 1)
+        self._parts = [[Part(c.label, c.span) for c in block.components] for block in blocks]
+        self._places = {
+            part: (b, i) for b, parts in enumerate(self._parts) for i, part in enumerate(parts) if i
+        }
 
-    def _parts(self, term: Term) -> list[Component]:
-        return [block.components[i] for block, i in zip(self.blocks, term, strict=True) if i]
+    def term(self, index: Index) -> Term:
+        used = [(b, i) for b, i in enumerate(index) if i]
+        dimension = prod(self.blocks[b].components[i].dimension for b, i in used)
+        return Term(tuple(self._parts[b][i] for b, i in used), dimension)
 
-    def label(self, term: Term) -> str:
-        return ":".join(part.label for part in self._parts(term)) or "1"
+    def index(self, term: Term) -> Index:
+        used = dict(self._places[part] for part in term.parts)
+        return tuple(used.get(b, 0) for b in range(len(self.blocks)))
 
-    def dimension(self, term: Term) -> int:
-        return prod(part.dimension for part in self._parts(term))
-
-    def order(self, term: Term) -> int:
-        return sum(block.orders[i] for block, i in zip(self.blocks, term, strict=True))
-
-    def factors_of(self, term: Term) -> frozenset[str]:
-        return frozenset(f for part in self._parts(term) for factors in part.span for f in factors)
+    def _components(self, term: Term) -> list[Component]:
+        return [block.components[i] for block, i in zip(self.blocks, self.index(term), strict=True)]
 
     def representation(self, term: Term) -> tuple[str, ...]:
         """Equal for two terms exactly when they are copies with aligned bases."""
-        parts = (block.components[i] for block, i in zip(self.blocks, term, strict=True))
-        return tuple(part.representation or part.label for part in parts)
+        return tuple(part.representation or part.label for part in self._components(term))
 
     def parents(self, term: Term) -> list[Term]:
+        index = self.index(term)
         lowered = (
-            (*term[:b], parent, *term[b + 1 :])
+            (*index[:b], parent, *index[b + 1 :])
             for b, block in enumerate(self.blocks)
-            for parent in block.parents[term[b]]
+            for parent in block.parents[index[b]]
         )
-        return self.sort([parent for parent in lowered if any(parent)])
+        return self.sort(self.term(parent) for parent in lowered if any(parent))
 
     def is_held(self, term: Term) -> bool:
         """Whether it is a main effect that the default spaces do not question."""
-        if self.order(term) != 1:
+        if term.order != 1:
             return False
         varying = sum(r > 1 for block in self.blocks for r in block.shape.values())
-        return varying > 1 and self._parts(term)[0].held
+        return varying > 1 and all(part.held for part in self._components(term))
 
     def unit_variance(self, term: Term) -> float:
-        """The prior variance that gives log odds ratios a standard deviation of 1, log odds 2."""
-        shares = (block.variances[i] for block, i in zip(self.blocks, term, strict=True))
-        return self.size * prod(shares) * (4 if self.order(term) == 1 else 1)
+        """The prior variance that gives its log odds, or log odds ratios, a variance of 1."""
+        return self.size * prod(
+            block.variances[i] for block, i in zip(self.blocks, self.index(term), strict=True)
+        )
 
-    def sort(self, terms: Sequence[Term] | set[Term]) -> list[Term]:
+    def sort(self, terms: Iterable[Term]) -> list[Term]:
         """Terms in the order of R's formulas, which puts parents first."""
-        return sorted(terms, key=lambda t: (self.order(t), [not i for i in t], t))
+
+        def key(term: Term) -> tuple[int, list[bool], Index]:
+            index = self.index(term)
+            return term.order, [not i for i in index], index
+
+        return sorted(terms, key=key)
 
     def terms(self, max_order: int | None = None, blocks: int | None = None) -> Iterator[Term]:
         """Every term but the constant, lazily, on at most that many factors and blocks."""
@@ -121,11 +129,11 @@ class Basis:
                     range(1, len(block.components)) if b in chosen else [0]
                     for b, block in enumerate(self.blocks)
                 ]
-                yield from (term for term in product(*choices) if self.order(term) <= most)
+                yield from (t for t in map(self.term, product(*choices)) if t.order <= most)
 
     def design(self, terms: Sequence[Term]) -> Design:
         """The terms' columns of T, split where applying them costs least."""
-        check_parameters(sum(map(self.dimension, terms)), "Use fewer terms or fewer levels.")
+        check_parameters(sum(term.dimension for term in terms), "Use fewer terms or fewer levels.")
         by_size = sorted(range(len(self.blocks)), key=lambda b: self.blocks[b].size)
         blocks = [self.blocks[b] for b in by_size]
         numbers = np.concatenate([self._numbers(term) for term in [self.constant, *terms]])
@@ -153,7 +161,8 @@ class Basis:
     def _numbers(self, term: Term) -> Ints:
         """For each of the term's columns, the number of its vector in each block."""
         ranges = (
-            range(*block.starts[i : i + 2]) for block, i in zip(self.blocks, term, strict=True)
+            range(*block.starts[i : i + 2])
+            for block, i in zip(self.blocks, self.index(term), strict=True)
         )
         return np.array(list(product(*ranges)))
 
@@ -177,12 +186,3 @@ def _half(blocks: list[Block], numbers: Ints, code: Ints) -> tuple[Floats, Ints]
     for block, column in zip(blocks[::-1], numbers[first].T[::-1], strict=True):
         half = (block.vectors(column)[:, :, None] * half[:, None, :]).reshape(len(first), -1)
     return half, index
-
-
-def coefficient_labels(terms: Iterable[str], dimensions: Iterable[int]) -> list[str]:
-    """`A:B` for a term's only coefficient; `A:B.1`, `A:B.2`, ... for several."""
-    return [
-        term if dimension == 1 else f"{term}.{i + 1}"
-        for term, dimension in zip(terms, dimensions, strict=True)
-        for i in range(dimension)
-    ]

@@ -11,7 +11,8 @@ from formulaic.parser.types import ASTNode
 
 from ..errors import listing, unknown
 from ..limits import MAX_PARAMETERS
-from .basis import Basis, Block, Term, check_parameters
+from .basis import Basis, Block, Index, check_parameters
+from .term import Term
 
 # A product names, in each block, some of its factors (as text) or one component (by position).
 type Product = frozenset[tuple[int, str | int]]
@@ -39,7 +40,7 @@ def parse(formula: str, basis: Basis, argument: str = "formula") -> list[Term]:
         if tree is None:
             raise ValueError(f"{argument} is empty. Write '1' for the model with no terms.")
         products = reader.evaluate(tree)
-    return basis.sort(reader.expand(products) - {basis.constant})
+    return basis.sort(basis.term(index) for index in reader.expand(products) if any(index))
 
 
 def _key(name: str) -> str:
@@ -126,9 +127,9 @@ class _Reader:
             )
         return products
 
-    def expand(self, products: set[Product]) -> set[Term]:
+    def expand(self, products: set[Product]) -> set[Index]:
         """Replace bare factors with their components."""
-        terms: set[Term] = set()
+        terms: set[Index] = set()
         for item in products:
             choices = [
                 list(self._components(b, block, item, products))

@@ -11,10 +11,10 @@ import pandas as pd
 from ..arrays import Floats
 from ..errors import listing
 from ..labels import text
+from .term import Span
 
 type Levels = dict[str, pd.Index]
 type Declared = Sequence[Any] | Mapping[Any, float] | None
-type Span = frozenset[frozenset[str]]
 
 TRIVIAL = "trivial"
 

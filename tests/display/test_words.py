@@ -14,7 +14,7 @@ def reading(shape, formula, **keywords):
     table = ll.Table(np.ones(shape, int) * ~keywords.get("structural_zeros", np.False_), **keywords)
     terms = [t for t in parse(formula, table.decomposition) if not table.is_stratum(t)]
     record = Record.of(table.cells, table.decomposition, terms)
-    return " ".join(read_model(record, record.terms))
+    return " ".join(read_model(record, [term.label for term in terms]))
 
 
 @pytest.mark.parametrize(
