@@ -1,17 +1,18 @@
-"""From a column of labels to a factor's levels."""
+"""From a column of labels to a factor's levels, and from labelled values to cells."""
 
 import datetime
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from .arrays import Ints
-from .errors import listing, warn
+from .errors import listing, unknown, warn
 
 MISSING = "(missing)"
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
@@ -55,6 +56,45 @@ def positions(levels: pd.Index, labels: Iterable[object]) -> Ints:
         for label in labels
     ]
     return np.array(found, dtype=np.int64)
+
+
+def as_series(given: pd.Series | pd.DataFrame | xr.DataArray) -> pd.Series:
+    """Labelled values, with a level of the index for each of their axes."""
+    if isinstance(given, pd.DataFrame):
+        return given.stack(list(range(given.columns.nlevels)))
+    if isinstance(given, xr.DataArray):
+        return given.to_series()
+    return given
+
+
+def align(index: pd.Index, levels: Mapping[str, pd.Index], argument: str) -> Ints:
+    """For each cell, the position of its labels in `index`, or -1 where they are not there.
+
+    The index is named after factors, and its entries repeat over the factors that it lacks.
+    """
+    index = index if isinstance(index, pd.MultiIndex) else pd.MultiIndex.from_arrays([index])
+    place = {}
+    for name, labels, codes in zip(map(text, index.names), index.levels, index.codes, strict=True):
+        if name not in levels:
+            raise unknown(f"dimension of {argument}", name, levels)
+        if name in place:
+            raise ValueError(f"{argument} is labelled by {name!r} twice.")
+        place[name] = np.append(positions(levels[name], labels), -1)[codes]
+    known = np.flatnonzero(np.min(list(place.values()), axis=0) >= 0)
+    entry = np.full([len(levels[name]) if name in place else 1 for name in levels], -1)
+    at = tuple(place[name][known] if name in place else 0 for name in levels)
+    entry[at] = known
+    if (twice := known[entry[at] != known]).size:
+        raise ValueError(f"{argument} lists {listing(index[twice[0]])} twice.")
+    return np.broadcast_to(entry, [len(each) for each in levels.values()]).ravel()
+
+
+def plain(labels: Iterable[object]) -> np.ndarray:
+    """Labels as an array that netCDF can hold."""
+    if isinstance(labels, np.ndarray) and labels.dtype != object:
+        return labels
+    values = list(labels)
+    return np.array(values) if values else np.array([], str)
 
 
 def encode(name: str, labels: pd.Series, *, sort_text: bool) -> Factor:

@@ -7,25 +7,20 @@ import pandas as pd
 import xarray as xr
 
 from ..arrays import Floats
-from ..errors import listing
-from ..labels import text
+from ..labels import align, as_series
 from ..table.cells import Cells
 from ..table.table import Table
 
 
 def positive_per_cell(values: Any, cells: Cells, argument: str) -> Floats:
     """A positive number for each cell, matched by label if `values` has any."""
-    if isinstance(values, pd.DataFrame):
-        values = values.stack(list(range(values.columns.nlevels)))
-    if isinstance(values, pd.Series):
+    if isinstance(values, pd.Series | pd.DataFrame):
+        values = as_series(values)
         if set(values.index.names) == {None}:
             values = values.rename_axis(cells.factors[: values.index.nlevels])
-        if not values.index.is_unique:
-            raise ValueError(
-                f"{argument} has a cell twice: {values.index[values.index.duplicated()][0]}."
-            )
-        values = values.to_xarray()
-    if isinstance(values, xr.DataArray):
+        entry = align(values.index, cells.levels, argument)
+        values = np.append(values.to_numpy(), np.nan)[entry].reshape(cells.shape)
+    elif isinstance(values, xr.DataArray) and values.ndim:
         values = by_label(values, cells, argument)
     try:
         array = np.asarray(values, float)
@@ -46,20 +41,18 @@ def by_label(
     values: xr.DataArray, cells: Cells, argument: str, leading: tuple[str, ...] = ()
 ) -> np.ndarray:
     """Values in the table's order, after any `leading` dims. A level that they lack gets NaN."""
-    if strangers := set(values.dims) - {*cells.factors, *leading}:
-        raise ValueError(
-            f"{argument} has the axes {listing(strangers)}, but the table's factors are "
-            f"{listing(cells.factors)}."
-        )
-    for factor in set(cells.factors) & set(values.indexes):
-        spelt = values.get_index(factor).map(text)
-        if not spelt.is_unique:
-            raise ValueError(f"{argument} has a level of {factor!r} twice: {listing(spelt)}.")
-        values = values.assign_coords({factor: spelt}).reindex(
-            {factor: cells.levels[factor].map(text)}
-        )
-    absent = {f: len(levels) for f, levels in cells.levels.items() if f not in values.dims}
-    return values.expand_dims(absent).transpose(*leading, *cells.factors).values
+    values = values.transpose(*leading, ...)
+    lead, dims = values.shape[: len(leading)], values.dims[len(leading) :]
+    # An axis without labels is in the table's order.
+    edges = [
+        cells.levels[str(dim)]
+        if dim not in values.indexes and len(cells.levels.get(str(dim), ())) == values.sizes[dim]
+        else values.get_index(dim)
+        for dim in dims
+    ]
+    entry = align(pd.MultiIndex.from_product(edges, names=dims), cells.levels, argument)
+    aligned = values.to_numpy().reshape(*lead, -1)[..., entry]
+    return np.where(entry < 0, np.nan, aligned).reshape(*lead, *cells.shape)
 
 
 def guessed_logits(guess: Any, table: Table) -> Floats:

@@ -12,7 +12,7 @@ import xarray as xr
 
 from ..arrays import Ints
 from ..errors import listing, unknown
-from ..labels import text
+from ..labels import align, as_series, text
 from ..table.cells import Cells
 from .draws import check_distinct, factor_names, margin_index
 
@@ -33,7 +33,8 @@ def check_totals(totals: Any, cells: Cells) -> Totals:
             "ll.population_size to estimate them."
         )
     series = _as_series(totals, cells)
-    group, names = _groups(series, cells)
+    group, levels = _groups(series, cells)
+    names = [", ".join(map(text, labels)) for labels in product(*levels.values())]
     group = np.where(cells.possible, group, -1)
     live = np.flatnonzero(group >= 0)
     stratum = np.zeros(len(names), int)
@@ -44,13 +45,13 @@ def check_totals(totals: Any, cells: Cells) -> Totals:
             "margin: the design fixed their sizes, so the sample says nothing of their shares."
         )
 
-    given = _by_name(series, names)
+    given = _by_group(series, levels, names)
     sampled = np.bincount(group[live], cells.counts[live], len(names)).astype(np.int64)
     possible = np.bincount(group[live], minlength=len(names)) > 0
     unsampled = []
-    for name, count, can_occur in zip(names, sampled, possible, strict=True):
-        total = given.get(name, None if can_occur else 0)
-        _check_total(total, _title(name), int(count), can_occur)
+    for i, (name, count, can_occur) in enumerate(zip(names, sampled, possible, strict=True)):
+        total = given.get(i, None if can_occur else 0)
+        _check_total(total, name, int(count), can_occur)
         unsampled.append(int(total) - count)  # type: ignore[arg-type]
     renumbered = np.cumsum(possible) - 1
     return Totals(np.where(group >= 0, renumbered[group], -1), np.array(unsampled)[possible])
@@ -60,10 +61,9 @@ def _as_series(totals: Any, cells: Cells) -> pd.Series:
     if isinstance(totals, xr.DataArray):
         if unlabelled := set(totals.dims) - set(totals.indexes):
             raise ValueError(f"totals needs labels along {listing(unlabelled)}, to be matched by.")
-        totals = totals.to_series() if totals.ndim else totals.item()
+        totals = as_series(totals) if totals.ndim else totals.item()
     if isinstance(totals, pd.DataFrame):
-        one = totals.shape[1] == 1
-        totals = totals.iloc[:, 0] if one else totals.stack(list(range(totals.columns.nlevels)))
+        totals = totals.iloc[:, 0] if totals.shape[1] == 1 else as_series(totals)
     if isinstance(totals, Real):
         if len(cells.strata) > 1:
             raise ValueError(
@@ -89,15 +89,14 @@ def _as_series(totals: Any, cells: Cells) -> pd.Series:
     return totals
 
 
-def _groups(series: pd.Series, cells: Cells) -> tuple[Ints, list[tuple[str, ...]]]:
-    """Each cell's group, and the groups' labels."""
+def _groups(series: pd.Series, cells: Cells) -> tuple[Ints, dict[str, pd.Index]]:
+    """Each cell's group, and the levels whose combinations are the groups."""
     names = list(series.index.names)
     if names == ["stratum"] or (names == [None] and not cells.fixed and len(cells.strata) > 1):
-        return cells.stratum, [(text(label),) for label in cells.strata]
+        return cells.stratum, {"stratum": cells.strata}
     factors = factor_names(_name_levels(series.index, cells), cells, "the index of totals")
     check_distinct(totals=factors)
-    labels = product(*(map(text, cells.levels[factor]) for factor in factors))
-    return margin_index(cells, factors)[0], list(labels)
+    return margin_index(cells, factors)[0], {factor: cells.levels[factor] for factor in factors}
 
 
 def _name_levels(index: pd.Index, cells: Cells) -> list[Any]:
@@ -118,20 +117,13 @@ def _name_levels(index: pd.Index, cells: Cells) -> list[Any]:
     return names
 
 
-def _title(name: tuple[str, ...]) -> str:
-    return ", ".join(name)
-
-
-def _by_name(series: pd.Series, names: list[tuple[str, ...]]) -> dict[tuple[str, ...], Any]:
-    given, known = {}, set(names)
-    for label, total in series.items():
-        name = tuple(map(text, label if isinstance(label, tuple) else [label]))
-        if name in given:
-            raise ValueError(f"totals lists the stratum {_title(name)} twice.")
-        if name not in known and (pd.isna(total) or total != 0):
-            raise unknown("stratum in totals", _title(name), map(_title, names))
-        given[name] = total
-    return given
+def _by_group(series: pd.Series, levels: dict[str, pd.Index], names: list[str]) -> dict[int, Any]:
+    entry = align(series.rename_axis(list(levels)).index, levels, "totals")
+    for label, total in series[~np.isin(np.arange(len(series)), entry)].items():
+        if pd.isna(total) or total != 0:
+            parts = label if isinstance(label, tuple) else [label]
+            raise unknown("stratum in totals", ", ".join(map(text, parts)), names)
+    return {group: series.iloc[i] for group, i in enumerate(entry) if i >= 0}
 
 
 def _check_total(total: Any, name: str, sampled: int, can_occur: bool) -> None:

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .. import labels
 from ..arrays import Ints
-from ..errors import listing, unknown
+from ..errors import listing
 from ..labels import positions, text
 from .grid import Grid
 from .layout import as_array
@@ -23,8 +24,8 @@ def align(grid: Grid, given: object, argument: str) -> tuple[Ints, np.ndarray]:
         given = layout.source[text(given)]
     if isinstance(given, pd.Series | pd.DataFrame):
         given = _from_pandas(grid, given, argument)
-    if isinstance(given, xr.DataArray):
-        return _by_label(grid, given, argument)
+    if isinstance(given, pd.Series | xr.DataArray) and given.ndim:
+        return _by_label(grid, labels.as_series(given), argument)
 
     values = as_array(given, f"{argument}=")
     shape = tuple(len(found) for found in grid.found.values())
@@ -56,7 +57,7 @@ def one_per_cell(grid: Grid, cells: Ints, codes: Ints, argument: str) -> Ints:
 
 def _from_pandas(
     grid: Grid, given: pd.Series | pd.DataFrame, argument: str
-) -> np.ndarray | xr.DataArray:
+) -> np.ndarray | pd.Series:
     """Values in the order of the data's rows, or labelled by factors."""
     source = grid.layout.source
     own = [] if source is None else source.axes[: grid.layout.values.ndim]
@@ -66,9 +67,7 @@ def _from_pandas(
     unique = all(axis.is_unique for axis in given.axes)
     names = [name for axis in given.axes for name in axis.names]
     if unique and len(set(names)) == len(names) and all(text(n) in grid.levels for n in names):
-        if isinstance(given, pd.DataFrame):
-            given = given.stack(list(range(given.columns.nlevels)))
-        return given.to_xarray()
+        return labels.as_series(given)
     if unique and pairs and all(set(ours) <= set(theirs) for ours, theirs in pairs):
         rows = (theirs.get_indexer(ours) for ours, theirs in pairs)
         return given.to_numpy()[np.ix_(*rows)]
@@ -79,23 +78,16 @@ def _from_pandas(
     )
 
 
-def _by_label(grid: Grid, given: xr.DataArray, argument: str) -> tuple[Ints, np.ndarray]:
-    given = given.rename({dim: text(dim) for dim in given.dims if dim != text(dim)})
-    places = {name: np.arange(len(levels)) for name, levels in grid.levels.items()}
-    for dim in map(str, given.dims):
-        if dim not in grid.levels:
-            raise unknown(f"dimension of {argument}=", dim, grid.levels)
-        levels = grid.levels[dim]
-        place = positions(levels, given.get_index(dim))
-        times = np.bincount(place[place >= 0], minlength=len(levels))
-        if wrong := [levels[i] for i in grid.found[dim] if times[i] != 1]:
+def _by_label(grid: Grid, given: pd.Series, argument: str) -> tuple[Ints, np.ndarray]:
+    entry = labels.align(given.index, grid.levels, f"{argument}=")
+    for name in given.index.names:
+        levels, has = grid.levels[text(name)], given.index.unique(name)
+        if len(lacking := np.setdiff1d(grid.found[text(name)], positions(levels, has))):
             raise ValueError(
-                f"{argument}= is matched by label, and needs each level of {dim!r} exactly once. "
-                f"Missing or repeated: {listing(wrong)}. It has: {listing(given.get_index(dim))}."
+                f"{argument}= is matched by label, and needs each level of {name!r} exactly once. "
+                f"Missing or repeated: {listing(levels[lacking])}. It has: {listing(has)}."
             )
-        given, places[dim] = given.isel({dim: place >= 0}), place[place >= 0]
-    whole = given.variable.set_dims({name: len(place) for name, place in places.items()})
-    return _cells(grid, places), whole.to_numpy().ravel()
+    return np.flatnonzero(entry >= 0), given.to_numpy()[entry[entry >= 0]]
 
 
 def _cells(grid: Grid, places: dict[str, Ints]) -> Ints:

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ..arrays import Bools, Floats, Ints
+from ..labels import plain
 
 
 class Kind(IntEnum):
@@ -31,6 +32,7 @@ class Cells:
     stratum: Ints  # a position in `strata`; each empty stratum has its own negative number
     strata: pd.Index  # text labels of the strata that hold data
     fixed: tuple[str, ...] | None  # None under Poisson sampling; () for a total or given labels
+    account: tuple[str, ...] = ()  # what was read, left out and assumed, in sentences
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -94,6 +96,60 @@ class Cells:
         else:
             design = "total fixed" if len(self.strata) == 1 else f"{len(self.strata)} strata fixed"
         return ", ".join([*facts, design] + ["with offsets"] * bool(self.offset.any()))
+
+    def to_dataset(self) -> xr.Dataset:
+        """The cells as numeric variables, with all text in the coordinates."""
+        per_cell = {
+            "table_cell": np.arange(len(self.counts)),
+            "table_counts": self.counts,
+            "table_kind": self.kind,
+            "table_offset": self.offset,
+            "table_stratum": self.stratum,
+        }
+        fixed = np.isin(self.factors, self.fixed or ()).astype(np.int8)
+        data = xr.Dataset(
+            {name: (self.factors, values.reshape(self.shape)) for name, values in per_cell.items()}
+            | {
+                "table_totals": ("stratum", self.totals),
+                "table_fixed": ("table_factor", fixed),
+                "table_poisson": ((), int(self.fixed is None)),
+            },
+            {name: plain(levels) for name, levels in self.levels.items()}
+            | {"table_factor": plain(self.factors), "stratum": plain(self.strata)},
+        )
+        if self.account:
+            lines = {"table_line": plain(self.account)}
+            data["table_account"] = xr.DataArray(np.arange(len(self.account)), lines)
+        return data
+
+    @classmethod
+    def from_dataset(cls, data: xr.Dataset) -> "Cells":
+        """The cells that `to_dataset` wrote. Refuses a result that was cut along a factor."""
+        factors = data["table_factor"].values.tolist()
+
+        def read(name: str, dtype: type = np.int64) -> np.ndarray:
+            return np.array(data[name].values, dtype).ravel()
+
+        if not (
+            {*factors, "stratum"} <= set(data.dims)
+            and np.array_equal(read("table_cell"), np.arange(data["table_cell"].size))
+            and data.sizes["stratum"] == read("table_stratum").max() + 1
+        ):
+            raise ValueError(
+                "This result was cut or reordered along a factor, so it no longer holds its "
+                "table. Pass the whole result, and select from what comes back."
+            )
+        fixed = tuple(f for f, flag in zip(factors, read("table_fixed"), strict=True) if flag)
+        return cls(
+            {factor: data.get_index(factor) for factor in factors},
+            read("table_counts"),
+            read("table_kind"),
+            read("table_offset", float),
+            read("table_stratum"),
+            data.get_index("stratum"),
+            None if data["table_poisson"] else fixed,
+            tuple(data["table_line"].values.tolist()) if "table_line" in data.coords else (),
+        )
 
 
 def padded_groups(group: Ints, count: int) -> Ints:
