@@ -2,10 +2,13 @@
 
 | Name | Table | Source |
 | --- | --- | --- |
+| `bcg` | Thirteen trials of BCG vaccine against tuberculosis | Colditz et al. (1994) |
+| `doctors` | British doctors' coronary deaths, with person-`years` | Doll and Hill (1966) |
 | `hair_eye` | Hair colour, eye colour and sex | Snee (1974), split by sex by Friendly (1992) |
 | `lang` | Two groups by a binary outcome | Lang (1996) |
 | `leukaemia` | Cases of leukaemia by month | Santner and Duffy (1989) |
 | `mobility` | Occupational status of fathers and sons | Goodman (1979) |
+| `neurologists` | Two diagnoses of Winnipeg patients | Westlund and Kurland (1953) |
 | `titanic` | Class, sex, age and survival on the Titanic | Dawson (1995) |
 | `ucb` | Graduate admissions at Berkeley | Bickel, Hammel and O'Connell (1975) |
 | `vision` | Women's grades of vision in the right and left eye | Stuart (1953) |

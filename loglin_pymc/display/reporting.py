@@ -1,32 +1,46 @@
 """The report of a result, as text and as HTML."""
 
+import base64
+import io
 from functools import cached_property
+from typing import Any
 
-import xarray as xr
+import matplotlib as mpl
+from arviz_base import rc_context, rcParams
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib import font_manager, style
 
-from ..results.draws import Draws
+from ..results.posterior import Posterior, Result
 from ..results.saving import PathLike, replacing
-from .sections import is_converged, sections
-from .text import as_text
-from .words import joined
+from .plots.canvas import Sheet
+from .sections import sections
+from .text import Picture, as_text, joined
 
 _UNCONVERGED = "The run did not converge, so none of these figures can be trusted."
+_DOTS, _PIXELS = 160, 96  # to an inch, in an image and on the page
+_CJK_FONTS = {
+    "Noto Sans CJK JP",
+    "Hiragino Sans",
+    "PingFang SC",
+    "Microsoft YaHei",
+    "Malgun Gothic",
+}
 
 
 class Report:
     """Text through `str`, HTML in a notebook, and a page of its own through `save`."""
 
-    def __init__(self, idata: xr.DataTree, progressbar: bool) -> None:
-        self._idata = idata
-        self._title = f"Log-linear analysis of {joined(Draws.of(idata).cells.factors)}"
-        self._alerts = [] if is_converged(idata) else [_UNCONVERGED]
-        self._sections = sections(idata, progressbar)
+    def __init__(self, posterior: Posterior) -> None:
+        self._title = f"Log-linear analysis of {joined(posterior.cells.factors)}"
+        self._alerts = [] if posterior.converged else [_UNCONVERGED]
+        self._sections = sections(posterior)
+        self._intervals = {key: rcParams[key] for key in ("stats.ci_prob", "stats.ci_kind")}
 
     def __repr__(self) -> str:
         parts = [as_text(self._title), *self._alerts]
-        for title, blocks in self._sections.items():
-            parts.append(f"{title}\n{'-' * len(title)}\n" + "\n\n".join(map(as_text, blocks)))
+        for title, elements in self._sections.items():
+            texts = [as_text(element) for element in elements if not isinstance(element, Picture)]
+            parts.append(f"{title}\n{'-' * len(title)}\n" + "\n\n".join(texts))
         return "\n\n".join(parts)
 
     def _repr_html_(self) -> str:
@@ -43,24 +57,50 @@ class Report:
 
     @cached_property
     def _body(self) -> str:
-        from .figures import figures  # text needs no matplotlib
-
-        return _render(
-            "report.html",
-            title=self._title,
-            alerts=self._alerts,
-            sections=self._sections,
-            images=figures(self._idata, self._sections),
-        )
+        parts = {"title": self._title, "alerts": self._alerts, "sections": self._sections}
+        with rc_context(self._intervals), style.context(["default", _fonts()]):
+            return _render("report.html", image=_image, **parts)
 
 
-def report(idata: xr.DataTree, *, progressbar: bool = True) -> Report:
+def report(idata: Result, *, progressbar: bool = True) -> Report:
     """A readable summary: the data, models, terms, odds ratios, population, fit and convergence.
 
-    The same result always gives the same report. `report(idata).save("report.html")` writes it as
-    one file with its figures.
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    Report
+        It prints as text, and displays as HTML with figures. `save(path)` writes that as one file,
+        and `to_html()` returns it. The same result always gives the same report.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> str(ll.report(idata)).splitlines()[0]
+    'Log-linear analysis of A and B'
     """
-    return Report(idata, progressbar)
+    return Report(Posterior.of(idata, progressbar=progressbar))
+
+
+def _fonts() -> dict[str, Any]:
+    """The user's fonts, which are all of their style that a report keeps, and then any for CJK."""
+    installed = _CJK_FONTS.intersection(font_manager.get_font_names())
+    lists: dict = mpl.rcParams.find_all(r"^font\.(serif|sans-serif|cursive|fantasy|monospace)")
+    return dict(lists) | {"font.family": [*mpl.rcParams["font.family"], *sorted(installed)]}
+
+
+def _image(picture: Picture) -> tuple[str, int]:
+    """A PNG in base 64, and its width on the page."""
+    sheet, buffer = Sheet(layout="constrained"), io.BytesIO()
+    picture.plot(ax=sheet.add_subplot())
+    sheet.savefig(buffer, format="png", dpi=_DOTS, metadata={"Software": None})
+    return base64.b64encode(buffer.getvalue()).decode(), round(sheet.get_figwidth() * _PIXELS)
 
 
 def _render(template: str, **values: object) -> str:

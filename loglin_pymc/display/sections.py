@@ -1,24 +1,32 @@
-"""What a report says, as sections of paragraphs and tables."""
+"""What a report says, as sections of paragraphs, tables and figures."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-
-import xarray as xr
+from collections.abc import Iterator
+from functools import partial
 
 from ..errors import listing
-from ..results.best import best_models
-from ..results.census import population_summary
-from ..results.convergence import mixing
-from ..results.draws import Draws, read_record
-from ..results.fit import check_fit
-from ..results.fitted import fitted_counts
-from ..results.intervals import interval_name
-from ..results.models import inclusion_probabilities, read_models
-from ..results.ratios import odds_ratio_summary
-from ..results.thinning import thinned
-from .numerals import counted, number, probability, ratio, standard_error
-from .words import joined, read_model
+from ..results.fit import check_fit, fitted_counts
+from ..results.models import best_models, inclusion_probabilities
+from ..results.population import count_summary, hidden_sizes, population_summary
+from ..results.posterior import Posterior
+from ..results.summaries import interval_name, odds_ratio_summary
+from .plots.counts import draw_counts, draw_fit, draw_size
+from .plots.forest import draw_forest
+from .plots.models import plot_graph, plot_model_probabilities
+from .plots.mosaic import plot_mosaic
+from .text import (
+    Bullets,
+    Element,
+    Picture,
+    Tabular,
+    counted,
+    joined,
+    number,
+    probability,
+    ratio,
+    standard_error,
+)
+from .words import read_model
 
 _MOST_MODELS, _MOST_READ, _MOST_SENTENCES, _MOST_TERMS = 5, 3, 8, 30
 _WORTH_READING = 0.01  # a model's probability
@@ -37,72 +45,56 @@ _METHODS = {
 }
 
 
-@dataclass(frozen=True)
-class Grid:
-    """A table of text. Its first `labels` columns hold words, and the others numbers."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    labels: int = 1
-
-
-@dataclass(frozen=True)
-class Points:
-    lead: str
-    items: Sequence[str]
-
-
-type Block = str | Grid | Points
-
-
-def is_converged(idata: xr.DataTree) -> bool:
-    attrs = idata["posterior"].attrs
-    return bool(attrs["converged"]) if "converged" in attrs else mixing(idata).converged
-
-
-def sections(idata: xr.DataTree, progressbar: bool) -> dict[str, list[Block]]:
+def sections(posterior: Posterior) -> dict[str, list[Element]]:
     """The sections that apply to this result, by title."""
     written = {
-        "Data": _data(idata),
-        "Models": _models(idata),
-        "Terms": _terms(idata),
-        "Odds ratios": _odds_ratios(idata, progressbar),
-        "Population": _population(idata, progressbar),
-        "Fit": _fit(idata, progressbar),
-        "Computation": _computation(idata),
+        "Data": _data(posterior),
+        "Models": _models(posterior),
+        "Terms": _terms(posterior),
+        "Odds ratios": _odds_ratios(posterior),
+        "Population": _population(posterior),
+        "Fit": _fit(posterior),
+        "Computation": _computation(posterior),
     }
     return {title: blocks for title, parts in written.items() if (blocks := list(parts))}
 
 
-def _data(idata: xr.DataTree) -> Iterator[Block]:
-    cells = read_record(idata).cells
+def _data(posterior: Posterior) -> Iterator[Element]:
+    cells = posterior.cells
     yield f"{cells.summary()}."
-    yield Grid(["Factor", "Levels"], [[f, listing(found)] for f, found in cells.levels.items()], 2)
+    yield Tabular(
+        ["Factor", "Levels"], [[f, listing(found)] for f, found in cells.levels.items()], 2
+    )
     if cells.fixed:
         yield f"Every model includes the fixed margin of {joined(cells.fixed)}."
+    yield Picture(
+        "Each tile has the area of its cell's posterior mean. Blue tiles hold more than the "
+        "simpler model would give them, and red tiles less. Factors not shown are summed out.",
+        partial(plot_mosaic, posterior),
+    )
 
 
 def _estimates(
-    idata: xr.DataTree, header: list[str], rows: list[tuple[list[str], float, float]]
-) -> Grid:
+    posterior: Posterior, header: list[str], rows: list[tuple[list[str], float, float]]
+) -> Tabular:
     """Labelled probabilities, with their standard errors unless the method has none."""
-    method = idata["posterior"].attrs.get("method")
+    method = posterior.data.attrs.get("method")
     width = len(header) + (1 if method in _APPROXIMATE else 2)
-    draws = len(Draws.of(idata)) if method == "jump" else math.inf
+    draws = len(posterior) if method == "jump" else math.inf
     texts = [
         [*labels, probability(p, draws), standard_error(error)][:width] for labels, p, error in rows
     ]
-    return Grid([*header, "Probability", "MCSE"][:width], texts, len(header))
+    return Tabular([*header, "Probability", "MCSE"][:width], texts, len(header))
 
 
-def _models(idata: xr.DataTree) -> Iterator[Block]:
-    record, best = read_record(idata), best_models(idata, _MOST_MODELS)
-    if len(best) == 1 and not read_models(idata)["optional"].any():
+def _models(posterior: Posterior) -> Iterator[Element]:
+    best = best_models(posterior, _MOST_MODELS)
+    if len(best) == 1 and not posterior.models["optional"].any():
         readings = {f"The only model is {best.index[0]}. In it:": best["terms"].iloc[0]}
     else:
         ranked = list(enumerate(best.itertuples(), 1))
         rows = [([str(rank), row.Index], row.probability, row.mcse) for rank, row in ranked]
-        yield _estimates(idata, ["", "Model"], rows)
+        yield _estimates(posterior, ["", "Model"], rows)
         if others := best.attrs["others"]:
             yield f"Left for {counted(others, 'other model')}: {probability(best.attrs['rest'])}."
         readings = {
@@ -111,19 +103,27 @@ def _models(idata: xr.DataTree) -> Iterator[Block]:
             if rank == 1 or row.probability >= _WORTH_READING
         }
     for lead, terms in readings.items():
-        sentences = read_model(record, terms)
+        sentences = read_model(posterior, terms)
         if (more := len(sentences) - _MOST_SENTENCES) > 1:
             sentences[_MOST_SENTENCES - 1 : -1] = [f"({more} more such statements are left out.)"]
-        yield Points(lead, sentences)
+        yield Bullets(lead, sentences)
+    if posterior.models.sizes["model"] > 1:
+        yield Picture("The most probable models.", partial(plot_model_probabilities, posterior))
+    if len(posterior.cells.factors) > 2:
+        yield Picture(
+            "Two factors are joined if a term links them.", partial(plot_graph, posterior)
+        )
 
 
-def _terms(idata: xr.DataTree) -> Iterator[Block]:
-    terms, optional = inclusion_probabilities(idata), read_models(idata)["optional"].values
+def _terms(posterior: Posterior) -> Iterator[Element]:
+    terms, optional = inclusion_probabilities(posterior), posterior.models["optional"].values
     if optional.any():
         ranked = terms[optional].sort_values("probability", ascending=False, kind="stable")
         shown, rest = ranked[:_MOST_TERMS], ranked["probability"][_MOST_TERMS:]
         yield "The probability that each term is in the model:"
-        yield _estimates(idata, ["Term"], [([term], p, e) for term, p, e in shown.itertuples()])
+        yield _estimates(
+            posterior, ["Term"], [([term], p, e) for term, p, e, *_ in shown.itertuples()]
+        )
         if len(rest):
             largest = probability(rest.iloc[0])
             yield f"Not shown: {counted(len(rest), 'term')}, of which the highest has {largest}."
@@ -133,8 +133,8 @@ def _terms(idata: xr.DataTree) -> Iterator[Block]:
         yield f"Left out, as the observed cells cannot identify them: {listing(unidentified, 20)}."
 
 
-def _odds_ratios(idata: xr.DataTree, progressbar: bool) -> Iterator[Block]:
-    frame, cells = odds_ratio_summary(idata, progressbar=progressbar), read_record(idata).cells
+def _odds_ratios(posterior: Posterior) -> Iterator[Element]:
+    frame, cells = odds_ratio_summary(posterior), posterior.cells
     if frame.empty:
         return
     yield (
@@ -155,25 +155,30 @@ def _odds_ratios(idata: xr.DataTree, progressbar: bool) -> Iterator[Block]:
         ]
         for row in frame.itertuples()
     ]
-    yield Grid(["Comparison", "Median", "Interval", "P(<1)", "P(=1)", "P(>1)"], rows)
+    yield Tabular(["Comparison", "Median", "Interval", "P(<1)", "P(=1)", "P(>1)"], rows)
     yield f"The largest MCSE of these probabilities is {standard_error(frame['mcse'].max())}." + (
         f" Not shown: {counted(omitted, 'odds ratio')}."
         if (omitted := frame.attrs["omitted"])
         else ""
     )
+    plot = partial(draw_forest, frame, "odds_ratio", True)
+    yield Picture("A hollow marker's interval includes 1.", plot)
 
 
-def _population(idata: xr.DataTree, progressbar: bool) -> Iterator[Block]:
-    if not read_record(idata).cells.hidden.any() and "predictions" not in idata.children:
-        return
-    frame = population_summary(idata, progressbar=progressbar)
-    if frame.index.names == [None]:
-        observed, median, lower, upper = frame.iloc[0]
+def _population(posterior: Posterior) -> Iterator[Element]:
+    if posterior.cells.hidden.any():
+        sizes = hidden_sizes(posterior)
+        observed, median, lower, upper = count_summary(posterior, sizes).iloc[0, :4]
         yield (
             f"The population's size has a median of {median:,}, and its {interval_name()} is "
             f"{lower:,} to {upper:,}. The observed cells hold {observed:,}."
         )
+        if "note" in sizes.attrs:
+            yield sizes.attrs["note"]
+        yield Picture("The population behind the counts.", partial(draw_size, posterior, sizes))
+    if "predictions" not in posterior.idata.children:
         return
+    frame = population_summary(posterior)
     yield f"Predicted counts, each with its {interval_name()}."
     rows = [
         [*map(str, levels), f"{observed:,}", f"{median:,}", f"{lower:,} to {upper:,}"]
@@ -181,13 +186,14 @@ def _population(idata: xr.DataTree, progressbar: bool) -> Iterator[Block]:
             allow_duplicates=True
         ).itertuples(index=False)
     ]
-    yield Grid([*frame.index.names, "Observed", "Median", "Interval"], rows, frame.index.nlevels)
+    yield Tabular([*frame.index.names, "Observed", "Median", "Interval"], rows, frame.index.nlevels)
+    yield Picture("The population behind the counts.", partial(draw_counts, frame))
 
 
-def _fit(idata: xr.DataTree, progressbar: bool) -> Iterator[Block]:
-    idata = thinned(idata)
-    checks = check_fit(idata, random_seed=0, progressbar=progressbar).p_values
-    draws, misfit = len(Draws.of(idata)), checks["p_value"].min() < _MISFIT
+def _fit(posterior: Posterior) -> Iterator[Element]:
+    posterior = posterior.thinned()
+    checks = check_fit(posterior, random_seed=0).p_values
+    draws, misfit = len(posterior), checks["p_value"].min() < _MISFIT
     yield (
         f"A posterior predictive p-value is below {_MISFIT}: the counts lie further from their "
         "fitted values than replicates do."
@@ -204,9 +210,9 @@ def _fit(idata: xr.DataTree, progressbar: bool) -> Iterator[Block]:
         ]
         for name, row in checks.iterrows()
     ]
-    yield Grid(["Discrepancy", "Observed", "Replicated", "p-value", "MCSE"], rows)
+    yield Tabular(["Discrepancy", "Observed", "Replicated", "p-value", "MCSE"], rows)
+    fitted = fitted_counts(posterior)
     if misfit:
-        fitted = fitted_counts(idata, progressbar=progressbar)
         worst = fitted.loc[fitted["residual"].abs().nlargest(3).index]
         rows = [
             [
@@ -218,15 +224,18 @@ def _fit(idata: xr.DataTree, progressbar: bool) -> Iterator[Block]:
             for levels, row in zip(worst.index.to_frame().values, worst.itertuples(), strict=True)
         ]
         yield f"The cells that fit worst, by {joined(worst.index.names)}:"
-        yield Grid(["Cell", "Observed", "Fitted", "Freeman–Tukey residual"], rows)
+        yield Tabular(["Cell", "Observed", "Fitted", "Freeman–Tukey residual"], rows)
+    yield Picture("Observed against fitted counts.", partial(draw_fit, fitted))
 
 
-def _computation(idata: xr.DataTree) -> Iterator[Block]:
-    draws, attrs = Draws.of(idata), idata["posterior"].attrs
-    size = f"{counted(len(draws), 'draw')} in {counted(draws.sizes.get('chain', 1), 'chain')}"
-    verdict = "The run converged." if is_converged(idata) else "The run did NOT converge."
+def _computation(posterior: Posterior) -> Iterator[Element]:
+    attrs = posterior.data.attrs
+    size = (
+        f"{counted(len(posterior), 'draw')} in {counted(posterior.sizes.get('chain', 1), 'chain')}"
+    )
+    verdict = "The run converged." if posterior.converged else "The run did NOT converge."
     if (method := attrs.get("method")) not in _METHODS:
-        mixed = mixing(idata)
+        mixed = posterior.mixing
         yield (
             f"{verdict} It has {size}, with {counted(mixed.divergences, 'divergence')}. The "
             f"largest R-hat is {mixed.r_hat:.3f}, and the smallest effective sample size is "
@@ -237,7 +246,7 @@ def _computation(idata: xr.DataTree) -> Iterator[Block]:
     if method in _APPROXIMATE:
         yield f"{models} weighed by {_METHODS[method]}. The result has {size}."
         return
-    largest = inclusion_probabilities(idata)["mcse"].to_numpy().max(initial=0)
+    largest = inclusion_probabilities(posterior)["mcse"].to_numpy().max(initial=0)
     yield (
         f"{verdict} It {'visited' if method == 'jump' else 'weighed'} {models} by "
         f"{_METHODS[method]}, and kept {size}. The largest Monte Carlo standard error (MCSE) of "

@@ -1,22 +1,94 @@
-"""A report's sections as plain text."""
+"""What a report is made of, and how that is written: numbers that claim no more than is known."""
 
+import math
 import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
-
-from .sections import Block, Grid, Points
+from typing import Any
 
 _WIDTH = 100
 _GAP = "  "
 _NARROWEST = 16  # letters, for a column of labels
 
 
-def as_text(block: Block) -> str:
-    match block:
-        case Grid():
-            return _grid(block)
-        case Points(lead, items):
+@dataclass(frozen=True)
+class Tabular:
+    """A table of text. Its first `labels` columns hold words, and the others numbers."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
+
+
+@dataclass(frozen=True)
+class Bullets:
+    lead: str
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure, which is drawn only for a page."""
+
+    caption: str
+    plot: Callable[..., object]  # takes ax=
+
+
+type Element = str | Tabular | Bullets | Picture
+
+
+def probability(value: float, draws: float = math.inf) -> str:
+    """Three decimals, but never 0 or 1, nor nearer to them than so many draws can tell."""
+    least = min(max(math.ceil(1000 / draws), 1), 500) / 1000
+    if value < least:
+        return f"<{least:.3f}"
+    return f">{1 - least:.3f}" if value > 1 - least else f"{value:.3f}"
+
+
+def standard_error(value: float) -> str:
+    if not math.isfinite(value):
+        return "unknown"
+    return "<0.0001" if value < 1e-4 else f"{value:.4f}"
+
+
+def number(value: float) -> str:
+    """Three significant figures, or a whole number from 100 up."""
+    if 99.95 <= abs(value) < 1e13:
+        return f"{value:,.0f}"
+    return f"{value:#.3g}" if value else "0"
+
+
+def ratio(value: float) -> str:
+    """`1` is exactly 1. Any other value has the digits that tell it from 1."""
+    if value == 1:
+        return "1"
+    if abs(value - 1) < 0.005:
+        return f"{value:.{math.ceil(-math.log10(abs(value - 1)))}f}"
+    return number(value)
+
+
+def estimate(row: Any, ratios: bool = False) -> str:
+    """A row's `median`, with its `lower` and `upper`: `1.43 (1.15 to 1.76)`."""
+    median, lower, upper = map(ratio if ratios else number, (row.median, row.lower, row.upper))
+    return f"{median} ({lower} to {upper})"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def joined(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def as_text(element: str | Tabular | Bullets) -> str:
+    match element:
+        case Tabular():
+            return _columns(element)
+        case Bullets(lead, items):
             return "\n".join([_filled(lead), *(_filled(item, "  - ") for item in items)])
-    return _filled(block)
+    return _filled(element)
 
 
 def _printable(text: str) -> str:
@@ -32,11 +104,11 @@ def _filled(text: str, bullet: str = "") -> str:
     return bullet + ("\n" + " " * len(bullet)).join(_wrap(_printable(text), _WIDTH - len(bullet)))
 
 
-def _grid(grid: Grid) -> str:
+def _columns(table: Tabular) -> str:
     """Aligned columns. The widest column of labels wraps, so that the rows fit."""
-    rows = [[_printable(text) for text in row] for row in [grid.header, *grid.rows]]
+    rows = [[_printable(text) for text in row] for row in [table.header, *table.rows]]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    widest = widths.index(max(widths[: grid.labels]))
+    widest = widths.index(max(widths[: table.labels]))
     excess = sum(widths) + len(_GAP) * len(widths) - _WIDTH
     room = max(widths[widest] - excess, _NARROWEST)
     lines = [
@@ -48,7 +120,7 @@ def _grid(grid: Grid) -> str:
         )
     ]
     widths[widest] = max(len(line[widest]) for line in lines)
-    aligns = "<" * grid.labels + ">" * (len(widths) - grid.labels)
+    aligns = "<" * table.labels + ">" * (len(widths) - table.labels)
     return "\n".join(
         "".join(map(f"{_GAP}{{:{{}}{{}}}}".format, line, aligns, widths)).rstrip() for line in lines
     )

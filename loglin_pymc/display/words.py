@@ -1,32 +1,103 @@
 """A model read in words."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import combinations, product
 
 import numpy as np
 
+from ..arrays import Bools, Floats
 from ..errors import listing
-from ..model.record import Record
-from ..results.pattern import Pattern
+from ..results.posterior import Posterior
 from ..table.cells import Cells
+from .text import joined
 
 type Pair = tuple[str, str]
 
 _MOST_NAMED = 4
+_ROUNDING = 1e-9
 
 
-def read_model(record: Record, terms: Sequence[str]) -> list[str]:
+def _vanishes(values: np.ndarray) -> bool:
+    return bool((abs(values) < _ROUNDING).all())
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Log rates that a model generates, or contrasts of them, with an axis for each factor.
+
+    A linear identity that holds for random coefficients holds for all of them. So these tests need
+    to know nothing of symmetries, hierarchy or strata.
+    """
+
+    values: Floats
+    factors: tuple[str, ...]
+
+    @classmethod
+    def of(cls, posterior: Posterior, included: Bools, strata: bool = False) -> "Pattern":
+        """A table with these terms, and with any totals in the strata if those are asked for."""
+        cells, rng = posterior.cells, np.random.default_rng(0)
+        values = posterior.random_log_rates(included, rng)
+        if strata:
+            values += rng.standard_normal(len(values) + 1)[cells.stratum - cells.stratum.min()]
+        return cls(values.reshape(cells.shape), cells.factors)
+
+    def contrasts(self, *factors: str) -> "Pattern":
+        """The part that varies with all these factors: for two, the log odds ratios."""
+        values = self.values
+        for axis in map(self.factors.index, factors):
+            values = values - values.mean(axis, keepdims=True)
+        return Pattern(values, self.factors)
+
+    def varies(self, *factors: str) -> bool:
+        """Whether it depends on one factor, or has an interaction of several."""
+        values = self.values
+        for axis in map(self.factors.index, factors):
+            values = np.diff(values, axis=axis)
+        return not _vanishes(values)
+
+    def links(self) -> list[tuple[str, str]]:
+        return [pair for pair in combinations(self.factors, 2) if self.varies(*pair)]
+
+    def is_polynomial(self, factor: str, degree: int) -> bool:
+        """Whether it is held to that degree in the rank of the levels."""
+        differences = np.diff(self.values, degree + 1, self.factors.index(factor))
+        return differences.size > 0 and _vanishes(differences)
+
+    def frequencies(self, factor: str) -> list[int]:
+        """The waves around the levels that it is made of."""
+        axis = self.factors.index(factor)
+        spectrum = np.moveaxis(np.fft.rfft(self.values, axis=axis, norm="forward"), axis, 0)
+        return [k for k in range(1, len(spectrum)) if not _vanishes(spectrum[k])]
+
+    def _square(self, a: str, b: str) -> Floats:
+        return np.moveaxis(self.values, [self.factors.index(a), self.factors.index(b)], [0, 1])
+
+    def is_symmetric(self, a: str, b: str) -> bool:
+        square = self._square(a, b)
+        return _vanishes(square - square.swapaxes(0, 1))
+
+    def is_additive_off_diagonal(self, a: str, b: str) -> bool:
+        """Whether a term for rows and one for columns account for every cell off the diagonal."""
+        square = self._square(a, b)
+        rows, columns = np.nonzero(~np.eye(len(square), dtype=bool))
+        design = np.eye(len(square))[np.c_[rows, columns]].reshape(len(rows), -1)
+        values = square[rows, columns].reshape(len(rows), -1)
+        return _vanishes(values - design @ np.linalg.lstsq(design, values)[0])
+
+
+def read_model(posterior: Posterior, terms: Sequence[str]) -> list[str]:
     """Sentences that hold for any values of the model's coefficients.
 
     Each speaks of the whole table and never of a margin, so that it stays true of the rates
     where there are offsets, and of the remaining cells where there are structural zeros.
     """
-    cells, included = record.cells, np.isin([term.label for term in record.terms], terms)
-    if not record.dimensions[included].all():  # no draw has such a term, so its basis was not kept
-        return []
-    pattern = Pattern.of(record, included, strata=True)
-    links, designed = pattern.links(), Pattern.of(record, included & False, strata=True).links()
-    own = Pattern.of(record, included).links()
+    cells, included = posterior.cells, np.isin([term.label for term in posterior.terms], terms)
+    if any(term.label in terms and not term.dimension for term in posterior.terms):
+        return []  # no draw has that term, so its basis was not kept
+    pattern = Pattern.of(posterior, included, strata=True)
+    links, designed = pattern.links(), Pattern.of(posterior, included & False, strata=True).links()
+    own = Pattern.of(posterior, included).links()
     free = [pair for pair in links if pair not in designed or pair in own]
     factors = [factor for factor in cells.factors if len(cells.levels[factor]) > 1]
     quasi = (~cells.possible & (cells.stratum >= 0)).any()
@@ -43,10 +114,6 @@ def read_model(record: Record, terms: Sequence[str]) -> list[str]:
     scope = ["among the cells that can occur"] * bool(quasi)
     scope += ["allowing for exposure"] * bool(cells.offset.any())
     return [sentence + (f" ({', '.join(scope)})." if scope else ".") for sentence in sentences]
-
-
-def joined(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def _independences(factors: list[str], links: list[Pair], independent: str) -> Iterator[str]:

@@ -1,20 +1,41 @@
-"""Posterior predictive checks."""
+"""The fit: predictive checks, fitted counts, and departures from a simpler table."""
 
 from dataclasses import dataclass
+from math import exp, log, prod, sqrt
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import softmax
 
-from ..arrays import Floats, Seed
-from ..kernels.counts import replicate
+from ..arrays import Floats, Ints, Seed
+from ..errors import warn
+from ..kernels.compile import kernel
 from ..kernels.diagnostics import mcse
-from ..kernels.discrepancy import DISCREPANCIES, compare
-from ..workers import generator, seeds
-from .draws import Draws
+from ..table.cells import Cells
+from ..terms.basis import Basis, Block
+from ..terms.formula import parse
+from ..terms.levels import Nominal
+from .models import associations
+from .posterior import (
+    Chunk,
+    Posterior,
+    Result,
+    check_distinct,
+    factor_names,
+    margin_index,
+    margin_labels,
+    margin_sums,
+)
+from .summaries import intervals
 
-_MOST_VALUES = 2**27  # draws times cells, beyond which the draws are thinned
-_LEAST_DRAWS = 500
+MOSAIC_FACTORS = 4  # one for each side
+
+_DISCREPANCIES = ("chi_squared", "deviance", "freeman_tukey")
+_MOST_TILES = 200
+_MOST_CYCLES = 200
+_TOLERANCE = 1e-9  # relative, of each fitted count
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,44 +65,253 @@ class FitCheck:
         return f"{self.p_values.round(3)}\n\nLargest residuals\n{self._largest().round(2)}"
 
 
-def check_fit(
-    idata: xr.DataTree, *, random_seed: Seed = None, progressbar: bool = True
-) -> FitCheck:
+def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = True) -> FitCheck:
     """Compare the counts with replicates from the posterior, by three discrepancies.
 
     Replicates keep the totals that the design fixed, and the structural zeros.
-    """
-    draws = Draws.of(idata)
-    cells, seed = draws.cells, seeds(generator(random_seed), 1)[0]
-    step = len(draws) // max(_MOST_VALUES // len(cells.counts), _LEAST_DRAWS)
-    if step > 1:
-        draws = Draws(
-            draws.record, draws.data.isel({list(draws.sizes)[-1]: slice(None, None, step)})
-        )
-    seen = np.flatnonzero(cells.observed)
-    stratum, counts = cells.stratum[seen], cells.counts[seen]
-    discrepancies = np.empty((len(draws), 2, len(DISCREPANCIES)))
 
-    def check(log_pi: Floats, rows: slice) -> Floats:
-        rng = np.random.default_rng([seed, rows.start])
-        means, level = draws.scale(log_pi, rows, rng)
-        replicates = replicate(cells, log_pi, means, rng)
-        discrepancies[rows], by_cell = compare(log_pi, level, seen, stratum, counts, replicates)
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    random_seed
+        An integer or a NumPy Generator.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    FitCheck
+        `p_values` has a row for each discrepancy, and a small `p_value` means misfit. `residuals`
+        and `expected` have a value for each cell.
+
+    Examples
+    --------
+    >>> independence = ll.average(ll.Table([[90, 10], [10, 90]]), ["A + B"], random_seed=1)
+    >>> ll.check_fit(independence, random_seed=1).p_values["p_value"].tolist()
+    [0.0, 0.0, 0.0]
+    """
+    posterior = Posterior.of(idata, progressbar=progressbar).thinned()
+    cells = posterior.cells
+    seen = np.flatnonzero(cells.observed)
+    discrepancies = np.empty((len(posterior), 2, len(_DISCREPANCIES)))
+
+    def check(chunk: Chunk) -> Floats:
+        log_means = np.ascontiguousarray(chunk.log_means)
+        discrepancies[chunk.rows], by_cell = _compare(
+            log_means, seen, cells.counts, chunk.replicates()
+        )
         return by_cell
 
     by_cell = np.full((2, len(cells.counts)), np.nan)
-    by_cell[:, seen] = draws.mean(check, "Replicating", progressbar)[0]
+    by_cell[:, seen] = posterior.mean(check, "Replicating", random_seed)[0]
     observed, replicated = discrepancies.transpose(1, 0, 2)
-    exceeds = draws.by_chain(replicated >= observed * (1 - 1e-12))
+    exceeds = posterior.by_chain(replicated >= observed * (1 - 1e-12))
     p_values = pd.DataFrame(
         {
             "p_value": exceeds.mean(axis=(0, 1)),
-            "mcse": np.maximum(mcse(exceeds), 1 / len(draws)),
+            "mcse": np.maximum(mcse(exceeds), 1 / len(posterior)),
             "observed": observed.mean(axis=0),
             "replicated": replicated.mean(axis=0),
         },
-        pd.Index(DISCREPANCIES, name="discrepancy"),
+        pd.Index(_DISCREPANCIES, name="discrepancy"),
     )
     return FitCheck(
         p_values, cells.labelled(by_cell[0], "residual"), cells.labelled(by_cell[1], "expected")
     )
+
+
+@kernel
+def _compare(
+    log_means: Floats, seen: Ints, counts: Ints, replicates: Ints
+) -> tuple[Floats, Floats]:
+    """By draw: the discrepancies of the counts and a replicate; each cell's residual and mean."""
+    totals = np.zeros((len(log_means), 2, len(_DISCREPANCIES)))
+    by_cell = np.empty((len(log_means), 2, len(seen)))
+    for d in range(len(log_means)):
+        for i, cell in enumerate(seen):
+            log_mean = max(log_means[d, cell], -600.0)
+            root = exp(log_mean / 2)
+            mean = root * root
+            for k, y in enumerate((counts[cell], replicates[d, cell])):
+                totals[d, k, 0] += (y - mean) ** 2 / mean
+                totals[d, k, 1] += 2 * (mean - y + (y * (log(y) - log_mean) if y else 0.0))
+                totals[d, k, 2] += 4 * (sqrt(y) - root) ** 2
+            by_cell[d, 0, i], by_cell[d, 1, i] = (counts[cell] - mean) / root, mean
+    return totals, by_cell
+
+
+def fitted_counts(
+    idata: Result, margin: Any = None, *, random_seed: Seed = 0, progressbar: bool = True
+) -> pd.DataFrame:
+    """The observed counts beside what the posterior expects of them.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    margin
+        The factors by which to sum the observed cells: by default, all of them.
+    random_seed
+        An integer or a NumPy Generator.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `fitted` is the posterior mean of a cell's mean count, and `lower` to `upper` the interval
+        for that. `replicate_lower` to `replicate_upper` is the wider interval for a new count, in
+        which most `observed` counts should lie. `residual` is that of Freeman and Tukey, which
+        stays on the scale of a standard normal where the counts are small.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.fitted_counts(idata, "A")["fitted"].round().tolist()
+    [500.0, 750.0]
+    """
+    posterior = Posterior.of(idata, progressbar=progressbar).thinned()
+    cells = posterior.cells
+    margin = factor_names(margin, cells, "margin=") or list(cells.factors)
+    check_distinct(margin=margin)
+    index, shape = margin_index(cells, margin)
+    posterior.check_size(prod(shape))
+    means, counts = np.empty((2, len(posterior), prod(shape)))
+
+    def predict(chunk: Chunk) -> None:
+        seen = np.exp(np.where(cells.observed, chunk.log_means, -np.inf))
+        means[chunk.rows] = margin_sums(seen, index)
+        counts[chunk.rows] = margin_sums(chunk.replicates(), index)
+
+    posterior.map(predict, "Replicating", random_seed)
+    observed, fitted = margin_sums(cells.counts * cells.observed, index), means.mean(axis=0)
+    of_mean, of_count = intervals(means), intervals(counts)
+    frame = pd.DataFrame(
+        {
+            "observed": observed,
+            "fitted": fitted,
+            "lower": of_mean["lower"],
+            "upper": of_mean["upper"],
+            "replicate_lower": of_count["lower"],
+            "replicate_upper": of_count["upper"],
+            "residual": np.sqrt(observed) + np.sqrt(observed + 1) - np.sqrt(4 * fitted + 1),
+        },
+        margin_labels(cells, margin),
+    )
+    return frame[margin_sums(cells.observed, index) > 0]
+
+
+def departures(
+    idata: Result, factors: Any = None, against: str | None = None, *, progressbar: bool = True
+) -> pd.DataFrame:
+    """How far each mean count μ is from that of a simpler table: the numbers behind a mosaic.
+
+    Each draw of μ is fitted by a simpler model to give μ₀, and the residual (μ − μ₀)/√μ₀.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    factors
+        The margin to show: by default, at most four factors, the most strongly associated.
+    against
+        The simpler model, as a formula of whole factors: by default independence, or equal rates
+        for one factor. It always keeps the fixed margin, the exposures and the structural zeros.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each cell of the margin. `expected` and `reference` are the means of μ and μ₀,
+        and `median`, `lower` and `upper` summarise the residual.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> (ll.departures(idata)["median"] > 0).tolist()
+    [False, True, True, False]
+    """
+    posterior = Posterior.of(idata, progressbar=progressbar).thinned()
+    cells = posterior.cells
+    factors = factor_names(factors, cells, "factors=") or _leading_factors(posterior)
+    check_distinct(factors=factors)
+    index, shape = margin_index(cells, factors)
+    if cells.hidden.any():  # the total is not known
+        means = np.exp(posterior.log_means(factors)).reshape(len(posterior), -1)
+    else:
+        shares = softmax(posterior.log_margin(factors).reshape(len(posterior), -1), axis=1)
+        means = shares * cells.totals.sum()
+
+    exposure = softmax(posterior.log_exposure(factors)).ravel()
+    start = exposure if cells.offset.any() else (exposure > 0).astype(float)
+    position = dict(zip(factors, np.indices(shape).reshape(len(shape), -1), strict=True))
+    groups = [
+        np.unique([position[f] for f in margin], axis=1, return_inverse=True)[1].ravel()
+        for margin in _margins(cells, factors, against)
+    ]
+    reference = _fit(means, start, [*groups, _strata(cells, factors, index)])
+    gap = np.where(abs(means - reference) < 100 * _TOLERANCE * reference, 0, means - reference)
+    frame = pd.DataFrame(
+        {
+            "observed": np.bincount(index, np.where(cells.hidden, np.nan, cells.counts)),
+            "expected": means.mean(axis=0),
+            "reference": reference.mean(axis=0),
+            **intervals(gap / np.sqrt(reference.clip(1e-300))),
+        },
+        margin_labels(cells, factors),
+    )
+    frame.loc[exposure == 0, ["median", "lower", "upper"]] = np.nan
+    frame.attrs["against"] = against or ("independence" if len(factors) > 1 else "equal rates")
+    frame.attrs["fixed"] = [f for f in factors if f in (cells.fixed or ())]
+    return frame
+
+
+def _leading_factors(posterior: Posterior) -> list[str]:
+    """Grow a set from the strongest association, preferring factors that are linked to it."""
+    cells, pairs = posterior.cells, associations(posterior).query("probability > 0")
+    pairs = pairs.sort_values("fixed", kind="stable").index
+    chosen = list(pairs[0] if len(pairs) else cells.factors[:1])
+    while len(chosen) < min(MOSAIC_FACTORS, len(cells.factors)):
+        linked = [f for pair in pairs if set(pair) & set(chosen) for f in pair]
+        factor = next(f for f in [*linked, *cells.factors] if f not in chosen)
+        if len(chosen) > 1 and prod(len(cells.levels[f]) for f in [*chosen, factor]) > _MOST_TILES:
+            break
+        chosen.append(factor)
+    # What the design fixed is split first, so that the later splits show the responses.
+    return sorted(chosen, key=lambda f: (f not in (cells.fixed or ()), cells.factors.index(f)))
+
+
+def _margins(cells: Cells, factors: list[str], against: str | None) -> list[list[str]]:
+    if against is None:
+        return [[factor] for factor in factors] if len(factors) > 1 else []
+    basis = Basis([Block(Nominal(), {f: cells.levels[f]}) for f in factors], factors)
+    return [sorted(term.factors) for term in parse(against, basis, "against=")]
+
+
+def _strata(cells: Cells, factors: list[str], index: Ints) -> Ints:
+    """The groups of the margin's cells whose totals the design fixed."""
+    stratum = cells.stratum
+    if cells.fixed:
+        stratum = margin_index(cells, [f for f in cells.fixed if f in factors])[0]
+    group = np.zeros(index.max() + 1, np.int64)
+    group[index] = stratum
+    return group - group.min() if (group[index] == stratum).all() else 0 * group
+
+
+def _fit(means: Floats, start: Floats, groups: list[Ints]) -> Floats:
+    """Iterative proportional fitting of every draw at once."""
+    fitted = np.tile(start, (len(means), 1))
+    margins = [(group, margin_sums(means, group)) for group in groups]
+    for _ in range(_MOST_CYCLES):
+        before = fitted.copy()
+        for group, wanted in margins:
+            fitted *= (wanted / margin_sums(fitted, group).clip(1e-300))[:, group]
+        if (abs(fitted - before) <= _TOLERANCE * fitted).all():
+            return fitted
+    if (abs(fitted - before) > 1e-3 * np.sqrt(fitted)).any():
+        warn("The reference model was fitted only roughly. Choose a simpler one with against=.")
+    return fitted

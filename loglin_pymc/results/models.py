@@ -1,43 +1,152 @@
-"""The posterior over models and over terms."""
+"""The posterior over models, over terms, and over the links between factors."""
+
+from functools import cache
+from itertools import combinations, compress
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from .draws import read_record
+from ..arrays import Bools, Floats
+from ..kernels.diagnostics import mcse
+from ..table.cells import Cells
+from ..terms.term import Part, Term, term_of
+from ..workers import check_count
+from .posterior import Posterior, Result
+
+DECISIVE = 10  # a Bayes factor
 
 
-def model_probabilities(idata: xr.DataTree) -> pd.DataFrame:
-    """Each model's `probability` and its `mcse`, best first.
+def model_probabilities(idata: Result) -> pd.DataFrame:
+    """The probability of each model, best first.
 
-    The index is a formula that the factories accept, or the name that the model was given. The
-    result of a single model has one row.
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `probability` and its `mcse`, indexed by a formula that the factories accept, or by the name
+        that the model was given. The result of a single model has one row.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.model_probabilities(idata).index[0]
+    'B + A:B'
     """
-    models = read_models(idata)
+    posterior = Posterior.of(idata)
+    models = posterior.models
     order = np.argsort(-models["probability"].values, kind="stable")
     if "name" in models:
         names = models["name"].values[order].tolist()
     else:
-        terms = np.array([term.formula for term in read_record(idata).terms], object)
+        terms = np.array([term.formula for term in posterior.terms], object)
         names = [" + ".join(terms[row]) or "1" for row in models["has_term"].values[order]]
     columns = {name: models[name].values[order] for name in ("probability", "mcse")}
     return pd.DataFrame(columns, pd.Index(names, name="model"))
 
 
-def inclusion_probabilities(idata: xr.DataTree) -> pd.DataFrame:
-    """The `probability` that each term is in the model, and its `mcse`.
+def best_models(idata: Result, top: int = 10) -> pd.DataFrame:
+    """The first rows of `model_probabilities`, with formulas as short as `A*B + C`.
 
-    A term that every model has is listed with probability 1. Stratum terms are not listed.
-    `.attrs["unidentified"]` names the terms that unobserved cells kept out of the space.
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    top
+        The number of models.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `probability`, `mcse` and each model's `terms`. `.attrs["rest"]` is the probability of all
+        the other models, and `.attrs["others"]` their number.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.best_models(idata, top=1)["terms"].to_dict()
+    {'A*B': ('B', 'A:B')}
     """
-    models = read_models(idata)
-    has, weights = models["has_term"].values, models["probability"].values
+    posterior = Posterior.of(idata)
+    models, probability = posterior.models, posterior.models["probability"].values
+    best, rest = np.split(np.argsort(-probability, kind="stable"), [check_count(top, "top")])
+    chosen = [list(compress(posterior.terms, row)) for row in models["has_term"].values[best]]
+    if "name" in models:
+        names = models["name"].values[best].tolist()
+    else:
+        names = [_generating_class(terms, posterior.cells) for terms in chosen]
     frame = pd.DataFrame(
         {
-            "probability": np.array(
-                [1.0 if c.all() else min(weights[c].sum(), 1.0) for c in has.T]
-            ),
+            "probability": probability[best],
+            "mcse": models["mcse"].values[best],
+            "terms": [tuple(term.label for term in terms) for terms in chosen],
+        },
+        pd.Index(names, name="model"),
+    )
+    frame.attrs = {"rest": float(probability[rest].sum()), "others": len(rest)}
+    return frame
+
+
+def _generating_class(terms: list[Term], cells: Cells) -> str:
+    """Write `A*B` wherever all that it expands to is in the model or in the fixed margin."""
+    products = dict.fromkeys(term.parts for term in terms)
+
+    def is_fixed(part: Part) -> bool:
+        return part.factors <= set(cells.fixed or ())
+
+    @cache
+    def is_closed(parts: tuple[Part, ...]) -> bool:
+        return all(map(is_fixed, parts)) or (
+            parts in products and all(map(is_closed, combinations(parts, len(parts) - 1)))
+        )
+
+    implied = {low for p in products if is_closed(p) for low in combinations(p, len(p) - 1)}
+    written = [
+        ("*" if is_closed(parts) else ":").join(part.formula for part in parts)
+        for parts in sorted(products, key=len, reverse=True)
+        if parts not in implied
+    ]
+    return " + ".join(written) or "1"
+
+
+def inclusion_probabilities(idata: Result) -> pd.DataFrame:
+    """The evidence for each term. One that every model has is listed, and stratum terms are not.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The `probability` that the term is in the model, its `mcse`, its `prior` probability, and
+        `bayes_factor`, the ratio of posterior to prior odds. The factor is NaN for a term that
+        the prior left in no doubt. `.attrs["unidentified"]` names the terms that were left out
+        because the data hold no information on them.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.inclusion_probabilities(idata)["probability"].round(2).to_dict()
+    {'B': 1.0, 'A:B': 1.0}
+    """
+    posterior = Posterior.of(idata)
+    models = posterior.models
+    probability, absence = _chances(posterior, np.eye(len(posterior.terms), dtype=bool))
+    prior = _prior_inclusion(posterior)
+    frame = pd.DataFrame(
+        {
+            "probability": probability,
             "mcse": models["inclusion_mcse"].values,
+            "prior": prior,
+            "bayes_factor": bayes_factors(probability, absence, prior),
         },
         pd.Index(models["term"].values.tolist(), name="term"),
     )
@@ -45,21 +154,125 @@ def inclusion_probabilities(idata: xr.DataTree) -> pd.DataFrame:
     return frame
 
 
-def read_models(idata: xr.DataTree) -> xr.Dataset:
-    """The `models` group, which for a single model is made up on the spot."""
-    terms = [term.label for term in read_record(idata).terms]
-    if "models" in idata.children:
-        return idata["models"].to_dataset()
-    if "posterior" in idata.children and "included" in idata["posterior"]:
-        raise ValueError("This averaged result has lost its `models` group. Pass the whole result.")
-    return xr.Dataset(
+def associations(idata: Result) -> pd.DataFrame:
+    """The evidence that each pair of factors is linked, given all the others.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each pair, the most probable and then the strongest first. `probability` is that
+        of a model with some term that links the pair, and has the `mcse`, `prior` and
+        `bayes_factor` of `inclusion_probabilities`. `strength` is the root mean square that those
+        terms add to a log mean. `certain` marks the pairs on which all the models agree by
+        construction, and `fixed` those whose margin the design fixed. `verdict` is "found" for a
+        Bayes factor above 10, "absent" for one below 1/10, and otherwise "undecided". For a pair
+        that is certain it is "fixed", "assumed" or "left out".
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.associations(idata)["verdict"].to_dict()
+    {('A', 'B'): 'found'}
+    """
+    posterior = Posterior.of(idata)
+    cells, models = posterior.cells, posterior.models
+    pairs = list(combinations([f for f in cells.factors if len(cells.levels[f]) > 1], 2))
+    links = linking_terms(posterior, pairs)
+    probability, absence = _chances(posterior, links)
+    assumed = links[~models["optional"].values.astype(bool)].any(axis=0)
+    fixed = np.array([set(pair) <= set(cells.fixed or ()) for pair in pairs], bool)
+    certain = assumed | fixed | ~links.any(axis=0)
+    # Where terms enter in order, a pair is linked exactly when its likeliest term is in.
+    prior = np.where(links, _prior_inclusion(posterior)[:, None], 0).max(axis=0, initial=0)
+    prior, probability = np.where(fixed, 1.0, [prior, probability])
+    factor = bayes_factors(probability, absence, prior)
+    frame = pd.DataFrame(
         {
-            "probability": ("model", [1.0]),
-            "mcse": ("model", [0.0]),
-            "has_term": (("model", "term"), np.ones((1, len(terms)), bool)),
-            "inclusion_mcse": ("term", np.zeros(len(terms))),
-            "optional": ("term", np.zeros(len(terms), bool)),
-            "unidentified": ("unidentified_term", []),
+            "probability": probability,
+            "mcse": np.where(certain, 0, _errors(posterior, links)),
+            "prior": prior,
+            "bayes_factor": factor,
+            "verdict": np.select(
+                [fixed, assumed, certain],
+                ["fixed", "assumed", "left out"],
+                verdicts(probability, factor),
+            ),
+            "strength": np.sqrt(_squares(posterior) @ links / len(cells.counts)),
+            "certain": certain,
+            "fixed": fixed,
         },
-        {"term": terms},
+        pd.MultiIndex.from_tuples(pairs, names=["a", "b"]),
     )
+    return frame.iloc[np.lexsort([-frame["strength"], -frame["probability"].round(2)])]
+
+
+def linking_terms(posterior: Posterior, pairs: list[tuple[str, str]]) -> Bools:
+    """By term and pair."""
+    links = [[frozenset(pair) in term.links for pair in pairs] for term in posterior.terms]
+    return np.array(links, bool).reshape(len(posterior.terms), len(pairs))
+
+
+def bayes_factors(probability: Floats, absence: Floats, prior: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        factors = probability / absence * (1 - prior) / prior
+    return np.where((prior > 0) & (prior < 1), factors, np.nan)
+
+
+def verdicts(probability: Floats, bayes_factor: Floats) -> np.ndarray:
+    """The evidence in a word. A result that kept no prior probability is taken to have had ½."""
+    with np.errstate(divide="ignore"):
+        odds = np.where(np.isnan(bayes_factor), probability / (1 - probability), bayes_factor)
+    return np.select([odds > DECISIVE, odds < 1 / DECISIVE], ["found", "absent"], "undecided")
+
+
+def _prior_inclusion(posterior: Posterior) -> Floats:
+    models = posterior.models
+    return np.where(models["optional"], models.get("prior_inclusion", np.nan), 1.0)
+
+
+def _chances(posterior: Posterior, sets: Bools) -> tuple[Floats, Floats]:
+    """For each column's set of terms: the probabilities that the model has some, and none.
+
+    The second is summed apart, as rounding would lose it beside a first that is nearly 1.
+    """
+    models = posterior.models
+    has, weights = models["has_term"].values.astype(bool), models["probability"].values
+    some, none = np.zeros((2, sets.shape[1]))
+    for i, members in enumerate(sets.T):
+        holds = has[:, members].any(axis=1)
+        some[i], none[i] = weights[holds].sum(), weights[~holds].sum()
+        if "inclusion" in models and members.any():
+            # That finer estimate serves if one term is in whenever any of the set is.
+            likeliest = np.flatnonzero(members)[models["inclusion"].values[members].argmax()]
+            finer = models["inclusion"].values[likeliest]
+            if np.array_equal(holds, has[:, likeliest]) and abs(finer - some[i]) > 1e-12:
+                some[i], none[i] = finer, 1 - finer
+    return np.where(none > 0, some.clip(0, 1), 1.0), none
+
+
+def _squares(posterior: Posterior) -> Floats:
+    """The mean sum of each term's squared coefficients."""
+    if "beta" not in posterior.data:
+        return np.full(len(posterior.terms), np.nan)
+    squares = (posterior.rows("beta") ** 2).mean(axis=0)
+    return np.bincount(term_of(posterior.terms), squares, len(posterior.terms))
+
+
+def _errors(posterior: Posterior, links: Bools) -> Floats:
+    """From the chains, or by the delta method from the errors of the models' evidence."""
+    models = posterior.models
+    if posterior.data.attrs.get("method") == "jump":
+        linked = posterior.rows("included").astype(bool) @ links
+        return np.maximum(mcse(posterior.by_chain(linked)), 1 / len(posterior))
+    if "log_evidence_mcse" not in models:
+        return np.zeros(links.shape[1])
+    linked = models["has_term"].values.astype(bool) @ links
+    weights, refined = models["probability"].values, models["refined"].values.astype(bool)
+    errors = abs(linked - weights @ linked).T * weights * models["log_evidence_mcse"].values
+    return np.sqrt((errors[:, refined] ** 2).sum(axis=1) + errors[:, ~refined].sum(axis=1) ** 2)

@@ -1,52 +1,120 @@
-"""From the sample to the population (§2 of the paper)."""
+"""From the sample to the population (§2 of the paper), and the size of a hidden one."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
-from scipy.stats import poisson
+from scipy.special import gammaln, xlogy
 
 from ..arrays import Floats, Ints, Seed
 from ..errors import warn
 from ..kernels.counts import draw_counts
-from ..kernels.rank import Identification
-from ..table.cells import padded_groups
-from ..workers import generator, seeds
-from .draws import Draws, check_distinct, factor_names, margin_index
+from ..table.cells import Cells, padded_groups
+from .posterior import (
+    Chunk,
+    Posterior,
+    Result,
+    check_distinct,
+    factor_names,
+    margin_index,
+    margin_labels,
+    margin_sums,
+)
+from .summaries import intervals
 from .totals import check_totals
+
+_MOST_ROWS = 32
+_NEGLIGIBLE = 0.02  # a share of the draws that is too small to set the end of an interval
 
 
 def predict_population(
-    idata: xr.DataTree, totals: Any, *, random_seed: Seed = None, progressbar: bool = True
+    idata: Result, totals: Any, *, random_seed: Seed = None, progressbar: bool = True
 ) -> xr.DataTree:
-    """A new result whose `predictions["population"]` holds draws of the population's counts.
+    """Draw the counts of the whole population, in which units are exchangeable within strata.
 
-    `totals` is a number, or a Series or DataArray labelled by stratum. It may also give the
-    totals of a margin that the design did not fix. Units must be exchangeable within strata.
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    totals
+        The population's size, sample included: a number, or a Series, DataArray or dict labelled
+        by stratum. It may also give the totals of a margin that the design did not fix.
+    random_seed
+        An integer or a NumPy Generator.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    xarray.DataTree
+        A new result, whose `predictions["population"]` holds the draws.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> predicted = ll.predict_population(idata, {0: 5000, 1: 9000}, random_seed=1)
+    >>> predicted["predictions"]["population"].sum("B").values[0, 0].tolist()
+    [5000, 9000]
     """
-    draws = Draws.of(idata)
-    cells, seed = draws.cells, seeds(generator(random_seed), 1)[0]
+    posterior = Posterior.of(idata, progressbar=progressbar)
+    cells = posterior.cells
     known = check_totals(totals, cells)
-    draws.check_size(len(cells.counts))
+    posterior.check_size(len(cells.counts))
     layout = padded_groups(known.group, len(known.unsampled))
-    population = np.empty((len(draws), len(cells.counts)), np.int64)
+    population = np.empty((len(posterior), len(cells.counts)), np.int64)
 
-    def predict(log_pi: Floats, rows: slice) -> None:
-        rng = np.random.default_rng([seed, rows.start])
-        population[rows] = cells.counts + draw_counts(log_pi, layout, known.unsampled, rng)
+    def predict(chunk: Chunk) -> None:
+        unsampled = draw_counts(chunk.log_pi, layout, known.unsampled, chunk.rng)
+        population[chunk.rows] = cells.counts + unsampled
 
-    draws.map(predict, "Predicting", progressbar)
-    result = idata.copy()
-    result["predictions"] = draws.labelled(population, cells.levels, "population").to_dataset()
+    posterior.map(predict, "Predicting", random_seed)
+    result = posterior.idata.copy()
+    result["predictions"] = posterior.labelled(population, cells.levels, "population").to_dataset()
     return result
 
 
 def population_size(
-    idata: xr.DataTree, by: Any = None, *, random_seed: Seed = None, progressbar: bool = True
+    idata: Result, by: Any = None, *, random_seed: Seed = None, progressbar: bool = True
 ) -> xr.DataArray:
-    """Draws of the total with unobserved and censored cells filled in, in all or `by` factors."""
-    draws = Draws.of(idata)
-    cells, seed = draws.cells, seeds(generator(random_seed), 1)[0]
+    """Draws of the total count, with the unobserved and censored cells filled in.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    by
+        Factors, for a total at each of their levels.
+    random_seed
+        An integer or a NumPy Generator.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    xarray.DataArray
+        Draws along `by`. Where the data give no upper bound, so that the prior sets the size, the
+        call warns and `.attrs["note"]` says so.
+
+    Examples
+    --------
+    >>> table = ll.Table([[0, 200], [300, 600]], unobserved={"A": 0, "B": 0})
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> round(ll.population_size(idata, random_seed=1).median().item(), -2)
+    1200.0
+    """
+    posterior = Posterior.of(idata, progressbar=progressbar)
+    sizes = hidden_sizes(posterior, by, random_seed)
+    if "note" in sizes.attrs:
+        warn(sizes.attrs["note"], UserWarning)
+    return sizes
+
+
+def hidden_sizes(posterior: Posterior, by: Any = None, random_seed: Seed = 0) -> xr.DataArray:
+    """`population_size`, for a caller that shows its note."""
+    cells = posterior.cells
     if not cells.hidden.any():
         empty = np.flatnonzero(cells.counts == 0)
         cell = np.unravel_index(empty[0] if len(empty) else 0, cells.shape)
@@ -55,58 +123,115 @@ def population_size(
             "No cell of this table is unobserved, so there is no hidden population to estimate. "
             f"Declare the cell that every list misses, as in unobserved=[{example}]."
         )
-    _check_identified(draws)
     by = factor_names(by, cells, "by=")
     check_distinct(by=by)
     index = margin_index(cells, by)[0]
     hidden = np.flatnonzero(cells.hidden)
-    known = np.bincount(index, cells.counts * cells.observed).astype(np.int64)
+    known = margin_sums(cells.counts * cells.observed, index)
     bounded = cells.censored[hidden]
-    draws.check_size(len(known))
+    posterior.check_size(len(known))
 
-    def fill(log_pi: Floats, rows: slice) -> Ints:
-        rng = np.random.default_rng([seed, rows.start])
-        log_means = log_pi[:, hidden] + draws.scale(log_pi, rows, rng)[1]
-        if log_means.max() > np.log(1e17 / len(hidden)):
+    def fill(chunk: Chunk) -> Ints:
+        if chunk.log_means[:, hidden].max() > np.log(1e17 / len(hidden)):
             raise ValueError(
-                "The data put no bound on the population. Use fewer terms or a tighter prior."
+                "The data give no upper bound on the population, and the prior allows sizes too "
+                "large to count. Use fewer terms or a tighter prior."
             )
-        counts = rng.poisson(np.exp(log_means))
-        counts[:, bounded] = _at_most(
-            np.exp(log_means[:, bounded]), cells.counts[hidden[bounded]], rng
-        )
+        means = np.exp(chunk.log_means[:, hidden])
+        counts = chunk.rng.poisson(means)
+        counts[:, bounded] = _at_most(means[:, bounded], cells.counts[hidden[bounded]], chunk.rng)
         sizes = np.tile(known, (len(counts), 1))
         np.add.at(sizes.T, index[hidden], counts.T)
         return sizes
 
-    sizes = np.concatenate(draws.map(fill, "Filling in cells", progressbar))
-    return draws.labelled(sizes, {factor: cells.levels[factor] for factor in by}, "population_size")
-
-
-def _check_identified(draws: Draws) -> None:
-    record = draws.record
-    identification = Identification(record.cells, record.design)
-    if identification.holds(np.ones(len(record.term_of), bool)):
-        return
-    models = np.ones((1, len(record.terms)), bool)
-    if "included" in draws.data:
-        models = draws.rows("included", ["term"])[:: max(1, len(draws) // 200)].astype(bool)
-    distinct, counts = np.unique(models, axis=0, return_counts=True)
-    blind = [not identification.holds(model[record.term_of]) for model in distinct]
-    if any(blind):
-        warn(
-            f"In {counts[blind].sum() / len(models):.0%} of the draws the observed cells cannot "
-            "identify the model, so there the prior alone sets some unobserved count. To assume "
-            "that the highest interaction is zero, drop it from the formula or lower max_order=.",
-            UserWarning,
+    rows = np.concatenate(posterior.map(fill, "Filling in cells", random_seed))
+    sizes = posterior.labelled(rows, {f: cells.levels[f] for f in by}, "population_size")
+    if (share := posterior.unbounded_share) > _NEGLIGIBLE:
+        sizes.attrs["note"] = (
+            f"In {share:.0%} of the draws the data give no upper bound on the population, so the "
+            "prior alone sets its size. That happens where some lists never overlap, or where the "
+            "model has a term that the observed cells cannot identify: drop such a term, or lower "
+            "max_order=."
         )
+    return sizes
 
 
 def _at_most(means: Floats, bounds: Ints, rng: np.random.Generator) -> Ints:
-    """Poisson draws given that they do not exceed their bounds."""
-    quantile = (1 - rng.random(means.shape)) * poisson.cdf(bounds, means)
-    # Where the distribution function underflows, the shortfall from the bound is geometric.
-    ratio = np.clip(bounds / means.clip(1e-300), 0, 1 - 1e-9)
-    far = bounds - (rng.geometric(1 - ratio) - 1)
-    counts = np.where(quantile > 1e-290, poisson.ppf(quantile, means), far)
-    return counts.clip(0, bounds).astype(np.int64)
+    """Poisson draws given that they do not exceed their bounds, by rejection.
+
+    Far below the mean, the shortfall k from the bound b is proposed as geometric with the ratio
+    b / mean, which overstates its chance by bᵏ (b − k)! / b!.
+    """
+    mean, bound = (values.ravel() for values in np.broadcast_arrays(means, bounds))
+    counts, left = np.empty(len(mean), np.int64), np.arange(len(mean))
+    while len(left):
+        m, b = mean[left], bound[left]
+        far = b < m - np.sqrt(m)
+        k = rng.geometric(1 - np.divide(b, m, out=np.zeros(len(b)), where=far)) - 1
+        counts[left] = drawn = np.where(far, b - k, rng.poisson(m))
+        log_chance = gammaln(b + 1) - gammaln((b - k).clip(0) + 1) - xlogy(k, b)
+        left = left[(drawn < 0) | (drawn > b) | (rng.random(len(b)) > np.exp(log_chance))]
+    return counts.reshape(means.shape)
+
+
+def population_summary(
+    idata: Result, by: Any = None, *, random_seed: Seed = 0, progressbar: bool = True
+) -> pd.DataFrame:
+    """A population's counts in summary, whether predicted from its totals or partly unobserved.
+
+    Parameters
+    ----------
+    idata
+        A result of `predict_population`, or any result for a table with hidden cells.
+    by
+        The factors of the rows. After `predict_population` the default is as many as give a few
+        dozen rows. For a table with hidden cells it is none, which gives one row.
+    random_seed
+        An integer or a NumPy Generator.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The count `observed`, and the population's `median`, `lower` and `upper`. Where the data
+        give no upper bound the call warns, and a column `note` says so.
+
+    Examples
+    --------
+    >>> table = ll.Table([[0, 200], [300, 600]], unobserved={"A": 0, "B": 0})
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.population_summary(idata)["observed"].to_dict()
+    {'all': 1100}
+    """
+    posterior = Posterior.of(idata, progressbar=progressbar)
+    if posterior.cells.hidden.any():
+        return count_summary(posterior, population_size(posterior, by, random_seed=random_seed))
+    cells, predicted = posterior.cells, Posterior.of(posterior, "predictions")
+    by = factor_names(by, cells, "by=") or _few_factors(cells)
+    check_distinct(by=by)
+    rows = margin_sums(predicted.rows("population"), margin_index(cells, by)[0])
+    return count_summary(predicted, predicted.labelled(rows, {f: cells.levels[f] for f in by}, ""))
+
+
+def count_summary(posterior: Posterior, counts: xr.DataArray) -> pd.DataFrame:
+    cells, by = posterior.cells, [str(dim) for dim in counts.dims if dim not in posterior.sizes]
+    index = margin_index(cells, by)[0]
+    frame = pd.DataFrame(
+        {
+            "observed": margin_sums(cells.counts * cells.observed, index),
+            **intervals(counts.values.reshape(len(posterior), -1)),
+        },
+        margin_labels(cells, by) if by else pd.Index(["all"]),
+    )
+    if "note" in counts.attrs:
+        frame["note"] = "the data give no upper bound"
+    return frame[margin_sums(cells.possible, index) > 0]
+
+
+def _few_factors(cells: Cells) -> list[str]:
+    """Fixed factors come last, because their totals were given."""
+    chosen = sorted(cells.factors, key=lambda factor: factor in (cells.fixed or ()))
+    while len(chosen) > 1 and prod(len(cells.levels[f]) for f in chosen) > _MOST_ROWS:
+        chosen.pop()
+    return [factor for factor in cells.factors if factor in chosen]

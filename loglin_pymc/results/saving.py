@@ -9,20 +9,63 @@ from uuid import uuid4
 
 import xarray as xr
 
-from .draws import read_record
+from .posterior import Posterior
 
 type PathLike = str | os.PathLike[str]
 
 
 def save(idata: xr.DataTree, path: PathLike) -> None:
-    """Write a result to a netCDF file. A file already there is replaced only if that succeeds."""
-    read_record(idata)
+    """Write a result to a netCDF file, which carries its table.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    path
+        The file. One that is already there is replaced only once the new one is complete.
+
+    Returns
+    -------
+    None
+        A write that fails raises an `OSError`.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ll.save(idata, f"{folder}/result.nc")
+    """
+    Posterior.of(idata)
     with replacing(path) as draft:
-        idata.to_netcdf(draft, engine="h5netcdf")
+        # HDF5 cannot close a file whose write has failed, and crashes later: it writes to memory.
+        draft.write_bytes(idata.to_netcdf(engine="h5netcdf"))
 
 
 def load(path: PathLike) -> xr.DataTree:
-    """Read a saved result into memory, and leave its file closed."""
+    """Read a saved result into memory, and leave its file closed.
+
+    Parameters
+    ----------
+    path
+        A file that `save` wrote, in this release or an earlier one.
+
+    Returns
+    -------
+    xarray.DataTree
+        The result, on which every call works as it did before.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ll.save(idata, f"{folder}/result.nc")
+    ...     ll.load(f"{folder}/result.nc").identical(idata)
+    True
+    """
     file = Path(path).expanduser()
     if not file.is_file():
         raise FileNotFoundError(f"There is no file {file}.")
@@ -32,7 +75,7 @@ def load(path: PathLike) -> xr.DataTree:
         raise
     except OSError as error:
         raise ValueError(f"{file} is damaged, or is not a file that ll.save wrote.") from error
-    read_record(idata)
+    Posterior.of(idata)
     return idata
 
 

@@ -1,115 +1,204 @@
-"""Draws of probabilities and odds ratios, for any margin."""
+"""Draws in summary: medians, and intervals of the kind that `az.rcParams` asks for."""
 
-from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from itertools import product
+from math import prod
+from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
-from scipy.special import logsumexp
+from arviz_base import rc_context, rcParams
 
 from ..arrays import Floats
-from ..kernels.margins import log_sums
-from .draws import Draws, check_distinct, factor_names, margin_index
+from ..kernels.diagnostics import mcse
+from .contrasts import Contrast, Versus, evaluate, odds_ratio
+from .effects import odds_ratios
+from .models import associations
+from .posterior import Posterior, Result, sample_sizes
 
-ROUNDING = 1e-11  # a log odds ratio below this is one that the draw's model makes zero
+_MOST_PAIRS = 8
+_MOST_ROWS = 18
 
 
-def probabilities(
-    idata: xr.DataTree,
-    margin: Any = None,
-    given: Any = None,
-    *,
-    adjust: Any = None,
-    group: str = "posterior",
-    progressbar: bool = True,
-) -> xr.DataArray:
-    """Draws of the joint probability of the factors in `margin`, by default all that are left.
+def at_probability(ci_prob: float | None) -> AbstractContextManager:
+    """A context in which intervals have this probability, or else the one now in force."""
+    if ci_prob is not None and not (isinstance(ci_prob, Real) and 0 < ci_prob < 1):
+        raise ValueError(f"ci_prob= takes a probability such as 0.95, not {ci_prob!r}.")
+    return rc_context({"stats.ci_prob": ci_prob or rcParams["stats.ci_prob"]})
 
-    `given` conditions on factors, with a value for each of their levels. `adjust` controls for
-    factors, by standardising to their distribution in the pooled sample. The other factors are
-    summed out, with strata weighted by their sample totals. `group="predictions"` reads the
-    predicted population. A probability given something impossible is NaN.
+
+def interval_name() -> str:
+    kind = "highest-density" if rcParams["stats.ci_kind"] == "hdi" else "equal-tailed"
+    return f"{100 * rcParams['stats.ci_prob']:g}% {kind} interval"
+
+
+def intervals(rows: np.ndarray, ratios: bool = False) -> dict[str, Floats]:
+    """The `median`, `lower` and `upper` of each column.
+
+    Each is one of the draws, so that a count stays whole and a point mass stays exact. The width
+    of an interval of `ratios` is on the log scale, so that swapping two levels only inverts it.
     """
-    draws = Draws.of(idata, group)
-    cells = draws.cells
-    given, adjust = factor_names(given, cells, "given="), factor_names(adjust, cells, "adjust=")
-    rest = [factor for factor in cells.factors if factor not in given + adjust]
-    margin = rest if margin is None else factor_names(margin, cells, "margin=")
-    check_distinct(margin=margin, given=given, adjust=adjust)
-
-    joint = _log_margin(draws, [margin, given, adjust], progressbar)
-    with np.errstate(invalid="ignore"):
-        conditional = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
-    values = _pool(conditional, draws, adjust)
-    return draws.labelled(values, {f: cells.levels[f] for f in margin + given}, "probability")
-
-
-def odds_ratios(
-    idata: xr.DataTree,
-    a: str,
-    b: str,
-    given: Any = None,
-    *,
-    adjust: Any = None,
-    group: str = "posterior",
-    progressbar: bool = True,
-) -> xr.DataArray:
-    """Draws of the odds ratios of two factors, which compare each level with the first.
-
-    `given` returns a value for each level of those factors. `adjust` returns their geometric
-    mean, weighted by each level's share of the sample. With offsets, these are ratios of rates,
-    which are crude over any factor that is not named.
-    A ratio is exactly 1 in a draw whose model implies that, and NaN where it involves only
-    structural zeros.
-    """
-    draws = Draws.of(idata, group)
-    cells = draws.cells
-    given, adjust = factor_names(given, cells, "given="), factor_names(adjust, cells, "adjust=")
-    pair = factor_names([a, b], cells, "odds_ratios")
-    check_distinct(a=pair[:1], b=pair[1:], given=given, adjust=adjust)
-    for factor in pair:
-        if len(cells.levels[factor]) < 2:
-            raise ValueError(f"{factor!r} has only one level, so it has no odds to compare.")
-
-    axes = [pair[:1], pair[1:], given, adjust]
-    logs = _log_margin(draws, axes, progressbar)
-    index = margin_index(cells, pair + given + adjust)[0]
-    exposure = log_sums(cells.offset[None], np.where(cells.possible, index, -1), logs[0].size)
-    exposure = exposure.reshape(logs.shape[1:])
-    if cells.offset.any() and group != "predictions":
-        logs -= np.nan_to_num(exposure, neginf=0)
-    logs[:, np.isinf(exposure)] = np.nan
-    with np.errstate(invalid="ignore", over="ignore"):
-        contrasts = logs[:, 1:, 1:] - logs[:, :1, 1:] - logs[:, 1:, :1] + logs[:, :1, :1]
-        pooled = _pool(contrasts, draws, adjust)
-        ratios = np.exp(np.where(abs(pooled) < ROUNDING, 0, pooled))
-    versus = {
-        f: [f"{level} vs {cells.levels[f][0]}" for level in cells.levels[f][1:]] for f in pair
+    ordered, count = np.sort(rows, axis=0), len(rows)
+    span = min(int(rcParams["stats.ci_prob"] * count), count - 1)
+    first = np.full(rows.shape[1], (count - 1 - span) // 2)
+    if rcParams["stats.ci_kind"] == "hdi":
+        with np.errstate(all="ignore"):
+            widths = (np.divide if ratios else np.subtract)(ordered[span:], ordered[: count - span])
+        first = np.where(np.isnan(widths), np.inf, widths).argmin(axis=0)
+    columns = np.arange(rows.shape[1])
+    return {
+        "median": ordered[(count - 1) // 2].copy(),
+        "lower": ordered[first, columns],
+        "upper": ordered[first + span, columns],
     }
-    return draws.labelled(ratios, versus | {f: cells.levels[f] for f in given}, "odds_ratio")
 
 
-def _log_margin(draws: Draws, axes: Sequence[list[str]], progressbar: bool) -> Floats:
-    """Log expected counts by draw, with one further axis for each list of factors."""
-    cells = draws.cells
-    shape = [int(np.prod([len(cells.levels[factor]) for factor in axis])) for axis in axes]
-    index, size = margin_index(cells, [f for axis in axes for f in axis])[0], int(np.prod(shape))
-    draws.check_size(size)
-    weights = np.log(cells.totals)[np.maximum(cells.stratum, 0)]
-    weighed = len(cells.strata) > 1 and "population" not in draws.data
-
-    def collapse(logs: Floats, _: slice) -> Floats:
-        return log_sums(logs + weights if weighed else logs, index, size)
-
-    return np.concatenate(draws.map(collapse, "Summing", progressbar)).reshape(-1, *shape)
+def is_ratio(draws: xr.DataArray) -> bool:
+    return str(draws.name).endswith("ratio") and not (draws < 0).any()
 
 
-def _pool(values: Floats, draws: Draws, adjust: list[str]) -> Floats:
-    """The mean over the last axis by its share of the sample, among the layers that are defined."""
-    cells = draws.cells
-    if not adjust:
-        return values[..., 0]
-    index = margin_index(cells, adjust)[0]
-    weights = np.bincount(index, cells.counts * cells.observed) * ~np.isnan(values)
+def summary(draws: xr.DataArray | xr.Dataset, ci_prob: float | None = None) -> pd.DataFrame:
+    """The median, interval and Monte Carlo error of any draws.
+
+    Parameters
+    ----------
+    draws
+        What `odds_ratios`, `risk_ratios`, `kappa`, `heterogeneity` or the like returned, or
+        anything computed from it.
+    ci_prob
+        The probability of an interval: by default, `az.rcParams["stats.ci_prob"]`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each entry, with its `median`, its interval from `lower` to `upper`, and `mcse`,
+        the standard error of the median. An entry that some draw leaves undefined is NaN.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.summary(ll.risk_ratios(idata, "B", "A"), ci_prob=0.95).index.tolist()
+    [(0, '1 vs 0'), (1, '1 vs 0')]
+    """
+    if isinstance(draws, xr.Dataset):
+        frames = {name: summary(each, ci_prob) for name, each in draws.data_vars.items()}
+        if set(draws.dims) <= set(sample_sizes(draws)):
+            return pd.concat(frames.values())
+        return pd.concat(frames, names=["quantity"])
+    if not isinstance(draws, xr.DataArray) or not (sizes := sample_sizes(draws)):
+        raise TypeError(
+            "draws must be a DataArray with the dims chain and draw, such as ll.odds_ratios "
+            "returns. For the whole of a result, use ll.report."
+        )
+    dims = [dim for dim in draws.dims if dim not in sizes]
+    rows = draws.transpose(*sizes, *dims).values.reshape(prod(sizes.values()), -1)
+    with at_probability(ci_prob):
+        columns = intervals(rows, is_ratio(draws))
+    # The error in the share of draws below the median, carried back through their quantiles.
+    below = (rows <= columns["median"]).reshape(sizes.get("chain", 1), -1, rows.shape[1])
+    reach = np.ceil(np.minimum(mcse(below), 0.5) * len(rows)).astype(int)
+    ranks = ((len(rows) - 1) // 2 + np.outer([-1, 1], reach)).clip(0, len(rows) - 1)
     with np.errstate(invalid="ignore"):
-        return (np.where(weights > 0, values, 0) * weights).sum(axis=-1) / weights.sum(axis=-1)
+        columns["mcse"] = np.ptp(np.take_along_axis(np.sort(rows, axis=0), ranks, 0), axis=0) / 2
+    index = pd.Index([draws.name or "value"])
+    if dims:
+        index = pd.MultiIndex.from_product([draws.get_index(dim) for dim in dims], names=dims)
+    frame = pd.DataFrame(columns, index if len(dims) > 1 else index.get_level_values(0))
+    return frame.mask(np.isnan(rows).any(axis=0)[:, None] & np.ones(frame.shape, bool))
+
+
+def odds_ratio_summary(
+    idata: Result,
+    a: str | None = None,
+    b: str | None = None,
+    given: Any = None,
+    *,
+    adjust: Any = None,
+    reference: Any = None,
+    group: str = "posterior",
+    progressbar: bool = True,
+) -> pd.DataFrame:
+    """Odds ratios in summary: how large they are, and on which side of 1.
+
+    With no factors named, these are the main odds ratios: the largest few of the most probable
+    associations, each adjusted for all the other factors.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    a, b, given, adjust, reference
+        As in `odds_ratios`.
+    group
+        "posterior", "prior", or "predictions" for the counts of a predicted population.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each ratio that is defined, with its `median`, `lower` and `upper`. `p_below`,
+        `p_equal` and `p_above` are the probabilities that it is below, at and above 1, and `mcse`
+        is the largest of their standard errors. `.attrs["omitted"]` counts the ratios left out.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.odds_ratio_summary(idata)["p_below"].round(2).to_dict()
+    {('A: 1 vs 0', 'B: 1 vs 0', ''): 1.0}
+    """
+    posterior = Posterior.of(idata, group, progressbar)
+    if all(value is None for value in (a, b, given, adjust, reference)) and group == "posterior":
+        return _main_ratios(posterior.thinned())
+    if a is None or b is None:
+        raise ValueError("Name both factors, a and b, or nothing at all for the main odds ratios.")
+    ratios = odds_ratios(posterior, a, b, given, adjust=adjust, reference=reference, group=group)
+    return _sides(posterior, ratios)
+
+
+def _sides(posterior: Posterior, ratios: xr.DataArray) -> pd.DataFrame:
+    dims = [dim for dim in ratios.dims if dim not in posterior.sizes]
+    labels = [[f"{dim}: {level}" for level in ratios.get_index(dim)] for dim in dims]
+    index = [(first, second, ", ".join(rest)) for first, second, *rest in product(*labels)]
+    rows = ratios.values.reshape(len(posterior), -1)
+    sides = posterior.by_chain(np.stack([rows < 1, rows == 1, rows > 1], axis=1))
+    columns = intervals(rows, ratios=True)
+    columns |= zip(("p_below", "p_equal", "p_above"), sides.mean(axis=(0, 1)), strict=True)
+    columns["mcse"] = np.maximum(mcse(sides).max(axis=0), 1 / len(rows))
+    frame = pd.DataFrame(columns, pd.MultiIndex.from_tuples(index, names=["a", "b", "given"]))
+    frame = frame[~np.isnan(rows).any(axis=0)]
+    frame.attrs = {"draws": len(rows), "omitted": 0}
+    return frame
+
+
+def _main_ratios(posterior: Posterior) -> pd.DataFrame:
+    cells, pairs = posterior.cells, associations(posterior).query("not fixed").index
+    if pairs.empty:
+        nothing = {"a": [""], "b": [""]}
+        return _sides(posterior, posterior.labelled(np.full(len(posterior), np.nan), nothing, ""))
+    contrasts = [
+        Contrast(
+            odds_ratio,
+            [],
+            [Versus.of(cells, factor) for factor in pair],
+            [],
+            [factor for factor in cells.factors if factor not in pair],
+        )
+        for pair in pairs[:_MOST_PAIRS]
+    ]
+    frames = [_sides(posterior, ratios) for ratios in evaluate(posterior, contrasts)]
+    ranks = np.concatenate([effect_ranks(frame["median"], ratios=True) for frame in frames])
+    frame = pd.concat(frames).iloc[np.sort(np.argsort(ranks, kind="stable")[:_MOST_ROWS])]
+    rest = sum(prod(len(cells.levels[f]) - 1 for f in pair) for pair in pairs[_MOST_PAIRS:])
+    frame.attrs["omitted"] = len(ranks) - len(frame) + rest
+    return frame
+
+
+def effect_ranks(medians: pd.Series, ratios: bool) -> np.ndarray:
+    """0 for the largest effect in either direction, 1 for the next, and so on."""
+    sizes = abs(np.log(medians.clip(1e-300)) if ratios else medians)
+    return np.argsort(np.argsort(-sizes.to_numpy(), kind="stable"))

@@ -14,7 +14,7 @@ from ..arrays import Ints
 from ..errors import listing, unknown
 from ..labels import align, as_series, text
 from ..table.cells import Cells
-from .draws import check_distinct, factor_names, margin_index
+from .posterior import check_distinct, factor_names, margin_index
 
 _MOST = 2**53  # whole numbers are exact up to here
 

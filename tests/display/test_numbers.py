@@ -78,7 +78,7 @@ def test_an_edge_has_the_probability_of_its_interaction(hair_eye):
     edges, terms = ll.associations(hair_eye), ll.inclusion_probabilities(hair_eye)
     assert edges.index[0] == ("Hair", "Eye")
     np.testing.assert_allclose(
-        edges[["probability", "mcse"]], terms.loc[edges.index.map(":".join)], atol=1e-12
+        edges[terms.columns], terms.loc[edges.index.map(":".join)], atol=1e-12
     )
 
 

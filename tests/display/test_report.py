@@ -11,7 +11,7 @@ import pytest
 from matplotlib import pyplot
 
 import loglin_pymc as ll
-from loglin_pymc.display import numerals
+from loglin_pymc.display import text as numerals
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PROBE = """<script>onload = () => document.body.textContent = JSON.stringify({

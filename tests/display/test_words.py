@@ -3,8 +3,7 @@ import pytest
 
 import loglin_pymc as ll
 from loglin_pymc.display.words import read_model
-from loglin_pymc.model.record import Record
-from loglin_pymc.terms.formula import parse
+from loglin_pymc.results.posterior import Posterior
 
 SQUARE = {"symmetry": {("A", "B"): ll.Square()}}
 EYE = np.eye(4, dtype=bool)
@@ -12,9 +11,8 @@ EYE = np.eye(4, dtype=bool)
 
 def reading(shape, formula, **keywords):
     table = ll.Table(np.ones(shape, int) * ~keywords.get("structural_zeros", np.False_), **keywords)
-    terms = [t for t in parse(formula, table.decomposition) if not table.is_stratum(t)]
-    record = Record.of(table.cells, table.decomposition, terms)
-    return " ".join(read_model(record, [term.label for term in terms]))
+    posterior = Posterior.of(ll.average(table, [formula], method="laplace", draws=1, chains=1))
+    return " ".join(read_model(posterior, [term.label for term in posterior.terms]))
 
 
 @pytest.mark.parametrize(

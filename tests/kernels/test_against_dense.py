@@ -14,8 +14,8 @@ from loglin_pymc.kernels import diagnostics
 from loglin_pymc.kernels.exponential import exp_nonpositive
 from loglin_pymc.kernels.likelihood import _poisson_cdf, information
 from loglin_pymc.kernels.margins import log_rates
-from loglin_pymc.kernels.matching import risks
 from loglin_pymc.kernels.posterior import log_densities, whitened
+from loglin_pymc.results.disclosure import risks
 from tests.tables import symmetric_tables
 
 RNG = np.random.default_rng(0)

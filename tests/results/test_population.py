@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
+from scipy.special import softmax
 
 import loglin_pymc as ll
+from loglin_pymc.results.population import _at_most
 from tests.tables import DRAWS, QUIET, grid, mean_and_error, multinomial, shipped
 
 COUNTS = xr.DataArray([[1, 0, 6], [3, 1, 2]], {"area": ["north", "south"], "job": ["a", "b", "c"]})
@@ -55,6 +57,9 @@ def test_risk_matches_brute_force(conjugate):
             assert row[name] == pytest.approx(
                 simulated.mean(), abs=4 * simulated.std() / np.sqrt(SIZE)
             )
+    shares = conjugate.posterior.pi.sel(area="north", job="a")
+    error = ((1 - shares) ** 12).std().item() / np.sqrt(SIZE)
+    assert risk.loc[("north", "a"), "unique_mcse"] == pytest.approx(error, rel=0.35)  # 64 batches
     assert risk.attrs["expected_uniques"] == pytest.approx(risk.unique.sum())
 
 
@@ -149,6 +154,29 @@ def test_a_censored_cell_lowers_the_expected_counts():
     expected = ll.check_fit(idata, random_seed=1).expected[1, 1].item()
     assert expected == pytest.approx(idata.posterior.mu.mean().item())
     assert expected < 80
+
+
+def test_a_vast_censored_cell_stays_within_its_bound():
+    table = ll.Table([[1.1e11, 1e11], [1e11, 1e11]], censored=[{"A": 0, "B": 0}])
+    idata = ll.average(table, ["A + B"], draws=50, **QUIET)
+    filled = ll.population_size(idata, ["A", "B"], random_seed=1)[:, :, 0, 0]
+    assert (abs(filled / 1e11 - 1) < 1e-4).all()
+
+
+@pytest.mark.parametrize(
+    ("mean", "bound"),
+    [(0.5, 0), (3, 0), (3, 5), (9, 5), (400, 30), (1e4, 9_800), (1e11, 1e11 - 1e6)],
+)
+def test_censored_counts_are_poisson_below_their_bound(mean, bound):
+    drawn = _at_most(np.full((20_000, 1), mean), np.array([int(bound)]), np.random.default_rng(1))
+    counts = np.arange(max(bound - 2e6, 0), bound + 1)
+    weights = softmax(np.r_[0, np.cumsum(np.log(mean / counts[1:]))])
+    shortfalls = bound - counts
+    for power in (1, 2):
+        exact = weights @ shortfalls**power
+        error = np.sqrt(weights @ (shortfalls**power - exact) ** 2 / len(drawn))
+        assert abs(((bound - drawn) ** power).mean() - exact) <= 4 * error
+    assert 0 <= drawn.min() <= drawn.max() <= bound
 
 
 def test_the_number_seen_is_never_given_as_the_population():

@@ -1,3 +1,4 @@
+import json
 import pickle
 import subprocess
 import sys
@@ -85,6 +86,30 @@ def test_format_1_stays_readable():
     assert "group fixed" in str(ll.report(idata))
 
 
+ANSWERS = json.loads(FORMAT_1.with_name("answers.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_every_kind_of_result_in_format_1_gives_its_answers(name):
+    idata, answers = ll.load(FORMAT_1.with_stem(name)), ANSWERS[name]
+    pairs = ll.associations(idata)["probability"]
+    for key, found in {
+        "models": ll.model_probabilities(idata)["probability"],
+        "inclusion": ll.inclusion_probabilities(idata)["probability"],
+        "associations": pairs.set_axis(pairs.index.map(" & ".join)),
+    }.items():
+        assert found.to_dict() == pytest.approx(answers[key])
+    assert ll.best_models(idata).index.tolist() == answers["best"]
+    _, _, a, *_, b = ll.probabilities(idata).dims
+    ratios = ll.odds_ratios(idata, a, b).mean(["chain", "draw"])
+    np.testing.assert_allclose(ratios.values.ravel(), answers["odds_ratios"])
+    if "population" in answers:  # its counts are drawn afresh
+        sizes = ll.population_size(idata, random_seed=1)
+        error = sizes.std().item() * (2 / sizes.size) ** 0.5
+        assert sizes.mean().item() == pytest.approx(answers["population"], abs=4 * error)
+    assert ("Predicted counts" in str(ll.report(idata))) == (name == "predicted")
+
+
 def test_a_newer_format_is_refused(tmp_path):
     idata = ll.load(FORMAT_1)
     idata["constant_data"]["table_format"] = 99
@@ -101,6 +126,26 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path):
     with pytest.raises((ValueError, TypeError)):
         ll.save(idata, file)
     assert file.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [file]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a file's size")
+def test_a_write_that_fails_half_way_spares_the_process_and_the_old_file(tmp_path):
+    file = tmp_path / "result.nc"
+    file.write_text("old")
+    script = """
+import gc, resource, sys, loglin_pymc as ll
+idata, save = ll.load(sys.argv[1]), ll.save
+resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+try:
+    save(idata, sys.argv[2])
+except OSError as error:
+    print(error.strerror)
+gc.collect()
+"""
+    command = [sys.executable, "-c", script, FORMAT_1, file]
+    assert "too large" in subprocess.run(command, capture_output=True, check=True, text=True).stdout
+    assert file.read_text() == "old"
     assert list(tmp_path.iterdir()) == [file]
 
 

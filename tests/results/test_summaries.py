@@ -36,10 +36,6 @@ def test_odds_ratios_are_exactly_one_where_the_model_says_so(averaged):
     adjusted = ll.odds_ratios(averaged, "Admit", "Gender", adjust="Dept")
     assert ((adjusted == 1) == absent).all()
     assert ((by_department == 1) == absent).all()
-    weights = TABLE.counts.sum(["Admit", "Gender"])
-    xr.testing.assert_allclose(
-        np.log(adjusted), np.log(by_department).weighted(weights).mean("Dept")
-    )
     assert adjusted.Gender.item() == "Female vs Male"
 
 

@@ -41,7 +41,7 @@ def canvas(ax: Axes | None, width: float, height: float) -> Axes:
 def rows(ax: Axes | None, labels: Sequence[str], width: float) -> Axes:
     """Axes with a labelled row at each of y = 0, 1, ..., from the top down."""
     lines = max(label.count("\n") + 1 for label in labels)
-    ax = canvas(ax, width, min(1.4 + len(labels) * (0.12 + _LINE * lines), 60))
+    ax = canvas(ax, width, min(1.4 + len(labels) * (0.07 + _LINE * lines), 60))
     ax.set_yticks(range(len(labels)), labels, fontsize=SMALL, **LITERAL)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -51,14 +51,12 @@ def rows(ax: Axes | None, labels: Sequence[str], width: float) -> Axes:
     return ax
 
 
-def beside(ax: Axes, heading: str, texts: Sequence[str]) -> None:
+def beside(ax: Axes, texts: Sequence[str]) -> None:
     """A column of figures to the right of the rows."""
     column = ax.secondary_yaxis("right")
-    column.set_yticks(range(len(texts)), texts, fontsize=SMALL, family="monospace")
+    column.set_yticks(range(len(texts)), texts, fontsize=SMALL, **LITERAL)
     column.tick_params(length=0, pad=8)
     column.spines["right"].set_visible(False)
-    place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
-    ax.annotate(heading, (1, 1), (8, 2), fontsize=SMALL, family="monospace", **place)
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **placement: Any) -> None:

@@ -1,64 +1,195 @@
-"""A forest of odds ratios."""
+"""One forest for every measure: a row for each estimate, with its interval drawn and printed."""
 
+from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from ...results.intervals import interval_name
-from ...results.ratios import odds_ratio_summary
-from ..numerals import probability
-from .canvas import BLUE, INK, beside, rows, wrapped
+from ...results.effects import odds_ratios
+from ...results.posterior import Posterior, Result, factor_names, sample_sizes
+from ...results.summaries import (
+    at_probability,
+    effect_ranks,
+    interval_name,
+    is_ratio,
+    odds_ratio_summary,
+    summary,
+)
+from ...workers import check_count
+from ..text import counted, estimate
+from .canvas import BLUE, INK, LITERAL, SMALL, beside, rows, wrapped
 
-_WIDTH = 48  # letters
-_SIDES = {"p_below": "P(<1)", "p_equal": "P(=1)", "p_above": "P(>1)"}
+MOST_ROWS = 24
+
+_WIDTH = 34  # letters, of a label
+_LETTER = 0.072  # inches
+_WITH_ZERO = ("risk_difference", "kappa")
+
+
+def plot_forest(
+    draws: xr.DataArray | xr.Dataset,
+    pooled: xr.DataArray | Mapping[Any, xr.DataArray] | None = None,
+    *,
+    top: int = MOST_ROWS,
+    ci_prob: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The median and interval of any draws, drawn and printed. Its numbers are `summary`.
+
+    A marker is hollow where the interval includes the value of no effect.
+
+    Parameters
+    ----------
+    draws
+        What `odds_ratios`, `risk_ratios`, `rates`, `kappa`, `heterogeneity` or the like returned.
+    pooled
+        Draws to show as diamonds below the others: those of the same call with `adjust=` in place
+        of `given=`, the result of `heterogeneity`, or a mapping from label to draws.
+    top
+        The most rows to show. Beyond it, the largest effects are chosen.
+    ci_prob
+        The probability of an interval: by default, `az.rcParams["stats.ci_prob"]`.
+    ax
+        The matplotlib Axes to draw on: by default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that hold the plot.
+
+    Examples
+    --------
+    >>> table = ll.read_table(ll.datasets.path("ucb"), counts="count", fixed=["Gender", "Dept"])
+    >>> idata = ll.average(table, ["Admit*Gender*Dept"], draws=100, random_seed=1)
+    >>> each = ll.odds_ratios(idata, "Admit", "Gender", given="Dept")
+    >>> ax = ll.plot_forest(each, pooled=ll.odds_ratios(idata, "Admit", "Gender", adjust="Dept"))
+    >>> [label.get_text() for label in ax.get_yticklabels()][-2:]
+    ['Dept: F', 'Pooled']
+    """
+    first = next(iter(draws.values())) if isinstance(draws, xr.Dataset) else draws
+    with at_probability(ci_prob):
+        frame = _frame(draws, first, "")
+        below = None if pooled is None else _frame(pooled, first, "Pooled")
+        return draw_forest(frame, str(first.name or "value"), is_ratio(first), ax, below, top)
 
 
 def plot_odds_ratios(
-    idata: xr.DataTree,
+    idata: Result,
     a: str | None = None,
     b: str | None = None,
     given: Any = None,
     *,
     adjust: Any = None,
+    reference: Any = None,
     group: str = "posterior",
     ax: Axes | None = None,
     progressbar: bool = True,
 ) -> Axes:
-    """Medians and intervals, with the probabilities of being below, at and above 1.
+    """A forest of `odds_ratio_summary`, with a row that pools over `given`.
 
-    Its numbers and its arguments are those of `odds_ratio_summary`. A marker is hollow where the
-    interval includes 1.
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    a, b, given, adjust, reference
+        As in `odds_ratios`. With no factors named, these are the main odds ratios.
+    group
+        "posterior", "prior", or "predictions" for the counts of a predicted population.
+    ax
+        The matplotlib Axes to draw on: by default, those of a new figure.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that hold the plot.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.plot_odds_ratios(idata, "A", "B").get_xscale()
+    'log'
     """
-    frame = odds_ratio_summary(
-        idata, a, b, given, adjust=adjust, group=group, progressbar=progressbar
-    )
+    posterior = Posterior.of(idata, group, progressbar)
+    options = {"reference": reference, "group": group}
+    frame, below = odds_ratio_summary(posterior, a, b, given, adjust=adjust, **options), None
     if frame.empty:
         raise ValueError("There is no odds ratio to plot. It takes two factors, not both fixed.")
-    shared = [level for level in range(3) if len(set(frame.index.get_level_values(level))) == 1]
-    shared = shared if len(frame) > 1 else [2] * (not frame.index[0][2])
-    labels = [_label([p for i, p in enumerate(row) if i not in shared]) for row in frame.index]
-    ax, y = rows(ax, labels, 9.5), np.arange(len(frame))
-    median, lower, upper = frame[["median", "lower", "upper"]].clip(1e-100, 1e100).to_numpy().T
-    ax.set_xscale("log")
-    ax.axvline(1, color=INK, linewidth=0.8)
-    ax.hlines(y, lower, upper, BLUE, linewidth=2)
-    fill = np.where((lower > 1) | (upper < 1), BLUE, "white")
-    ax.scatter(median, y, 36, fill, edgecolors=BLUE, linewidths=1.5, zorder=3)
-    _ratio_axis(ax, min(lower.min(), 0.8), max(upper.max(), 1.25))
-    title = "\n".join(wrapped(frame.index[0][i], 60, 2) for i in shared if frame.index[0][i])
-    ax.set_title(title, fontsize=10, parse_math=False, usetex=False)
-    ax.set_xlabel(f"Odds ratio: median and {interval_name()}")
-    beside(
-        ax,
-        " ".join(f"{heading:>6}" for heading in _SIDES.values()),
-        [
-            " ".join(f"{probability(p, frame.attrs['draws']):>6}" for p in sides)
-            for sides in frame[list(_SIDES)].to_numpy()
-        ],
-    )
+    if a is not None and b is not None and given is not None:
+        strata = [f for names in (given, adjust) for f in factor_names(names, posterior.cells, "")]
+        pooled = odds_ratios(posterior, a, b, adjust=strata, **options)
+        below = _frame(pooled, pooled, "Pooled")
+    return draw_forest(frame, "odds_ratio", True, ax, below)
+
+
+def _frame(draws: Any, like: xr.DataArray, label: str) -> pd.DataFrame:
+    """The summary of draws on the scale of `like`, indexed by the parts of each row's label."""
+    if isinstance(draws, Mapping):
+        alike = {name: each for name, each in draws.items() if is_ratio(each) == is_ratio(like)}
+        if not alike:
+            raise ValueError("pooled= must be on the scale of the draws: ratios beside ratios.")
+        return pd.concat([_frame(each, like, _spoken(name)) for name, each in alike.items()])
+    frame = summary(draws)
+    dims = [dim for dim in draws.dims if dim not in sample_sizes(draws)]
+    parts = product(*([f"{dim}: {level}" for level in draws.get_index(dim)] for dim in dims))
+    frame.index = pd.Index([(*each, label) for each in parts], tupleize_cols=False)
+    return frame.dropna(subset="median")
+
+
+def _spoken(name: object) -> str:
+    words = str(name).replace("_", " ")
+    return words[:1].upper() + words[1:]
+
+
+def draw_forest(
+    frame: pd.DataFrame,
+    measure: str,
+    ratios: bool,
+    ax: Axes | None,
+    pooled: pd.DataFrame | None = None,
+    top: int = MOST_ROWS,
+) -> Axes:
+    """Rows are indexed by the parts of their labels. Parts that all of them share are the title."""
+    if frame.empty:
+        raise ValueError("There is nothing to plot: every entry is undefined.")
+    total, pooled = len(frame), frame[:0] if pooled is None else pooled
+    frame = frame[effect_ranks(frame["median"], ratios) < check_count(top, "top")]
+    pooled = pooled[effect_ranks(pooled["median"], ratios) < top // 4 + 1]
+    both = pd.concat([frame, pooled])
+    shared = [part for part in both.index[0] if part and all(part in row for row in both.index)]
+    labels = [_label([p for p in row if p and p not in shared]) for row in both.index]
+    texts = [estimate(row, ratios) for row in both.itertuples()]
+    letters = max(len(line) for label in labels for line in [*label.split("\n"), ""])
+    ax = rows(ax, labels, 3 + _LETTER * (letters + max(map(len, texts))))
+
+    limits = (1e-100, 1e100) if ratios else (-1e100, 1e100)
+    median, lower, upper = both[["median", "lower", "upper"]].clip(*limits).to_numpy(float).T
+    null = 1 if ratios else 0 if measure in _WITH_ZERO else np.nan
+    y, hollow = np.arange(len(both)), (lower <= null) & (null <= upper)
+    ax.set_xscale("log" if ratios else "linear")
+    for at, colour, marker in ((y[: len(frame)], BLUE, "o"), (y[len(frame) :], INK, "D")):
+        ax.hlines(at, lower[at], upper[at], colour, linewidth=2)
+        fill = np.where(hollow[at], "white", colour).tolist()
+        ax.scatter(median[at], at, 36, fill, marker=marker, edgecolors=colour, lw=1.5, zorder=3)
+    if len(pooled):
+        ax.axhline(len(frame) - 0.5, color="0.8", linewidth=0.8)
+    if not np.isnan(null):
+        ax.axvline(null, color=INK, linewidth=0.8)
+    if ratios:
+        _ratio_axis(ax, min(lower.min(), 0.8), max(upper.max(), 1.25))
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+    ax.set_title("\n".join(wrapped(part, 40, 2) for part in shared), fontsize=10, **LITERAL)
+    cut = f"\nThe largest {len(frame)} of {counted(total, 'estimate')}" * (len(frame) < total)
+    ax.set_xlabel(f"{_spoken(measure)}\nMedian and {interval_name()}{cut}", size=SMALL, **LITERAL)
+    beside(ax, texts)
     return ax
 
 
@@ -72,7 +203,7 @@ def _ratio_axis(ax: Axes, low: float, high: float) -> None:
     ax.update_datalim([(low, 0), (high, 0)], updatey=False)
     ax.autoscale_view(scaley=False)
     spread = ax.get_xlim()[1] / ax.get_xlim()[0]
-    steps = (1, 2, 5) if spread < 200 else (1,)
-    ax.xaxis.set_major_locator(MaxNLocator(5) if spread < 5 else LogLocator(subs=steps, numticks=7))
+    steps = (1, 2, 5) if spread < 60 else (1,)
+    ax.xaxis.set_major_locator(MaxNLocator(4) if spread < 5 else LogLocator(subs=steps, numticks=6))
     ax.xaxis.set_minor_locator(NullLocator())
     ax.xaxis.set_major_formatter("{x:g}")

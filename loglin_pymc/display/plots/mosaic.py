@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
@@ -13,9 +12,10 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.patches import Rectangle
 
 from ...arrays import Floats
-from ...results.departures import MOSAIC_FACTORS, departures
-from ...results.intervals import interval_name
-from ..words import joined
+from ...results.fit import MOSAIC_FACTORS, departures
+from ...results.posterior import Result
+from ...results.summaries import interval_name
+from ..text import joined
 from .canvas import GREY, INK, LITERAL, SMALL, canvas, wrapped
 
 _STEPS = (-8, -4, -2, -1, 1, 2, 4, 8)
@@ -25,7 +25,7 @@ _LETTER, _LINE = 0.014, 0.034  # their size, as a share of a side
 
 
 def plot_mosaic(
-    idata: xr.DataTree,
+    idata: Result,
     factors: Any = None,
     against: str | None = None,
     *,
@@ -34,9 +34,34 @@ def plot_mosaic(
 ) -> Axes:
     """A tile for each cell, with the area of its posterior mean. Its numbers are `departures`.
 
-    Blue tiles hold more than under the model `against`, by default independence, and red tiles
-    less. A tile has a dark outline if its residual's interval excludes 0. Up to four `factors`
-    split the square in turn, and are labelled on the left, top, right and bottom.
+    Blue tiles hold more than under a simpler model, and red tiles less. A tile has a dark outline
+    if its residual's interval excludes 0.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    factors
+        Up to four, which split the square in turn, and are labelled on the left, top, right and
+        bottom. By default they are the most strongly associated.
+    against
+        The simpler model, as a formula: by default, independence.
+    ax
+        The matplotlib Axes to draw on: by default, those of a new figure.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that hold the plot.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.plot_mosaic(idata).get_title()
+    'Departure from independence'
     """
     if np.size(factors) > MOSAIC_FACTORS:
         raise ValueError(f"A mosaic can label {MOSAIC_FACTORS} factors. Name fewer in factors=.")

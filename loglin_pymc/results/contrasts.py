@@ -1,0 +1,200 @@
+"""The one path from a posterior to a comparison of levels, within strata or pooled over them.
+
+Every pooled measure is Mantel and Haenszel's, applied to each draw of the expected counts. So it
+agrees with theirs in a large sample, and is the common value where the strata do not differ.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ..arrays import Floats, Ints
+from ..errors import unknown
+from ..labels import positions
+from ..table.cells import Cells
+from .posterior import Posterior, check_distinct, factor_names
+
+ROUNDING = 1e-11  # a log ratio below this is one that the draw's model makes zero
+
+
+class Versus(NamedTuple):
+    """The levels of a factor, each with the level that it is compared with."""
+
+    factor: str
+    level: Ints
+    base: Ints
+    labels: list[str]
+
+    @classmethod
+    def of(cls, cells: Cells, factor: str, reference: Any = None) -> "Versus":
+        levels = cells.levels[factor]
+        if len(levels) < 2:
+            raise ValueError(f"{factor!r} has only one level, so there is nothing to compare.")
+        at = 0 if reference is None else positions(levels, [reference])[0]
+        if at < 0 and reference != "previous":
+            raise unknown(f"level of {factor} in reference=", reference, [*levels, "previous"])
+        level = np.delete(np.arange(len(levels)), max(at, 0))
+        base = level - 1 if at < 0 else np.full(len(level), at)
+        labels = [f"{levels[i]} vs {levels[j]}" for i, j in zip(level, base, strict=True)]
+        return cls(factor, level, base, labels)
+
+
+def compared(cells: Cells, factors: Sequence[str], reference: Any) -> list[Versus]:
+    """The comparisons that `reference=` asks for. A lone level serves any factor that has it."""
+    if isinstance(reference, tuple | list):
+        raise TypeError("reference= takes a level, 'previous', or a mapping from factor to either.")
+    if not isinstance(reference, Mapping):
+        owners = [f for f in factors if positions(cells.levels[f], [reference])[0] >= 0]
+        reference = dict.fromkeys(owners or factors, reference)
+    if strangers := [name for name in reference if name not in factors]:
+        raise unknown("factor in reference=", strangers[0], factors)
+    return [Versus.of(cells, factor, reference.get(factor)) for factor in factors]
+
+
+# From log counts (by draw, each compared factor, given level and stratum) and the log exposures
+# to values by draw, each compared factor and given level.
+type Measure = Callable[[Floats, Floats, Sequence[Versus]], Floats]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A measure of some factors, at each level of `given`, pooled over the strata of `adjust`."""
+
+    measure: Measure
+    outcome: list[str]  # has a value at each level
+    versus: list[Versus]
+    given: list[str]
+    adjust: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        measure: Measure,
+        cells: Cells,
+        compare: dict[str, str],
+        given: Any,
+        adjust: Any,
+        reference: Any,
+        outcome: str | None = None,
+    ) -> "Contrast":
+        """A contrast from the user's arguments, checked. `compare` has the factors by argument."""
+        arguments: dict[str, Any] = {} if outcome is None else {"outcome": [outcome]}
+        arguments |= {argument: [factor] for argument, factor in compare.items()}
+        arguments |= {"given": given, "adjust": adjust}
+        named = {key: factor_names(names, cells, f"{key}=") for key, names in arguments.items()}
+        check_distinct(**named)
+        versus = compared(cells, [named[argument][0] for argument in compare], reference)
+        return cls(measure, named.get("outcome", []), versus, named["given"], named["adjust"])
+
+    @property
+    def axes(self) -> list[list[str]]:
+        factors = [*self.outcome, *(versus.factor for versus in self.versus)]
+        return [*([factor] for factor in factors), self.given, self.adjust]
+
+    def coords(self, cells: Cells) -> dict[str, Any]:
+        coords: dict[str, Any] = {factor: cells.levels[factor] for factor in self.outcome}
+        coords |= {versus.factor: versus.labels for versus in self.versus}
+        return coords | {factor: cells.levels[factor] for factor in self.given}
+
+
+def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.DataArray]:
+    """Draws of contrasts that all use the same factors, from one pass over that margin."""
+    cells = posterior.cells
+    factors = [factor for axis in contrasts[0].axes for factor in axis]
+    exposure = posterior.log_exposure(factors)[None]
+    if posterior.group == "predictions" or not cells.offset.any():  # counts compare as they are
+        exposure = np.where(np.isinf(exposure), exposure, 0)
+    coords = [contrast.coords(cells) for contrast in contrasts]
+    widths = [prod(map(len, dims.values())) for dims in coords]
+    posterior.check_size(sum(widths))
+
+    def arranged(values: Floats, axes: list[list[str]]) -> Floats:
+        order = [1 + factors.index(factor) for axis in axes for factor in axis]
+        shape = [prod(len(cells.levels[factor]) for factor in axis) for axis in axes]
+        return values.transpose(0, *order).reshape(len(values), *shape)
+
+    exposures = [arranged(exposure, c.axes) for c in contrasts]
+
+    def measure(logs: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            values = [
+                c.measure(arranged(logs, c.axes), own, c.versus).reshape(len(logs), -1)
+                for c, own in zip(contrasts, exposures, strict=True)
+            ]
+        return np.hstack(values)
+
+    parts = np.split(posterior.log_margin(factors, measure), np.cumsum(widths)[:-1], axis=1)
+    return [
+        posterior.labelled(rows, dims, contrast.measure.__name__)
+        for contrast, dims, rows in zip(contrasts, coords, parts, strict=True)
+    ]
+
+
+def odds_ratio(logs: Floats, exposure: Floats, versus: Sequence[Versus]) -> Floats:
+    """Σ ad/n over Σ bc/n, of rates where there are exposures."""
+    rows, columns = versus
+
+    def corners(values: Floats) -> list[Floats]:
+        halves = values[:, rows.level], values[:, rows.base]
+        return [half[:, :, at] for half in halves for at in (columns.level, columns.base)]
+
+    def cross(values: Floats) -> Floats:
+        a, b, c, d = corners(values)
+        return a - b - c + d
+
+    tilt = cross(exposure)  # not finite in a stratum where one of the four cannot occur
+    if logs.shape[-1] == 1:  # with nothing to pool, logs spare a tiny count from underflow
+        return _ratio(np.where(np.isfinite(tilt), cross(logs) - tilt, np.nan)[..., 0])
+    a, b, c, d = corners(np.exp(logs))
+    n = (a + b + c + d).clip(1e-300)
+    up, down = (np.where(np.isfinite(tilt), np.exp(sign * tilt / 2), 0) for sign in (-1, 1))
+    return _ratio(np.log((a * d / n * up).sum(axis=-1) / (b * c / n * down).sum(axis=-1)))
+
+
+def risk_ratio(logs: Floats, _: Floats, versus: Sequence[Versus]) -> Floats:
+    exposed, unexposed = _risks(logs, *versus)
+    return _ratio(np.log(exposed / unexposed))
+
+
+def risk_difference(logs: Floats, _: Floats, versus: Sequence[Versus]) -> Floats:
+    difference = np.subtract(*_risks(logs, *versus))
+    return np.where(abs(difference) < 1e-14, 0, difference)
+
+
+def rate_ratio(logs: Floats, exposure: Floats, versus: Sequence[Versus]) -> Floats:
+    sizes = np.exp(exposure - exposure.max())
+    exposed, unexposed = _standardised(np.exp(logs)[:, None], sizes[:, None], *versus)
+    return _ratio(np.log(exposed / unexposed))
+
+
+def _risks(logs: Floats, exposure: Versus) -> list[Floats]:
+    events = np.exp(logs)
+    return _standardised(events, events.sum(axis=1, keepdims=True), exposure)
+
+
+def _standardised(events: Floats, sizes: Floats, exposure: Versus) -> list[Floats]:
+    """Events per unit of size in both groups, with each stratum weighted by n₁n₀ / (n₁ + n₀)."""
+    groups = exposure.level, exposure.base
+    weights = 1 / (1 / sizes[:, :, exposure.level] + 1 / sizes[:, :, exposure.base])
+    return [pooled(events[:, :, at] / sizes[:, :, at], weights) for at in groups]
+
+
+def pooled(values: Floats, weights: Floats) -> Floats:
+    """The weighted mean over the last axis, among the strata in which there is a value."""
+    weights = weights * ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return (np.where(weights > 0, values, 0) * weights).sum(axis=-1) / weights.sum(axis=-1)
+
+
+def _ratio(logs: Floats) -> Floats:
+    return np.exp(np.where(abs(logs) < ROUNDING, 0, logs))
+
+
+def is_fixed(cells: Cells, factor: str) -> bool:
+    """Whether the design set the totals of some of a factor's levels."""
+    strata = cells.stratum.reshape(cells.shape)
+    return bool(np.diff(strata, axis=cells.factors.index(factor)).any())

@@ -1,0 +1,495 @@
+"""Draws in the reader's own units: probabilities, rates, their ratios, agreement, heterogeneity."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.special import softmax
+
+from ..arrays import Floats, Seed
+from ..errors import listing, unknown
+from ..labels import positions
+from ..workers import generator
+from .contrasts import (
+    ROUNDING,
+    Contrast,
+    Measure,
+    evaluate,
+    is_fixed,
+    odds_ratio,
+    pooled,
+    rate_ratio,
+    risk_difference,
+    risk_ratio,
+)
+from .posterior import Posterior, Result, check_distinct, factor_names, margin_index
+
+_KAPPA_POWERS = {None: 0, "linear": 1, "quadratic": 2}
+
+
+def probabilities(
+    idata: Result,
+    margin: Any = None,
+    given: Any = None,
+    *,
+    adjust: Any = None,
+    group: str = "posterior",
+    progressbar: bool = True,
+) -> xr.DataArray:
+    """Draws of joint, marginal, conditional or standardised probabilities.
+
+    Factors that are not named are summed out, with strata weighted by their sample totals.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    margin
+        The factors whose joint probability is wanted: by default, all that are not named below.
+    given
+        Factors to condition on, with a value for each of their levels.
+    adjust
+        Factors to control for, by standardising to their distribution in the pooled sample.
+    group
+        "posterior", "prior", or "predictions" for the counts of a predicted population.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    xarray.DataArray
+        Draws along `margin` and `given`. A probability given something impossible is NaN.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> risks = ll.probabilities(idata, "B", given="A")
+    >>> risks.mean(["chain", "draw"]).values.round(1).tolist()
+    [[0.6, 0.8], [0.4, 0.2]]
+    """
+    posterior = Posterior.of(idata, group, progressbar)
+    cells = posterior.cells
+    given, adjust = factor_names(given, cells, "given="), factor_names(adjust, cells, "adjust=")
+    rest = [factor for factor in cells.factors if factor not in given + adjust]
+    margin = rest if margin is None else factor_names(margin, cells, "margin=")
+    check_distinct(margin=margin, given=given, adjust=adjust)
+    shares = np.bincount(margin_index(cells, adjust)[0], cells.counts * cells.observed)
+    size = np.prod([len(cells.levels[factor]) for factor in given], dtype=int)
+
+    joint = posterior.log_margin(margin + given + adjust)
+    with np.errstate(invalid="ignore"):
+        conditional = softmax(joint.reshape(len(joint), -1, size, len(shares)), axis=1)
+    coords = {factor: cells.levels[factor] for factor in margin + given}
+    return posterior.labelled(pooled(conditional, shares), coords, "probability")
+
+
+def odds_ratios(
+    idata: Result,
+    a: str,
+    b: str,
+    given: Any = None,
+    *,
+    adjust: Any = None,
+    reference: Any = None,
+    group: str = "posterior",
+    progressbar: bool = True,
+) -> xr.DataArray:
+    """Draws of the odds ratios of two factors.
+
+    With exposures they compare rates, which are crude over any factor that is not named.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    a, b
+        The two factors.
+    given
+        Factors to condition on, with a value for each of their levels.
+    adjust
+        Factors to control for, by pooling over their levels with Mantel–Haenszel weights.
+    reference
+        The level to compare with, by default the first, or "previous" for local odds ratios. A
+        mapping sets it for each factor.
+    group
+        "posterior", "prior", or "predictions" for the counts of a predicted population.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    xarray.DataArray
+        Draws along `a`, `b` and `given`, with labels such as "yes vs no". A ratio is exactly 1 in
+        a draw whose model implies that, and NaN where it involves only structural zeros.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ratios = ll.odds_ratios(idata, "A", "B", reference={"A": 1})
+    >>> ratios["A"].item(), round(ratios.median().item())
+    ('0 vs 1', 3)
+    """
+    posterior = Posterior.of(idata, group, progressbar)
+    contrast = Contrast.of(odds_ratio, posterior.cells, {"a": a, "b": b}, given, adjust, reference)
+    return evaluate(posterior, [contrast])[0]
+
+
+def risk_ratios(
+    idata: Result,
+    outcome: str,
+    exposure: str,
+    given: Any = None,
+    *,
+    adjust: Any = None,
+    reference: Any = None,
+    group: str = "posterior",
+    progressbar: bool = True,
+) -> xr.DataArray:
+    """Draws of the risk of each outcome at one level of an exposure, over that at another.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    outcome
+        The factor whose risks are compared. The design must not have fixed its totals.
+    exposure
+        The factor whose levels are compared.
+    given
+        Factors to condition on, with a value for each of their levels.
+    adjust
+        Factors to control for, by pooling over their levels with Mantel–Haenszel weights.
+    reference
+        The level of `exposure` to compare with, by default the first, or "previous".
+    group
+        "posterior", "prior", or "predictions" for the counts of a predicted population.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    xarray.DataArray
+        Draws along `outcome`, `exposure` and `given`, with labels such as "treated vs control".
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ratios = ll.risk_ratios(idata, outcome="B", exposure="A")
+    >>> round(ratios.sel(B=1, A="1 vs 0").median().item(), 1)
+    0.5
+    """
+    posterior = Posterior.of(idata, group, progressbar)
+    return _compare_risks(risk_ratio, posterior, outcome, exposure, given, adjust, reference)
+
+
+def risk_differences(
+    idata: Result,
+    outcome: str,
+    exposure: str,
+    given: Any = None,
+    *,
+    adjust: Any = None,
+    reference: Any = None,
+    group: str = "posterior",
+    progressbar: bool = True,
+) -> xr.DataArray:
+    """Draws of the risk of each outcome at one level of an exposure, less that at another.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    outcome
+        The factor whose risks are compared. The design must not have fixed its totals.
+    exposure
+        The factor whose levels are compared.
+    given
+        Factors to condition on, with a value for each of their levels.
+    adjust
+        Factors to control for, by pooling over their levels with Mantel–Haenszel weights.
+    reference
+        The level of `exposure` to compare with, by default the first, or "previous".
+    group
+        "posterior", "prior", or "predictions" for the counts of a predicted population.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    xarray.DataArray
+        Draws along `outcome`, `exposure` and `given`, with labels such as "treated vs control".
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> differences = ll.risk_differences(idata, outcome="B", exposure="A")
+    >>> round(differences.sel(B=1, A="1 vs 0").median().item(), 1)
+    -0.2
+    """
+    posterior = Posterior.of(idata, group, progressbar)
+    return _compare_risks(risk_difference, posterior, outcome, exposure, given, adjust, reference)
+
+
+def _compare_risks(
+    measure: Measure,
+    posterior: Posterior,
+    outcome: str,
+    exposure: str,
+    given: Any,
+    adjust: Any,
+    reference: Any,
+) -> xr.DataArray:
+    cells = posterior.cells
+    contrast = Contrast.of(
+        measure, cells, {"exposure": exposure}, given, adjust, reference, outcome
+    )
+    if posterior.group != "predictions" and is_fixed(cells, contrast.outcome[0]):
+        raise ValueError(
+            f"The design fixed the totals of {outcome}, as in a case-control study, so the data "
+            "cannot estimate its risks. They can estimate the odds ratio: "
+            f"ll.odds_ratios(idata, {outcome!r}, {exposure!r})."
+        )
+    return evaluate(posterior, [contrast])[0]
+
+
+def rates(
+    idata: Result,
+    exposure: Any = None,
+    given: Any = None,
+    *,
+    adjust: Any = None,
+    progressbar: bool = True,
+) -> xr.DataArray:
+    """Draws of the mean count for each unit of the table's exposure, such as a person-year.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    exposure
+        The factors at whose levels to give a rate: by default, all that are not named below.
+    given
+        Further such factors.
+    adjust
+        Factors to control for, by standardising to their shares of the whole exposure. Rates are
+        crude over any factor that is not named.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    xarray.DataArray
+        Draws along `exposure` and `given`.
+
+    Examples
+    --------
+    >>> table = ll.Table([400, 600], offset=np.log([4000, 3000]))
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.rates(idata, "A").mean(["chain", "draw"]).values.round(2).tolist()
+    [0.1, 0.2]
+    """
+    posterior = Posterior.of(idata, progressbar=progressbar)
+    cells = posterior.cells
+    given, adjust = factor_names(given, cells, "given="), factor_names(adjust, cells, "adjust=")
+    rest = [factor for factor in cells.factors if factor not in given + adjust]
+    exposure = rest if exposure is None else factor_names(exposure, cells, "exposure=")
+    check_distinct(exposure=exposure, given=given, adjust=adjust)
+    _check_rates(posterior, [])
+    factors = exposure + given + adjust
+    shares = softmax(posterior.log_exposure(adjust)).ravel()
+    with np.errstate(invalid="ignore"):
+        values = np.exp(posterior.log_means(factors) - posterior.log_exposure(factors))
+    values = pooled(values.reshape(len(values), -1, len(shares)), shares)
+    return posterior.labelled(values, {f: cells.levels[f] for f in exposure + given}, "rate")
+
+
+def rate_ratios(
+    idata: Result,
+    exposure: str,
+    given: Any = None,
+    *,
+    adjust: Any = None,
+    reference: Any = None,
+    progressbar: bool = True,
+) -> xr.DataArray:
+    """Draws of the rate at one level of a factor over that at another, for a table with exposures.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    exposure
+        The factor whose levels are compared.
+    given
+        Factors to condition on, with a value for each of their levels.
+    adjust
+        Factors to control for, by pooling over their levels with Mantel–Haenszel weights.
+    reference
+        The level of `exposure` to compare with, by default the first, or "previous".
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    xarray.DataArray
+        Draws along `exposure` and `given`, with labels such as "yes vs no".
+
+    Examples
+    --------
+    >>> table = ll.Table([400, 600], offset=np.log([4000, 3000]))
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> round(ll.rate_ratios(idata, "A").sel(A="1 vs 0").median().item())
+    2
+    """
+    posterior = Posterior.of(idata, progressbar=progressbar)
+    contrast = Contrast.of(
+        rate_ratio, posterior.cells, {"exposure": exposure}, given, adjust, reference
+    )
+    _check_rates(posterior, [contrast.versus[0].factor])
+    return evaluate(posterior, [contrast])[0]
+
+
+def _check_rates(posterior: Posterior, compared: list[str]) -> None:
+    if not posterior.cells.offset.any():
+        raise ValueError(
+            "This table has no exposure, so it has no rates. Give the Table its person-years or "
+            "the like as exposure=, or use ll.risk_ratios for shares of the counts."
+        )
+    if fixed := [factor for factor in compared if is_fixed(posterior.cells, factor)]:
+        raise ValueError(
+            f"The design fixed the totals of {listing(fixed)}, so the counts say nothing of its "
+            "rates. Leave it out of fixed=, or use ll.odds_ratios."
+        )
+
+
+def kappa(
+    idata: Result,
+    a: str,
+    b: str,
+    weights: str | None = None,
+    *,
+    given: Any = None,
+    group: str = "posterior",
+    progressbar: bool = True,
+) -> xr.DataArray:
+    """Draws of Cohen's kappa: 1 where two ratings always agree, and 0 where they do by chance.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    a, b
+        Two factors with the same levels, which are matched by label.
+    weights
+        "linear" or "quadratic" counts a disagreement by its number of steps along the levels of
+        `a`, or by the square of that. By default all disagreements count alike.
+    given
+        Factors to condition on, with a value for each of their levels.
+    group
+        "posterior", "prior", or "predictions" for the counts of a predicted population.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    xarray.DataArray
+        Draws along `given`.
+
+    Examples
+    --------
+    >>> idata = ll.average(ll.Table([[400, 100], [100, 400]]), draws=100, random_seed=1)
+    >>> round(ll.kappa(idata, "A", "B").median().item(), 1)
+    0.6
+    """
+    posterior = Posterior.of(idata, group, progressbar)
+    cells = posterior.cells
+    (a, b), given = factor_names([a, b], cells, "kappa"), factor_names(given, cells, "given=")
+    check_distinct(a=[a], b=[b], given=given)
+    if weights not in tuple(_KAPPA_POWERS):
+        raise unknown("weights=", weights, ["linear", "quadratic"])
+    ranks = positions(cells.levels[a], cells.levels[b])
+    if sorted(ranks) != list(range(len(cells.levels[a]))):
+        raise ValueError(
+            f"Kappa needs two factors with the same levels, but {a} has "
+            f"{listing(cells.levels[a])} and {b} has {listing(cells.levels[b])}. Label them alike, "
+            f"and declare symmetry={{({a!r}, {b!r}): ll.Square()}} if a rater skipped a level."
+        )
+    steps = abs(np.arange(len(ranks))[:, None] - ranks)
+    cost = (steps > 0) * steps ** _KAPPA_POWERS[weights]
+
+    def agreement(logs: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            joint = softmax(logs, axis=(-2, -1))
+            chance = joint.sum(axis=-1, keepdims=True) * joint.sum(axis=-2, keepdims=True)
+            values = 1 - (cost * joint).sum(axis=(-2, -1)) / (cost * chance).sum(axis=(-2, -1))
+        return np.where(abs(values) < ROUNDING, 0, values)
+
+    values = posterior.log_margin([*given, a, b], agreement)
+    return posterior.labelled(values, {factor: cells.levels[factor] for factor in given}, "kappa")
+
+
+def heterogeneity(
+    idata: Result,
+    a: str,
+    b: str,
+    across: Any,
+    *,
+    reference: Any = None,
+    random_seed: Seed = 0,
+    progressbar: bool = True,
+) -> xr.Dataset:
+    """A random-effects meta-analysis: the studies' log odds ratios as a normal sample.
+
+    Each draw of the studies' own odds ratios gives a draw of their population's mean and standard
+    deviation τ, under flat priors on the mean and on log τ. τ is exactly 0 in a draw whose model
+    gives the studies a common odds ratio.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    a, b
+        The two factors of the odds ratio.
+    across
+        The factor, or factors, whose levels are the exchangeable studies.
+    reference
+        As in `odds_ratios`.
+    random_seed
+        An integer or a NumPy Generator.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    xarray.Dataset
+        Draws along `a` and `b` of `mean_odds_ratio` (the exponential of the mean log), of `tau`,
+        and of `new_odds_ratio`, that of a further study.
+
+    Examples
+    --------
+    >>> table = ll.read_table(ll.datasets.path("bcg"), counts="count", fixed=["study", "arm"])
+    >>> idata = ll.average(table, ["study*arm*tb"], draws=200, random_seed=1)
+    >>> spread = ll.heterogeneity(idata, "arm", "tb", across="study")
+    >>> round(spread["mean_odds_ratio"].median().item(), 1)
+    0.5
+    """
+    posterior = Posterior.of(idata, progressbar=progressbar)
+    across = factor_names(across, posterior.cells, "across=")
+    ratios = odds_ratios(posterior, a, b, across, reference=reference)
+    logs = xr.apply_ufunc(np.log, ratios)
+    count = logs.notnull().sum(across)
+    if count.max() < 2:
+        raise ValueError("across= must name a factor with at least two studies that have a ratio.")
+    count, rng = count.where(count > 1), generator(random_seed)
+    centre = logs.mean(across)
+    squares = ((logs - centre) ** 2).sum(across)
+    tau = (squares.where(squares > ROUNDING**2, 0) / rng.chisquare(count.fillna(2) - 1)) ** 0.5
+    mean = centre + tau / count**0.5 * rng.standard_normal(tau.shape)
+    new = mean + tau * rng.standard_normal(tau.shape)
+    with np.errstate(over="ignore"):
+        found = {"mean_odds_ratio": np.exp(mean), "tau": tau, "new_odds_ratio": np.exp(new)}
+    return xr.Dataset(found).where(count.notnull())

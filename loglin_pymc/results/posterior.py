@@ -1,0 +1,375 @@
+"""The one view of a result that every summary reads: its table, its terms and its draws."""
+
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import stats
+from scipy.sparse import csr_array
+
+from ..arrays import Bools, Floats, Ints, Seed
+from ..errors import listing, unknown
+from ..kernels.counts import log_gamma, replicate
+from ..kernels.diagnostics import Mixing, mcse
+from ..kernels.margins import log_probabilities, log_rates, log_sums
+from ..kernels.rank import Identification
+from ..limits import MAX_RETURNED_VALUES
+from ..model.coefficients import CoefficientPrior
+from ..model.record import Record, plain
+from ..table.cells import Cells
+from ..workers import chunks, generator, seeds, workers
+
+type Result = xr.DataTree | Posterior
+
+_SAMPLE_DIMS = ("chain", "draw", "sample")
+_MOST_VALUES = 2**24  # draws times cells, beyond which a summary of every cell is thinned
+_LEAST_DRAWS = 400
+_PRIOR_DRAWS = 4000
+
+
+class Posterior:
+    """A group of a result. Arrays have a row for each draw, chain after chain.
+
+    `log_margin` is the central call. `map` and `mean` serve the few summaries that need every cell.
+    """
+
+    def __init__(self, idata: xr.DataTree, group: str, progressbar: bool) -> None:
+        if not isinstance(idata, xr.DataTree):
+            raise TypeError(
+                "idata must be the DataTree that ll.sample, ll.average or pm.sample returned, not "
+                f"a {type(idata).__name__}."
+            )
+        if "constant_data" not in idata.children or "table_format" not in idata["constant_data"]:
+            raise ValueError(
+                "This result does not carry its table. Pass the whole result of ll.average, or of "
+                "ll.sample or pm.sample on a factory's model."
+            )
+        self.idata, self.group, self.progressbar = idata, group, progressbar
+        record, observed = (
+            Record.from_dataset(self._group("constant_data")),
+            self._group("observed_data"),
+        )
+        self._record = record.observing(observed["y"].values) if "y" in observed else record
+        self.cells, self.terms = self._record.cells, self._record.terms
+        self._margins: dict[tuple[str, ...], Floats] = {}
+
+    @classmethod
+    def of(cls, idata: Result, group: str = "posterior", progressbar: bool = True) -> "Posterior":
+        if not isinstance(idata, Posterior):
+            return cls(idata, group, progressbar)
+        return idata if idata.group == group else cls(idata.idata, group, idata.progressbar)
+
+    def _group(self, name: str) -> xr.Dataset:
+        return self.idata[name].to_dataset() if name in self.idata.children else xr.Dataset()
+
+    @cached_property
+    def data(self) -> xr.Dataset:
+        data, group = self._group(self.group), self.group
+        if group not in self.idata.children:
+            if group == "predictions":
+                raise ValueError(
+                    "This result has no predictions. Call ll.predict_population first."
+                )
+            present = [g for g in ("posterior", "prior", "predictions") if g in self.idata.children]
+            raise ValueError(f"This result has no group {group!r}. It has: {listing(present)}.")
+        if not {"beta", "pi", "population"} & set(data):
+            raise ValueError(f"The result's {group} has neither `pi` nor `beta`. Sample with both.")
+        if not all(data.sizes.get(dim, 1) for dim in _SAMPLE_DIMS):
+            raise ValueError(f"The result's {group} has no draws left. Select at least one.")
+        return data
+
+    @cached_property
+    def models(self) -> xr.Dataset:
+        """The `models` group, which for a single model is made up on the spot."""
+        if "models" in self.idata.children:
+            return self._group("models")
+        if "included" in self._group("posterior"):
+            raise ValueError(
+                "This averaged result has lost its `models` group. Pass the whole result."
+            )
+        count = len(self.terms)
+        return xr.Dataset(
+            {
+                "probability": ("model", [1.0]),
+                "mcse": ("model", [0.0]),
+                "has_term": (("model", "term"), np.ones((1, count), bool)),
+                "inclusion_mcse": ("term", np.zeros(count)),
+                "optional": ("term", np.zeros(count, bool)),
+                "unidentified": ("unidentified_term", []),
+            },
+            {"term": [term.label for term in self.terms]},
+        )
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        return sample_sizes(self.data)
+
+    def __len__(self) -> int:
+        return prod(self.sizes.values())
+
+    def rows(self, name: str) -> np.ndarray:
+        """A stored variable, with a column for each of its entries."""
+        variable = self.data[name]
+        factors = self.cells.factors if set(self.cells.factors) <= set(variable.dims) else ()
+        values = variable.transpose(*self.sizes, ..., *factors).values
+        return values.reshape(len(self), values.size // len(self))
+
+    def by_chain(self, rows: np.ndarray) -> np.ndarray:
+        chains = self.sizes.get("chain", 1)
+        return rows.reshape(chains, len(rows) // chains, *rows.shape[1:])
+
+    def labelled(self, rows: np.ndarray, coords: dict[str, Any], name: str) -> xr.DataArray:
+        """Rows as draws again, with these further dims."""
+        shape = [*self.sizes.values(), *map(len, coords.values())]
+        own = {dim: self.data[dim] for dim in self.sizes if dim in self.data.coords}
+        labels = {dim: plain(values) for dim, values in coords.items()}
+        return xr.DataArray(rows.reshape(shape), own | labels, [*self.sizes, *coords], name)
+
+    def thinned(self) -> "Posterior":
+        """Itself, or fewer of its draws if the table is large."""
+        step = len(self) // max(_MOST_VALUES // len(self.cells.counts), _LEAST_DRAWS)
+        if step <= 1:
+            return self
+        fewer = copy(self)
+        fewer.data = self.data.isel({list(self.sizes)[-1]: slice(None, None, step)})
+        fewer.sizes, fewer._margins = sample_sizes(fewer.data), {}
+        return fewer
+
+    def check_size(self, width: int) -> None:
+        if len(self) * width > MAX_RETURNED_VALUES:
+            step = -(-len(self) * width // MAX_RETURNED_VALUES)
+            raise ValueError(
+                f"{len(self):,} draws of {width:,} cells are more than the limit of "
+                f"{MAX_RETURNED_VALUES:,} numbers. Ask for a margin, or thin the draws: "
+                f"idata.isel(draw=slice(None, None, {step}))."
+            )
+
+    def log_margin(
+        self, factors: Sequence[str], reduction: Callable[[Floats], Floats] | None = None
+    ) -> Floats:
+        """Draws of a margin's log counts, with an axis for each factor, up to a common scale.
+
+        Strata weigh as much as their sample totals. A `reduction` is applied to a few draws at a
+        time, so the margin itself need not fit in memory.
+        """
+        cells, key = self.cells, tuple(f for f in self.cells.factors if f in factors)
+        index, shape = margin_index(cells, key)
+        axes, size = [0, *(1 + key.index(factor) for factor in factors)], prod(shape)
+        weighed = len(cells.strata) > 1 and "population" not in self.data
+        weights = np.log(cells.totals)[np.maximum(cells.stratum, 0)]
+
+        def collapse(chunk: Chunk) -> Floats:
+            logs = chunk.log_pi + weights if weighed else chunk.log_pi
+            return (logs if size == len(index) else log_sums(logs, index, size)).reshape(-1, *shape)
+
+        if reduction and len(self) * size > _MOST_VALUES:
+            parts = self.map(lambda chunk: reduction(collapse(chunk).transpose(axes)), "Summing")
+            return np.concatenate(parts)
+        if key not in self._margins:
+            self.check_size(size)
+            self._margins[key] = np.concatenate(self.map(collapse, "Summing"))
+            self._margins[key].flags.writeable = False
+        logs = self._margins[key].transpose(axes)
+        return reduction(logs) if reduction else logs
+
+    def log_means(self, factors: Sequence[str], random_seed: Seed = 0) -> Floats:
+        """As `log_margin`, but on the scale of the counts, with the doubt about their total."""
+        index, shape = margin_index(self.cells, factors)
+        self.check_size(size := prod(shape))
+        parts = self.map(lambda c: log_sums(c.log_means, index, size), "Summing", random_seed)
+        return np.concatenate(parts).reshape(-1, *shape)
+
+    def log_exposure(self, factors: Sequence[str]) -> Floats:
+        """The log of the exposure in each cell of a margin: −∞ for one that cannot occur."""
+        index, shape = margin_index(self.cells, factors)
+        index = np.where(self.cells.possible, index, -1)
+        return log_sums(self.cells.offset[None], index, prod(shape)).reshape(shape)
+
+    def _reader(self, random_seed: Seed) -> Callable[[slice], "Chunk"]:
+        data, seed = self.data, seeds(generator(random_seed), 1)[0]
+        name = "population" if "population" in data else "pi"
+        stored, beta, phi = (self.rows(v) if v in data else None for v in (name, "beta", "phi"))
+
+        def read(rows: slice) -> Chunk:
+            own = None if beta is None else np.array(beta[rows], float, order="C")
+            # A stored probability may have underflowed, and then the coefficients know better.
+            if stored is not None and (
+                own is None or (stored[rows] > 1e-300)[:, self.cells.possible].all()
+            ):
+                with np.errstate(divide="ignore"):
+                    log_pi = np.log(stored[rows], order="C", dtype=float)
+            else:
+                assert own is not None
+                log_pi = log_probabilities(self._record, own)[0]
+            rng = np.random.default_rng([seed, rows.start])
+            return Chunk(rows, log_pi, rng, self._record, own, None if phi is None else phi[rows])
+
+        return read
+
+    def map[T](
+        self, function: Callable[["Chunk"], T], label: str, random_seed: Seed = 0
+    ) -> list[T]:
+        """Apply a function to each chunk of draws."""
+        with workers(self._reader(random_seed), progressbar=self.progressbar) as pool:
+            parts = chunks(len(self), len(self.cells.counts))
+            return pool.map(lambda read, rows: function(read(rows)), parts, label)
+
+    def mean(
+        self, function: Callable[["Chunk"], Floats], label: str, random_seed: Seed = 0
+    ) -> tuple[Floats, Floats]:
+        """The mean over draws of a function of the chunks, and its standard error."""
+        width = len(self.cells.counts)
+        count = int(min(np.sqrt(len(self)), 64 if width < 2**16 else 16))
+        ends = np.linspace(0, len(self), count + 1).astype(int)
+
+        def total(read: Callable[[slice], Chunk], batch: int) -> Floats:
+            parts = chunks(ends[batch + 1], width, ends[batch])
+            return reduce(np.add, (function(read(rows)).sum(axis=0) for rows in parts))
+
+        with workers(self._reader(random_seed), progressbar=self.progressbar) as pool:
+            sums = np.array(pool.map(total, range(count), label))
+        means = (sums.T / np.diff(ends)).T
+        return sums.sum(axis=0) / len(self), mcse(means[:, None])  # each batch stands as a chain
+
+    @cached_property
+    def mixing(self) -> Mixing:
+        derived = {"pi", "mu"} if "beta" in self.data else {"mu"}
+        variables = (
+            self.by_chain(self.rows(str(name)))
+            for name, variable in self.data.data_vars.items()
+            if name not in derived and set(self.sizes) <= set(variable.dims)
+        )
+        found = Mixing.of(variables, int(np.sum(self._group("sample_stats").get("diverging", 0))))
+        return replace(found, effective_draws=min(found.effective_draws, len(self)))
+
+    @property
+    def converged(self) -> bool:
+        attrs = self.data.attrs
+        return bool(attrs["converged"]) if "converged" in attrs else self.mixing.converged
+
+    def random_log_rates(self, included: Bools, rng: np.random.Generator) -> Floats:
+        """A table from the model with these terms, with effects of about 1."""
+        model, size = self._record.select(included), len(self.cells.counts)
+        beta = rng.standard_normal((1, len(model.term_of))) * np.sqrt(size)
+        return log_rates(model.design, beta, np.zeros(size))[0]
+
+    @cached_property
+    def unbounded_share(self) -> float:
+        """The share of draws in whose model the data put no upper bound on an unobserved cell."""
+        record = self._record
+        bounds = Identification(self.cells, record.design).holds
+        if bounds(np.ones(len(record.term_of), bool)):
+            return 0.0
+        if "included" not in self.data:
+            return 1.0
+        models = self.rows("included")[:: max(1, len(self) // 200)].astype(bool)
+        distinct, counts = np.unique(models, axis=0, return_counts=True)
+        return float(np.average([not bounds(m[record.term_of]) for m in distinct], weights=counts))
+
+    def prior_density(self, column: int, points: Floats) -> Floats:
+        """The prior density of an entry of `beta`, given its term. It is NaN if that is flat."""
+        data, drawn = self._group("constant_data"), self._group("prior")
+        if "beta" in drawn:
+            beta = drawn["beta"].sel(coefficient=self._record.coefficients[column])
+            return stats.gaussian_kde(beta.values.ravel())(points)
+        if "prior_concentration" in data:
+            live = np.flatnonzero(self.cells.possible)
+            shapes = data["prior_concentration"].values.ravel()[live]
+            logits = log_gamma(shapes, _PRIOR_DRAWS, np.random.default_rng(0))
+            vector = self._record.design.select(np.array([column])).rows(live)[:, 0]
+            return stats.gaussian_kde(logits @ vector)(points)
+        if "prior_variance" not in data or np.isnan(data["prior_variance"][column]):
+            raise ValueError(
+                "This result does not carry that prior, which was written in PyMC. Add draws of "
+                "it: idata['prior'] = ll.sample_prior(model)['prior']."
+            )
+        prior = CoefficientPrior.from_dataset(data)
+        if np.isinf(prior.variance[column]):
+            return np.full(len(points), np.nan)
+        family = stats.t(prior.df) if prior.group[column] >= 0 else stats.norm()
+        scale = np.sqrt(prior.variance[column])
+        return family.pdf((points - prior.mean[column]) / scale) / scale
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A few draws of every cell, with random numbers of their own."""
+
+    rows: slice
+    log_pi: Floats  # or a predicted population's log counts
+    rng: np.random.Generator
+    _record: Record
+    _beta: Floats | None
+    _phi: Floats | None
+
+    @cached_property
+    def _log_totals(self) -> tuple[Floats, Floats]:
+        """By draw and stratum: the logs of the observed cells' mean total, and of their share."""
+        cells = self._record.cells
+        seen = log_sums(self.log_pi, np.where(cells.observed, cells.stratum, -1), len(cells.strata))
+        if cells.fixed is not None:
+            return np.broadcast_to(np.log(cells.totals), seen.shape), seen
+        if self._phi is not None and self._beta is not None:
+            return self._phi + log_probabilities(self._record, self._beta)[1] + seen, seen
+        if cells.censored.any():
+            raise ValueError("Censored cells need draws of `phi` and `beta`. Sample with both.")
+        return np.log(self.rng.gamma(cells.totals, size=seen.shape)), seen  # whatever the model
+
+    @cached_property
+    def log_means(self) -> Floats:
+        totals, seen = self._log_totals
+        return self.log_pi + (totals - seen)[:, np.maximum(self._record.cells.stratum, 0)]
+
+    def replicates(self) -> Ints:
+        """New counts for the observed cells, under the table's design."""
+        return replicate(self._record.cells, self.log_pi, np.exp(self._log_totals[0]), self.rng)
+
+    def log_shares(self, group: Ints) -> Floats:
+        """The log of each cell's share of its group."""
+        return self.log_pi - log_sums(self.log_pi, group, int(group.max()) + 1)[:, group]
+
+
+def sample_sizes(draws: xr.Dataset | xr.DataArray) -> dict[str, int]:
+    """The dims along which the draws lie."""
+    return {dim: draws.sizes[dim] for dim in _SAMPLE_DIMS if dim in draws.dims}
+
+
+def factor_names(names: Any, cells: Cells, argument: str) -> list[str]:
+    """One factor's name or several, checked."""
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    listed = [] if names is None else [str(name) for name in (names if several else [names])]
+    for name in listed:
+        if name not in cells.factors:
+            raise unknown(f"factor in {argument}", name, cells.factors)
+    return listed
+
+
+def check_distinct(**arguments: list[str]) -> None:
+    named = [name for names in arguments.values() for name in names]
+    if twice := sorted({name for name in named if named.count(name) > 1}):
+        raise ValueError(f"{listing(twice)} may appear only once in {listing(arguments)}.")
+
+
+def margin_index(cells: Cells, factors: Sequence[str]) -> tuple[Ints, tuple[int, ...]]:
+    """Each cell's position in a margin, and the margin's shape."""
+    shape = tuple(len(cells.levels[factor]) for factor in factors)
+    margin = xr.DataArray(np.arange(prod(shape)).reshape(shape), dims=factors)
+    everywhere = margin.variable.set_dims(dict(zip(cells.factors, cells.shape, strict=True)))
+    return everywhere.values.ravel(), shape
+
+
+def margin_labels(cells: Cells, factors: Sequence[str]) -> pd.Index:
+    """The cells of a margin, in the order of `margin_index`."""
+    index = pd.MultiIndex.from_product([cells.levels[f] for f in factors], names=factors)
+    return index if len(factors) > 1 else index.get_level_values(0)
+
+
+def margin_sums(values: np.ndarray, index: Ints) -> np.ndarray:
+    """The sums of each row of values over the cells that share a position."""
+    return values @ csr_array((np.ones(len(index), np.int64), (np.arange(len(index)), index)))

@@ -1,0 +1,132 @@
+"""What the conclusions owe to the prior."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from ..errors import unknown
+from ..infer.averaging import average
+from ..model.priors import NormalPrior, ScaledPrior, check_positive, check_prior
+from ..table.table import Table
+from ..terms.term import coefficient_labels, term_of
+from ..workers import progress
+from .models import inclusion_probabilities
+from .posterior import Posterior, Result
+from .summaries import intervals
+
+_LEAST_DRAWS = 20
+_MULTIPLES = (0.25, 0.5, 1, 2, 4)
+
+
+def prior_posterior(idata: Result, coefficient: str | None = None) -> pd.DataFrame:
+    """The prior and posterior densities of an entry of `beta`, given that its term is in.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    coefficient
+        Its label. The default belongs to the term whose inclusion is most in doubt, or else to the
+        last term.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The `prior` and `posterior` densities, by value. `prior` is NaN where it is flat. `.attrs`
+        has the term's `inclusion` probability, and the posterior's `median`, `lower` and `upper`.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> prior, posterior = ll.prior_posterior(idata, "A:B").loc[0.0]
+    >>> bool(posterior < prior)  # the data speak against zero
+    True
+    """
+    posterior = Posterior.of(idata)
+    names, owner = coefficient_labels(posterior.terms), term_of(posterior.terms)
+    if "beta" not in posterior.data or not names:
+        raise ValueError("This result has no draws of a coefficient. Sample `beta`, with a term.")
+    inclusion = inclusion_probabilities(posterior)["probability"].to_numpy()[owner]
+    if coefficient is None:
+        doubt = inclusion * (1 - inclusion) - (inclusion * len(posterior) < 2 * _LEAST_DRAWS)
+        coefficient = names[np.flatnonzero(doubt == doubt.max())[-1]]
+    if coefficient not in names:
+        raise unknown("coefficient", coefficient, names)
+    column = names.index(coefficient)
+    values = posterior.rows("beta")[:, column]
+    if "included" in posterior.data:
+        values = values[posterior.rows("included")[:, owner[column]] > 0]
+    if len(np.unique(values)) < _LEAST_DRAWS:
+        raise ValueError(
+            f"Too few draws include {coefficient} to show its density. Sample a model that has it."
+        )
+
+    low, high = np.quantile(values, [0.001, 0.999])
+    near = np.linspace(low - (high - low) / 4, high + (high - low) / 4, 300)
+    far = np.linspace(min(near[0], 0) - (high - low) / 2, max(near[-1], 0) + (high - low) / 2, 200)
+    points = np.unique(np.r_[near, far, 0])
+    frame = pd.DataFrame(
+        {
+            "prior": posterior.prior_density(column, points),
+            "posterior": stats.gaussian_kde(values)(points),
+        },
+        pd.Index(points, name=coefficient),
+    )
+    frame.attrs = {name: float(value[0]) for name, value in intervals(values[:, None]).items()}
+    frame.attrs["inclusion"] = float(inclusion[column]) if "included" in posterior.data else None
+    return frame
+
+
+def prior_sensitivity(
+    table: Table, scales: Iterable[float] | None = None, **keywords: Any
+) -> pd.DataFrame:
+    """Each term's inclusion `probability` and its `mcse`, indexed by prior `scale` and `term`.
+
+    It calls `average` with these keywords once for each scale. `scales` replace the `scale` of
+    `prior`, which keeps its other settings, and default to that scale times ¼, ½, 1, 2 and 4.
+    `.attrs["scale"]` is the prior's own, and `.attrs["held"]` lists the terms in every model.
+    """
+    prior = check_prior(keywords.pop("prior", None))
+    base = (prior.base or NormalPrior()) if isinstance(prior, ScaledPrior) else prior
+    _check_scale_matters(base, keywords)
+    scales = _check_scales([base.scale * k for k in _MULTIPLES] if scales is None else scales)
+    frames = {}
+    with progress("Prior scales", len(scales), keywords.get("progressbar", True)) as bar:
+        for scale in scales:
+            normal = replace(base, scale=scale)
+            rescaled = replace(prior, base=normal) if isinstance(prior, ScaledPrior) else normal
+            posterior = Posterior.of(average(table, prior=rescaled, **keywords))
+            frames[scale] = inclusion_probabilities(posterior)
+            bar.update()
+    frame, models = pd.concat(frames, names=["scale"]), posterior.models
+    held = models["term"].values[~models["optional"].values].tolist()
+    frame.attrs |= {"scale": base.scale, "held": held}
+    return frame
+
+
+def _check_scale_matters(base: NormalPrior, keywords: dict[str, Any]) -> None:
+    check_positive(base.scale, "The scale of prior=")
+    if not isinstance(base.variance, Mapping | None):
+        raise ValueError(
+            "prior= sets every variance directly, so it has no scale to vary. Leave it out, use "
+            "ll.NormalPrior(scale=...), or give variance= for only some terms."
+        )
+    if isinstance(keywords.get("space"), Mapping):
+        raise ValueError("A mapping of models has its own priors. List formulas in space= instead.")
+    if keywords.get("method") == "bic":
+        raise ValueError("method='bic' ignores the prior. Use 'laplace' for a quick answer.")
+
+
+def _check_scales(scales: Any) -> list[float]:
+    if isinstance(scales, str) or not isinstance(scales, Iterable):
+        raise TypeError(f"scales takes a list of numbers, such as [0.5, 1, 2], not {scales!r}.")
+    if not (listed := list(scales)):
+        raise ValueError("scales is empty. List some, or leave it out.")
+    for scale in listed:
+        check_positive(scale, "Each of scales")
+    return sorted(set(map(float, listed)))

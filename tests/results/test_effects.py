@@ -1,0 +1,162 @@
+"""Each measure against a direct computation from π, and against its classical estimate."""
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy import stats
+from statsmodels.stats.contingency_tables import StratifiedTable
+from statsmodels.stats.inter_rater import cohens_kappa
+
+import loglin_pymc as ll
+from tests.tables import DRAWS, QUIET, shipped
+
+LEVELS = {"dose": ["none", "low", "high"], "ill": ["no", "yes"], "site": ["p", "q"]}
+COUNTS = xr.DataArray(np.random.default_rng(0).poisson(30, (3, 2, 2)), LEVELS)
+YEARS = xr.DataArray(np.random.default_rng(1).uniform(50, 500, (3, 2, 2)), LEVELS)
+
+
+def fit(table, formula):
+    return ll.average(table, [formula], draws=250, **QUIET)
+
+
+def same(found, expected):
+    np.testing.assert_allclose(found, expected.transpose(*found.dims))
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return fit(ll.Table(COUNTS), "dose*ill*site")
+
+
+@pytest.fixture(scope="module")
+def bcg():
+    return ll.average(shipped("bcg", fixed=["study", "arm"]), draws=500, **QUIET)
+
+
+def test_risks_against_pi(cohort):
+    pi = cohort.posterior.pi
+    high, low = pi.sel(dose="high"), pi.sel(dose="low")
+    n1, n0 = high.sum("ill"), low.sum("ill")
+    crude = [x.sum("site") / x.sum(["site", "ill"]) for x in (high, low)]
+    pooled = [(x / (n1 + n0)).sum("site") for x in (high * n0, low * n1)]
+    weight = (n1 * n0 / (n1 + n0)).sum("site")
+    for keywords, (exposed, unexposed) in [
+        ({}, crude),
+        ({"given": "site"}, (high / n1, low / n0)),
+        ({"adjust": "site"}, [risk / weight for risk in pooled]),
+    ]:
+        for call, exact in [
+            (ll.risk_ratios, exposed / unexposed),
+            (ll.risk_differences, exposed - unexposed),
+        ]:
+            found = call(cohort, "ill", "dose", reference="low", **keywords)
+            assert found["dose"].values.tolist() == ["none vs low", "high vs low"]
+            assert found["ill"].values.tolist() == ["no", "yes"]
+            same(found.sel(dose="high vs low"), exact)
+
+
+def test_odds_ratios_against_pi(cohort):
+    pi = cohort.posterior.pi
+    a, b, c, d = (pi.sel(dose=x, ill=y) for x in ("high", "low") for y in ("yes", "no"))
+    local = ll.odds_ratios(cohort, "dose", "ill", "site", reference="previous")
+    assert local["dose"].values.tolist() == ["low vs none", "high vs low"]
+    same(local.sel(dose="high vs low", ill="yes vs no"), a * d / (b * c))
+    n = a + b + c + d
+    reference = {"dose": "low", "ill": "yes"}
+    pooled = ll.odds_ratios(cohort, "dose", "ill", adjust="site", reference=reference)
+    exact = (b * c / n).sum("site") / (a * d / n).sum("site")
+    same(pooled.sel(dose="high vs low", ill="no vs yes"), exact)
+
+
+def test_rates_against_mu():
+    table = ll.Table(COUNTS, offset=np.log(YEARS))
+    idata = ll.sample(ll.poisson_model(table, "dose*ill*site"), draws=100, **QUIET)
+    mu, years = idata.posterior.mu.sum("ill"), YEARS.sum("ill")
+    rates = mu / years
+    same(ll.rates(idata, "dose", "site"), rates)
+    same(ll.rates(idata, "dose"), mu.sum("site") / years.sum("site"))
+    same(ll.rates(idata, "dose", adjust="site"), rates.weighted(years.sum("dose")).mean("site"))
+    high, none = ({"dose": dose} for dose in ("high", "none"))
+    each = ll.rate_ratios(idata, "dose", "site").sel(dose="high vs none")
+    same(each, rates.sel(high) / rates.sel(none))
+    both = years.sel(high) + years.sel(none)
+    top, bottom = mu.sel(high) * years.sel(none) / both, mu.sel(none) * years.sel(high) / both
+    pooled = ll.rate_ratios(idata, "dose", adjust="site").sel(dose="high vs none")
+    same(pooled, top.sum("site") / bottom.sum("site"))
+
+
+def test_pooled_ratios_agree_with_mantel_and_haenszel(bcg):
+    counts = shipped("bcg").counts.sel(arm=["BCG", "control"], tb=["yes", "no"])
+    classical = StratifiedTable(list(counts.values))
+    odds = ll.odds_ratios(bcg, "arm", "tb", adjust="study")
+    risks = ll.risk_ratios(bcg, "tb", "arm", adjust="study").sel(tb="yes")
+    assert odds["arm"].item() == risks["arm"].item() == "BCG vs control"
+    assert odds.median() == pytest.approx(classical.oddsratio_pooled, abs=0.02)
+    assert risks.median() == pytest.approx(classical.riskratio_pooled, abs=0.02)
+
+
+def test_heterogeneity_is_the_normal_theory_of_each_draw(bcg):
+    logs = np.log(ll.odds_ratios(bcg, "arm", "tb", "study"))
+    found = ll.heterogeneity(bcg, "arm", "tb", "study")
+    t = (np.log(found["mean_odds_ratio"]) - logs.mean("study")) / logs.std("study", ddof=1)
+    assert stats.kstest(t.values.ravel() * 13**0.5, stats.t(12).cdf).pvalue > 0.001
+    squares = 12 * logs.var("study", ddof=1) / found["tau"] ** 2
+    assert stats.kstest(squares.values.ravel(), stats.chi2(12).cdf).pvalue > 0.001
+    common = fit(ll.Table(COUNTS), "dose*ill + ill*site")
+    assert not ll.heterogeneity(common, "dose", "ill", "site")["tau"].any()
+
+
+@pytest.mark.parametrize("weights", [None, "linear", "quadratic"])
+def test_kappa(weights):
+    table = shipped("neurologists")
+    idata = ll.average(table, draws=250, **QUIET)
+    found = ll.kappa(idata, "new_orleans", "winnipeg", weights)
+    direct = cohens_kappa(idata.posterior.pi.values[0, 0], wt=weights).kappa
+    assert found[0, 0].item() == pytest.approx(direct)
+
+
+def test_kappa_matches_levels_by_label():
+    counts = pd.DataFrame([[5, 400], [400, 5]], ["x", "y"], ["y", "x"])
+    idata = fit(ll.Table(counts.rename_axis(index="a", columns="b").stack()), "a*b")
+    assert ll.kappa(idata, "a", "b").median() > 0.9
+
+
+def test_a_case_control_study_has_odds_ratios_but_no_risks():
+    idata = fit(ll.Table(COUNTS, fixed="ill"), "dose*ill + site")
+    for call in ll.risk_ratios, ll.risk_differences:
+        with pytest.raises(ValueError, match=r"case-control.*odds_ratios\(idata, 'ill', 'dose'\)"):
+            call(idata, "ill", "dose")
+    predicted = ll.predict_population(idata, {"no": 100_000, "yes": 1000}, random_seed=1)
+    assert ll.risk_differences(predicted, "ill", "dose", group="predictions").max() < 0.02
+
+
+def test_summary_against_arviz(cohort):
+    draws = ll.risk_differences(cohort, "ill", "dose")
+    found = ll.summary(draws, 0.8)
+    assert found.index.names == ["ill", "dose"]
+    quantiles = draws.quantile([0.5, 0.1, 0.9], DRAWS).values.reshape(3, -1).T
+    np.testing.assert_allclose(found[["median", "lower", "upper"]], quantiles, atol=0.002)
+    errors = az.mcse(draws.to_dataset(), method="median")["risk_difference"].values.ravel()
+    assert found["mcse"].mean() == pytest.approx(errors.mean(), rel=0.3)
+    assert len(ll.summary(draws.sel(ill="yes", dose="low vs none"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda idata: ll.risk_ratios(idata, "ill", "dose", reference="hihg"), "mean 'high'"),
+        (lambda idata: ll.odds_ratios(idata, "ill", "dose", reference={"site": "p"}), "factor in"),
+        (lambda idata: ll.risk_ratios(idata, "ill", "ill"), "only once"),
+        (lambda idata: ll.rate_ratios(idata, "dose"), "no exposure"),
+        (lambda idata: ll.kappa(idata, "ill", "site"), "same levels"),
+        (lambda idata: ll.kappa(idata, "ill", "site", "squared"), "quadratic"),
+        (lambda idata: ll.heterogeneity(idata, "ill", "dose", None), "two studies"),
+        (lambda idata: ll.summary(idata), "ll.report"),
+        (lambda idata: ll.summary(idata.posterior.pi, 95), "such as 0.95"),
+    ],
+)
+def test_a_bad_request_is_explained(cohort, call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call(cohort)
