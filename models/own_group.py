@@ -22,7 +22,11 @@ terms = table.components[["dimension"]]
 terms = terms.assign(meaning=terms["dimension"].map(meanings))
 
 idata = ll.average(table, random_seed=1)
-print(terms.join(ll.inclusion_probabilities(idata), how="inner").round(3).to_string())
+print(
+    terms.join(ll.inclusion_probabilities(idata)[["probability", "mcse"]], how="inner")
+    .round(3)
+    .to_string()
+)
 
 print("\nMonthly means, averaged over the models")
 print(ll.fitted_counts(idata)[["observed", "fitted", "lower", "upper"]].round(1).to_string())
