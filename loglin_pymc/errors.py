@@ -4,7 +4,8 @@ import contextlib
 import difflib
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 
 class ConvergenceWarning(UserWarning):
@@ -13,6 +14,29 @@ class ConvergenceWarning(UserWarning):
 
 class BoundaryWarning(UserWarning):
     """The maximum-likelihood estimate does not exist."""
+
+
+class Cure(NamedTuple):
+    """A keyword and its value, and the case in which they are the right ones."""
+
+    keyword: str
+    value: Any
+    case: str = ""
+
+
+class Refusal(ValueError):
+    """Input that cannot be used as it is. The cures are data, which a shell spells its own way."""
+
+    def __init__(self, cause: str, *cures: Cure) -> None:
+        super().__init__(cause, *cures)
+        self.cause, self.cures = cause, cures
+
+    def message(self, spell: Callable[[str, Any], str]) -> str:
+        ways = [f"{spell(keyword, value)} {case}".rstrip() for keyword, value, case in self.cures]
+        return f"{self.cause} Pass {', or '.join(ways)}." if ways else self.cause
+
+    def __str__(self) -> str:
+        return self.message("{}={!r}".format)
 
 
 def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
@@ -26,6 +50,10 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def unknown(what: str, value: object, choices: Iterable[object]) -> ValueError:

@@ -5,7 +5,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import numpy as np
 import pandas as pd
@@ -18,20 +19,56 @@ MISSING = "(missing)"
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 SORTABLE = {"boolean", "date", "datetime", "datetime64", "interval", "period", "time"}
 SORTABLE |= {"timedelta", "timedelta64"}
+MOST_CODES = 12  # more distinct numbers than this measure something
+
+
+class Order(IntEnum):
+    """What the data says of the order of a factor's levels."""
+
+    NONE = 0
+    KNOWN = 1  # there is one, for a symmetry that needs it
+    ORDINAL = 2  # it matters, so the factor is ordinal unless it is declared otherwise
 
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    levels: pd.Index  # int64, float64 or str, which is what netCDF can hold
-    codes: Ints  # each row's position in `levels`, or -1 where its label is blank
-    ordered: bool
+    """A column of labels, coded by its distinct values."""
+
+    levels: pd.Index
+    codes: np.ndarray  # each row's position in `levels`, or -1 where its label is blank
+    listed: bool = False  # the data lists its levels, so their order and the empty ones stay
+    order: Order = Order.NONE
+
+    def relabelled(self, labels: Iterable[object]) -> "Factor":
+        """With a new label for each level. Equal ones merge, and None makes a level blank."""
+        merged, levels = pd.factorize(pd.Index(labels, tupleize_cols=False))
+        return replace(self, levels=levels, codes=_recoded(self.codes, merged))
+
+    def without(self, labels: Iterable[object]) -> "Factor":
+        """With these labels made blank."""
+        marks = pd.Index(list(labels), dtype=object, tupleize_cols=False)
+        keep = positions(marks, self.levels) < 0 if len(marks) else np.ones(0, bool)
+        if keep.all():
+            return self
+        codes = _recoded(self.codes, np.where(keep, np.cumsum(keep) - 1, -1))
+        return replace(self, levels=self.levels[keep], codes=codes)
+
+    def of_rows(self, rows: np.ndarray) -> "Factor":
+        codes = self.codes[rows]
+        if self.listed:
+            return replace(self, codes=codes)
+        used = pd.unique(codes[codes >= 0])
+        place = np.full(len(self.levels), -1)
+        place[used] = np.arange(len(used))
+        return replace(self, levels=self.levels[used], codes=_recoded(codes, place))
+
+    def label(self, row: int | np.integer) -> str:
+        return "" if self.codes[row] < 0 else text(self.levels[self.codes[row]])
 
     def with_missing_level(self) -> "Factor":
         """The same factor with its blank labels as one more level."""
-        if self.codes.min() >= 0:
-            return self
         merged, levels = pd.factorize(pd.Index([*map(text, self.levels), MISSING]))
-        return Factor(levels, merged[self.codes], ordered=False)
+        return Factor(levels, merged[self.codes])
 
 
 def text(label: object) -> str:
@@ -97,45 +134,70 @@ def plain(labels: Iterable[object]) -> np.ndarray:
     return np.array(values) if values else np.array([], str)
 
 
-def encode(name: str, labels: pd.Series, *, sort_text: bool) -> Factor:
-    """A factor from its labels. Text keeps its order of first appearance unless `sort_text`."""
+def encode(name: str, labels: pd.Series | pd.Index) -> Factor:
+    """A column's distinct labels as they first appear, with spaces around text trimmed."""
     if isinstance(labels.dtype, pd.CategoricalDtype):
-        levels, codes = _plain(labels.cat.categories, labels.cat.codes.to_numpy())
-        rising = levels.dtype.kind in "if" and levels.is_monotonic_increasing
-        return Factor(levels, codes, labels.cat.ordered or rising)
-    try:
-        codes, found = pd.factorize(labels)
-    except (TypeError, NotImplementedError):
-        raise TypeError(
-            f"Column {name!r} holds lists or other containers, which cannot be levels. "
-            "Give it one label per row, or leave it out with factors=."
-        ) from None
-    kind = pd.api.types.infer_dtype(found)
+        order = Order.ORDINAL if labels.dtype.ordered else Order.NONE
+        factor = Factor(labels.dtype.categories, labels.array.codes, True, order)
+    else:
+        try:
+            codes, found = pd.factorize(labels)
+        except (TypeError, NotImplementedError):
+            raise TypeError(
+                f"Column {name!r} holds lists or other containers, which cannot be levels. "
+                "Give it one label per row, or leave it out with factors=."
+            ) from None
+        factor = Factor(pd.Index(found), codes)
+    if factor.levels.dtype == object:
+        trimmed = [
+            each.strip() or None if isinstance(each, str) else each for each in factor.levels
+        ]
+        return factor.relabelled(np.fromiter(trimmed, object))
+    if pd.api.types.is_string_dtype(factor.levels):
+        stripped = factor.levels.str.strip()
+        return factor.relabelled(stripped.where(stripped != ""))
+    return replace(factor, codes=_recoded(factor.codes, np.arange(len(factor.levels))))
+
+
+def settle(name: str, factor: Factor, *, sort_text: bool) -> Factor:
+    """The factor in its final order, with levels that netCDF can hold: integers, floats or text.
+
+    Text keeps its order of first appearance unless `sort_text`.
+    """
+    kind = pd.api.types.infer_dtype(factor.levels)
+    if factor.listed:
+        factor = _plain(factor)
+        rising = kind in NUMBERS and factor.levels.is_monotonic_increasing
+        return replace(factor, order=max(factor.order, Order(rising)))
     if kind in NUMBERS | SORTABLE:
+        many = kind in NUMBERS and len(factor.levels) > MOST_CODES
         with suppress(TypeError):  # times with and without a zone have no order
-            return Factor(*_plain(*_sorted(found, codes)), ordered=True)
-    levels, codes = _plain(found, codes)
-    _warn_of_near_twins(name, levels)
-    return Factor(*(_sorted(levels, codes) if sort_text else (levels, codes)), ordered=False)
+            return replace(_plain(_sorted(factor)), order=Order.ORDINAL if many else Order.KNOWN)
+    factor = _plain(factor)
+    _warn_of_near_twins(name, factor.levels)
+    return _sorted(factor) if sort_text else factor
 
 
-def _sorted(levels: pd.Index, codes: Ints) -> tuple[pd.Index, Ints]:
-    order = levels.argsort()
-    return levels[order], np.append(np.argsort(order), -1)[codes]
+def _recoded(codes: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Each code's new value, in the narrowest type, since a table may have millions of rows."""
+    return np.append(new, -1).astype(np.min_scalar_type(-len(new) - 2)).take(codes)
 
 
-def _plain(levels: pd.Index, codes: Ints) -> tuple[pd.Index, Ints]:
-    """The levels as int64, float64 or trimmed text, merging those that come out alike."""
-    found = levels.tolist()
+def _sorted(factor: Factor) -> Factor:
+    order = factor.levels.argsort()
+    codes = _recoded(factor.codes, np.argsort(order))
+    return replace(factor, levels=factor.levels[order], codes=codes)
+
+
+def _plain(factor: Factor) -> Factor:
+    levels, found = factor.levels, factor.levels.tolist()
     if pd.api.types.infer_dtype(levels) in NUMBERS and max(map(abs, found), default=0) < 2**53:
         values = np.array(found, dtype=float)
         if levels.dtype == np.float32:  # 0.1 must not become 0.10000000149
             values = levels.to_numpy().astype(str).astype(float)
-        plain = values.astype(np.int64) if np.all(values == np.round(values)) else values
-        return pd.Index(plain), codes.astype(np.int64, copy=False)
-    spelt = np.array([text(level) or None for level in found], dtype=object)
-    merged, distinct = pd.factorize(spelt)
-    return pd.Index(distinct, dtype="str"), np.append(merged, -1)[codes]
+        whole = np.all(values == np.round(values))
+        return replace(factor, levels=pd.Index(values.astype(np.int64) if whole else values))
+    return factor.relabelled(pd.Index([text(level) or None for level in found], dtype="str"))
 
 
 def _warn_of_near_twins(name: str, levels: pd.Index) -> None:

@@ -112,3 +112,7 @@ def symmetric_tables(draw, most_blocks=3):
         symmetry={tuple(f"x{axis}" for axis in axes): s for axes, s in symmetry.items()},
     )
     return table, generators
+
+
+def check_cells(data, **keywords):
+    return ll.Table(data, **keywords).cells

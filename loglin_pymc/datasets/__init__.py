@@ -22,7 +22,22 @@ __all__ = ["path"]
 
 
 def path(name: str) -> Path:
-    """The file of a shipped table, for `read_table(path(name), counts="count")`."""
+    """The file of a shipped table, for `read_table(path(name), counts="count")`.
+
+    Parameters
+    ----------
+    name
+        One of the names that `help(ll.datasets)` lists.
+
+    Returns
+    -------
+    pathlib.Path
+
+    Examples
+    --------
+    >>> ll.read_table(ll.datasets.path("titanic"), counts="count").shape
+    (4, 2, 2, 2)
+    """
     files = {file.stem: file for file in sorted(Path(__file__).parent.glob("*.csv"))}
     if name not in files:
         raise unknown("data set", name, files)

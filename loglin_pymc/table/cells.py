@@ -74,10 +74,7 @@ class Cells:
         return xr.DataArray(values.reshape(self.shape), self.levels, self.factors, name)
 
     def name(self, cell: int | np.integer) -> str:
-        """A cell as messages show it: `(Sex=Male, Age=Child)`."""
-        index = np.unravel_index(cell, self.shape)
-        pairs = zip(self.levels.items(), index, strict=True)
-        return "(" + ", ".join(f"{factor}={levels[i]}" for (factor, levels), i in pairs) + ")"
+        return cell_name(self.levels, cell)
 
     def summary(self) -> str:
         """The shape, the total, the zeros and the design, in one line."""
@@ -150,6 +147,13 @@ class Cells:
             None if data["table_poisson"] else fixed,
             tuple(data["table_line"].values.tolist()) if "table_line" in data.coords else (),
         )
+
+
+def cell_name(levels: dict[str, pd.Index], cell: int | np.integer) -> str:
+    """A cell as messages show it: `(Sex=Male, Age=Child)`."""
+    index = np.unravel_index(cell, [len(each) for each in levels.values()])
+    pairs = zip(levels.items(), index, strict=True)
+    return "(" + ", ".join(f"{factor}={each[i]}" for (factor, each), i in pairs) + ")"
 
 
 def padded_groups(group: Ints, count: int) -> Ints:

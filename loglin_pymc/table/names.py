@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from string import ascii_uppercase
 
-from ..errors import unknown
+from ..errors import Cure, Refusal, unknown
 from ..labels import text
 
 type Factors = Hashable | Iterable[Hashable] | Mapping[Hashable, str] | None
@@ -53,6 +53,12 @@ def axis_names(given: Sequence[Hashable], wanted: dict[str, str] | None) -> list
     return list(wanted)
 
 
+def find(name: str, columns: Collection[str]) -> str:
+    """The column that a name means: itself, or else the only one that differs from it by case."""
+    alike = [column for column in columns if column.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else name
+
+
 def choose(available: Sequence[str], wanted: dict[str, str] | None) -> dict[str, str]:
     """The columns that become factors, each with its name."""
     chosen = wanted or {column: column for column in available}
@@ -69,9 +75,9 @@ def refuse_clashes(chosen: dict[str, str]) -> None:
     """Refuse names that a model, a formula or a saved result could not tell from its own."""
     for name in chosen.values():
         if reason := _clash(name):
-            way_out = {old: _harmless(new) for old, new in chosen.items()}
-            raise ValueError(
-                f"A factor cannot be called {name!r}: {reason}. Rename it with factors={way_out}."
+            raise Refusal(
+                f"A factor cannot be called {name!r}: {reason}.",
+                Cure("factors", {old: _harmless(new) for old, new in chosen.items()}),
             )
 
 

@@ -1,81 +1,230 @@
-"""Find the table in a sheet of text: its header, its rows and its columns."""
+"""Split a text file or an Excel sheet into fields, without judging what they mean."""
 
-from collections.abc import Collection, Sequence
-from statistics import median_high
+import csv
+import json
+import re
+import warnings
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+from numbers import Integral
+from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
+from ..errors import Cure, Refusal, listing, unknown
 from ..labels import text
-from .names import refuse_repeats
 
-HEAD = 100  # rows in which to look for the header
-BLANKS = ["", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]  # failed formulas
-
-type Columns = dict[str, pd.Categorical]  # trimmed text, with NaN for blanks
-
-
-def header_row(rows: Sequence[Sequence[str]], names: Collection[str]) -> int:
-    """The first row that has all of `names`, or else the first that is not a title or a note."""
-    filled = [[text(field) for field in row if text(field)] for row in rows]
-    used = [i for i, row in enumerate(filled) if row]
-    if not used:
-        raise ValueError("The file is empty. It needs a row of column names and rows of data.")
-    for i in used:
-        if names and set(names) <= set(filled[i]):
-            return i
-    width = median_high(len(filled[i]) for i in used)
-    full = next(i for i in used if len(filled[i]) >= width)
-    _refuse_title_like_header(filled, full)
-    # Just above the first full row may stand a header whose corner is blank, or that lacks names.
-    above = filled[full - 1] if full else []
-    if len(above) > 1 or (width == 2 and above and not text(rows[full - 1][0])):
-        notes = len(above) == 2 and width > 3 and len(rows[full - 1]) == 2
-        return full if notes else full - 1
-    return full
+HEAD = 100  # rows in which to look for the header, or for a footer
+SEPARATORS = "\t;|,"  # on a tie the comma loses, since it also marks decimals
+LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
+END = "\ufffe"  # a last row of our own, which an open quotation mark would swallow
 
 
-def tidy(fields: pd.DataFrame) -> Columns:
-    """Columns under the names in the first row, without the empty rows and columns."""
-    header = [text(name) for name in fields.iloc[0]]
-    body = [_trimmed(column.iloc[1:]) for _, column in fields.items()]
-    filled = np.any([column.codes >= 0 for column in body], axis=0)
-    if not filled.any():
-        raise ValueError("The file has a row of column names, but no rows of data below it.")
-    kept = [i for i, column in enumerate(body) if header[i] or len(column.categories)]
-    for i in kept[1:]:
-        if not header[i]:
-            raise ValueError(
-                f"Column {fields.columns[i] + 1} has values but no name. The file needs a "
-                "single header row, with a name for each column."
-            )
-    refuse_repeats((header[i] for i in kept), "the header")
-    columns = {header[i]: body[i] if filled.all() else body[i][filled] for i in kept}
-    if all(name in column.categories for name, column in columns.items()):
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    fields: pd.DataFrame  # by row number from 0. A blank is "", and past a short row's end is NaN
+    skipped: list[int]
+    sep: str | None = None
+    merged: dict[int, int] = field(default_factory=dict)  # each column's last merged row
+
+
+def read_text(file: Path, encoding: str | None, sep: str | None, skiprows: Any) -> Sheet:
+    content = _decode(file, encoding)
+    skip = _skipper(skiprows)
+    if sep is None:
+        sep = _separator(content, skip, file)
+    elif not isinstance(sep, str) or len(sep) != 1 or not sep.isascii() or sep in '"\r\n':
+        raise ValueError(f"sep= must be the one character between fields, not {sep!r}.")
+    quoted = '"' in content
+    if quoted and '"NA"' in content:  # a space, which is trimmed later, tells it from a bare NA
+        content = re.sub('"NA"(?!")', '"NA "', content)
+    fields = _fields(content, sep, file)
+    if quoted:
+        for i, column in fields.items():
+            if (bare := column == "NA").any() and _quotes_text(column[~bare], content, sep):
+                fields[i] = column.mask(bare, "")
+    return _without(fields, skiprows, sep=sep)
+
+
+def read_excel(file: Path, names: Collection[str], sheet: str | int | None, skiprows: Any) -> Sheet:
+    """The sheet that `sheet` names, or else the only one that has data under `names`."""
+    keep_merges = {"read_only": False} if zipfile.is_zipfile(file) else {"formatting_info": True}
+    with library(file, "Excel"), pd.ExcelFile(file, engine_kwargs=keep_merges) as book:
+        sheets = book.parse(None, header=None, dtype=object, na_filter=False)
+        merges = {name: _merges(book, name) for name in sheets}
+    filled = [name for name, cells in sheets.items() if cells.size] or list(sheets)[:1]
+    fitting = [name for name in filled if any(has(row, names) for row in head(sheets[name]))]
+    if sheet is None and len(choices := fitting or filled) > 1:
+        raise ValueError(f"{file.name} has several sheets: {listing(choices)}. Choose with sheet=.")
+    if isinstance(sheet, int) and 0 <= sheet < len(sheets):
+        sheet = list(sheets)[sheet]
+    name = (fitting or filled)[0] if sheet is None else str(sheet)
+    if name not in sheets:
+        raise unknown("sheet=", sheet, sheets)
+    fields, merged = sheets[name].fillna(""), {}
+    for top, end, column in sorted(merges[name]):  # a label holds for all the rows that it spans
+        if end > top + 1 and top < len(fields) and column < fields.shape[1]:
+            fields.iloc[top:end, column], merged[column] = fields.iat[top, column], end - 1
+    return _without(fields, skiprows, merged=merged)
+
+
+def head(fields: pd.DataFrame) -> list[list[str]]:
+    """The first rows as trimmed text, each as long as it was written."""
+    rows = fields.head(HEAD).to_numpy(object).tolist()
+    return [[text(each) for each in row if not pd.isna(each)] for row in rows]
+
+
+def has(row: list[str], names: Collection[str]) -> bool:
+    return {name.casefold() for name in names} <= {each.casefold() for each in row}
+
+
+@contextmanager
+def library(file: Path, form: str) -> Iterator[None]:
+    """Each library has errors of its own for a damaged file. Give one, with theirs as its cause."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
+            yield
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:
         raise ValueError(
-            f"The first row ({', '.join(columns)}) also occurs among the data. The file needs "
-            "one row of column names, at the top."
+            f"{file.name} could not be read as {form} data. Check that it is one, or save it "
+            f"again. The reader said: {' '.join(str(error).split())[:200]}"
+        ) from error
+
+
+def _merges(book: pd.ExcelFile, name: str) -> list[tuple[int, int, int]]:
+    """The first row, the row past the last, and the first column of each merged range."""
+    if book.engine == "xlrd":
+        return [merge[:3] for merge in book.book.sheet_by_name(name).merged_cells]
+    return [(r.min_row - 1, r.max_row, r.min_col - 1) for r in book.book[name].merged_cells.ranges]
+
+
+def _skipper(skiprows: Any) -> Callable[[int], bool]:
+    if callable(skiprows):
+        return skiprows
+    rows = (
+        range(skiprows) if isinstance(skiprows, Integral) else () if skiprows is None else skiprows
+    )
+    if not pd.api.types.is_list_like(rows) or not all(isinstance(i, Integral) for i in rows):
+        raise TypeError(
+            "skiprows= takes a number of rows, a list of row numbers from 0, or a function of the "
+            f"row number, not {skiprows!r}."
         )
-    return columns
+    return set(rows).__contains__
 
 
-def _refuse_title_like_header(filled: list[list[str]], header: int) -> None:
-    """Refuse a gap below which stands a row unlike all the rest, which repeat each other."""
-    gap = next((i for i in range(header, len(filled)) if not filled[i]), len(filled))
-    below = [row for row in filled[gap:] if row]
-    labels = [label for row in below[1:] for label in row]
-    if below and len(set(labels)) < len(labels) / 2:
-        others = {*labels, *(label for row in filled[:gap] for label in row)}
-        if others.isdisjoint(below[0]):
-            raise ValueError(
-                f"The header may be ({', '.join(filled[header])}) or, below the empty row, "
-                f"({', '.join(below[0])}). Name the columns in factors=, or remove the title or "
-                "the empty row."
+def _without(fields: pd.DataFrame, skiprows: Any, **rest: Any) -> Sheet:
+    skipped = [] if skiprows is None else list(filter(_skipper(skiprows), range(len(fields))))
+    return Sheet(fields.drop(skipped) if skipped else fields, skipped, **rest)
+
+
+def _decode(file: Path, encoding: str | None) -> str:
+    raw = file.read_bytes()
+    advice = "Save it again as UTF-8, or name its encoding."
+    cure = Cure("encoding", "cp1252", "if it is from Western Windows")
+    try:
+        content = raw.decode(encoding or json.detect_encoding(raw))  # which honours a BOM
+    except UnicodeError:
+        raise Refusal(f"{file.name} is not {encoding or 'UTF-8'} text. {advice}", cure) from None
+    except LookupError:
+        raise Refusal(f"Unknown encoding={encoding!r}. {advice}") from None
+    if "\0" in content:
+        raise Refusal(f"{file.name} has NUL characters, which text does not. {advice}")
+    return content.removeprefix("\ufeff").removesuffix("\x1a") + "\n"
+
+
+def _split(content: str, sep: str) -> Iterator[tuple[list[str], int]]:
+    """Each row's fields, and where in the content it ends."""
+    end = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        for line in LINE.finditer(content):
+            end = line.end()
+            yield line[0].strip() if sep == " " else line[0]
+
+    try:
+        for row in csv.reader(lines(), delimiter=sep, skipinitialspace=True):
+            yield row, end
+    except csv.Error:
+        raise ValueError(
+            'The file has a very long field. Check sep=, and that each " is closed.'
+        ) from None
+
+
+def _separator(content: str, skip: Callable[[int], bool], file: Path) -> str:
+    if declared := re.match(r'"?sep=(.)"?\r?\n', content):  # as spreadsheets write it
+        return declared[1]
+
+    def widths(sep: str) -> list[int]:
+        rows = (row for i, (row, _) in enumerate(_split(content[: 2**20], sep)) if not skip(i))
+        return [len(row) for row in islice(rows, HEAD) if any(map(str.strip, row))]
+
+    def fit(sep: str) -> int:
+        """How many fields are in the rows that split alike. Notes may outnumber a short table."""
+        found = Counter(widths(sep))
+        rows = max((n for width, n in found.items() if width > 1), default=0)
+        return rows if rows >= found[1] or (rows > 2 and widths(sep).count(1) < 10 * rows) else 0
+
+    best = max(SEPARATORS, key=fit)
+    if not fit(best) and len(spaced := widths(" ")) > 1:
+        below = set(spaced[1:])
+        if len(below) == 1 and 1 < spaced[0] >= min(below) - 1 and spaced[0] <= min(below):
+            raise Refusal(
+                f"{file.name} has only one column, but each row has the same number of words.",
+                Cure("sep", " ", "if spaces part its fields"),
+                Cure("sep", "\t", "if it is one column"),
             )
+    return best
 
 
-def _trimmed(fields: pd.Series) -> pd.Categorical:
-    codes, found = fields.factorize()
-    trimmed = found.astype("str").str.strip()
-    merged, distinct = pd.factorize(trimmed.where(~trimmed.isin(BLANKS)))
-    return pd.Categorical.from_codes(np.append(merged, -1)[codes], distinct, validate=False)
+def _fields(content: str, sep: str, file: Path) -> pd.DataFrame:
+    """Arrow reads what follows the head if that is regular, which it is in most long files."""
+    rows = _split(content + END + "\n", sep)
+    top = list(islice(rows, HEAD))
+    last, end = top[-1]
+    parts = [pd.DataFrame([row for row, _ in top], dtype="str")]
+    if end < len(content):
+        padded = sep == " " or f'{sep} "' in content[: 2**20]
+        rest = None if padded else _regular(content[end:], sep, len(last))
+        parts += [pd.DataFrame([row for row, _ in rows], dtype="str") if rest is None else rest]
+    elif end == len(content):
+        parts += [pd.DataFrame([[END]], dtype="str")]
+    fields = pd.concat(parts, ignore_index=True)
+    if fields.iat[-1, 0] != END:
+        raise ValueError(
+            f'{file.name} has a quotation mark (") that is never closed. Close it or remove it.'
+        )
+    return fields.iloc[:-1]
+
+
+def _regular(content: str, sep: str, width: int) -> pd.DataFrame | None:
+    names = [str(i) for i in range(max(width, 1))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer((content + END + sep * (width - 1) + "\n").encode()),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(sep, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return pd.DataFrame({i: pd.array(column, "str") for i, column in enumerate(table)}, copy=False)
+
+
+def _quotes_text(column: pd.Series, content: str, sep: str) -> bool:
+    """Whether a column's text is in quotes even where it needs none, as R writes it."""
+    labels = [label for label in column.iloc[1:HEAD].dropna().unique() if label.strip()]
+    plain = [label for label in labels if not {sep, '"', "\n"} & set(label)]
+    return bool(plain) and all(f'"{label}"' in content for label in plain)

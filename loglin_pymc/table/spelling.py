@@ -1,59 +1,112 @@
-"""Read numbers as files spell them."""
+"""Read numbers as people and files spell them."""
 
 import re
 
 import numpy as np
 import pandas as pd
 
-from .layout import numbers
+from ..arrays import Bools, Floats
+from ..errors import Cure, Refusal
+from ..labels import Factor, encode, text
 
-PLAIN = r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][+-]0[0-9])?"
-AMBIGUOUS = r"-?[1-9]\d{0,2}[.,]\d{3}"  # a thousand and more, or a little over one
+PLAIN = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][+-]0[0-9])?")
+DECIMAL_COMMA = re.compile(r"-.*,.*|0,.*|.*,0+")  # unlike a list of answers, such as 1,2
+AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # a thousand and more, or a little over one
 GROUPED = re.compile(
-    r"\d{1,3}(?P<mark>[.,'’ \u00a0\u202f])\d{3}((?P=mark)\d{3})*(?P<rest>[.,]\d+)?"
+    r"\d{1,3}(?P<mark>[.,'’ \u00a0\u202f])(\d{2,3}(?P=mark))*\d{3}(?P<rest>[.,]\d+)?"
 )
-UNKNOWN = {"na", "n/a", "nan", "null", "none", "."}
+BOUND = re.compile(r"(?P<sign><=|≤|<|\d+ ?[-–]) ?(?P<limit>\d+)")
+UNKNOWN = {"na", "n/a", "nan", "null", "."}  # among numbers, as programs write a missing one
 
 
-def as_labels(column: pd.Categorical) -> pd.Series:
-    """Numbers if every label is a plain number, so that "01" and "1,000" stay text."""
-    labels = column.categories
-    plain = labels[:100].str.fullmatch(PLAIN).all() and labels.str.fullmatch(PLAIN).all()
-    if plain and not (labels.str.fullmatch(AMBIGUOUS) & labels.str.contains(",")).any():
-        values = labels.str.replace(",", ".").astype("float64")
-        whole = bool(((values == np.round(values)) & (np.abs(values) < 2**53)).all())
-        if whole or values.is_unique:  # 1.1 and 1.10 are two codes
-            labels = values.astype("int64") if whole else values
-    return pd.Series(labels.array.take(column.codes, allow_fill=True))
+def numbers(values: np.ndarray) -> tuple[Floats, Bools]:
+    """Values as floats with NaN for blanks, and where they are neither numbers nor blank."""
+    if values.dtype.kind in "biuf":
+        return values.astype(float), np.zeros(values.shape, dtype=bool)
+    parsed, wrong = np.full(values.shape, np.nan), np.zeros(values.shape, dtype=bool)
+    if values.dtype.kind in "cmM":
+        return parsed, ~wrong
+    for index, value in np.ndenumerate(values):
+        if value is not None and value is not pd.NA and str(value).strip():
+            try:
+                parsed[index] = float(value)
+            except (TypeError, ValueError, OverflowError):
+                wrong[index] = True
+    return parsed, wrong
 
 
-def as_counts(column: pd.Categorical, name: str, decimal: str | None) -> pd.Series:
-    """Counts, with NaN for blanks. What is not a number stays text, to be refused by its cell."""
-    doubtful = column.categories[column.categories.str.fullmatch(AMBIGUOUS)]
-    if decimal is None and len(doubtful):
-        mark = doubtful[0][-4]
+def as_array(values: object, argument: str) -> np.ndarray:
+    """`np.asarray`, with masked entries as blanks and a plain error for ragged lists."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
+    try:
+        return np.asarray(values)
+    except ValueError:
         raise ValueError(
-            f"The count {doubtful[0]!r} in column {name!r} is ambiguous. Pass "
-            f"decimal={'.,'.replace(mark, '')!r} if {mark!r} separates thousands, or "
-            f"decimal={mark!r} if it marks decimals."
+            f"The rows of {argument} differ in length. Give every row one value for each cell."
+        ) from None
+
+
+def is_number(field: object) -> bool:
+    """Whether a field could be a count, whichever mark is the decimal one."""
+    return bool(np.isfinite(numbers(np.array([_pointed(text(field), None)], object))[0][0]))
+
+
+def upper_bound(mark: object) -> float:
+    """The largest count that a mark such as <5 or 1-4 allows, or NaN if it gives none."""
+    bound = BOUND.fullmatch(text(mark))
+    return int(bound["limit"]) - (bound["sign"] == "<") if bound else np.nan
+
+
+def with_numbers(factor: Factor, decimal: str | None, *, commas: bool) -> Factor:
+    """Labels from a file as numbers, if all are plain ones. So "01" and "1,000" stay text.
+
+    `commas` says that commas part the file's fields, which makes them unlikely to mark decimals.
+    """
+    spelt = [text(level) for level in factor.levels]
+    known = [each for each in spelt if each.lower() not in UNKNOWN]
+    if not known or not all(map(PLAIN.fullmatch, known)):
+        return factor
+    typed = [each for each in factor.levels if isinstance(each, str)]
+    if decimal != "," and any("," in each for each in typed):
+        likely = not (commas or decimal) and any(map(DECIMAL_COMMA.fullmatch, typed))
+        if not likely or any(map(AMBIGUOUS.fullmatch, typed)):
+            return factor
+    values = [
+        np.nan if each.lower() in UNKNOWN else float(each.replace(",", ".")) for each in spelt
+    ]
+    fractions = [value for value in values if value % 1 > 0]
+    if len(set(fractions)) < len(fractions):  # 1.1 and 1.10 are two codes
+        return factor
+    return factor.relabelled(values)
+
+
+def as_numbers(column: pd.Series, decimal: str | None, *, whole: bool) -> np.ndarray:
+    """A column from a file, with NaN for blanks. What is not a number stays text.
+
+    `whole` says that the numbers are counts or the like, which may run into thousands.
+    """
+    factor = encode(str(column.name), column)
+    fields = factor.levels.tolist()
+    typed = [field for field in fields if isinstance(field, str)]
+    doubtful = [field for field in typed if AMBIGUOUS.fullmatch(field)]
+    if whole and decimal is None and doubtful:
+        mark = doubtful[0][-4]
+        raise Refusal(
+            f"The number {doubtful[0]!r} in column {column.name!r} is ambiguous.",
+            Cure("decimal", ".,".replace(mark, ""), f"if {mark!r} separates thousands"),
+            Cure("decimal", mark, "if it marks decimals"),
         )
-    return _parsed(column, [_ungrouped(each, decimal) for each in column.categories.tolist()])
+    pointed = {field: _pointed(field, decimal) if whole else field for field in typed}
+    plain = [pointed[field].replace(",", ".") if field in pointed else field for field in fields]
+    plain = [None if text(each).lower() in UNKNOWN else each for each in plain]
+    values, wrong = numbers(np.array(plain, object))
+    found = np.where(wrong, np.array(fields, object), values) if wrong.any() else values
+    return np.append(found, np.nan)[factor.codes]
 
 
-def as_reals(column: pd.Categorical) -> pd.Series:
-    """Numbers that are never in the thousands, so that a comma can only mark decimals."""
-    return _parsed(column, column.categories.tolist())
-
-
-def _ungrouped(number: str, decimal: str | None) -> str:
+def _pointed(number: str, decimal: str | None) -> str:
     grouped = GROUPED.fullmatch(number)
     if grouped and grouped["mark"] not in (decimal, (grouped["rest"] or "")[:1]):
-        return number.replace(grouped["mark"], "")
-    return number
-
-
-def _parsed(column: pd.Categorical, spelt: list[str]) -> pd.Series:
-    pointed = ["" if each.lower() in UNKNOWN else each.replace(",", ".") for each in spelt]
-    values, wrong = numbers(np.array(pointed, dtype=object))
-    found = np.where(wrong, column.categories.to_numpy(), values) if wrong.any() else values
-    return pd.Series(np.append(found, np.nan)[column.codes])
+        number = number.replace(grouped["mark"], "")
+    return number.replace(",", ".")

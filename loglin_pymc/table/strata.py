@@ -1,44 +1,45 @@
 """The groups of cells whose totals the design fixed."""
 
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Bools, Ints
-from ..errors import unknown
+from ..errors import listing, unknown
 from ..labels import text
-from .align import align, one_per_cell
+from ..terms.basis import Basis
+from ..terms.term import Term
 from .cells import Cells
-from .grid import Grid
 from .names import refuse_repeats
+from .tally import Tally
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Strata:
     fixed: tuple[str, ...] | None
-    stratum: Ints  # as in `Cells`: negative in the strata that hold no data
-    strata: pd.Index
+    of_cell: Ints  # as in `Cells`: negative in the strata that hold no data
+    labels: pd.Index
 
 
-def read_design(grid: Grid, fixed: object, counts: Ints, possible: Bools) -> Design:
-    names = None if fixed is None else _factor_names(grid, fixed)
+def find_strata(tally: Tally, fixed: object, counts: Ints, possible: Bools) -> Strata:
+    names = None if fixed is None else _factor_names(tally, fixed)
     if fixed is None or names == ():
-        return Design(names, np.zeros(grid.size, dtype=np.int64), pd.Index(["all"]))
+        return Strata(names, np.zeros(tally.size, dtype=np.int64), pd.Index(["all"]))
     if names is None:
-        group, labels = _given_strata(grid, fixed, possible)
+        group, labels = _given_strata(tally, fixed, possible)
         stratum, occupied = _number(group, counts)
-        return Design((), stratum, labels[occupied])
+        return Strata((), stratum, labels[occupied])
 
-    margin = [len(levels) if name in names else 1 for name, levels in grid.levels.items()]
-    group = np.broadcast_to(np.arange(np.prod(margin)).reshape(margin), grid.shape).ravel()
+    margin = [len(levels) if name in names else 1 for name, levels in tally.levels.items()]
+    group = np.broadcast_to(np.arange(np.prod(margin)).reshape(margin), tally.shape).ravel()
     stratum, occupied = _number(group, counts)
-    index = dict(zip(grid.levels, np.unravel_index(occupied, margin), strict=True))
-    parts = [np.array([*map(str, grid.levels[name])])[index[name]].tolist() for name in names]
+    index = dict(zip(tally.levels, np.unravel_index(occupied, margin), strict=True))
+    parts = [np.array([*map(str, tally.levels[name])])[index[name]].tolist() for name in names]
     strata = [", ".join(levels) for levels in zip(*parts, strict=True)]
     refuse_repeats(strata, "the strata, whose names join the levels of fixed= with commas")
-    return Design(names, stratum, pd.Index(strata))
+    return Strata(names, stratum, pd.Index(strata))
 
 
 def without_empty_levels(cells: Cells, rigid: Collection[str]) -> Cells:
@@ -61,16 +62,52 @@ def without_empty_levels(cells: Cells, rigid: Collection[str]) -> Cells:
     )
 
 
-def _factor_names(grid: Grid, fixed: object) -> tuple[str, ...] | None:
+def stratum_test(cells: Cells, basis: Basis) -> Callable[[Term], bool]:
+    """A test for the terms that are constant within strata. Refuses strata that split a term."""
+    fixed = set(cells.fixed or ())
+    labels, stratum = np.unique(cells.stratum, return_inverse=True)
+    whole_blocks = all(
+        fixed.issuperset(b.factors) or fixed.isdisjoint(b.factors) for b in basis.blocks
+    )
+    if len(labels) == 1 or (fixed and whole_blocks):
+        return lambda term: term.factors <= fixed
+
+    # A random vector has a part in each term that is not orthogonal to the space it is drawn from.
+    rng = np.random.default_rng(0)
+    between = _terms_in(rng.standard_normal(len(labels))[stratum], cells, basis)
+    noise = rng.standard_normal(basis.size)
+    means = np.bincount(stratum, noise) / np.bincount(stratum)
+    if split := between & _terms_in(noise - means[stratum], cells, basis):
+        raise ValueError(
+            "The strata in fixed= break the table's symmetry: they fix only part of "
+            f"{listing(basis.sort(split))}. Declare a symmetry= that maps strata "
+            "onto strata, or make the stratum a factor."
+        )
+    return between.__contains__
+
+
+def _terms_in(values: np.ndarray, cells: Cells, basis: Basis) -> set[Term]:
+    """The terms on which a vector has a coefficient other than zero."""
+    axes = [cells.factors.index(factor) for block in basis.blocks for factor in block.factors]
+    grid = values.reshape(cells.shape).transpose(axes).reshape([b.size for b in basis.blocks])
+    for block in basis.blocks:
+        grid = np.tensordot(grid, block.vectors(np.arange(block.size)), (0, 1))
+    present = abs(grid) > 1e-9
+    for axis, block in enumerate(basis.blocks):
+        present = np.logical_or.reduceat(present, block.starts[:-1], axis)
+    return {basis.term(tuple(index)) for index in np.argwhere(present).tolist()}
+
+
+def _factor_names(tally: Tally, fixed: object) -> tuple[str, ...] | None:
     """The factors that `fixed` names, in the table's order, or None if it labels strata."""
-    layout = grid.layout
+    rows = tally.rows
     if isinstance(fixed, bool | Mapping):
         raise TypeError(
             f"fixed= takes factor names, [] for the grand total, or stratum labels, not {fixed!r}."
         )
     if isinstance(fixed, str | int):
-        spare = layout.source.columns if layout.long and layout.source is not None else []
-        if text(fixed) not in grid.levels and isinstance(fixed, str) and text(fixed) in spare:
+        spare = rows.source.columns if rows.long and rows.source is not None else []
+        if text(fixed) not in tally.levels and isinstance(fixed, str) and text(fixed) in spare:
             return None
         fixed = [fixed]
     if isinstance(fixed, np.ndarray) and fixed.ndim == 1:
@@ -80,29 +117,29 @@ def _factor_names(grid: Grid, fixed: object) -> tuple[str, ...] | None:
     if not all(map(pd.api.types.is_scalar, fixed)):
         return None
     names = {text(name) for name in fixed}
-    strangers = sorted(names - grid.levels.keys())
-    if len(names) < len(fixed) and (strangers or len(fixed) in (grid.size, len(layout.values))):
+    strangers = sorted(names - tally.levels.keys())
+    if len(names) < len(fixed) and (strangers or len(fixed) in (tally.size, rows.shape[0])):
         return None  # labels repeat, and names do not
     if strangers:
-        raise unknown("factor in fixed=", strangers[0], grid.levels)
-    if len(names) == len(grid.levels):
+        raise unknown("factor in fixed=", strangers[0], tally.levels)
+    if len(names) == len(tally.levels):
         raise ValueError(
             "fixed= names every factor, which leaves no count free to vary. Name only those "
             "whose totals the design set, or pass fixed=[] for the grand total."
         )
-    return tuple(name for name in grid.levels if name in names)
+    return tuple(name for name in tally.levels if name in names)
 
 
-def _given_strata(grid: Grid, fixed: object, possible: Bools) -> tuple[Ints, pd.Index]:
+def _given_strata(tally: Tally, fixed: object, possible: Bools) -> tuple[Ints, pd.Index]:
     """Each cell's position among the given labels, which are in the order of their first cells."""
-    cells, values = align(grid, fixed, "fixed")
+    cells, values = tally.values(fixed, "fixed")
     order = np.argsort(cells, kind="stable")
     spelt = pd.Series(values[order]).map(text, na_action="ignore").astype("str")
     codes, labels = pd.factorize(spelt.mask(spelt == ""))
-    group = one_per_cell(grid, cells[order], codes, "fixed")
+    group = tally.one_per_cell(cells[order], codes, "fixed")
     if (wrong := possible & (group < 0)).any():
         raise ValueError(
-            f"fixed= gives no stratum for cell {grid.first(wrong)}. Label every cell, adding "
+            f"fixed= gives no stratum for cell {tally.first(wrong)}. Label every cell, adding "
             "rows with a count of 0 where needed, or declare it in structural_zeros=."
         )
     return np.where(group < 0, len(labels), group), labels

@@ -1,7 +1,7 @@
 """A table of counts with its design and its symmetry."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
 
@@ -10,14 +10,19 @@ import pandas as pd
 import xarray as xr
 
 from ..errors import listing, unknown
+from ..labels import Order, text
 from ..limits import MAX_RETURNED_VALUES
 from ..terms.basis import Basis, Block
 from ..terms.formula import parse
-from ..terms.levels import Nominal
+from ..terms.levels import Nominal, Ordinal
 from ..terms.symmetry import Levels, Symmetry
 from ..terms.term import Term, coefficient_labels
 from .cells import Cells, Kind
-from .check import check_cells
+from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
+from .rows import Rows, to_rows
+from .strata import find_strata, stratum_test, without_empty_levels
+from .tally import Tally, tally, with_blanks
+from .totals import without_totals
 
 type Symmetries = dict[tuple[str, ...], Symmetry]
 
@@ -39,14 +44,35 @@ class Table:
         What the design fixed: None for nothing, [] for the total, factor names for their
         margin, or a stratum label for each cell.
     symmetry
-        A mapping from a factor, or a tuple of factors, to its symmetry. The rest are nominal.
+        A mapping from a factor, or a tuple of factors, to its symmetry. Of the rest, an ordered
+        Categorical or a column of more than 12 distinct numbers is ordinal, and any other nominal.
     structural_zeros, unobserved, censored
         Cells that cannot occur, whose count is unknown, and whose count is an upper bound: a
-        boolean array, or a list of `{factor: level}` selections.
-    offset
-        The known log exposure of each cell, or the column that holds it.
+        boolean array, or a list of `{factor: level}` selections. They may hold a mark such as <5.
+    offset, exposure
+        The known exposure of each cell, or the column that holds it: as a logarithm, or as it is.
     missing
         What to do with rows that lack a label: "error", "drop" or "level".
+    na_values
+        Labels and counts that mean "missing": a list, or a mapping from column to list.
+    totals
+        A mapping from a column to those of its levels that are totals, and so are left out. In
+        other columns a level is a total if it adds up the others too well for chance.
+
+    Returns
+    -------
+    Table
+        With `factors`, `shape`, `counts`, `components` and an `account` of what was read.
+
+    Examples
+    --------
+    >>> table = ll.Table([[30, 20], [60, 15]], factors=["group", "outcome"], fixed="group")
+    >>> print(table)
+    Table: 2 × 2, 125 counted, group fixed
+      group (nominal): 0, 1
+      outcome (nominal): 0, 1
+    >>> int(table.counts.sel(group=1, outcome=0))
+    60
     """
 
     cells: Cells
@@ -66,22 +92,27 @@ class Table:
         unobserved: Any = None,
         censored: Any = None,
         offset: Any = None,
+        exposure: Any = None,
         missing: str = "error",
+        na_values: Any = None,
+        totals: Mapping[Any, Any] | None = None,
     ) -> None:
         declared = _check_symmetry({} if symmetry is None else symmetry)
-        cells = check_cells(
-            data,
-            counts=counts,
-            factors=factors,
-            fixed=fixed,
-            structural_zeros=structural_zeros,
-            unobserved=unobserved,
-            censored=censored,
-            offset=offset,
-            missing=missing,
-            arrange=lambda levels, ordered: _arrange(declared, levels, ordered),
-            rigid=frozenset(f for key, s in declared.items() if not s.can_drop_levels for f in key),
-        )
+        kinds = dict(zip(ARGUMENT, (structural_zeros, unobserved, censored), strict=True))
+        per_cell = {ARGUMENT[kind]: cells for kind, cells in kinds.items()}
+        roles = named_columns(per_cell | {"offset": offset, "exposure": exposure})
+        rows = data if isinstance(data, Rows) else to_rows(data, counts, factors, roles.values())
+        rows = without_totals(with_blanks(rows, na_values), totals)
+        stated = set(declared)
+        tallied = tally(rows, missing, lambda levels, order: _arrange(declared, levels, order))
+        cells = _cells(tallied, kinds, fixed, offset, exposure)
+        rigid = [f for key, each in declared.items() if not each.can_drop_levels for f in key]
+        cells = without_empty_levels(cells, rigid)
+        if assumed := [repr(key[0]) for key in declared if key not in stated]:
+            note = f"Took {listing(assumed)} as ordered; see symmetry=."
+            cells = replace(cells, account=(*cells.account, note))
+        for array in (cells.counts, cells.kind, cells.offset, cells.stratum):
+            array.flags.writeable = False
         self.__setstate__((cells, declared))
 
     def __getstate__(self) -> tuple[Cells, Symmetries]:
@@ -112,6 +143,11 @@ class Table:
         return self.cells.shape
 
     @property
+    def account(self) -> tuple[str, ...]:
+        """What was read, skipped, dropped and assumed, in sentences."""
+        return self.cells.account
+
+    @property
     def counts(self) -> xr.DataArray:
         """The labelled counts. An unobserved cell holds NaN."""
         unknown = self.cells.kind == Kind.UNOBSERVED
@@ -140,7 +176,22 @@ class Table:
         )
 
     def basis(self, formula: str | None = None) -> xr.DataArray:
-        """T itself, or its columns for the terms of a formula, with the dim `coefficient` last."""
+        """T itself, or its columns for the terms of a formula, with the dim `coefficient` last.
+
+        Parameters
+        ----------
+        formula
+            The terms whose columns to give. By default all, with the constant.
+
+        Returns
+        -------
+        xarray.DataArray
+
+        Examples
+        --------
+        >>> ll.Table([[30, 20], [60, 15]]).basis("A + B").shape
+        (2, 2, 2)
+        """
         basis = self.decomposition
         width = basis.size
         if formula is not None:
@@ -165,7 +216,7 @@ class Table:
         kinds = {f: type(s).__name__.lower() for key, s in self.symmetry.items() for f in key}
         for factor, levels in self.cells.levels.items():
             lines.append(f"  {factor} ({kinds.get(factor, 'nominal')}): {listing(levels)}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.account])
 
     def _repr_html_(self) -> str:
         heading = f"<pre>{escape(repr(self))}</pre>"
@@ -183,6 +234,36 @@ def check_table(table: Any) -> None:
             f"table must be a Table, not a {type(table).__name__}. Make one with ll.Table(data) "
             "or ll.read_table(path)."
         )
+
+
+def named_columns(arguments: Mapping[str, object]) -> dict[str, str]:
+    """The column that each argument names, if it does. Such a column is not a factor."""
+    return {role: text(given) for role, given in arguments.items() if isinstance(given, str)}
+
+
+def _cells(
+    tallied: Tally, kinds: Mapping[Kind, object], fixed: object, offset: object, exposure: object
+) -> Cells:
+    kind = declared_kinds(tallied, kinds)
+    for hidden in (Kind.UNOBSERVED, Kind.CENSORED):
+        if fixed is not None and (kind == hidden).any():
+            raise ValueError(
+                f"{ARGUMENT[hidden]}= cannot go with fixed=: a total cannot be fixed by design "
+                "while some of its counts are unknown. Leave fixed= out."
+            )
+    counts, kind, notes = count_cells(tallied, kind)
+    strata = find_strata(tallied, fixed, counts, kind != Kind.STRUCTURAL)
+    kind[strata.of_cell < 0] = Kind.STRUCTURAL
+    return Cells(
+        tallied.levels,
+        counts,
+        kind,
+        log_exposure(tallied, offset, exposure, counts, kind != Kind.STRUCTURAL),
+        strata.of_cell,
+        pd.Index(strata.labels, name="stratum"),
+        strata.fixed,
+        (*tallied.rows.account, *notes),
+    )
 
 
 def _check_symmetry(symmetry: Any) -> Symmetries:
@@ -208,8 +289,13 @@ def _check_symmetry(symmetry: Any) -> Symmetries:
     return declared
 
 
-def _arrange(declared: Symmetries, levels: Levels, ordered: frozenset[str]) -> Levels:
-    """The levels as the symmetries order them. Also pins each symmetry to them."""
+def _arrange(declared: Symmetries, levels: Levels, order: Mapping[str, Order]) -> Levels:
+    """The levels as the symmetries order them. Also completes `declared`, and pins it to them."""
+    named = {factor for key in declared for factor in key}
+    for factor, found in levels.items():  # two levels are the same in either symmetry
+        if order[factor] == Order.ORDINAL and len(found) > 2 and factor not in named:
+            declared[(factor,)] = Ordinal()
+    ordered = frozenset(factor for factor in levels if order[factor])
     arranged = dict(levels)
     for key, symmetry in declared.items():
         for factor in key:
@@ -219,39 +305,3 @@ def _arrange(declared: Symmetries, levels: Levels, ordered: frozenset[str]) -> L
         declared[key] = symmetry.pinned(own)
         arranged |= own
     return arranged
-
-
-def stratum_test(cells: Cells, basis: Basis) -> Callable[[Term], bool]:
-    """A test for the terms that are constant within strata. Refuses strata that split a term."""
-    fixed = set(cells.fixed or ())
-    labels, stratum = np.unique(cells.stratum, return_inverse=True)
-    whole_blocks = all(
-        fixed.issuperset(b.factors) or fixed.isdisjoint(b.factors) for b in basis.blocks
-    )
-    if len(labels) == 1 or (fixed and whole_blocks):
-        return lambda term: term.factors <= fixed
-
-    # A random vector has a part in each term that is not orthogonal to the space it is drawn from.
-    rng = np.random.default_rng(0)
-    between = _terms_in(rng.standard_normal(len(labels))[stratum], cells, basis)
-    noise = rng.standard_normal(basis.size)
-    means = np.bincount(stratum, noise) / np.bincount(stratum)
-    if split := between & _terms_in(noise - means[stratum], cells, basis):
-        raise ValueError(
-            "The strata in fixed= break the table's symmetry: they fix only part of "
-            f"{listing(basis.sort(split))}. Declare a symmetry= that maps strata "
-            "onto strata, or make the stratum a factor."
-        )
-    return between.__contains__
-
-
-def _terms_in(values: np.ndarray, cells: Cells, basis: Basis) -> set[Term]:
-    """The terms on which a vector has a coefficient other than zero."""
-    axes = [cells.factors.index(factor) for block in basis.blocks for factor in block.factors]
-    grid = values.reshape(cells.shape).transpose(axes).reshape([b.size for b in basis.blocks])
-    for block in basis.blocks:
-        grid = np.tensordot(grid, block.vectors(np.arange(block.size)), (0, 1))
-    present = abs(grid) > 1e-9
-    for axis, block in enumerate(basis.blocks):
-        present = np.logical_or.reduceat(present, block.starts[:-1], axis)
-    return {basis.term(tuple(index)) for index in np.argwhere(present).tolist()}

@@ -26,8 +26,25 @@ from .symmetry import (
 class Ordinal(Symmetry):
     """Ordered levels. The components are `dose[1]`, ..., `dose[degree]` and `dose[rest]`.
 
-    `levels` gives their order, equally spaced, or maps each level to a score. It may be left
-    out where the data carries an order.
+    Parameters
+    ----------
+    levels
+        A list of the levels in order, which spaces them equally, or a mapping from each level to
+        its score. Scores may tie. It may be left out where the data carries an order, and then
+        numbers are their own scores.
+    degree
+        The highest degree of polynomial that has a component of its own.
+
+    Returns
+    -------
+    Ordinal
+        A symmetry, for `symmetry=` of a table.
+
+    Examples
+    --------
+    >>> table = ll.Table([9, 14, 22, 40], factors=["dose"], symmetry={"dose": ll.Ordinal()})
+    >>> list(table.components.index)
+    ['1', 'dose[1]', 'dose[rest]']
     """
 
     levels: Declared = None
@@ -45,12 +62,13 @@ class Ordinal(Symmetry):
 
     def pinned(self, levels: Levels) -> "Ordinal":
         (found,) = levels.values()
-        return replace(self, levels=found.tolist()) if self.levels is None else self
+        return replace(self, levels=dict(zip(found, scores(found, self.levels), strict=True)))
 
     def components(self, levels: Levels) -> list[Component]:
         ((factor, found),) = levels.items()
-        degree = min(self.degree, len(found) - 1)
-        basis = polynomials(scores(found, self.levels), degree)
+        values = scores(found, self.levels)
+        degree = min(self.degree, len(set(values)) - 1)
+        basis = polynomials(values, degree)
         labels = [f"{factor}[{k}]" for k in range(1, degree + 1)]
         powers = [
             Component(
@@ -87,7 +105,20 @@ def polynomials(x: Floats, degree: int) -> Floats:
 
 @dataclass(frozen=True)
 class Nominal(Symmetry):
-    """Unordered levels. The factor is one component, named after it."""
+    """Unordered levels. The factor is one component, named after it.
+
+    Returns
+    -------
+    Nominal
+        A symmetry, for `symmetry=` of a table. Declare it for a factor that would otherwise be
+        taken as ordered.
+
+    Examples
+    --------
+    >>> table = ll.Table([9, 14, 22, 40], factors=["site"], symmetry={"site": ll.Nominal()})
+    >>> list(table.components.index)
+    ['1', 'site']
+    """
 
     can_drop_levels = True
 
@@ -101,7 +132,22 @@ class Nominal(Symmetry):
 class Cyclic(Symmetry):
     """Levels that rotate, such as months. The components are frequencies: `month[1]`, ...
 
-    `levels` gives their order, and may be left out where the data carries one.
+    Parameters
+    ----------
+    levels
+        Every level of the cycle, in order. It may be left out where the data carries an order and
+        has no gaps.
+
+    Returns
+    -------
+    Cyclic
+        A symmetry, for `symmetry=` of a table.
+
+    Examples
+    --------
+    >>> table = ll.Table([31, 24, 12, 20], factors=["season"], symmetry={"season": ll.Cyclic()})
+    >>> list(table.components.index)
+    ['1', 'season[1]', 'season[2]']
     """
 
     levels: Declared = None
@@ -110,7 +156,18 @@ class Cyclic(Symmetry):
         check_declared(self.levels)
 
     def arrange(self, levels: Levels, ordered: frozenset[str]) -> Levels:
-        return {f: in_order(f, found, self.levels, f in ordered) for f, found in levels.items()}
+        ((factor, found),) = levels.items()
+        steps = abs(np.diff(scores(found, None)))
+        if (
+            self.levels is None
+            and (gaps := np.flatnonzero(steps > 1.5 * steps.min(initial=np.inf))).size
+        ):
+            raise ValueError(
+                f"The cycle of {factor!r} has a gap between {found[gaps[0]]} and "
+                f"{found[gaps[0] + 1]}. List every level of the cycle in order, in levels=. Those "
+                "that the data lacks count 0, unless they are declared in unobserved=."
+            )
+        return {factor: in_order(factor, found, self.levels, factor in ordered)}
 
     def components(self, levels: Levels) -> list[Component]:
         ((factor, found),) = levels.items()

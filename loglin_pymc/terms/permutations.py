@@ -30,6 +30,22 @@ class Permutations(Symmetry):
     the last factor fastest.
 
     The components are irreducible and numbered, smoothest first: `A[1]`, or `cells(A, B)[1]`.
+
+    Parameters
+    ----------
+    generators
+        A list of permutations, each in one of those forms.
+
+    Returns
+    -------
+    Permutations
+        A symmetry, for `symmetry=` of a table.
+
+    Examples
+    --------
+    >>> rotation = ll.Permutations([[1, 2, 3, 0]])
+    >>> ll.Table([31, 24, 12, 20], symmetry={"A": rotation}).components["dimension"].tolist()
+    [1, 2, 1]
     """
 
     generators: Sequence[Generator]

@@ -29,8 +29,25 @@ _SYMMETRIC = ["margins", "agreement", "agreement_by_level", "trend", "exchange"]
 class Square(Symmetry):
     """A mobility, agreement or before-and-after table, declared on a pair of factors.
 
-    The group permutes the levels of both factors together, and transposes. `levels` gives an
-    order or scores, and adds the linear-by-linear component `trend`.
+    The group permutes the levels of both factors together, and transposes.
+
+    Parameters
+    ----------
+    levels
+        The levels in order, or a mapping from each to its score. Either adds the linear-by-linear
+        component `trend`.
+
+    Returns
+    -------
+    Square
+        A symmetry, for `symmetry=` of a table.
+
+    Examples
+    --------
+    >>> square = {("right", "left"): ll.Square()}
+    >>> table = ll.read_table(ll.datasets.path("vision"), counts="count", symmetry=square)
+    >>> "agreement(right, left)" in table.components.index
+    True
     """
 
     levels: Declared = None

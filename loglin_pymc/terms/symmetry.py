@@ -79,8 +79,10 @@ def check_declared(levels: Declared) -> None:
         raise ValueError(f"levels= names a level twice: {listing(levels)}.")
     if isinstance(levels, Mapping):
         scores = pd.to_numeric(pd.Series(list(levels.values())), errors="coerce")
-        if not (np.isfinite(scores).all() and scores.is_unique):
-            raise ValueError(f"levels= needs a different finite score for each level: {levels}.")
+        if not (np.isfinite(scores).all() and scores.nunique() >= min(2, len(scores))):
+            raise ValueError(
+                f"levels= needs a finite score for each level, not all alike: {levels}."
+            )
 
 
 def _keys(levels: Any, numeric: bool) -> pd.Index:
@@ -96,7 +98,7 @@ def in_order(factor: str, found: pd.Index, declared: Declared, ordered: bool) ->
         if not ordered:
             raise ValueError(
                 f"symmetry= needs the order of the levels of {factor!r} ({listing(found)}), and "
-                "text carries none. Pass levels=[...], or make the column an ordered Categorical."
+                "text carries none. List them in order, or make the column an ordered Categorical."
             )
         return found
     keys = _keys(declared, pd.api.types.is_numeric_dtype(found))
@@ -109,8 +111,11 @@ def in_order(factor: str, found: pd.Index, declared: Declared, ordered: bool) ->
 
 
 def scores(found: pd.Index, declared: Declared) -> Floats:
-    """Each level's declared score, or its rank."""
+    """Each level's declared score. Failing that, numbers are their own, and text has its rank."""
     if declared is None:
+        in_line = found.is_monotonic_increasing or found.is_monotonic_decreasing
+        if found.dtype.kind in "if" and in_line and np.isfinite(found).all():
+            return found.to_numpy(float)
         return np.arange(len(found), dtype=float)
     values = list(declared.values()) if isinstance(declared, Mapping) else range(len(declared))
     keys = _keys(declared, pd.api.types.is_numeric_dtype(found))

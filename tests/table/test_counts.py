@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from loglin_pymc.table.check import check_cells
+from tests.tables import check_cells
 
 
 @pytest.mark.parametrize(

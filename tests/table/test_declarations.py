@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 from loglin_pymc.table.cells import Kind
-from loglin_pymc.table.check import check_cells
+from tests.tables import check_cells
 
 # Rows run against the table's order, so that a value in the wrong place shows.
 LONG = pd.DataFrame({"g": [2, 2, 1, 1], "o": [True, False] * 2, "n": [0, 15, 30, 20]})

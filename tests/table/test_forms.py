@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from loglin_pymc.table.check import check_cells
+from tests.tables import check_cells
 
 examples = settings(derandomize=True, deadline=None, max_examples=25, database=None)
 tables = arrays(

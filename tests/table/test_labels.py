@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from loglin_pymc.table.check import check_cells
+from tests.tables import check_cells
 
 
 def levels(labels, **keywords):

@@ -1,0 +1,309 @@
+"""Bring every form of data to one: rows that each have labels and a count."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..arrays import Bools, Ints
+from ..errors import Cure, Refusal, counted, listing, unknown
+from ..labels import Factor, Order, encode, text
+from ..limits import MAX_CELLS, MAX_FACTORS
+from .names import Factors, axis_names, choose, find, refuse_repeats, requested
+from .spelling import as_array, numbers
+
+GLANCE = 5_000  # rows enough to see what a column holds
+COUNT_NAME = re.compile(r"counts?|freq", re.IGNORECASE)
+ID_NAME = re.compile(r"(?i:(.*[ _.])?id|index|subject|respondent|unnamed: \d+)|.*[a-z]I[Dd]|")
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    """What rows keep of the file that they came from."""
+
+    numbers: Ints | None = None  # of the data's rows in a sheet, from 0 as `skiprows=` counts
+    skipped: Sequence[int] = ()  # the rows that `skiprows=` left out
+    retype: Callable[[Factor], Factor] | None = None  # for text, once totals and marks are gone
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A row for each individual, or for each entry of a frame or an array of counts."""
+
+    labels: dict[str, Factor]  # with counts, also those that will be summed over
+    chosen: dict[str, str]  # the columns that become factors, each with its name
+    counts: pd.Series | None  # as given, and named as given. None for individuals
+    places: Ints  # each row's flat position in the data
+    shape: tuple[int, ...]  # of the data
+    source: pd.DataFrame | pd.Series | None = None  # to line pandas arguments up with
+    long: bool = False  # `source` has a column for each factor, and perhaps others with roles
+    account: tuple[str, ...] = ()
+    file: File | None = None
+
+    def only(self, keep: Bools) -> "Rows":
+        return replace(
+            self,
+            labels={name: factor.of_rows(keep) for name, factor in self.labels.items()},
+            counts=None if self.counts is None else self.counts[keep],
+            places=self.places[keep],
+        )
+
+    def noting(self, *lines: str) -> "Rows":
+        return replace(self, account=(*self.account, *lines))
+
+    def skipping(self, rows: Bools) -> list[Cure]:
+        """How to leave these rows out of the file, if there is one and they are few."""
+        lines = np.unique(self.places[rows] // math.prod(self.shape[1:]))
+        if self.file is None or self.file.numbers is None or len(lines) > 20:
+            return []
+        skipped = sorted([*self.file.skipped, *self.file.numbers[lines].tolist()])
+        return [Cure("skiprows", skipped, "to skip what is a heading or a note, and not data")]
+
+
+def to_rows(data: object, counts: Hashable, factors: Factors, roles: Collection[str]) -> Rows:
+    """`roles` holds the columns that other arguments name, which are not factors."""
+    wanted = requested(factors)
+    if pd.api.types.is_list_like(counts):
+        raise TypeError(f"counts= takes the name of one column, not a {type(counts).__name__}.")
+    if isinstance(data, pd.DataFrame):
+        if counts is not None or not _is_crosstab(data, wanted):
+            return from_columns(data, counts, wanted, roles)
+        return from_array(data.to_numpy(), data.axes, wanted, data)
+    if counts is not None and not (hasattr(data, "name") and data.name == counts):
+        raise ValueError(
+            f"counts= names a column of a DataFrame, but the data is a {type(data).__name__}, "
+            "whose values are the counts. Leave counts= out."
+        )
+    if isinstance(data, pd.Series):
+        unlabelled = isinstance(data.index, pd.RangeIndex) and data.index.name is None
+        if unlabelled and not pd.api.types.is_numeric_dtype(data):
+            raise ValueError(
+                "A Series must hold counts, with the levels in its index. "
+                "For one label per individual, pass series.to_frame()."
+            )
+        return from_array(data.to_numpy(), data.axes, wanted, data)
+    if isinstance(data, xr.DataArray):
+        check_shape(dict(zip(map(str, data.dims), data.shape, strict=True)))
+        return from_array(data.to_numpy(), [data.get_index(d) for d in data.dims], wanted)
+    if isinstance(data, list | tuple | np.ndarray):
+        values = as_array(data, "the data")
+        check_shape(dict(zip(axis_names([None] * values.ndim, None), values.shape, strict=True)))
+        return from_array(values, [pd.RangeIndex(n) for n in values.shape], wanted)
+    hint = " To read a file, use read_table." if isinstance(data, str) else ""
+    raise TypeError(
+        "The data must be a pandas DataFrame or Series, a DataArray, an array or a nested "
+        f"list, not {type(data).__name__}.{hint}"
+    )
+
+
+def from_array(
+    values: np.ndarray,
+    indexes: Sequence[pd.Index],
+    wanted: dict[str, str] | None,
+    source: pd.DataFrame | pd.Series | None = None,
+) -> Rows:
+    """An array of counts with a (Multi)Index along each axis."""
+    if not indexes:
+        raise ValueError("The data is a single number. A table needs at least one axis.")
+    _refuse_empty(values.size)
+    names = axis_names([name for index in indexes for name in index.names], wanted)
+    chosen = choose(names, wanted)
+    refuse_repeats(names, "the data")
+    labels, remaining = {}, iter(names)
+    for axis, index in enumerate(indexes):
+        for level, name in zip(range(index.nlevels), remaining, strict=False):
+            factor = encode(name, index.get_level_values(level))
+            if isinstance(index, pd.RangeIndex) and index.start == 0:  # positions, not labels
+                factor = Factor(index, factor.codes, True, Order.KNOWN)
+            along = factor.codes.reshape(-1, *[1] * (values.ndim - axis - 1))
+            labels[name] = replace(factor, codes=np.broadcast_to(along, values.shape).ravel())
+    counts = pd.Series(values.ravel(), dtype=None if values.dtype.kind in "biuf" else object)
+    return Rows(labels, chosen, counts, np.arange(values.size), values.shape, source)
+
+
+def from_columns(
+    frame: pd.DataFrame, counts: Hashable, wanted: dict[str, str] | None, roles: Collection[str]
+) -> Rows:
+    """A frame with a row per individual, or with a row per cell and a column of counts."""
+    _refuse_empty(frame.size)
+    frame = frame.set_axis([text(column) for column in frame.columns], axis="columns")
+    count = None if counts is None else find(text(counts), frame.columns)
+    taken = {find(name, frame.columns) for name in roles} | ({count} if count else set())
+    for name in taken:
+        if name not in frame.columns:
+            raise unknown("counts= column" if name == count else "column", name, frame.columns)
+        if wanted and name in wanted:
+            raise ValueError(
+                f"Column {name!r} is in factors=, but another argument uses it too. "
+                "Take it out of factors=."
+            )
+    refuse_repeats([name for name in frame.columns if name in taken], "the data")
+    indexed = _index_columns(frame, every=count is not None or bool(wanted))
+    named = [*indexed.items(), *(pair for pair in frame.items() if pair[0] not in taken)]
+    chosen, columns = choose([name for name, _ in named], wanted), dict(named)
+
+    glance = _hashable({name: column.iloc[:GLANCE] for name, column in columns.items()})
+    if count is None:
+        _refuse_counts_as_labels(glance, wanted)
+    _refuse_identifiers({n: glance[n] for n in chosen if n in glance}, count is None, len(frame))
+    labels = {name: encode(name, columns[name]) for name in chosen}
+    if count is not None:  # the others may hold totals
+        labels |= _hashable({n: column for n, column in columns.items() if n not in chosen})
+    read = f"Read {counted(len(frame), 'row')}, " + (
+        f"with counts in {count!r}." if count else "each an individual."
+    )
+    values = None if count is None else frame[count]
+    return Rows(labels, chosen, values, np.arange(len(frame)), (len(frame),), frame, True, (read,))
+
+
+def combinations(factors: Sequence[Factor], rows: int) -> Ints:
+    """A number for each row, from 0 up, that is the same where all these labels are."""
+    key = np.zeros(rows, np.int64)
+    for factor in factors:
+        key = pd.factorize(key * (len(factor.levels) + 1) + factor.codes)[0]
+    return key
+
+
+def check_shape(shape: Mapping[str, int], qualifier: str = "") -> None:
+    """Refuse a table that is too large, before anything of its size is allocated."""
+    cells = math.prod(shape.values())
+    if cells > MAX_CELLS or len(shape) > MAX_FACTORS:
+        largest = sorted(shape, key=lambda name: -shape[name])
+        size = f"{cells:,}" if cells < 10**30 else f"about 10^{math.log10(cells):.0f}"
+        raise ValueError(
+            f"The table would have {qualifier}{size} cells in {len(shape):,} factors, and the "
+            f"limit is {MAX_CELLS:,} cells in {MAX_FACTORS} factors. Choose fewer with factors=, "
+            f"or merge levels. Levels: {listing((f'{n} {shape[n]:,}' for n in largest), 5)}."
+        )
+
+
+def vary_like_counts(block: np.ndarray) -> bool:
+    """Whether columns of numbers are too varied to be coded answers, which repeat."""
+    distinct = sum(len(np.unique(column)) for column in block.T)
+    return distinct > block.size / 2 and bool((block > min(len(block), 9)).any())
+
+
+def _refuse_empty(size: int) -> None:
+    if not size:
+        raise ValueError("The data is empty. A table needs at least one count.")
+
+
+def _hashable(columns: Mapping[str, pd.Series]) -> dict[str, Factor]:
+    """The columns that could be factors, coded."""
+    factors = {}
+    for name, column in columns.items():
+        try:
+            factors[name] = encode(name, column)
+        except TypeError:
+            continue
+    return factors
+
+
+def _index_columns(frame: pd.DataFrame, *, every: bool) -> dict[str, pd.Series]:
+    """The named levels of the index. Unless `every`, not those that tell individuals apart."""
+    found = {
+        text(name): pd.Series(frame.index.get_level_values(level))
+        for level, name in enumerate(frame.index.names)
+        if name is not None and text(name) not in frame.columns
+    }
+    return {n: c for n, c in found.items() if every or not (c.is_unique or ID_NAME.fullmatch(n))}
+
+
+def _is_crosstab(frame: pd.DataFrame, wanted: dict[str, str] | None) -> bool:
+    """Whether the frame's values are counts, with the levels along its edges."""
+    columns = [text(column) for column in frame.columns]
+    if frame.empty or (wanted and wanted.keys() <= set(columns)):
+        return False
+    down = [text(name) for name in frame.index.names if name is not None]
+    identified = any(map(ID_NAME.fullmatch, down))
+    head, kinds = frame.head(GLANCE), {dtype.kind for dtype in frame.dtypes}
+    varied = kinds <= set("iuf") and vary_like_counts(head.to_numpy(float, na_value=np.nan))
+    if not down or None in frame.columns.names:  # not from pd.crosstab, but perhaps typed in
+        labelled = bool(down) or frame.index.dtype.kind not in "iuf"
+        long = any(map(COUNT_NAME.fullmatch, columns)) or len(columns) == 1
+        return labelled and varied and not (identified or long)
+    if "b" in kinds or numbers(head.head(100).to_numpy())[1].mean() > 0.5:
+        return False
+    if identified and len(frame) >= 10 and not varied:
+        raise ValueError(
+            f"The rows are labelled by {down[0]!r}, so they may be individuals or the rows of a "
+            "cross-table. For individuals, list the columns to use in factors=. For counts, "
+            "pass frame.stack()."
+        )
+    return True
+
+
+def _refuse_counts_as_labels(columns: dict[str, Factor], wanted: dict[str, str] | None) -> None:
+    """Refuse to take each row for an individual when it looks like a cell or a row of cells."""
+    spare = {}
+    for name, factor in columns.items():
+        if name not in (wanted or {}) and factor.levels.dtype.kind not in "bmM":
+            values = pd.to_numeric(pd.Series(factor.levels.astype("str")), errors="coerce")
+            values = np.append(values.to_numpy(float, na_value=np.nan), np.nan)[factor.codes]
+            if not factor.listed and 2 * np.isfinite(values).sum() > (factor.codes >= 0).sum():
+                spare[name] = values
+    likely = [name for name in spare if _counts_cells(name, spare[name], columns, wanted or {})]
+    likely = list(filter(COUNT_NAME.fullmatch, likely)) or likely
+    if len(likely) == 1:
+        raise Refusal(
+            f"Column {likely[0]!r} looks like counts, but each row is one individual unless the "
+            "counts are named. If the rows are individuals, drop that column or list it among "
+            "the factors.",
+            Cure("counts", likely[0]),
+        )
+    open_choice = not wanted and len(spare) > 1 and not any(map(ID_NAME.fullmatch, columns))
+    if likely or (open_choice and vary_like_counts(np.column_stack(list(spare.values())))):
+        raise ValueError(
+            f"Columns {listing(map(repr, likely or spare))} hold numbers that hardly repeat, so "
+            "they do not look like levels. For a row per cell, pass counts=. For a row per "
+            "individual, list the columns to use in factors=. For a cross-table, put the labels "
+            "first and pass across=, or in memory name both axes of the frame."
+        )
+
+
+def _counts_cells(
+    name: str, values: np.ndarray, columns: dict[str, Factor], wanted: Collection[str]
+) -> bool:
+    """Whether the other columns list cells, each once, so that this one would count them."""
+    rows, sure = len(values), bool(COUNT_NAME.fullmatch(name))
+    if sure and not wanted:
+        return True
+    if ID_NAME.fullmatch(name) or not (sure or ((values > 1).any() and not (values % 1 > 0).any())):
+        return False
+    key, cells = np.zeros(rows, np.int64), 1
+    for other in sorted(columns.keys() - {name}, key=lambda n: len(columns[n].levels)):
+        factor = columns[other]
+        identifies = len(factor.levels) == rows and (key.any() or ID_NAME.fullmatch(other))
+        finer = pd.factorize(key * (len(factor.levels) + 1) + factor.codes)[0]
+        if finer.max() > key.max() and not identifies:  # a code beside a name adds no cells
+            key, cells = finer, cells * len(factor.levels)
+        if cells > 1.5 * rows and not sure:
+            return False
+    return 2 * (key.max() + 1) > rows if sure else key.max() + 1 == rows > 1
+
+
+def _refuse_identifiers(columns: dict[str, Factor], individuals: bool, rows: int) -> None:
+    """Refuse too many columns, and a column that tells rows apart instead of grouping them."""
+    seen = min(rows, GLANCE)
+    shape = {name: min(len(factor.levels), seen) for name, factor in columns.items()}
+    qualifier = "at least " if rows > seen else ""
+    check_shape(shape, qualifier)
+    for name, levels in shape.items():
+        if individuals:
+            identifies = levels >= max(10, 0.9 * seen) or levels >= max(100, 0.5 * seen)
+        else:  # one factor has a level for each row, and so has a table that is all diagonal
+            identifies = levels == seen >= 10 and any(1 < other < seen for other in shape.values())
+        identifies |= bool(ID_NAME.fullmatch(name)) and levels == seen > 2 and len(shape) > 1
+        if identifies and not columns[name].listed:
+            others = [other for other in shape if other != name]
+            raise Refusal(
+                f"Column {name!r} has {levels:,} different values in {seen:,} rows, like an "
+                f"identifier or a measurement. The table would have {qualifier}"
+                f"{math.prod(shape.values()):,} cells, mostly empty (the limit is {MAX_CELLS:,}). "
+                "Group its values, or if these are its levels, make it a Categorical.",
+                *([Cure("factors", others, "to leave it out")] if others else []),
+            )
