@@ -1,54 +1,132 @@
-"""The `loglin-pymc` command."""
+"""The `loglin-pymc` command.
+
+The library is reached through `ll`, whose names load on first use. That takes seconds, which
+`--help` and a mistyped option should not wait for.
+"""
 
 import io
 import os
+import re
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from inspect import signature
 from pathlib import Path
+from typing import Any
 
-from .flags import with_flags
-from .options import parser
+import loglin_pymc as ll
+
+from ..errors import Refusal
+from .options import parser, spelt
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
+_SCORED = re.compile(r"(.*[^<>])=(-?\d+\.?\d*)")  # `>=65` is a level, and has no score
+_KEYWORDS = "Each keyword is an option here: write max_order= as --max-order. See --help."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
 
-    def say(kind: str, message: object) -> None:
-        print(f"loglin-pymc: {kind}: {with_flags(str(message), options)}", file=sys.stderr)
-
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
-            warnings.showwarning = lambda message, *_, **__: say("warning", message)
+            warnings.showwarning = lambda message, *_, **__: _say("warning", str(message))
             _run(options)
+    except Refusal as error:
+        _say("error", error.message(spelt))
+        return _BAD_INPUT
     except (ValueError, TypeError, OSError) as error:
-        say("error", error)
+        _say("error", str(error))
+        if "=" in str(error):
+            _say("note", _KEYWORDS)
         return _BAD_INPUT
     except KeyboardInterrupt:
         return _INTERRUPTED
     return 0
 
 
-def _run(options: Namespace) -> None:
-    # These take seconds to import, which `--help` and a mistyped option should not wait for.
-    from ..infer.averaging import average
-    from ..results.saving import save
-    from ..table.reading import read_table
-    from .keywords import average_keywords, table_keywords
-    from .reporting import report
+def _say(kind: str, message: str) -> None:
+    print(f"loglin-pymc: {kind}: {message}", file=sys.stderr)
 
+
+def _run(options: Namespace) -> None:
     _check_outputs(options)
     keywords = average_keywords(options)
-    idata = average(read_table(options.file, **table_keywords(options)), **keywords)
+    idata = ll.average(ll.read_table(options.file, **table_keywords(options)), **keywords)
     if options.save is not None:
-        save(idata, options.save)
-    summary = report(idata, progressbar=not options.quiet)
+        ll.save(idata, options.save)
+    summary = ll.report(idata, progressbar=not options.quiet)
     _print(str(summary))
     if options.html is not None:
         summary.save(options.html)
+
+
+def table_keywords(options: Namespace) -> dict[str, Any]:
+    keywords = _mirrored(options, ll.read_table)
+    keywords["symmetry"] = _symmetry(options)
+    if options.factors:
+        pairs = [name.partition("=") for name in options.factors]
+        keywords["factors"] = {old: new or old for old, _, new in pairs}
+    if options.sep == r"\t":
+        keywords["sep"] = "\t"
+    for kind in {"structural_zeros", "unobserved", "censored"} & set(keywords):
+        keywords[kind] = [_selection(choices) for choices in keywords[kind]]
+    if options.totals:
+        keywords["totals"] = _selection(options.totals)
+    return keywords
+
+
+def average_keywords(options: Namespace) -> dict[str, Any]:
+    keywords = _mirrored(options, ll.average)
+    if options.models:
+        keywords["space"] = options.models
+    return keywords | {"prior": _prior(options), "progressbar": not options.quiet}
+
+
+def _mirrored(options: Namespace, function: Callable) -> dict[str, Any]:
+    names = signature(function).parameters
+    return {name: v for name, v in vars(options).items() if name in names and v is not None}
+
+
+def _selection(choices: list[tuple[str, str | None]]) -> dict[str, list[str]]:
+    return {
+        factor: [level for f, level in choices if f == factor and level is not None]
+        for factor, _ in choices
+    }
+
+
+def _prior(options: Namespace) -> Any:
+    if options.prior == "unit-information":
+        if options.scale is not None:
+            raise ValueError("--prior unit-information sets its own scale. Leave out --scale.")
+        return ll.NormalPrior.unit_information()
+    normal = ll.NormalPrior()
+    if options.scale is not None:
+        normal = ll.NormalPrior(scale=options.scale)
+    return ll.ScaledPrior(normal) if options.prior == "scaled" else normal
+
+
+def _symmetry(options: Namespace) -> dict[tuple[str, ...], Any]:
+    if options.degree is not None and not options.ordinal:
+        raise ValueError("--degree is that of an ordinal trend. Name the factor with --ordinal.")
+    if any(len(words) < 2 for words in options.square or ()):
+        raise ValueError("--square needs two factors, as in --square right left.")
+    degree = 1 if options.degree is None else options.degree
+    declared: list[tuple[tuple[str, ...], Any]] = [
+        *(((f,), ll.Ordinal(_levels(rest), degree)) for f, *rest in options.ordinal or ()),
+        *(((f,), ll.Cyclic(rest or None)) for f, *rest in options.cyclic or ()),
+        *(((a, b), ll.Square(_levels(rest))) for a, b, *rest in options.square or ()),
+    ]
+    if len(dict(declared)) < len(declared):
+        raise ValueError(
+            "A factor has one symmetry. Name it in one --ordinal, --cyclic or --square."
+        )
+    return dict(declared)
+
+
+def _levels(words: list[str]) -> dict[str, float] | list[str] | None:
+    scores = {match[1]: float(match[2]) for word in words if (match := _SCORED.fullmatch(word))}
+    return (scores if len(scores) == len(words) else words) or None
 
 
 def _check_outputs(options: Namespace) -> None:

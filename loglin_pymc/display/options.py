@@ -1,6 +1,8 @@
 """The command's options. Nothing here imports NumPy, so that `--help` answers at once."""
 
+import shlex
 from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from typing import Any
 
 _EXAMPLES = """\
 examples:
@@ -20,10 +22,26 @@ def parser() -> ArgumentParser:
         formatter_class=RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    command.add_argument("file", metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata or SPSS")
+    command.add_argument(
+        "file", metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata, SPSS or SAS"
+    )
     for add_group in (_table, _file, _cells, _symmetry, _models, _run, _output):
         add_group(command)
     return command
+
+
+def spelt(keyword: str, value: Any) -> str:
+    """A keyword and its value as options: `unobserved=[{'a': 'no'}]` is `--unobserved a=no`."""
+    if keyword == "skiprows" and isinstance(value, list):
+        words = ["".join(f"{row}," for row in value) or ","]
+    elif isinstance(value, list) and isinstance(value[0], dict):
+        return " ".join(spelt(keyword, each) for each in value)
+    elif isinstance(value, dict):
+        lists = {key: each if isinstance(each, list) else [each] for key, each in value.items()}
+        words = [w for key, each in lists.items() for w in [f"{key}={v}" for v in each] or [key]]
+    else:
+        words = value if isinstance(value, list) else [str(value).replace("\t", r"\t")]
+    return shlex.join(["--" + keyword.replace("_", "-"), *words])
 
 
 def _table(command: ArgumentParser) -> None:
@@ -32,6 +50,16 @@ def _table(command: ArgumentParser) -> None:
     add("--factors", nargs="+", metavar="COLUMN", help="the columns to use; OLD=NEW renames one")
     add("--fixed", nargs="*", metavar="FACTOR", help="the fixed margin; alone, the grand total")
     add("--offset", metavar="COLUMN", help="the log exposure of each cell")
+    add("--exposure", metavar="COLUMN", help="the exposure of each cell, not logged")
+    add("--na-values", nargs="+", metavar="MARK", help="labels and counts that mean missing")
+    add(
+        "--totals",
+        nargs="+",
+        action="extend",
+        type=_total,
+        metavar="COLUMN=LEVEL",
+        help="levels that are totals; a COLUMN alone has none",
+    )
     add("--missing", choices=("error", "drop", "level"), help="for rows that lack a label")
 
 
@@ -39,6 +67,12 @@ def _file(command: ArgumentParser) -> None:
     add = command.add_argument_group("the file").add_argument
     add("--across", metavar="NAME", help="name the factor across the header of a cross-table")
     add("--sheet", metavar="NAME", help="an Excel sheet")
+    add(
+        "--skiprows",
+        type=_rows,
+        metavar="N",
+        help="how many rows to skip at the top; with commas, which rows, counted from 0",
+    )
     add("--sep", metavar="CHARACTER", help=r"the character between fields; \t is a tab")
     add("--decimal", metavar="MARK", help="the decimal mark, a point or a comma")
     add("--encoding", metavar="NAME", help="of a text file (default: utf-8)")
@@ -94,7 +128,7 @@ def _models(command: ArgumentParser) -> None:
         metavar="NAME",
         help="normal (default), scaled, which learns its scale, or unit-information",
     )
-    add("--scale", type=float, metavar="SD", help="of a log odds ratio's prior (default: 1.5)")
+    add("--scale", type=_scale, metavar="SD", help="of a log odds ratio's prior (default: 1.5)")
 
 
 def _run(command: ArgumentParser) -> None:
@@ -120,6 +154,22 @@ def _choice(text: str) -> tuple[str, str]:
     if not equals:
         raise ArgumentTypeError(f"write FACTOR=LEVEL, not {text!r}")
     return factor, level
+
+
+def _total(text: str) -> tuple[str, str | None]:
+    return _choice(text) if "=" in text else (text, None)
+
+
+def _rows(text: str) -> int | list[int]:
+    if not all(row.isdigit() for row in text.split(",") if row) or not text:
+        raise ArgumentTypeError(f"give a number of rows, or rows such as 1,2, not {text!r}")
+    return [int(row) for row in text.split(",") if row] if "," in text else int(text)
+
+
+def _scale(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise ArgumentTypeError(f"give a positive number, not {text!r}")
+    return float(text)
 
 
 def _model_prior(text: str) -> float | str:

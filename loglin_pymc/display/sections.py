@@ -67,6 +67,8 @@ def _data(posterior: Posterior) -> Iterator[Element]:
     )
     if cells.fixed:
         yield f"Every model includes the fixed margin of {joined(cells.fixed)}."
+    if cells.account:
+        yield " ".join(cells.account)
     yield Picture(
         "Each tile has the area of its cell's posterior mean. Blue tiles hold more than the "
         "simpler model would give them, and red tiles less. Factors not shown are summed out.",

@@ -90,7 +90,7 @@ def log_exposure(tally: Tally, offset: Any, exposure: Any, counts: Ints, possibl
         at = wrong.argmax()
         raise ValueError(
             f"{argument}= is {text(raw[at])!r} in cell {tally.name(cells[at])}. It must be a "
-            f"finite number: {'the logarithm of the exposure' if exposure is None else '0 or more'}."
+            f"finite number: {'the log of the exposure' if exposure is None else '0 or more'}."
         )
     if exposure is None and _unlogged(values, counts[cells]):
         cause = f"offset= is a logarithm, but runs from {values.min():g} to {values.max():g}."

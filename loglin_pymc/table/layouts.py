@@ -270,9 +270,9 @@ def _headings(
             return 1
         marks = {n for n, v in words.items() if v.lower() in UNKNOWN or upper_bound(v) >= 0}
         misfits = [n for n in words.keys() - marks if numeric[n] >= max(3, times[n].total() - 4)]
-        if i >= 0 and len(rare) > 1 and not any(map(is_number, row.values())):
-            if misfits and own.keys() == set(labels) - {""} and len(words) == len(row):
-                return 0
+        wholly = own.keys() == set(labels) - {""} and len(words) == len(row)
+        if i >= 0 and len(rare) > 1 and misfits and wholly:
+            return 0
         long = any(
             2 * sorted(map(len, times[n]))[len(times[n]) // 2 - 1] + 10 < len(row[n]) for n in rare
         )

@@ -6,10 +6,10 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, zip_longest
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -57,7 +57,7 @@ def read_excel(file: Path, names: Collection[str], sheet: str | int | None, skip
     """The sheet that `sheet` names, or else the only one that has data under `names`."""
     keep_merges = {"read_only": False} if zipfile.is_zipfile(file) else {"formatting_info": True}
     with library(file, "Excel"), pd.ExcelFile(file, engine_kwargs=keep_merges) as book:
-        sheets = book.parse(None, header=None, dtype=object, na_filter=False)
+        sheets = pd.read_excel(book, None, header=None, dtype=object, na_filter=False)
         merges = {name: _merges(book, name) for name in sheets}
     filled = [name for name, cells in sheets.items() if cells.size] or list(sheets)[:1]
     fitting = [name for name in filled if any(has(row, names) for row in head(sheets[name]))]
@@ -192,11 +192,11 @@ def _fields(content: str, sep: str, file: Path) -> pd.DataFrame:
     rows = _split(content + END + "\n", sep)
     top = list(islice(rows, HEAD))
     last, end = top[-1]
-    parts = [pd.DataFrame([row for row, _ in top], dtype="str")]
+    parts = [_padded(top)]
     if end < len(content):
         padded = sep == " " or f'{sep} "' in content[: 2**20]
         rest = None if padded else _regular(content[end:], sep, len(last))
-        parts += [pd.DataFrame([row for row, _ in rows], dtype="str") if rest is None else rest]
+        parts += [_padded(rows) if rest is None else rest]
     elif end == len(content):
         parts += [pd.DataFrame([[END]], dtype="str")]
     fields = pd.concat(parts, ignore_index=True)
@@ -207,13 +207,20 @@ def _fields(content: str, sep: str, file: Path) -> pd.DataFrame:
     return fields.iloc[:-1]
 
 
+def _padded(rows: Iterable[tuple[list[str], int]]) -> pd.DataFrame:
+    columns = zip_longest(*(row or [""] for row, _ in rows))
+    return pd.DataFrame({i: pd.array(column, "str") for i, column in enumerate(columns)})
+
+
 def _regular(content: str, sep: str, width: int) -> pd.DataFrame | None:
     names = [str(i) for i in range(max(width, 1))]
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer((content + END + sep * (width - 1) + "\n").encode()),
             pyarrow.csv.ReadOptions(column_names=names),
-            pyarrow.csv.ParseOptions(sep, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=sep, newlines_in_values=True, ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
             ),

@@ -118,8 +118,8 @@ class Tally:
             levels, has = self.levels[text(name)], given.index.unique(name)
             if len(lacking := np.setdiff1d(self.found[text(name)], positions(levels, has))):
                 raise ValueError(
-                    f"{argument}= is matched by label, and needs each level of {name!r} exactly "
-                    f"once. Missing or repeated: {listing(levels[lacking])}. It has: {listing(has)}."
+                    f"{argument}= is matched by label, and needs each level of {name!r}. "
+                    f"Missing or repeated: {listing(levels[lacking])}. It has: {listing(has)}."
                 )
         return np.flatnonzero(entry >= 0), given.to_numpy()[entry[entry >= 0]]
 

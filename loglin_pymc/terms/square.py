@@ -64,7 +64,7 @@ class Square(Symmetry):
         if len(rows.difference(columns)) and len(columns.difference(rows)):
             raise ValueError(
                 f"Square needs the same levels on both sides, but {row!r} has {listing(rows)} and "
-                f"{column!r} has {listing(columns)}. Relabel them, or list them all in levels=."
+                f"{column!r} has {listing(columns)}. Relabel them, or list them all as its levels."
             )
         return dict.fromkeys(levels, max(rows, columns, key=len))
 

@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 import loglin_pymc as ll
-from loglin_pymc.display.command import main
-from loglin_pymc.display.keywords import table_keywords
-from loglin_pymc.display.options import parser
+from loglin_pymc.display.command import main, table_keywords
+from loglin_pymc.display.options import parser, spelt
 
 MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec"
 
@@ -70,6 +69,25 @@ def test_scores_and_selections():
     assert keywords["censored"] == [{"a": ["1", "2"], "b": ["x"]}, {"b": ["y"]}]
 
 
+@pytest.mark.parametrize(
+    ("keyword", "value"),
+    [
+        ("unobserved", [{"a b": ["it's"], "c": ["1"]}, {"c": ["2"]}]),
+        ("totals", {"sex": ["T", ""], "age": []}),
+        ("factors", {"y": "Y", "a": "a"}),
+        ("skiprows", 3),
+        ("skiprows", [3]),
+        ("skiprows", []),
+        ("sep", "\t"),
+        ("sep", " "),
+        ("exposure", "person years"),
+    ],
+)
+def test_a_cure_can_be_typed_as_it_is_shown(keyword, value):
+    options = parser().parse_args(["file", *shlex.split(spelt(keyword, value))])
+    assert table_keywords(options)[keyword] == value
+
+
 def test_the_options_mirror_the_keywords():
     keywords = {*signature(ll.read_table).parameters, *signature(ll.average).parameters}
     missing = keywords - set(vars(parser().parse_args(["file"])))
@@ -81,16 +99,16 @@ def test_the_options_mirror_the_keywords():
     [
         ("nowhere.csv", "nowhere.csv"),
         ("ucb.csv", "Pass --counts count."),
-        ("lists.csv --counts count", "pass --unobserved a=no b=no if"),
+        ("lists.csv --counts count", "--unobserved a=no b=no if"),
         ("lists.csv --counts count --unobserved a", "FACTOR=LEVEL"),
-        ("lists.csv --counts count --unobserved a=no b=no --fixed", "cannot go with --fixed"),
-        ("ucb.csv --counts count --fixed Gendre", "in --fixed 'Gendre'. Did you mean 'Gender'?"),
+        ("lists.csv --counts count --unobserved a=no b=no --fixed", "cannot go with fixed="),
+        ("ucb.csv --counts count --fixed Gendre", "'Gendre'. Did you mean 'Gender'?"),
         ("ucb.csv --counts count --ordinal Dept", "List them in order"),
         ("ucb.csv --counts count --square Dept", "--square needs two"),
-        ("ucb.csv --counts count --max-order 0", "--max-order must be"),
-        ("ucb.csv --counts count --seed -1", "--seed takes"),
-        ("ucb.csv --counts count --scale -1", "--scale must be"),
-        ("ucb.csv --counts count --models Admit+Dpet", "--models"),
+        ("ucb.csv --counts count --max-order 0", "write max_order= as --max-order"),
+        ("ucb.csv --counts count --seed -1", "random_seed= takes"),
+        ("ucb.csv --counts count --scale -1", "--scale: give a positive"),
+        ("ucb.csv --counts count --models Admit+Dpet", "Dpet"),
         ("nowhere.csv --html no/r.html", "--html: Cannot write"),
         ("nowhere.csv --save .", "--save: Cannot write"),
         ("ucb.csv --save ./ucb.csv", "--save would overwrite the table"),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+import loglin_pymc as ll
 from loglin_pymc.table.cells import Kind
 from tests.tables import check_cells
 
@@ -80,7 +81,7 @@ def test_arrays_keep_the_users_layout_when_levels_are_rearranged():
     cells = check_cells(
         [[0, 2], [3, 4]],
         structural_zeros=[[True, False], [False, False]],
-        arrange=lambda levels, _: levels | {"A": pd.Index([1, 7, 0])},
+        symmetry={"A": ll.Ordinal([1, 7, 0])},
     )
     assert cells.counts.tolist() == [3, 4, 0, 0, 0, 2]
     assert cells.kind.tolist() == [0, 0, 0, 0, 1, 0]
@@ -111,7 +112,7 @@ def test_an_empty_level_of_a_fixed_factor_is_dropped_unless_rigid():
     counts = [[8, 2], [0, 0], [3, 7]]
     assert check_cells(counts).shape == (3, 2)
     assert check_cells(counts, fixed="A").levels["A"].tolist() == [0, 2]
-    cells = check_cells(counts, fixed="A", rigid=frozenset("A"))
+    cells = check_cells(counts, fixed="A", symmetry={"A": ll.Cyclic()})
     assert cells.kind.tolist() == [0, 0, 1, 1, 0, 0]
     assert cells.stratum.tolist() == [0, 0, -1, -1, 1, 1]
 
@@ -133,7 +134,7 @@ def test_empty_combinations_of_fixed_factors_are_structural():
         ({"structural_zeros": [0, 2, 0, 0]}, "True or False"),
         ({"structural_zeros": LAST, "unobserved": LAST}, "Both"),
         ({"unobserved": {"g": 1}}, "where the count is 20"),
-        ({"unobserved": LAST, "fixed": []}, "needs fixed=None"),
+        ({"unobserved": LAST, "fixed": []}, "cannot go with fixed="),
         ({"censored": "nope"}, "column 'nope'"),
         ({"offset": [0, np.nan, 0, 0]}, r"'nan' in cell \(g=2, o=False\)"),
         ({"offset": xr.DataArray([1.0], {"g": [1]})}, "Missing or repeated: 2"),

@@ -15,15 +15,6 @@ WIDE = "group,yes,no,Total\n1,30,20,50\n2,60,15,75\nTotal,90,35,125\n"
 FRAME = pd.read_csv(io.StringIO(CELLS))
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="table.csv", **keywords):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, **keywords)
-
-    return read
-
-
 def assert_clean(table):
     assert table.counts.to_series().to_dict() == {
         (1, "yes"): 30,
@@ -47,6 +38,7 @@ def assert_clean(table):
         "\ufeffResults\r\n\r\ngroup;outcome;count\r\n1;yes;30,0\r\n1; no ;20,0\r\n\r\n"
         "2;yes;60,0\r\n2;no;15,0\r\n;;\r\n",
         FRAME.to_csv(),
+        CELLS + "Total,,125\n",
     ],
 )
 def test_a_row_per_cell(read, content):
@@ -116,7 +108,7 @@ def test_a_long_file_with_an_identifier(read):
         read(content + "300,a,b\n", factors="x")
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "mac-roman"])
 def test_another_encoding_is_asked_for(read, encoding):
     content = "x,n\nété,3\nhiver,4\n".encode(encoding)
     with pytest.raises(ValueError, match="encoding="):
@@ -137,7 +129,6 @@ def test_another_encoding_is_asked_for(read, encoding):
         (CELLS.replace(",", " "), {"counts": "count"}, "sep=' '"),
         (CELLS.replace("outcome", "group"), {"counts": "count"}, "'group' occurs 2 times"),
         (CELLS.replace("outcome", ""), {"counts": "count"}, "Column 2 has values but no name"),
-        (CELLS + "Total,,125\n", {"counts": "count"}, "holds the totals"),
         (CELLS + CELLS, {"counts": "count"}, "also occurs among the data"),
         ("yes,no\nno,no\nyes,yes\n", {}, "also occurs among the data"),
         ("a,b\nyes,no\n,no\nno,no\n", {}, "'a' in 1 row, first in data row 2"),

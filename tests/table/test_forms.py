@@ -100,19 +100,20 @@ def test_factors_selects_orders_and_renames():
 def test_margins_never_become_a_level(name):
     crosstab = pd.crosstab(PEOPLE.g, PEOPLE.o, margins=True, margins_name=name)
     xr.testing.assert_identical(table(crosstab), table(PEOPLE))
-    with pytest.raises(ValueError, match=f"'{name}' of 'g' holds the totals"):
-        table(crosstab.stack())
+    xr.testing.assert_identical(table(crosstab.stack()), table(PEOPLE))
     assert table(crosstab, factors="g").sum() == 125
-    with pytest.raises(ValueError, match="holds the totals"):
-        table(crosstab.loc[[1, 2]].stack().reset_index(name="n"), counts="n", factors="g")
-    crosstab.iloc[-1, 0] += 1
+    assert (
+        table(crosstab.loc[[1, 2]].stack().reset_index(name="n"), counts="n", factors="g").sum()
+        == 125
+    )
+    crosstab.iloc[-1, 0] += 20
     with pytest.raises(ValueError, match="looks like a total"):
         table(crosstab)
 
 
 def test_margins_are_seen_under_any_name_and_all_may_be_a_level():
-    with pytest.raises(ValueError, match="'Yhteensä' hold the totals"):
-        table(pd.crosstab(PEOPLE.g, PEOPLE.o, margins=True, margins_name="Yhteensä"))
+    crosstab = pd.crosstab(PEOPLE.g, PEOPLE.o, margins=True, margins_name="Yhteensä")
+    xr.testing.assert_identical(table(crosstab), table(PEOPLE))
     answers = pd.DataFrame([[9, 20, 4], [7, 3, 12]], ["a", "b"], ["None", "Some", "All"])
     assert table(answers).shape == (2, 3)
 

@@ -1,12 +1,14 @@
 """Levels, their order, and the names of factors."""
 
 import ast
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
+from loglin_pymc import Ordinal
 from tests.tables import check_cells
 
 
@@ -33,11 +35,10 @@ def levels(labels, **keywords):
     ],
 )
 def test_levels_are_plain_and_in_order(labels, expected, ordered, tmp_path):
-    def arrange(found, carrying_order):
-        assert ("x" in carrying_order) == ordered
-        return found
-
-    cells = check_cells(pd.DataFrame({"x": labels}), arrange=arrange)
+    frame = pd.DataFrame({"x": labels})
+    with nullcontext() if ordered else pytest.raises(ValueError, match="needs the order"):
+        check_cells(frame, symmetry={"x": Ordinal()})
+    cells = check_cells(frame)
     assert list(map(repr, cells.levels["x"].tolist())) == list(map(repr, expected))
     cells.labelled(cells.counts).to_netcdf(tmp_path / "saved.nc")
     assert xr.load_dataarray(tmp_path / "saved.nc")["x"].values.tolist() == expected
