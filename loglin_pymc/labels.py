@@ -53,11 +53,12 @@ class Factor:
         codes = _recoded(self.codes, np.where(keep, np.cumsum(keep) - 1, -1))
         return replace(self, levels=self.levels[keep], codes=codes)
 
-    def of_rows(self, rows: np.ndarray) -> "Factor":
+    def of_rows(self, rows: np.ndarray | slice) -> "Factor":
         codes = self.codes[rows]
         if self.listed:
             return replace(self, codes=codes)
-        used = pd.unique(codes[codes >= 0])
+        used = pd.unique(codes)
+        used = used[used >= 0]
         place = np.full(len(self.levels), -1)
         place[used] = np.arange(len(used))
         return replace(self, levels=self.levels[used], codes=_recoded(codes, place))
@@ -134,11 +135,15 @@ def plain(labels: Iterable[object]) -> np.ndarray:
     return np.array(values) if values else np.array([], str)
 
 
-def encode(name: str, labels: pd.Series | pd.Index) -> Factor:
-    """A column's distinct labels as they first appear, with spaces around text trimmed."""
+def encode(name: str, labels: pd.Series | pd.Index, *, listed: bool = True) -> Factor:
+    """A column's distinct labels as they first appear, with spaces around text trimmed.
+
+    A Categorical lists its levels, unless `listed` is false: then it is only a way to store them.
+    """
     if isinstance(labels.dtype, pd.CategoricalDtype):
         order = Order.ORDINAL if labels.dtype.ordered else Order.NONE
-        factor = Factor(labels.dtype.categories, labels.array.codes, True, order)
+        factor = Factor(labels.dtype.categories, labels.array.codes, listed, order)
+        factor = factor.of_rows(slice(None))
     else:
         try:
             codes, found = pd.factorize(labels)
@@ -180,7 +185,9 @@ def settle(name: str, factor: Factor, *, sort_text: bool) -> Factor:
 
 def _recoded(codes: np.ndarray, new: np.ndarray) -> np.ndarray:
     """Each code's new value, in the narrowest type, since a table may have millions of rows."""
-    return np.append(new, -1).astype(np.min_scalar_type(-len(new) - 2)).take(codes)
+    narrow = np.append(new, -1).astype(np.min_scalar_type(-len(new) - 2))
+    same = np.array_equal(new, np.arange(len(new)))
+    return codes.astype(narrow.dtype, copy=False) if same else narrow.take(codes)
 
 
 def _sorted(factor: Factor) -> Factor:

@@ -45,8 +45,8 @@ def count_cells(tally: Tally, kind: Ints) -> tuple[Ints, Ints, list[str]]:
         unknown, notes = np.zeros(tally.size, bool), []
     else:
         entries = _entries(tally, tally.rows.counts.to_numpy(), kind)
-        counts = np.bincount(tally.cell, np.nan_to_num(entries), tally.size)
-        unknown = np.bincount(tally.cell, np.isnan(entries), tally.size) > 0
+        counts = np.bincount(tally.cell, np.fmax(entries, 0), tally.size)
+        unknown = np.bincount(tally.cell[np.isnan(entries)], minlength=tally.size) > 0
         notes = _absent(tally, counts, kind)
     if (unbounded := unknown & (kind == Kind.CENSORED)).any():
         notes.append(f"Took censored cell {tally.first(unbounded)} as unobserved: it has no bound.")
@@ -122,7 +122,7 @@ def _unlogged(offset: Floats, counts: Ints) -> bool:
 def _entries(tally: Tally, given: np.ndarray, kind: Ints) -> Floats:
     """The rows' counts, each a whole number or NaN. They are checked before they add up."""
     values, marked = numbers(given)
-    kinds = kind[tally.cell]
+    kinds = kind.astype(np.int8)[tally.cell]
     bounded = marked & (kinds == Kind.CENSORED)
     values[bounded] = [upper_bound(mark) for mark in given[bounded]]
     values[(values < 0) & (kinds != Kind.OBSERVED)] = np.nan  # a code for an unknown count

@@ -99,6 +99,8 @@ def _without_errors(factor: Factor) -> Factor:
 def _blank(column: pd.Series) -> Bools:
     if column.dtype == object:
         return (column.map(text) == "").to_numpy()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return np.append(_blank(column.cat.categories.to_series()), True).take(column.array.codes)
     return (column.isna() | (column == "") | column.str.isspace()).to_numpy(bool)
 
 
@@ -213,8 +215,7 @@ def _refuse_unnamed(body: pd.DataFrame, used: list[str]) -> None:
 
 
 def _occurrences(column: pd.Series, label: str) -> int:
-    spelt = column.map(text) if column.dtype == object else column.str.strip()
-    return int((spelt == label).sum())
+    return sum(n for each, n in column.value_counts().items() if n and text(each) == label)
 
 
 def _footer(body: pd.DataFrame, labels: list[str], counts: list[str]) -> list[int]:
@@ -302,10 +303,8 @@ def _headings(
 
 
 def _refuse_repeated_header(body: pd.DataFrame, names: list[str], skipped: list[int]) -> None:
-    again = body
-    for name in names:
-        again = again[again[name] == name]
-    if names and len(again):
+    if names and all((body[name] == name).any() for name in names):
+        again = body[np.all([body[name] == name for name in names], axis=0)]
         cause = f"The first row ({listing(names)}) also occurs among the data."
         if any(_occurrences(body[name], name) > len(again) for name in names):
             raise ValueError(f"{cause} The file needs one row of column names, at the top.")
@@ -317,13 +316,15 @@ def _numbers_rows(body: pd.DataFrame, others: list[str], wanted: Collection[str]
     """Whether a first column without a name holds row numbers, as R and pandas write them."""
     if "" not in body.columns or "" in wanted or "row" in wanted or not others:
         return False
-    numbers = body[""].head(10 * HEAD).map(text)
+    numbers = body[""].head(10 * HEAD).astype(object).map(text)
     return bool(numbers.is_unique and numbers.str.isdigit().all())
 
 
 def _filled_down(body: pd.DataFrame, labels: list[str]) -> tuple[pd.DataFrame, list[str]]:
     """Outer labels that stand only in the first row of their group, repeated through it."""
     labels = [name for name in body.columns if name in labels]
+    if not any(_blank(body[name].head(HEAD)).any() for name in labels[:-1]):
+        return body, []
     blank = pd.DataFrame({name: _blank(body[name]) for name in labels}, body.index)
     outer = [name for name in labels[:-1] if blank[name].mean() >= 0.4 and not blank[name].iloc[0]]
     if not outer:
@@ -332,7 +333,9 @@ def _filled_down(body: pd.DataFrame, labels: list[str]) -> tuple[pd.DataFrame, l
     for name in outer:
         before = labels[: labels.index(name)]
         groups = (~blank[before]).any(axis="columns").cumsum()
-        filled[name] = body[name].mask(blank[name]).groupby(groups).ffill().fillna("")
+        filled[name] = (
+            body[name].astype(object).mask(blank[name]).groupby(groups).ffill().fillna("")
+        )
     starts = body[labels[-1]][~blank[outer[0]] & ~blank[labels[-1]]]
     nested = starts.value_counts().head(1).sum() >= max(2, len(starts) - 1)
     return (filled, outer) if nested and not filled[labels].duplicated().any() else (body, [])
@@ -343,7 +346,10 @@ def _filled_down(body: pd.DataFrame, labels: list[str]) -> tuple[pd.DataFrame, l
 
 def _share_of_numbers(column: pd.Series) -> float:
     filled = column[column != ""]
-    return float(filled.map(is_number).mean()) if len(filled) else 1.0
+    times = filled.value_counts()
+    return (
+        sum(n for each, n in times.items() if is_number(each)) / len(filled) if len(filled) else 1
+    )
 
 
 def _side(sample: pd.DataFrame, request: Request, wanted: Collection[str]) -> list[str]:
@@ -426,7 +432,7 @@ def _long(
         if name in body.columns and role in ("counts", "exposure", "offset"):
             column = body[name].mask(body[name].isin(ERRORS))
             body[name] = as_numbers(column, request.decimal, whole=role != "offset")
-    return from_columns(body, request.counts, wanted, request.roles.values())
+    return from_columns(body, request.counts, wanted, request.roles.values(), listed=False)
 
 
 def _wide(
@@ -442,7 +448,9 @@ def _wide(
             f"The cross-table has several rows for ({listing(labels[again].iloc[0])}). If "
             f"{block[0]!r} holds labels too, list every column of labels in factors=."
         )
-    index = pd.MultiIndex.from_frame(body[side].fillna(""), names=[n or "row" for n in side])
+    index = pd.MultiIndex.from_frame(
+        body[side].astype(object).fillna(""), names=[n or "row" for n in side]
+    )
     values = [body[name].mask(body[name].isin(ERRORS)) for name in block]
     frame = pd.DataFrame(
         {c.name: as_numbers(c, request.decimal, whole=True) for c in values}, index

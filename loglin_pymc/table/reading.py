@@ -99,7 +99,7 @@ def read_table(
       Admit (nominal): Admitted, Rejected
       Gender (nominal): Male, Female
     Read 24 rows, with counts in 'count'.
-    Added up the counts without regard to 'Dept'.
+    Added up the counts over 'Dept'.
     """
     file = _existing(path)
     options = {"across": across, "sheet": sheet, "skiprows": skiprows, "sep": sep}

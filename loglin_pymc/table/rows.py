@@ -56,9 +56,12 @@ class Rows:
         return replace(self, account=(*self.account, *lines))
 
     def skipping(self, rows: Bools) -> list[Cure]:
-        """How to leave these rows out of the file, if there is one and they are few."""
+        """How to leave these rows out of their file, if they are few and unlike all the others."""
         lines = np.unique(self.places[rows] // math.prod(self.shape[1:]))
         if self.file is None or self.file.numbers is None or len(lines) > 20:
+            return []
+        down = [f.codes for f in self.labels.values()][: None if self.long else -1]
+        if any(np.isin(codes[rows & (codes >= 0)], codes[~rows]).any() for codes in down):
             return []
         skipped = sorted([*self.file.skipped, *self.file.numbers[lines].tolist()])
         return [Cure("skiprows", skipped, "to skip what is a heading or a note, and not data")]
@@ -126,9 +129,17 @@ def from_array(
 
 
 def from_columns(
-    frame: pd.DataFrame, counts: Hashable, wanted: dict[str, str] | None, roles: Collection[str]
+    frame: pd.DataFrame,
+    counts: Hashable,
+    wanted: dict[str, str] | None,
+    roles: Collection[str],
+    *,
+    listed: bool = True,
 ) -> Rows:
-    """A frame with a row per individual, or with a row per cell and a column of counts."""
+    """A frame with a row per individual, or with a row per cell and a column of counts.
+
+    `listed` is as for `encode`.
+    """
     _refuse_empty(frame.size)
     frame = frame.set_axis([text(column) for column in frame.columns], axis="columns")
     count = None if counts is None else find(text(counts), frame.columns)
@@ -146,13 +157,13 @@ def from_columns(
     named = [*indexed.items(), *(pair for pair in frame.items() if pair[0] not in taken)]
     chosen, columns = choose([name for name, _ in named], wanted), dict(named)
 
-    glance = _hashable({name: column.iloc[:GLANCE] for name, column in columns.items()})
+    glance = _hashable({name: column.iloc[:GLANCE] for name, column in columns.items()}, listed)
     if count is None:
         _refuse_counts_as_labels(glance, wanted)
     _refuse_identifiers({n: glance[n] for n in chosen if n in glance}, count is None, len(frame))
-    labels = {name: encode(name, columns[name]) for name in chosen}
+    labels = {name: encode(name, columns[name], listed=listed) for name in chosen}
     if count is not None:  # the others may hold totals
-        labels |= _hashable({n: column for n, column in columns.items() if n not in chosen})
+        labels |= _hashable({n: column for n, column in columns.items() if n not in chosen}, listed)
     read = f"Read {counted(len(frame), 'row')}, " + (
         f"with counts in {count!r}." if count else "each an individual."
     )
@@ -192,12 +203,12 @@ def _refuse_empty(size: int) -> None:
         raise ValueError("The data is empty. A table needs at least one count.")
 
 
-def _hashable(columns: Mapping[str, pd.Series]) -> dict[str, Factor]:
+def _hashable(columns: Mapping[str, pd.Series], listed: bool) -> dict[str, Factor]:
     """The columns that could be factors, coded."""
     factors = {}
     for name, column in columns.items():
         try:
-            factors[name] = encode(name, column)
+            factors[name] = encode(name, column, listed=listed)
         except TypeError:
             continue
     return factors
@@ -272,7 +283,8 @@ def _counts_cells(
     rows, sure = len(values), bool(COUNT_NAME.fullmatch(name))
     if sure and not wanted:
         return True
-    if ID_NAME.fullmatch(name) or not (sure or ((values > 1).any() and not (values % 1 > 0).any())):
+    whole = (values > 1).any() and not (values % 1 > 0).any() and len(columns[name].levels) > 1
+    if ID_NAME.fullmatch(name) or not (sure or whole):
         return False
     key, cells = np.zeros(rows, np.int64), 1
     for other in sorted(columns.keys() - {name}, key=lambda n: len(columns[n].levels)):
@@ -283,7 +295,7 @@ def _counts_cells(
             key, cells = finer, cells * len(factor.levels)
         if cells > 1.5 * rows and not sure:
             return False
-    return 2 * (key.max() + 1) > rows if sure else key.max() + 1 == rows > 1
+    return bool(2 * (key.max() + 1) > rows if sure else key.max() + 1 == rows > 1)
 
 
 def _refuse_identifiers(columns: dict[str, Factor], individuals: bool, rows: int) -> None:
@@ -299,11 +311,12 @@ def _refuse_identifiers(columns: dict[str, Factor], individuals: bool, rows: int
             identifies = levels == seen >= 10 and any(1 < other < seen for other in shape.values())
         identifies |= bool(ID_NAME.fullmatch(name)) and levels == seen > 2 and len(shape) > 1
         if identifies and not columns[name].listed:
-            others = [other for other in shape if other != name]
+            others = [other for other in shape if shape[other] < levels]
             raise Refusal(
                 f"Column {name!r} has {levels:,} different values in {seen:,} rows, like an "
                 f"identifier or a measurement. The table would have {qualifier}"
                 f"{math.prod(shape.values()):,} cells, mostly empty (the limit is {MAX_CELLS:,}). "
-                "Group its values, or if these are its levels, make it a Categorical.",
+                "Group its values, name it in exposure= if it is one, or make it a Categorical if "
+                "these are its levels.",
                 *([Cure("factors", others, "to leave it out")] if others else []),
             )

@@ -24,7 +24,6 @@ from ..labels import text
 HEAD = 100  # rows in which to look for the header, or for a footer
 SEPARATORS = "\t;|,"  # on a tie the comma loses, since it also marks decimals
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
-END = "\ufffe"  # a last row of our own, which an open quotation mark would swallow
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,7 @@ def read_text(file: Path, encoding: str | None, sep: str | None, skiprows: Any) 
     if quoted:
         for i, column in fields.items():
             if (bare := column == "NA").any() and _quotes_text(column[~bare], content, sep):
-                fields[i] = column.mask(bare, "")
+                fields[i] = column.astype("str").mask(bare, "")
     return _without(fields, skiprows, sep=sep)
 
 
@@ -139,7 +138,7 @@ def _decode(file: Path, encoding: str | None) -> str:
         raise Refusal(f"Unknown encoding={encoding!r}. {advice}") from None
     if "\0" in content:
         raise Refusal(f"{file.name} has NUL characters, which text does not. {advice}")
-    return content.removeprefix("\ufeff").removesuffix("\x1a") + "\n"
+    return content.removeprefix("\ufeff").removesuffix("\x1a") + "\n\n"
 
 
 def _split(content: str, sep: str) -> Iterator[tuple[list[str], int]]:
@@ -189,45 +188,48 @@ def _separator(content: str, skip: Callable[[int], bool], file: Path) -> str:
 
 def _fields(content: str, sep: str, file: Path) -> pd.DataFrame:
     """Arrow reads what follows the head if that is regular, which it is in most long files."""
-    rows = _split(content + END + "\n", sep)
+    rows = _split(content, sep)
     top = list(islice(rows, HEAD))
     last, end = top[-1]
-    parts = [_padded(top)]
+    # Coding a column by its distinct values is the fast way, unless nearly all are distinct.
+    varied = [len(set(column)) > 0.8 * HEAD for column in zip_longest(*(row for row, _ in top))]
+    parts = [_padded(top, varied)]
     if end < len(content):
-        padded = sep == " " or f'{sep} "' in content[: 2**20]
-        rest = None if padded else _regular(content[end:], sep, len(last))
-        parts += [_padded(rows) if rest is None else rest]
-    elif end == len(content):
-        parts += [pd.DataFrame([[END]], dtype="str")]
-    fields = pd.concat(parts, ignore_index=True)
-    if fields.iat[-1, 0] != END:
+        spaced = sep == " " or f'{sep} "' in content[: 2**20]
+        rest = None if spaced else _regular(content, end, sep, varied[: len(last) or None])
+        parts += [_padded(rows, varied) if rest is None else rest]
+    table = pa.concat_tables(parts, promote_options="default")
+    if any(table.slice(len(table) - 1).to_pylist()[0].values()):  # the content ends in an empty row
         raise ValueError(
             f'{file.name} has a quotation mark (") that is never closed. Close it or remove it.'
         )
-    return fields.iloc[:-1]
+    return pd.DataFrame({i: column.to_pandas() for i, column in enumerate(table)}, copy=False)
 
 
-def _padded(rows: Iterable[tuple[list[str], int]]) -> pd.DataFrame:
-    columns = zip_longest(*(row or [""] for row, _ in rows))
-    return pd.DataFrame({i: pd.array(column, "str") for i, column in enumerate(columns)})
+def _types(varied: Iterable[bool]) -> dict[str, pa.DataType]:
+    coded = pa.dictionary(pa.int32(), pa.string())
+    return {str(i): pa.large_string() if each else coded for i, each in enumerate(varied)}
 
 
-def _regular(content: str, sep: str, width: int) -> pd.DataFrame | None:
-    names = [str(i) for i in range(max(width, 1))]
+def _padded(rows: Iterable[tuple[list[str], int]], varied: list[bool]) -> pa.Table:
+    columns = list(zip_longest(*(row or [""] for row, _ in rows)))
+    types = _types([*varied, *[False] * len(columns)][: len(columns)])
+    return pa.table(columns, schema=pa.schema(types))
+
+
+def _regular(content: str, start: int, sep: str, varied: list[bool]) -> pa.Table | None:
+    types = _types(varied)
     try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer((content + END + sep * (width - 1) + "\n").encode()),
-            pyarrow.csv.ReadOptions(column_names=names),
+        return pyarrow.csv.read_csv(
+            pa.py_buffer(content.encode()).slice(len(content[:start].encode())),
+            pyarrow.csv.ReadOptions(column_names=list(types)),
             pyarrow.csv.ParseOptions(
-                delimiter=sep, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=sep, newlines_in_values='"' in content, ignore_empty_lines=False
             ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
-            ),
+            pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
-    return pd.DataFrame({i: pd.array(column, "str") for i, column in enumerate(table)}, copy=False)
 
 
 def _quotes_text(column: pd.Series, content: str, sep: str) -> bool:

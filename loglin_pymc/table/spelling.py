@@ -1,5 +1,6 @@
 """Read numbers as people and files spell them."""
 
+import math
 import re
 
 import numpy as np
@@ -49,7 +50,10 @@ def as_array(values: object, argument: str) -> np.ndarray:
 
 def is_number(field: object) -> bool:
     """Whether a field could be a count, whichever mark is the decimal one."""
-    return bool(np.isfinite(numbers(np.array([_pointed(text(field), None)], object))[0][0]))
+    try:
+        return math.isfinite(float(_pointed(text(field), None)))
+    except ValueError:
+        return False
 
 
 def upper_bound(mark: object) -> float:
@@ -86,7 +90,7 @@ def as_numbers(column: pd.Series, decimal: str | None, *, whole: bool) -> np.nda
 
     `whole` says that the numbers are counts or the like, which may run into thousands.
     """
-    factor = encode(str(column.name), column)
+    factor = encode(str(column.name), column, listed=False)
     fields = factor.levels.tolist()
     typed = [field for field in fields if isinstance(field, str)]
     doubtful = [field for field in typed if AMBIGUOUS.fullmatch(field)]

@@ -152,8 +152,7 @@ def tally(rows: Rows, missing: str, arrange: Arrange) -> Tally:
     if not isinstance(missing, str) or missing not in MISSING_CHOICES:
         raise unknown("choice of missing=", missing, MISSING_CHOICES)
     refuse_clashes(rows.chosen)
-    if summed := [n for n, f in rows.labels.items() if n not in rows.chosen and len(f.levels) > 1]:
-        rows = rows.noting(f"Added up the counts without regard to {listing(map(repr, summed))}.")
+    summed = [n for n, f in rows.labels.items() if n not in rows.chosen and len(f.levels) > 1]
     retype = (rows.file and rows.file.retype) or (lambda factor: factor)
     rows = replace(rows, labels={new: retype(rows.labels[old]) for old, new in rows.chosen.items()})
     rows, factors = _labelled(rows, missing)
@@ -174,6 +173,8 @@ def tally(rows: Rows, missing: str, arrange: Arrange) -> Tally:
         )
         cell *= len(levels[name])
         cell += factor.codes if same else found[name].astype(np.int32)[factor.codes]
+    if summed and np.bincount(cell).max() > 1:
+        rows = rows.noting(f"Added up the counts over {listing(map(repr, summed))}.")
     return Tally(rows, levels, found, cell.astype(np.int64))
 
 
@@ -182,17 +183,24 @@ def _labelled(rows: Rows, missing: str) -> tuple[Rows, dict[str, Factor]]:
     blank = {name: factor.codes < 0 for name, factor in rows.labels.items()}
     blank = {name: where for name, where in blank.items() if where.any()}
     lacking = listing(f"{name!r} in {counted(int(at.sum()), 'row')}" for name, at in blank.items())
-    incomplete = np.any(list(blank.values()), axis=0)
+    incomplete = np.asarray(np.any(list(blank.values()), axis=0))
     if blank and missing == "error":
         first = int(incomplete.argmax())
         labels = listing(f"{name}={factor.label(first)}" for name, factor in rows.labels.items())
         row = rows.places[first] // math.prod(rows.shape[1:]) + 1
-        alone = sum(factor.codes >= 0 for factor in rows.labels.values()) == 1
-        raise Refusal(
-            f"There is no label for {lacking}, first in data row {row:,} ({labels}).",
+        cures = [
             Cure("missing", "drop", "to leave such rows out"),
             Cure("missing", "level", "to make a level of them"),
-            *(rows.skipping(incomplete) if np.all(alone[incomplete]) else []),
+            *rows.skipping(incomplete),
+        ]
+        # Flags and remarks beside counts are mostly blank, and dropping would lose the data.
+        full = {
+            old: n for old, n in rows.chosen.items() if n not in blank or blank[n].mean() <= 0.5
+        }
+        if rows.counts is not None and rows.long and 0 < len(full) < len(rows.chosen):
+            cures = [Cure("factors", full, "to leave out the columns that are mostly blank")]
+        raise Refusal(
+            f"There is no label for {lacking}, first in data row {row:,} ({labels}).", *cures
         )
     if blank and missing == "drop":
         if incomplete.all():

@@ -135,7 +135,7 @@ class _Search:
 
     def _in_column(self, name: str, factor: Factor) -> Iterator[Total]:
         size = len(factor.levels)
-        sums = np.bincount(factor.codes % np.int64(size + 1), self.counts, size + 1)  # blank last
+        sums = np.roll(np.bincount(factor.codes + 1, self.counts, size + 1), -1)  # blank last
         everyone, top = np.arange(size + 1), int(sums.argmax())
         named = (
             [i for i in range(size) if NAME.fullmatch(text(factor.levels[i]))]
