@@ -12,12 +12,14 @@ from matplotlib import font_manager, style
 
 from ..results.posterior import Posterior, Result
 from ..results.saving import PathLike, replacing
+from ..results.summaries import at_probability
 from .plots.canvas import Sheet
+from .question import Question
 from .sections import sections
 from .text import Picture, as_text, joined
 
 _UNCONVERGED = "The run did not converge, so none of these figures can be trusted."
-_DOTS, _PIXELS = 160, 96  # to an inch, in an image and on the page
+_DOTS, _PIXELS = 180, 108  # to an inch, in an image and on the page
 _CJK_FONTS = {
     "Noto Sans CJK JP",
     "Hiragino Sans",
@@ -30,10 +32,10 @@ _CJK_FONTS = {
 class Report:
     """Text through `str`, HTML in a notebook, and a page of its own through `save`."""
 
-    def __init__(self, posterior: Posterior) -> None:
+    def __init__(self, posterior: Posterior, question: Question | None) -> None:
         self._title = f"Log-linear analysis of {joined(posterior.cells.factors)}"
         self._alerts = [] if posterior.converged else [_UNCONVERGED]
-        self._sections = sections(posterior)
+        self._sections = sections(posterior, question)
         self._intervals = {key: rcParams[key] for key in ("stats.ci_prob", "stats.ci_kind")}
 
     def __repr__(self) -> str:
@@ -62,13 +64,29 @@ class Report:
             return _render("report.html", image=_image, **parts)
 
 
-def report(idata: Result, *, progressbar: bool = True) -> Report:
-    """A readable summary: the data, models, terms, odds ratios, population, fit and convergence.
+def report(
+    idata: Result,
+    outcome: str | None = None,
+    exposure: Any = None,
+    ci_prob: float | None = None,
+    *,
+    progressbar: bool = True,
+) -> Report:
+    """A readable summary that opens with the answer, and goes on to the evidence and the checks.
 
     Parameters
     ----------
     idata
         A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    outcome
+        The factor to explain. By default it is the only one that the design did not fix, if there
+        is one. A table with exposures is about its rates. Any other is about its associations, or
+        its population's size if cells are unobserved.
+    exposure
+        The factor, or factors, whose effect on that is wanted, adjusted for all the others. By
+        default it is each of the others, but for a trial's arm or the like within strata.
+    ci_prob
+        The probability of an interval: by default, `az.rcParams["stats.ci_prob"]`.
     progressbar
         Whether long work shows its progress.
 
@@ -82,10 +100,12 @@ def report(idata: Result, *, progressbar: bool = True) -> Report:
     --------
     >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
     >>> idata = ll.average(table, draws=100, random_seed=1)
-    >>> str(ll.report(idata)).splitlines()[0]
-    'Log-linear analysis of A and B'
+    >>> "The risk ratio of B = 1 for A (1 vs 0) is" in str(ll.report(idata, ci_prob=0.95))
+    True
     """
-    return Report(Posterior.of(idata, progressbar=progressbar))
+    posterior = Posterior.of(idata, progressbar=progressbar)
+    with at_probability(ci_prob):
+        return Report(posterior, Question.of(posterior.cells, outcome, exposure))
 
 
 def _fonts() -> dict[str, Any]:

@@ -1,24 +1,42 @@
 """What a report says, as sections of paragraphs, tables and figures."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import stats
+
 from ..errors import listing
-from ..results.fit import check_fit, fitted_counts
-from ..results.models import best_models, inclusion_probabilities
-from ..results.population import count_summary, hidden_sizes, population_summary
+from ..results.contrasts import evaluate
+from ..results.fit import MOSAIC_FACTORS, check_fit, fitted_counts
+from ..results.models import DECISIVE, associations, best_models, evidence, inclusion_probabilities
+from ..results.population import hidden_sizes, population_summary
 from ..results.posterior import Posterior
-from ..results.summaries import interval_name, odds_ratio_summary
-from .plots.counts import draw_counts, draw_fit, draw_size
-from .plots.forest import draw_forest
-from .plots.models import plot_graph, plot_model_probabilities
+from ..results.summaries import (
+    MOST_PAIRS,
+    MOST_RATIOS,
+    adjusted_odds_ratios,
+    interval_name,
+    largest,
+    ratio_summary,
+)
+from ..table.cells import Kind
+from .answer import association_answer, distribution_answer, effect_answer, population_answer
+from .plots.counts import draw_counts, draw_fit
+from .plots.forest import labelled_summary
+from .plots.models import plot_graph
 from .plots.mosaic import plot_mosaic
+from .question import Question, free_factors
 from .text import (
     Bullets,
     Element,
     Picture,
     Tabular,
+    bayes_factor,
     counted,
     joined,
     number,
@@ -28,9 +46,12 @@ from .text import (
 )
 from .words import read_model
 
-_MOST_MODELS, _MOST_READ, _MOST_SENTENCES, _MOST_TERMS = 5, 3, 8, 30
-_WORTH_READING = 0.01  # a model's probability
+_MOST_MODELS, _MOST_SENTENCES, _MOST_TERMS, _MOST_TILES = 5, 8, 15, 64
+_WORTH_NAMING = 0.05  # the best model's probability
+_SLIVER = 0.003  # a tile's share of a mosaic
 _MISFIT = 0.05
+_LEAST_MEAN = 5  # of the counts, for a deviance to be chi-squared
+_MOST_PARAMETERS = 1000  # for a classical fit to be quick
 _DISCREPANCIES = {
     "chi_squared": "Chi-squared",
     "deviance": "Deviance",
@@ -45,18 +66,46 @@ _METHODS = {
 }
 
 
-def sections(posterior: Posterior) -> dict[str, list[Element]]:
+def sections(posterior: Posterior, question: Question | None) -> dict[str, list[Element]]:
     """The sections that apply to this result, by title."""
+    cells, fewer = posterior.cells, posterior.thinned()
+    about_rates = question is not None and question.outcome is None
+    pairs = associations(posterior).query("not fixed")
+    main = [] if about_rates else pairs.query("verdict != 'left out'").index[:MOST_PAIRS].tolist()
+    ratios = dict(zip(main, adjusted_odds_ratios(fewer, main), strict=True))
+    sizes = hidden_sizes(posterior) if cells.hidden.any() else None
+    population = [] if sizes is None else list(population_answer(posterior, sizes))
+    if question is not None:
+        answer = list(effect_answer(fewer, question))
+    elif (cells.kind == Kind.UNOBSERVED).any():
+        answer, population = population, []
+    elif len(pairs):
+        answer = list(association_answer(fewer, pairs, ratios))
+    else:
+        answer = list(distribution_answer(posterior))
     written = {
+        "Answer": [*answer, *_caveats(posterior)],
         "Data": _data(posterior),
+        "Interactions" if about_rates else "Associations": _associations(
+            posterior, pairs, about_rates
+        ),
+        "Rate ratios": _rate_ratios(fewer, question) if question and about_rates else [],
+        "Odds ratios": _odds_ratios(fewer, list(ratios.values()), len(pairs) - len(main)),
+        "Population": [*population, *_predictions(posterior)],
         "Models": _models(posterior),
         "Terms": _terms(posterior),
-        "Odds ratios": _odds_ratios(posterior),
-        "Population": _population(posterior),
         "Fit": _fit(posterior),
         "Computation": _computation(posterior),
     }
-    return {title: blocks for title, parts in written.items() if (blocks := list(parts))}
+    return {title: elements for title, parts in written.items() if (elements := list(parts))}
+
+
+def _caveats(posterior: Posterior) -> Iterator[Element]:
+    if order := posterior.attrs.get("max_order"):
+        yield (
+            f"Terms of more than {counted(order, 'factor')} were left out, as the table is too "
+            "large for them. That they are absent is an assumption, and not a finding."
+        )
 
 
 def _data(posterior: Posterior) -> Iterator[Element]:
@@ -66,118 +115,119 @@ def _data(posterior: Posterior) -> Iterator[Element]:
         ["Factor", "Levels"], [[f, listing(found)] for f, found in cells.levels.items()], 2
     )
     if cells.fixed:
-        yield f"Every model includes the fixed margin of {joined(cells.fixed)}."
+        yield f"The design fixed the margin of {joined(cells.fixed)}, so nothing is inferred of it."
     if cells.account:
         yield " ".join(cells.account)
-    yield Picture(
-        "Each tile has the area of its cell's posterior mean. Blue tiles hold more than the "
-        "simpler model would give them, and red tiles less. Factors not shown are summed out.",
-        partial(plot_mosaic, posterior),
-    )
+    shares = cells.counts[cells.observed] / cells.totals.sum()
+    if (
+        1 < len(cells.factors) <= MOSAIC_FACTORS
+        and len(cells.counts) <= _MOST_TILES
+        and np.quantile(shares, 0.2) > _SLIVER
+        and not cells.offset.any()
+    ):
+        yield Picture(
+            "Each tile has the area of its cell's posterior mean. Blue tiles hold more than the "
+            "simpler model would give them, and red tiles less.",
+            partial(plot_mosaic, posterior),
+        )
 
 
-def _estimates(
-    posterior: Posterior, header: list[str], rows: list[tuple[list[str], float, float]]
-) -> Tabular:
-    """Labelled probabilities, with their standard errors unless the method has none."""
-    method = posterior.data.attrs.get("method")
-    width = len(header) + (1 if method in _APPROXIMATE else 2)
+def _estimates(posterior: Posterior, labels: dict[str, list[str]], frame: pd.DataFrame) -> Tabular:
+    """Labelled probabilities, with whichever of their errors and Bayes factors are known."""
+    method = posterior.attrs.get("method")
     draws = len(posterior) if method == "jump" else math.inf
-    texts = [
-        [*labels, probability(p, draws), standard_error(error)][:width] for labels, p, error in rows
-    ]
-    return Tabular([*header, "Probability", "MCSE"][:width], texts, len(header))
+    columns = {"Probability": [probability(p, draws) for p in frame["probability"]]}
+    if method not in _APPROXIMATE:
+        columns["MCSE"] = list(map(standard_error, frame["mcse"]))
+    if "prior" in frame and frame["prior"].notna().all():
+        columns["Prior"] = list(map(probability, frame["prior"]))
+        columns["Bayes factor"] = list(map(bayes_factor, frame["bayes_factor"]))
+    rows = list(zip(*labels.values(), *columns.values(), strict=True))
+    return Tabular([*labels, *columns], rows, len(labels))
 
 
-def _models(posterior: Posterior) -> Iterator[Element]:
-    best = best_models(posterior, _MOST_MODELS)
-    if len(best) == 1 and not posterior.models["optional"].any():
-        readings = {f"The only model is {best.index[0]}. In it:": best["terms"].iloc[0]}
-    else:
-        ranked = list(enumerate(best.itertuples(), 1))
-        rows = [([str(rank), row.Index], row.probability, row.mcse) for rank, row in ranked]
-        yield _estimates(posterior, ["", "Model"], rows)
-        if others := best.attrs["others"]:
-            yield f"Left for {counted(others, 'other model')}: {probability(best.attrs['rest'])}."
-        readings = {
-            f"In model {rank}:": row.terms
-            for rank, row in ranked[:_MOST_READ]
-            if rank == 1 or row.probability >= _WORTH_READING
-        }
-    for lead, terms in readings.items():
-        sentences = read_model(posterior, terms)
-        if (more := len(sentences) - _MOST_SENTENCES) > 1:
-            sentences[_MOST_SENTENCES - 1 : -1] = [f"({more} more such statements are left out.)"]
-        yield Bullets(lead, sentences)
-    if posterior.models.sizes["model"] > 1:
-        yield Picture("The most probable models.", partial(plot_model_probabilities, posterior))
-    if len(posterior.cells.factors) > 2:
+def _associations(
+    posterior: Posterior, pairs: pd.DataFrame, about_rates: bool
+) -> Iterator[Element]:
+    weighed = pairs.query("not certain")
+    if weighed.empty:
+        return
+    scale = "a Bayes factor" if weighed["prior"].notna().all() else "posterior odds"
+    yield (
+        (
+            "Two factors interact if the rate ratios of one vary with the other."
+            if about_rates
+            else "Each association is judged given all the other factors."
+            * (len(posterior.cells.factors) > 2)
+        )
+        + f" Found means {scale} above {DECISIVE}, and absent below {1 / DECISIVE}. Between them "
+        "it is undecided: the data cannot tell a small effect from none."
+    ).strip()
+    ranked = pd.concat(weighed[weighed["verdict"] == v] for v in ("found", "undecided", "absent"))
+    shown, rest = (
+        ranked[: 2 * _MOST_TERMS],
+        ranked["verdict"][2 * _MOST_TERMS :].value_counts(sort=False),
+    )
+    labels = {
+        "Factors": [" and ".join(pair) for pair in shown.index],
+        "Verdict": shown["verdict"].tolist(),
+    }
+    yield _estimates(posterior, labels, shown)
+    if len(rest):
+        yield f"Not shown: {joined([f'{count:,} {kind}' for kind, count in rest.items()])}."
+    if len(posterior.cells.factors) > 3:
         yield Picture(
             "Two factors are joined if a term links them.", partial(plot_graph, posterior)
         )
 
 
-def _terms(posterior: Posterior) -> Iterator[Element]:
-    terms, optional = inclusion_probabilities(posterior), posterior.models["optional"].values
-    if optional.any():
-        ranked = terms[optional].sort_values("probability", ascending=False, kind="stable")
-        shown, rest = ranked[:_MOST_TERMS], ranked["probability"][_MOST_TERMS:]
-        yield "The probability that each term is in the model:"
-        yield _estimates(
-            posterior, ["Term"], [([term], p, e) for term, p, e, *_ in shown.itertuples()]
-        )
-        if len(rest):
-            largest = probability(rest.iloc[0])
-            yield f"Not shown: {counted(len(rest), 'term')}, of which the highest has {largest}."
-        if not optional.all():
-            yield f"In every model: {listing(terms.index[~optional], 20)}."
-    if unidentified := terms.attrs["unidentified"]:
-        yield f"Left out, as the observed cells cannot identify them: {listing(unidentified, 20)}."
-
-
-def _odds_ratios(posterior: Posterior) -> Iterator[Element]:
-    frame, cells = odds_ratio_summary(posterior), posterior.cells
-    if frame.empty:
-        return
-    yield (
-        f"Medians, each with its {interval_name()}."
-        + " They are ratios of rates." * bool(cells.offset.any())
-        + " Each is adjusted for the other factors: where it varies with them, this is its "
-        "geometric mean, weighted by the sample." * (len(cells.factors) > 2)
-    )
-    rows = [
+def _intervals(frame: pd.DataFrame) -> list[list[str]]:
+    return [
         [
-            " × ".join(row.Index[:2]),
+            " × ".join(filter(None, row.Index)),
             ratio(row.median),
             f"{ratio(row.lower)} to {ratio(row.upper)}",
-            *(
-                probability(p, frame.attrs["draws"])
-                for p in (row.p_below, row.p_equal, row.p_above)
-            ),
         ]
         for row in frame.itertuples()
     ]
-    yield Tabular(["Comparison", "Median", "Interval", "P(<1)", "P(=1)", "P(>1)"], rows)
-    yield f"The largest MCSE of these probabilities is {standard_error(frame['mcse'].max())}." + (
-        f" Not shown: {counted(omitted, 'odds ratio')}."
-        if (omitted := frame.attrs["omitted"])
-        else ""
+
+
+def _pooling(posterior: Posterior, compared: int) -> str:
+    adjusted = " Each is adjusted for the other factors, with Mantel–Haenszel weights."
+    return f"Medians, each with its {interval_name()}." + adjusted * (
+        len(posterior.cells.factors) > compared
     )
-    plot = partial(draw_forest, frame, "odds_ratio", True)
-    yield Picture("A hollow marker's interval includes 1.", plot)
 
 
-def _population(posterior: Posterior) -> Iterator[Element]:
-    if posterior.cells.hidden.any():
-        sizes = hidden_sizes(posterior)
-        observed, median, lower, upper = count_summary(posterior, sizes).iloc[0, :4]
-        yield (
-            f"The population's size has a median of {median:,}, and its {interval_name()} is "
-            f"{lower:,} to {upper:,}. The observed cells hold {observed:,}."
-        )
-        if "note" in sizes.attrs:
-            yield sizes.attrs["note"]
-        yield Picture("The population behind the counts.", partial(draw_size, posterior, sizes))
+def _rate_ratios(posterior: Posterior, question: Question) -> Iterator[Element]:
+    contrasts = [question.contrast(factor) for factor in free_factors(posterior.cells)]
+    frame = largest(
+        [labelled_summary(each) for each in evaluate(posterior, contrasts)], MOST_RATIOS
+    )
+    yield _pooling(posterior, 1)
+    yield Tabular(["Comparison", "Median", "Interval"], _intervals(frame))
+    if omitted := frame.attrs["omitted"]:
+        yield f"Not shown: {counted(omitted, 'smaller ratio')}."
+
+
+def _odds_ratios(
+    posterior: Posterior, draws: list[xr.DataArray], others: int
+) -> Iterator[Element]:
+    frames = [ratio_summary(posterior, ratios) for ratios in draws]
+    if not frames or (frame := largest(frames, MOST_RATIOS)).empty:
+        return
+    yield _pooling(posterior, 2) + " They are ratios of rates." * bool(posterior.cells.offset.any())
+    sides = frame[["p_below", "p_equal", "p_above"]].map(probability, draws=len(posterior))
+    rows = [[*row, *chances] for row, chances in zip(_intervals(frame), sides.values, strict=True)]
+    yield Tabular(["Comparison", "Median", "Interval", "P(<1)", "P(=1)", "P(>1)"], rows)
+    omitted = [counted(frame.attrs["omitted"], "smaller ratio")] * bool(frame.attrs["omitted"])
+    omitted += [f"those of {counted(others, 'other pair')}"] * bool(others)
+    yield f"The largest MCSE of these probabilities is {standard_error(frame['mcse'].max())}." + (
+        f" Not shown: {joined(omitted)}." if omitted else ""
+    )
+
+
+def _predictions(posterior: Posterior) -> Iterator[Element]:
     if "predictions" not in posterior.idata.children:
         return
     frame = population_summary(posterior)
@@ -192,7 +242,74 @@ def _population(posterior: Posterior) -> Iterator[Element]:
     yield Picture("The population behind the counts.", partial(draw_counts, frame))
 
 
+def _models(posterior: Posterior) -> Iterator[Element]:
+    best, doubtful = best_models(posterior, _MOST_MODELS), []
+    if len(best) == 1 and not posterior.models["optional"].any():
+        yield f"The only model is {best.index[0]}."
+        lead = "In it:"
+    elif (chance := best["probability"].iloc[0]) < _WORTH_NAMING:
+        yield f"No one model stands out: the best has probability {probability(chance)}."
+        return
+    else:
+        ranks = [str(rank + 1) for rank in range(len(best))]
+        yield _estimates(posterior, {"": ranks, "Model": best.index.tolist()}, best)
+        if others := best.attrs["others"]:
+            yield f"Left for {counted(others, 'other model')}: {probability(best.attrs['rest'])}."
+        verdicts = evidence(posterior, np.eye(len(posterior.terms), dtype=bool))["verdict"]
+        lead = "In model 1:"
+        doubtful = [
+            t.label for t, v in zip(posterior.terms, verdicts, strict=True) if v != "absent"
+        ]
+    sentences = read_model(posterior, best["terms"].iloc[0], doubtful)
+    if (more := len(sentences) - _MOST_SENTENCES) > 1:
+        sentences[_MOST_SENTENCES - 1 : -1] = [f"({more} more such statements are left out.)"]
+    if sentences:
+        yield Bullets(lead, sentences)
+
+
+def _terms(posterior: Posterior) -> Iterator[Element]:
+    terms, optional = inclusion_probabilities(posterior), posterior.models["optional"].values
+    # A pair's only term of two factors is already listed, as their association.
+    pairs = Counter(term.factors for term in posterior.terms if term.order == 2)
+    listed = [
+        term.order == 2 and len(term.factors) == 2 and pairs[term.factors] == 1
+        for term in posterior.terms
+    ]
+    if (further := optional & ~np.array(listed, bool)).any():
+        ranked = terms[further].sort_values("probability", ascending=False, kind="stable")
+        shown, rest = ranked[:_MOST_TERMS], ranked["probability"][_MOST_TERMS:]
+        yield f"The evidence for each {'further ' * any(listed)}term:"
+        yield _estimates(posterior, {"Term": shown.index.tolist()}, shown)
+        if len(rest):
+            highest = probability(rest.iloc[0])
+            yield f"Not shown: {counted(len(rest), 'term')}, of which the highest has {highest}."
+    if optional.any() and not optional.all():
+        yield f"In every model: {listing(terms.index[~optional], 20)}."
+    if unidentified := terms.attrs["unidentified"]:
+        yield f"Left out, as the observed cells cannot identify them: {listing(unidentified, 20)}."
+
+
+def _deviance(posterior: Posterior) -> Iterator[Element]:
+    """The classical test of the best model, where it is valid: an average can hide its misfit."""
+    cells, models = posterior.cells, posterior.models
+    included = models["has_term"].values[models["probability"].values.argmax()].astype(bool)
+    sizes = np.array([term.dimension for term in posterior.terms])[included]
+    dense = cells.counts[cells.observed].mean() >= _LEAST_MEAN and not cells.censored.any()
+    if not (dense and sizes.all() and sizes.sum() <= _MOST_PARAMETERS):
+        return
+    fit = posterior.classical_fit(included)
+    if fit.df_adjusted > 0:
+        p_value = stats.chi2.sf(fit.deviance, fit.df_adjusted)
+        name = "best model" if models.sizes["model"] > 1 else "model"
+        yield (
+            f"By maximum likelihood, the {name} has a deviance of {number(fit.deviance)} on "
+            f"{counted(fit.df_adjusted, 'degree')} of freedom (p-value {probability(p_value)})"
+            + (", so it misfits." if p_value < _MISFIT else ".")
+        )
+
+
 def _fit(posterior: Posterior) -> Iterator[Element]:
+    yield from _deviance(posterior)
     posterior = posterior.thinned()
     checks = check_fit(posterior, random_seed=0).p_values
     draws, misfit = len(posterior), checks["p_value"].min() < _MISFIT
@@ -200,7 +317,8 @@ def _fit(posterior: Posterior) -> Iterator[Element]:
         f"A posterior predictive p-value is below {_MISFIT}: the counts lie further from their "
         "fitted values than replicates do."
         if misfit
-        else f"No posterior predictive p-value is below {_MISFIT}, so these checks find no misfit."
+        else f"No posterior predictive p-value is below {_MISFIT}. These checks are lenient, as "
+        "the same counts were used to fit."
     )
     rows = [
         [
@@ -231,7 +349,7 @@ def _fit(posterior: Posterior) -> Iterator[Element]:
 
 
 def _computation(posterior: Posterior) -> Iterator[Element]:
-    attrs = posterior.data.attrs
+    attrs = posterior.attrs
     size = (
         f"{counted(len(posterior), 'draw')} in {counted(posterior.sizes.get('chain', 1), 'chain')}"
     )

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
+from ..errors import listing
+
+_MOST_NAMED = 4
 _WIDTH = 100
 _GAP = "  "
 _NARROWEST = 16  # letters, for a column of labels
@@ -68,10 +71,17 @@ def ratio(value: float) -> str:
     return number(value)
 
 
-def estimate(row: Any, ratios: bool = False) -> str:
+def estimate(row: Any, ratios: bool = False, interval: str = "") -> str:
     """A row's `median`, with its `lower` and `upper`: `1.43 (1.15 to 1.76)`."""
     median, lower, upper = map(ratio if ratios else number, (row.median, row.lower, row.upper))
-    return f"{median} ({lower} to {upper})"
+    return f"{median} ({interval}{' ' * bool(interval)}{lower} to {upper})"
+
+
+def bayes_factor(value: float) -> str:
+    """Two figures, and no more extreme than a chain of ordinary length can tell."""
+    if math.isnan(value):
+        return "unknown"
+    return ">100" if value > 99.5 else "<0.01" if value < 0.01 else f"{value:.2g}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -80,6 +90,15 @@ def counted(count: int, noun: str) -> str:
 
 def joined(names: Sequence[str]) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def few(names: Sequence[str], instead: str = "") -> str:
+    """The names, unless they are too many for a sentence."""
+    return joined(names) if len(names) <= _MOST_NAMED else instead or listing(names, _MOST_NAMED - 1)
+
+
+def paragraph(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
 
 
 def as_text(element: str | Tabular | Bullets) -> str:

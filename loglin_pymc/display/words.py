@@ -8,13 +8,13 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from ..errors import listing
+from ..results.contrasts import is_fixed
 from ..results.posterior import Posterior
 from ..table.cells import Cells
-from .text import joined
+from .text import few, joined
 
 type Pair = tuple[str, str]
 
-_MOST_NAMED = 4
 _ROUNDING = 1e-9
 
 
@@ -86,34 +86,50 @@ class Pattern:
         return _vanishes(values - design @ np.linalg.lstsq(design, values)[0])
 
 
-def read_model(posterior: Posterior, terms: Sequence[str]) -> list[str]:
+def read_model(
+    posterior: Posterior, terms: Sequence[str], doubtful: Sequence[str] = ()
+) -> list[str]:
     """Sentences that hold for any values of the model's coefficients.
 
-    Each speaks of the whole table and never of a margin, so that it stays true of the rates
-    where there are offsets, and of the remaining cells where there are structural zeros.
+    Each speaks of the whole table and never of a margin, so that it stays true of the remaining
+    cells where there are structural zeros. None claims an independence that a `doubtful` term
+    would break.
     """
-    cells, included = posterior.cells, np.isin([term.label for term in posterior.terms], terms)
     if any(term.label in terms and not term.dimension for term in posterior.terms):
         return []  # no draw has that term, so its basis was not kept
+    cells, labels = posterior.cells, [term.label for term in posterior.terms]
+    included = np.isin(labels, terms)
     pattern = Pattern.of(posterior, included, strata=True)
+    widest = Pattern.of(posterior, included | np.isin(labels, doubtful), strata=True)
     links, designed = pattern.links(), Pattern.of(posterior, included & False, strata=True).links()
     own = Pattern.of(posterior, included).links()
-    free = [pair for pair in links if pair not in designed or pair in own]
+    free = [pair for pair in links if pair not in designed or (pair in own and not cells.fixed)]
     factors = [factor for factor in cells.factors if len(cells.levels[factor]) > 1]
     quasi = (~cells.possible & (cells.stratum >= 0)).any()
-    sentences = [
-        *_independences(factors, links, "quasi-independent" if quasi else "independent"),
-        *_associations(pattern, factors, free),
-        *(
-            s
-            for pair in (free if cells.fixed else links)
-            for s in _structure(pattern, cells, *pair)
-        ),
-        *_profiles(pattern, cells, factors),
+    if cells.offset.any():
+        sentences = list(_rate_ratios(factors, widest.links(), cells))
+    else:
+        independent = "quasi-independent" if quasi else "independent"
+        sentences = [
+            *_independences(factors, widest.links(), independent),
+            *_associations(pattern, factors, free),
+        ]
+    for pair in free if cells.fixed else links:
+        sentences += _structure(pattern, widest, cells, *pair)
+    sentences += _profiles(pattern, cells, factors)
+    return [
+        sentence + " (among the cells that can occur)" * bool(quasi) + "." for sentence in sentences
     ]
-    scope = ["among the cells that can occur"] * bool(quasi)
-    scope += ["allowing for exposure"] * bool(cells.offset.any())
-    return [sentence + (f" ({', '.join(scope)})." if scope else ".") for sentence in sentences]
+
+
+def _rate_ratios(factors: list[str], links: list[Pair], cells: Cells) -> Iterator[str]:
+    """With exposures, a link is not an association but a rate ratio that varies."""
+    for factor in [f for f in factors if not is_fixed(cells, f)] if len(factors) > 1 else []:
+        if near := [other for pair in links if factor in pair for other in pair if other != factor]:
+            yield f"The rate ratios of {factor} may vary with {joined(near)}"
+        else:
+            others = joined([f for f in factors if f != factor])
+            yield f"The rate ratios of {factor} are the same at every level of {others}"
 
 
 def _independences(factors: list[str], links: list[Pair], independent: str) -> Iterator[str]:
@@ -135,7 +151,7 @@ def _independences(factors: list[str], links: list[Pair], independent: str) -> I
         given = [f for f in factors if f in near and f not in subject]
         yield (
             f"{joined(subject)} {'is' if len(subject) == 1 else 'are jointly'} {independent} of "
-            + (joined(far) if len(far) <= _MOST_NAMED else "all the other factors")
+            + few(far, "all the other factors")
             + (f" given {joined(given)}" if given else "")
         )
         separated = {other: pairs - separated[near] for other, pairs in separated.items()}
@@ -149,7 +165,7 @@ def _associations(pattern: Pattern, factors: list[str], pairs: list[Pair]) -> It
     constant = "the same odds ratios at every level of"
     if len(common) == 1:
         others = [f for f in factors if f not in common[0]]
-        rest = joined(others) if 0 < len(others) <= _MOST_NAMED else "the other factors"
+        rest = few(others, "the other factors") if others else ""
         yield f"{joined(common[0])} may be associated" + f", with {constant} {rest}" * bool(others)
     elif common:
         names = listing(f"{a} with {b}" for a, b in common)
@@ -161,12 +177,12 @@ def _associations(pattern: Pattern, factors: list[str], pairs: list[Pair]) -> It
             told |= new
 
 
-def _structure(pattern: Pattern, cells: Cells, a: str, b: str) -> Iterator[str]:
+def _structure(pattern: Pattern, widest: Pattern, cells: Cells, a: str, b: str) -> Iterator[str]:
     """What a symmetry's components hold an association to."""
     association, size = pattern.contrasts(a, b), len(cells.levels[a])
     given = " given the other factors" * (len(cells.factors) > 2)
     if size > 2 and cells.levels[a].equals(cells.levels[b]):
-        if pattern.is_additive_off_diagonal(a, b):
+        if widest.is_additive_off_diagonal(a, b):
             yield f"Away from the diagonal, {a} and {b} are quasi-independent{given}"
         elif association.is_symmetric(a, b) and not pattern.is_symmetric(a, b):
             yield f"The association of {a} and {b} is symmetric, though their margins may differ"

@@ -90,6 +90,14 @@ class Contrast:
         versus = compared(cells, [named[argument][0] for argument in compare], reference)
         return cls(measure, named.get("outcome", []), versus, named["given"], named["adjust"])
 
+    @classmethod
+    def adjusted(
+        cls, measure: Measure, cells: Cells, versus: list[Versus], outcome: Sequence[str] = ()
+    ) -> "Contrast":
+        """The contrast that pools over every other factor."""
+        named = {*outcome, *(each.factor for each in versus)}
+        return cls(measure, list(outcome), versus, [], [f for f in cells.factors if f not in named])
+
     @property
     def axes(self) -> list[list[str]]:
         factors = [*self.outcome, *(versus.factor for versus in self.versus)]

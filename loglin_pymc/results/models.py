@@ -1,5 +1,6 @@
 """The posterior over models, over terms, and over the links between factors."""
 
+from collections.abc import Collection, Sequence
 from functools import cache
 from itertools import combinations, compress
 
@@ -139,17 +140,9 @@ def inclusion_probabilities(idata: Result) -> pd.DataFrame:
     """
     posterior = Posterior.of(idata)
     models = posterior.models
-    probability, absence = _chances(posterior, np.eye(len(posterior.terms), dtype=bool))
-    prior = _prior_inclusion(posterior)
-    frame = pd.DataFrame(
-        {
-            "probability": probability,
-            "mcse": models["inclusion_mcse"].values,
-            "prior": prior,
-            "bayes_factor": bayes_factors(probability, absence, prior),
-        },
-        pd.Index(models["term"].values.tolist(), name="term"),
-    )
+    frame = evidence(posterior, np.eye(len(posterior.terms), dtype=bool)).drop(columns="verdict")
+    frame.insert(1, "mcse", models["inclusion_mcse"].values)
+    frame.index = pd.Index(models["term"].values.tolist(), name="term")
     frame.attrs["unidentified"] = models["unidentified"].values.tolist()
     return frame
 
@@ -181,59 +174,53 @@ def associations(idata: Result) -> pd.DataFrame:
     {('A', 'B'): 'found'}
     """
     posterior = Posterior.of(idata)
-    cells, models = posterior.cells, posterior.models
+    cells = posterior.cells
     pairs = list(combinations([f for f in cells.factors if len(cells.levels[f]) > 1], 2))
-    links = linking_terms(posterior, pairs)
-    probability, absence = _chances(posterior, links)
-    assumed = links[~models["optional"].values.astype(bool)].any(axis=0)
+    links = interacting(posterior, pairs)
+    frame = evidence(posterior, links).set_axis(pd.MultiIndex.from_tuples(pairs, names=["a", "b"]))
     fixed = np.array([set(pair) <= set(cells.fixed or ()) for pair in pairs], bool)
-    certain = assumed | fixed | ~links.any(axis=0)
-    # Where terms enter in order, a pair is linked exactly when its likeliest term is in.
-    prior = np.where(links, _prior_inclusion(posterior)[:, None], 0).max(axis=0, initial=0)
-    prior, probability = np.where(fixed, 1.0, [prior, probability])
-    factor = bayes_factors(probability, absence, prior)
-    frame = pd.DataFrame(
-        {
-            "probability": probability,
-            "mcse": np.where(certain, 0, _errors(posterior, links)),
-            "prior": prior,
-            "bayes_factor": factor,
-            "verdict": np.select(
-                [fixed, assumed, certain],
-                ["fixed", "assumed", "left out"],
-                verdicts(probability, factor),
-            ),
-            "strength": np.sqrt(_squares(posterior) @ links / len(cells.counts)),
-            "certain": certain,
-            "fixed": fixed,
-        },
-        pd.MultiIndex.from_tuples(pairs, names=["a", "b"]),
-    )
+    frame.loc[fixed] = 1.0, 1.0, np.nan, "fixed"
+    certain = frame["verdict"].isin(["fixed", "assumed", "left out"])
+    frame.insert(1, "mcse", np.where(certain, 0, _errors(posterior, links)))
+    strength = np.sqrt(_squares(posterior) @ links / len(cells.counts))
+    frame = frame.assign(strength=strength, certain=certain, fixed=fixed)
     return frame.iloc[np.lexsort([-frame["strength"], -frame["probability"].round(2)])]
 
 
-def linking_terms(posterior: Posterior, pairs: list[tuple[str, str]]) -> Bools:
-    """By term and pair."""
-    links = [[frozenset(pair) in term.links for pair in pairs] for term in posterior.terms]
-    return np.array(links, bool).reshape(len(posterior.terms), len(pairs))
+def interacting(posterior: Posterior, groups: Sequence[Collection[str]]) -> Bools:
+    """By term and group of factors: whether the term makes them all interact."""
+    sets = [set(group) for group in groups]
+    found = [[any(s <= each for each in term.span) for s in sets] for term in posterior.terms]
+    return np.array(found, bool).reshape(len(posterior.terms), len(sets))
 
 
-def bayes_factors(probability: Floats, absence: Floats, prior: Floats) -> Floats:
-    with np.errstate(all="ignore"):
-        factors = probability / absence * (1 - prior) / prior
-    return np.where((prior > 0) & (prior < 1), factors, np.nan)
-
-
-def verdicts(probability: Floats, bayes_factor: Floats) -> np.ndarray:
-    """The evidence in a word. A result that kept no prior probability is taken to have had ½."""
-    with np.errstate(divide="ignore"):
-        odds = np.where(np.isnan(bayes_factor), probability / (1 - probability), bayes_factor)
-    return np.select([odds > DECISIVE, odds < 1 / DECISIVE], ["found", "absent"], "undecided")
-
-
-def _prior_inclusion(posterior: Posterior) -> Floats:
+def evidence(posterior: Posterior, sets: Bools) -> pd.DataFrame:
+    """For each column's set of terms, the evidence that the model has at least one of them."""
     models = posterior.models
-    return np.where(models["optional"], models.get("prior_inclusion", np.nan), 1.0)
+    optional = models["optional"].values.astype(bool)
+    priors = np.broadcast_to(models.get("prior_inclusion", np.nan), optional.shape)
+    # Where terms enter in order, some term of a set is in exactly when its likeliest one is.
+    prior = np.where(sets, priors[:, None], 0).max(axis=0, initial=0)
+    prior[sets[~optional].any(axis=0)] = 1
+    probability, absence = _chances(posterior, sets)
+    with np.errstate(all="ignore"):
+        odds = probability / absence
+        factor = np.where((prior > 0) & (prior < 1), odds * (1 - prior) / prior, np.nan)
+    if posterior.attrs.get("method") == "jump":  # a chain may miss what the prior makes rare
+        factor[(probability == 0) & (prior * len(posterior) < DECISIVE**2)] = np.nan
+    verdict = np.select(
+        [prior >= 1, ~sets.any(axis=0)],
+        ["assumed", "left out"],
+        verdicts(np.where(np.isnan(prior), odds, factor)),  # format 1 kept no prior: take it as ½
+    )
+    return pd.DataFrame(
+        {"probability": probability, "prior": prior, "bayes_factor": factor, "verdict": verdict}
+    )
+
+
+def verdicts(bayes_factors: Floats) -> np.ndarray:
+    decided = [bayes_factors > DECISIVE, bayes_factors < 1 / DECISIVE]
+    return np.select(decided, ["found", "absent"], "undecided")
 
 
 def _chances(posterior: Posterior, sets: Bools) -> tuple[Floats, Floats]:
@@ -267,7 +254,7 @@ def _squares(posterior: Posterior) -> Floats:
 def _errors(posterior: Posterior, links: Bools) -> Floats:
     """From the chains, or by the delta method from the errors of the models' evidence."""
     models = posterior.models
-    if posterior.data.attrs.get("method") == "jump":
+    if posterior.attrs.get("method") == "jump":
         linked = posterior.rows("included").astype(bool) @ links
         return np.maximum(mcse(posterior.by_chain(linked)), 1 / len(posterior))
     if "log_evidence_mcse" not in models:

@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 
 from ..arrays import Bools, Floats, Ints, Seed
 from ..errors import listing, unknown
+from ..infer.classical import ClassicalFit, fit_classically
 from ..kernels.counts import log_gamma, replicate
 from ..kernels.diagnostics import Mixing, mcse
 from ..kernels.margins import log_probabilities, log_rates, log_sums
@@ -105,6 +106,11 @@ class Posterior:
             },
             {"term": [term.label for term in self.terms]},
         )
+
+    @cached_property
+    def attrs(self) -> dict[str, Any]:
+        """What the run recorded of itself."""
+        return self._group("posterior").attrs
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -250,8 +256,11 @@ class Posterior:
 
     @property
     def converged(self) -> bool:
-        attrs = self.data.attrs
-        return bool(attrs["converged"]) if "converged" in attrs else self.mixing.converged
+        return bool(self.attrs["converged"]) if "converged" in self.attrs else self.mixing.converged
+
+    def classical_fit(self, included: Bools) -> ClassicalFit:
+        """The maximum-likelihood fit of the model with these terms."""
+        return fit_classically(self._record.select(included))
 
     def random_log_rates(self, included: Bools, rng: np.random.Generator) -> Floats:
         """A table from the model with these terms, with effects of about 1."""

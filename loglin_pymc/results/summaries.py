@@ -1,5 +1,6 @@
 """Draws in summary: medians, and intervals of the kind that `az.rcParams` asks for."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from itertools import product
 from math import prod
@@ -18,8 +19,8 @@ from .effects import odds_ratios
 from .models import associations
 from .posterior import Posterior, Result, sample_sizes
 
-_MOST_PAIRS = 8
-_MOST_ROWS = 18
+MOST_PAIRS = 8  # among the main odds ratios
+MOST_RATIOS = 18
 
 
 def at_probability(ci_prob: float | None) -> AbstractContextManager:
@@ -32,6 +33,10 @@ def at_probability(ci_prob: float | None) -> AbstractContextManager:
 def interval_name() -> str:
     kind = "highest-density" if rcParams["stats.ci_kind"] == "hdi" else "equal-tailed"
     return f"{100 * rcParams['stats.ci_prob']:g}% {kind} interval"
+
+
+def short_interval_name() -> str:
+    return f"{100 * rcParams['stats.ci_prob']:g}% interval"
 
 
 def intervals(rows: np.ndarray, ratios: bool = False) -> dict[str, Floats]:
@@ -157,10 +162,10 @@ def odds_ratio_summary(
     if a is None or b is None:
         raise ValueError("Name both factors, a and b, or nothing at all for the main odds ratios.")
     ratios = odds_ratios(posterior, a, b, given, adjust=adjust, reference=reference, group=group)
-    return _sides(posterior, ratios)
+    return ratio_summary(posterior, ratios)
 
 
-def _sides(posterior: Posterior, ratios: xr.DataArray) -> pd.DataFrame:
+def ratio_summary(posterior: Posterior, ratios: xr.DataArray) -> pd.DataFrame:
     dims = [dim for dim in ratios.dims if dim not in posterior.sizes]
     labels = [[f"{dim}: {level}" for level in ratios.get_index(dim)] for dim in dims]
     index = [(first, second, ", ".join(rest)) for first, second, *rest in product(*labels)]
@@ -179,22 +184,30 @@ def _main_ratios(posterior: Posterior) -> pd.DataFrame:
     cells, pairs = posterior.cells, associations(posterior).query("not fixed").index
     if pairs.empty:
         nothing = {"a": [""], "b": [""]}
-        return _sides(posterior, posterior.labelled(np.full(len(posterior), np.nan), nothing, ""))
+        return ratio_summary(posterior, posterior.labelled(np.full(len(posterior), np.nan), nothing, ""))
+    draws = adjusted_odds_ratios(posterior, pairs[:MOST_PAIRS])
+    frame = largest([ratio_summary(posterior, ratios) for ratios in draws], MOST_RATIOS)
+    frame.attrs["omitted"] += sum(
+        prod(len(cells.levels[factor]) - 1 for factor in pair) for pair in pairs[MOST_PAIRS:]
+    )
+    return frame
+
+
+def adjusted_odds_ratios(posterior: Posterior, pairs: Iterable[Sequence[str]]) -> list[xr.DataArray]:
+    """Draws for each pair of factors, adjusted for all the others."""
+    cells = posterior.cells
     contrasts = [
-        Contrast(
-            odds_ratio,
-            [],
-            [Versus.of(cells, factor) for factor in pair],
-            [],
-            [factor for factor in cells.factors if factor not in pair],
-        )
-        for pair in pairs[:_MOST_PAIRS]
+        Contrast.adjusted(odds_ratio, cells, [Versus.of(cells, factor) for factor in pair])
+        for pair in pairs
     ]
-    frames = [_sides(posterior, ratios) for ratios in evaluate(posterior, contrasts)]
+    return evaluate(posterior, contrasts) if contrasts else []
+
+
+def largest(frames: Sequence[pd.DataFrame], count: int) -> pd.DataFrame:
+    """The largest ratio of each frame, then the second largest, and so on, in their own order."""
     ranks = np.concatenate([effect_ranks(frame["median"], ratios=True) for frame in frames])
-    frame = pd.concat(frames).iloc[np.sort(np.argsort(ranks, kind="stable")[:_MOST_ROWS])]
-    rest = sum(prod(len(cells.levels[f]) - 1 for f in pair) for pair in pairs[_MOST_PAIRS:])
-    frame.attrs["omitted"] = len(ranks) - len(frame) + rest
+    frame = pd.concat(frames).iloc[np.sort(np.argsort(ranks, kind="stable")[:count])]
+    frame.attrs["omitted"] = len(ranks) - len(frame)
     return frame
 
 

@@ -1,11 +1,13 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.text import Text
 
 import loglin_pymc as ll
+from loglin_pymc.display.text import estimate
 
 PLOTS = [
     "plot_mosaic",
@@ -68,6 +70,35 @@ def test_the_forest_and_the_bars_show_their_numbers(ucb):
     assert ax.get_yticklabels()[0].get_text() == "Dept: A"
     bars = ll.plot_model_probabilities(ucb, 2).patches
     assert [bar.get_width() for bar in bars] == ll.best_models(ucb, 2)["probability"].tolist()
+
+
+def test_a_forest_prints_each_estimate_and_pools_them(ucb):
+    each = ll.risk_differences(ucb, "Admit", "Gender", "Dept").sel(Admit="Admitted")
+    pooled = ll.risk_differences(ucb, "Admit", "Gender", adjust="Dept").sel(Admit="Admitted")
+    ax = ll.plot_forest(each, pooled, ci_prob=0.5)
+    frame = pd.concat([ll.summary(each, 0.5), ll.summary(pooled, 0.5)])
+    lines = ax.collections[0].get_segments() + ax.collections[2].get_segments()
+    np.testing.assert_allclose([line[:, 0] for line in lines], frame[["lower", "upper"]])
+    printed = [label.get_text() for label in ax.child_axes[0].get_yticklabels()]
+    assert printed == list(map(estimate, frame.itertuples()))
+    assert ax.get_yticklabels()[-1].get_text() == "Pooled"
+    assert (ax.get_title(), ax.get_xscale()) == ("Gender: Female vs Male", "linear")
+
+
+def test_a_long_forest_keeps_the_largest_effects_either_way(hair_eye):
+    ratios = ll.odds_ratios(hair_eye, "Hair", "Eye", reference="previous")
+    ax = ll.plot_forest(ratios, top=3)
+    sizes = abs(np.log(ll.summary(ratios)["median"])).nlargest(3)
+    shown = abs(np.log(ax.collections[1].get_offsets()[:, 0]))
+    np.testing.assert_allclose(sorted(shown), sorted(sizes))
+    assert "3 of the largest among 9" in ax.get_xlabel()
+
+
+def test_a_forest_of_studies_takes_their_heterogeneity(ucb):
+    each = ll.odds_ratios(ucb, "Admit", "Gender", "Dept")
+    ax = ll.plot_forest(each, ll.heterogeneity(ucb, "Admit", "Gender", "Dept"))
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    assert labels[-3:] == ["Dept: F", "Mean odds ratio", "New odds ratio"]
 
 
 def test_the_size_of_a_hidden_population(lists):

@@ -5,9 +5,11 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from matplotlib import pyplot
 
 import loglin_pymc as ll
@@ -22,17 +24,125 @@ PROBE = """<script>onload = () => document.body.textContent = JSON.stringify({
 })</script>"""
 
 
-def prose(idata):
-    return " ".join(str(ll.report(idata)).split())
+def prose(idata, *arguments, **keywords):
+    return " ".join(str(ll.report(idata, *arguments, **keywords)).split())
+
+
+def answer(idata, *arguments, **keywords):
+    return prose(idata, *arguments, **keywords).partition(" Data ---")[0]
+
+
+def figures(draws, ratios=True):
+    """How a report at 95% writes a single estimate."""
+    return numerals.estimate(next(ll.summary(draws, 0.95).itertuples()), ratios, "95% interval")
 
 
 def test_report_of_an_average(ucb):
     text = prose(ucb)
-    assert "1 Admit*Dept 0.77" in text
-    assert "Admit is independent of Gender given Dept." in text
-    assert "Admit:Dept >0.999 <0.0001" in text
+    best = ll.best_models(ucb).iloc[0]
+    assert f"1 {best.name} {best['probability']:.3f}" in text
+    assert "Admit and Dept found >0.999 <0.0001" in text
+    assert "Admit and Gender undecided" in text
+    assert "independent" not in text
+    assert "association of Gender and Dept" not in text
+    assert "no misfit" not in text
     assert "The run converged." in text
     assert not re.search(r"(?<![<>\d])(0\.0+|1\.000)\b", text)
+
+
+def test_only_what_is_absent_is_called_independent(average):
+    counts = np.multiply.outer([[3, 1], [1, 3]], [1, 1]) * 10**6
+    text = prose(average(ll.Table(counts), prior=ll.NormalPrior(), model_prior=0.5))
+    assert "1 is found and 2 are absent" in text
+    assert "C is independent of A and B." in text
+
+
+def test_the_best_model_may_misfit_where_the_average_does_not(average):
+    idata = average(ll.Table([[62, 38], [46, 54]]), prior=ll.NormalPrior(scale=9), model_prior=0.5)
+    assert "has a deviance of 5.18 on 1 degree of freedom (p-value 0.023), so it misfits" in prose(idata)
+
+
+def test_a_table_with_exposures_leads_with_a_rate_ratio(average):
+    data = pd.read_csv(ll.datasets.path("doctors"))
+    idata = average(ll.Table(data.assign(years=np.log(data.years)), counts="count", offset="years"))
+    ratios = ll.rate_ratios(idata, "smoker", adjust="age")
+    lead = f"The rate ratio for smoker (yes vs no), adjusted for age, is {figures(ratios)}."
+    assert lead in answer(idata, ci_prob=0.95)
+    _, lower, upper, _ = ll.summary(ratios, 0.95).iloc[0]
+    assert min(upper, 1.76) - max(lower, 1.15) > 0.8 * (1.76 - 1.15)
+    assert "independent" not in prose(idata)
+    assert "for age (80 vs 40)" in answer(idata, exposure="age")
+
+
+def test_a_trial_leads_with_its_arms(average):
+    table = ll.read_table(ll.datasets.path("bcg"), counts="count", fixed=["study", "arm"])
+    idata = average(table)
+    risks = ll.risk_ratios(idata, "tb", "arm", adjust="study").sel(tb="yes")
+    text = answer(idata, ci_prob=0.95)
+    assert f"tb = yes for arm (BCG vs control), adjusted for study, is {figures(risks)}" in text
+    assert "The ratio varies with study" in text
+    page = ll.report(idata).to_html()
+    assert "The ratio at each level of study, and pooled" in page.partition("<h2>")[0]
+    assert "Each tile" not in page
+
+
+def test_a_case_control_study_is_given_no_risks(average):
+    levels = {"case": ["yes", "no"], "smoker": ["yes", "no"]}
+    idata = average(ll.Table(xr.DataArray([[90, 10], [60, 40]], levels), fixed="case"))
+    odds = ll.odds_ratios(idata, "case", "smoker", reference="no")
+    text = answer(idata, "case", ci_prob=0.95)
+    assert f"odds ratio for case (yes vs no) and smoker (yes vs no) is {figures(odds)}" in text
+    assert "risk" not in text
+
+
+def test_two_ratings_lead_with_kappa(average):
+    idata = average(ll.read_table(ll.datasets.path("neurologists"), counts="count"))
+    kappa = ll.kappa(idata, "new_orleans", "winnipeg")
+    assert f"Cohen's kappa, is {figures(kappa, ratios=False)}" in answer(idata, ci_prob=0.95)
+
+
+def test_the_largest_odds_ratio_is_shown(average):
+    idata = average(ll.read_table(ll.datasets.path("mobility"), counts="count"))
+    ratios = ll.odds_ratio_summary(idata, "origin", "destination")["median"]
+    assert ratios.idxmax() in ll.odds_ratio_summary(idata).index
+    assert f"most marked odds ratio is {numerals.ratio(ratios.max())} " in answer(idata)
+
+
+def test_an_outcome_is_compared_across_every_other_factor(hair_eye):
+    text = answer(hair_eye, "Eye")
+    assert "strong evidence that Eye is associated with Hair" in text
+    assert "risk ratio of Eye = " in text
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"outcome": "admit"}, "Did you mean 'Admit'"),
+        ({"outcome": "Admit", "exposure": "Admit"}, "only once"),
+        ({"outcome": "Gender", "exposure": "Dept"}, "design fixed"),
+        ({"exposure": "Admit"}, "outcome="),
+        ({"ci_prob": 95}, "such as 0.95"),
+    ],
+)
+def test_a_bad_question_is_explained(ucb, keywords, message):
+    with pytest.raises(ValueError, match=message):
+        ll.report(ucb, **keywords)
+
+
+def test_terms_left_out_for_size_are_said_to_be(hair_eye):
+    limited = hair_eye.copy()
+    limited["posterior"].attrs["max_order"] = 2
+    assert "more than 2 factors were left out" in answer(limited)
+    assert "were left out" not in answer(hair_eye)
+
+
+def test_a_report_keeps_the_font_and_no_more_of_a_style(average):
+    idata = average(ll.Table([[30, 20], [60, 15]]))
+    plain = ll.report(idata).to_html()
+    with pyplot.rc_context({"axes.facecolor": "black"}):
+        assert ll.report(idata).to_html() == plain
+    with pyplot.rc_context({"font.sans-serif": ["DejaVu Serif"]}):
+        assert ll.report(idata).to_html() != plain
 
 
 def test_report_of_a_hidden_population(lists):
@@ -51,7 +161,7 @@ def test_report_of_censored_cells(average):
 def test_report_of_one_factor(average):
     summary = ll.report(average(ll.Table([18, 30, 52])))
     assert "Odds ratios" not in str(summary)
-    assert summary.to_html().count("<img") == 3
+    assert summary.to_html().count("<img") == 2
 
 
 def test_an_approximation_claims_no_standard_error(average):
@@ -71,7 +181,7 @@ def test_a_run_that_did_not_converge_says_so_first(average):
             max_sweeps=10,
             prior=ll.NormalPrior(scale=0.5),
         )
-    assert "did not converge" in str(ll.report(idata)).split("Data")[0]
+    assert "did not converge" in str(ll.report(idata)).split("Answer")[0]
 
 
 def test_report_of_pm_sample():
@@ -87,7 +197,7 @@ def test_report_of_pm_sample():
 def test_the_page_is_repeatable_and_self_contained(ucb):
     page = ll.report(ucb).to_html()
     assert page == ll.report(ucb).to_html()
-    assert re.findall(r'(?:src|href)="(.{15})', page) == ["data:image/png;"] * 5
+    assert re.findall(r'(?:src|href)="(.{15})', page) == ["data:image/png;"] * 3
     assert not pyplot.get_fignums()
 
 
@@ -137,4 +247,4 @@ def test_hostile_labels_stay_text_in_chromium(hostile, hostile_table, tmp_path):
         level in seen["text"] for found in hostile_table.cells.levels.values() for level in found
     )
     assert not {"b", "i", "script"} & set(seen["tags"])
-    assert seen["drawn"] == [True] * 6
+    assert seen["drawn"] == [True] * 4

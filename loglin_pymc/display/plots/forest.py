@@ -32,7 +32,7 @@ _WITH_ZERO = ("risk_difference", "kappa")
 
 
 def plot_forest(
-    draws: xr.DataArray | xr.Dataset,
+    draws: xr.DataArray | Mapping[Any, xr.DataArray],
     pooled: xr.DataArray | Mapping[Any, xr.DataArray] | None = None,
     *,
     top: int = MOST_ROWS,
@@ -46,7 +46,8 @@ def plot_forest(
     Parameters
     ----------
     draws
-        What `odds_ratios`, `risk_ratios`, `rates`, `kappa`, `heterogeneity` or the like returned.
+        What `odds_ratios`, `risk_ratios`, `rates`, `kappa`, `heterogeneity` or the like returned,
+        or a mapping from label to such draws.
     pooled
         Draws to show as diamonds below the others: those of the same call with `adjust=` in place
         of `given=`, the result of `heterogeneity`, or a mapping from label to draws.
@@ -71,7 +72,7 @@ def plot_forest(
     >>> [label.get_text() for label in ax.get_yticklabels()][-2:]
     ['Dept: F', 'Pooled']
     """
-    first = next(iter(draws.values())) if isinstance(draws, xr.Dataset) else draws
+    first = next(iter(draws.values())) if isinstance(draws, Mapping) else draws
     with at_probability(ci_prob):
         frame = _frame(draws, first, "")
         below = None if pooled is None else _frame(pooled, first, "Pooled")
@@ -125,17 +126,22 @@ def plot_odds_ratios(
     if a is not None and b is not None and given is not None:
         strata = [f for names in (given, adjust) for f in factor_names(names, posterior.cells, "")]
         pooled = odds_ratios(posterior, a, b, adjust=strata, **options)
-        below = _frame(pooled, pooled, "Pooled")
+        below = labelled_summary(pooled, "Pooled")
     return draw_forest(frame, "odds_ratio", True, ax, below)
 
 
 def _frame(draws: Any, like: xr.DataArray, label: str) -> pd.DataFrame:
-    """The summary of draws on the scale of `like`, indexed by the parts of each row's label."""
+    """The summary of draws on the scale of `like`: a mapping may hold others too."""
     if isinstance(draws, Mapping):
         alike = {name: each for name, each in draws.items() if is_ratio(each) == is_ratio(like)}
         if not alike:
             raise ValueError("pooled= must be on the scale of the draws: ratios beside ratios.")
         return pd.concat([_frame(each, like, _spoken(name)) for name, each in alike.items()])
+    return labelled_summary(draws, label)
+
+
+def labelled_summary(draws: xr.DataArray, label: str = "") -> pd.DataFrame:
+    """The rows of `summary` that are defined, indexed by the parts of their labels."""
     frame = summary(draws)
     dims = [dim for dim in draws.dims if dim not in sample_sizes(draws)]
     parts = product(*([f"{dim}: {level}" for level in draws.get_index(dim)] for dim in dims))
@@ -159,7 +165,10 @@ def draw_forest(
     """Rows are indexed by the parts of their labels. Parts that all of them share are the title."""
     if frame.empty:
         raise ValueError("There is nothing to plot: every entry is undefined.")
-    total, pooled = len(frame), frame[:0] if pooled is None else pooled
+    total, pooled = (
+        len(frame) + frame.attrs.get("omitted", 0),
+        frame[:0] if pooled is None else pooled,
+    )
     frame = frame[effect_ranks(frame["median"], ratios) < check_count(top, "top")]
     pooled = pooled[effect_ranks(pooled["median"], ratios) < top // 4 + 1]
     both = pd.concat([frame, pooled])
@@ -167,7 +176,7 @@ def draw_forest(
     labels = [_label([p for p in row if p and p not in shared]) for row in both.index]
     texts = [estimate(row, ratios) for row in both.itertuples()]
     letters = max(len(line) for label in labels for line in [*label.split("\n"), ""])
-    ax = rows(ax, labels, 3 + _LETTER * (letters + max(map(len, texts))))
+    ax = rows(ax, labels, 2.7 + _LETTER * (letters + max(map(len, texts))))
 
     limits = (1e-100, 1e100) if ratios else (-1e100, 1e100)
     median, lower, upper = both[["median", "lower", "upper"]].clip(*limits).to_numpy(float).T
@@ -187,7 +196,7 @@ def draw_forest(
     else:
         ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.set_title("\n".join(wrapped(part, 40, 2) for part in shared), fontsize=10, **LITERAL)
-    cut = f"\nThe largest {len(frame)} of {counted(total, 'estimate')}" * (len(frame) < total)
+    cut = f"\n{len(frame)} of the largest among {counted(total, 'estimate')}" * (len(frame) < total)
     ax.set_xlabel(f"{_spoken(measure)}\nMedian and {interval_name()}{cut}", size=SMALL, **LITERAL)
     beside(ax, texts)
     return ax
@@ -203,7 +212,7 @@ def _ratio_axis(ax: Axes, low: float, high: float) -> None:
     ax.update_datalim([(low, 0), (high, 0)], updatey=False)
     ax.autoscale_view(scaley=False)
     spread = ax.get_xlim()[1] / ax.get_xlim()[0]
-    steps = (1, 2, 5) if spread < 60 else (1,)
+    steps = (1, 2, 5) if spread < 60 else (1, 3) if spread < 1000 else (1,)
     ax.xaxis.set_major_locator(MaxNLocator(4) if spread < 5 else LogLocator(subs=steps, numticks=6))
     ax.xaxis.set_minor_locator(NullLocator())
     ax.xaxis.set_major_formatter("{x:g}")

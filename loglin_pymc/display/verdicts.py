@@ -1,0 +1,117 @@
+"""The evidence in sentences: what is found, what is absent and what is undecided."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..results.models import evidence, interacting
+from ..results.posterior import Posterior
+from .question import Question
+from .text import bayes_factor, few, joined, paragraph, probability
+
+_MOST_PAIRS = 3
+
+
+def weigh(posterior: Posterior, groups: Sequence[Sequence[str]]) -> pd.DataFrame:
+    """For each group of factors, the evidence that they all interact."""
+    return evidence(posterior, interacting(posterior, groups))
+
+
+def _weight(found: Any) -> str:
+    if np.isnan(found.bayes_factor):
+        return f"probability {probability(found.probability)}"
+    return f"Bayes factor {bayes_factor(found.bayes_factor)}"
+
+
+def of_pair(pair: Sequence[str], found: Any, conditional: bool) -> str:
+    return {
+        "found": "There is strong evidence that {names} are associated ({weight}).",
+        "absent": "The evidence is strongly against {direct} association of {names} ({weight}).",
+        "undecided": "Whether {names} have {direct} association is undecided ({weight}).",
+        "assumed": "The analysis assumes that {names} may be associated.",
+        "left out": "No model links {names}, so nothing is learnt of their association.",
+    }[found.verdict].format(
+        names=joined(pair), weight=_weight(found), direct="a direct" if conditional else "an"
+    )
+
+
+def of_pairs(pairs: pd.DataFrame, conditional: bool) -> str:
+    """From the rows of `associations`."""
+    if len(pairs) == 1:
+        return of_pair(pairs.index[0], next(pairs.itertuples()), conditional)
+    if (weighed := pairs.query("not certain")).empty:
+        return "The analysis assumes which factors are associated, and does not test it."
+    counts = weighed["verdict"].value_counts()
+    tally = [
+        f"{counts[kind]:,} {'is' if counts[kind] == 1 else 'are'} {kind}"
+        for kind in ("found", "absent", "undecided")
+        if kind in counts
+    ]
+    found = weighed.query("verdict == 'found'").sort_values("strength", ascending=False)
+    names = [f"{a} with {b}" for a, b in found.index[:_MOST_PAIRS]]
+    lead = "The strongest" if len(found) > _MOST_PAIRS else "Found"
+    return paragraph(
+        f"Of {len(weighed):,} possible direct associations, {joined(tally)}.",
+        f"{lead}: {'; '.join(names)}." if names else "",
+    )
+
+
+def of_effects(question: Question, verdicts: pd.Series, conditional: bool) -> str:
+    """Which of the exposures matter."""
+    clauses = {
+        "found": "there is strong evidence that {subject} is associated with {names}",
+        "undecided": "an association with {names} is undecided",
+        "absent": "the evidence is strongly against one with {names}",
+    }
+    present = [kind for kind in clauses if (verdicts == kind).any()]
+    if not present:
+        return ""
+    if present[0] != "found":
+        clauses[present[0]] = {
+            "undecided": "whether {subject} is associated with {names} is undecided",
+            "absent": "the evidence is strongly against an association of {subject} with {names}",
+        }[present[0]]
+    sentence = "; ".join(
+        clauses[kind].format(
+            subject=question.outcome or "the rate",
+            names=few(list(compress(question.exposures, verdicts == kind))),
+        )
+        for kind in present
+    )
+    if conditional:
+        return f"Given the other factors, {sentence}."
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def of_variation(
+    posterior: Posterior, named: list[str], others: Sequence[str], subject: str, spread: str = ""
+) -> str:
+    """Whether the interaction of some factors is the same at each level of the others."""
+    found = weigh(posterior, [[*named, other] for other in others])
+    for verdict, words in {
+        "found": "{subject} varies with {names}{weight}{spread}.",
+        "assumed": "{subject} is allowed to vary with {names}{spread}.",
+        "undecided": "Whether {lower} varies with {names} is undecided{weight}.",
+        "absent": "{subject} does not appear to vary with {names}{weight}.",
+    }.items():
+        if len(chosen := found[found["verdict"] == verdict]):
+            return words.format(
+                subject=subject,
+                lower=subject.lower(),
+                names=few([others[i] for i in chosen.index]),
+                weight=f" ({_weight(next(chosen.itertuples()))})" * (len(chosen) == 1),
+                spread=spread,
+            )
+    return ""
+
+
+def of_levels(factors: Sequence[str], found: Any) -> str:
+    words = {
+        "found": "There is strong evidence that the levels of {} differ in probability ({}).",
+        "absent": "The evidence is strongly for equal probabilities at the levels of {} ({}).",
+        "undecided": "Whether the levels of {} differ in probability is undecided ({}).",
+    }
+    return words.get(found.verdict, "").format(joined(factors), _weight(found))
