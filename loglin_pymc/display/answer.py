@@ -65,7 +65,9 @@ def _one_effect(
         (each,) = evaluate(posterior, [replace(contrast, given=strata, adjust=[])])
         medians = summary(each := _events(each, question))["median"]
         spread = f", from {ratio(medians.min())} to {ratio(medians.max())}"
-    yield paragraph(f"{sentence}.", sure, of_variation(posterior, named, strata, "The ratio", spread))
+    yield paragraph(
+        f"{sentence}.", sure, of_variation(posterior, named, strata, "The ratio", spread)
+    )
     if each is not None:
         caption = f"The ratio at each level of {joined(strata)}, and pooled over them. {_HOLLOW}"
         yield Picture(caption, partial(plot_forest, each, draws))
@@ -107,7 +109,8 @@ def _are_ratings(posterior: Posterior, a: str, b: str) -> bool:
     first, second = (posterior.cells.levels[factor].tolist() for factor in (a, b))
     paired = any(part.factors == {a, b} for term in posterior.terms for part in term.parts)
     labelled = len(first) > 2 and first != list(range(len(first)))
-    return set(first) == set(second) and (paired or labelled) and posterior.cells.possible.all()
+    complete = bool(posterior.cells.possible.all())
+    return set(first) == set(second) and (paired or labelled) and complete
 
 
 def _agreement(

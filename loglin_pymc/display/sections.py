@@ -210,9 +210,7 @@ def _rate_ratios(posterior: Posterior, question: Question) -> Iterator[Element]:
         yield f"Not shown: {counted(omitted, 'smaller ratio')}."
 
 
-def _odds_ratios(
-    posterior: Posterior, draws: list[xr.DataArray], others: int
-) -> Iterator[Element]:
+def _odds_ratios(posterior: Posterior, draws: list[xr.DataArray], others: int) -> Iterator[Element]:
     frames = [ratio_summary(posterior, ratios) for ratios in draws]
     if not frames or (frame := largest(frames, MOST_RATIOS)).empty:
         return
@@ -278,7 +276,10 @@ def _terms(posterior: Posterior) -> Iterator[Element]:
     if (further := optional & ~np.array(listed, bool)).any():
         ranked = terms[further].sort_values("probability", ascending=False, kind="stable")
         shown, rest = ranked[:_MOST_TERMS], ranked["probability"][_MOST_TERMS:]
-        yield f"The evidence for each {'further ' * any(listed)}term:"
+        yield (
+            f"The evidence for each {'further ' * any(listed)}term. A Bayes factor includes the "
+            "evidence for the lower terms that its term needs."
+        )
         yield _estimates(posterior, {"Term": shown.index.tolist()}, shown)
         if len(rest):
             highest = probability(rest.iloc[0])

@@ -94,7 +94,9 @@ def joined(names: Sequence[str]) -> str:
 
 def few(names: Sequence[str], instead: str = "") -> str:
     """The names, unless they are too many for a sentence."""
-    return joined(names) if len(names) <= _MOST_NAMED else instead or listing(names, _MOST_NAMED - 1)
+    return (
+        joined(names) if len(names) <= _MOST_NAMED else instead or listing(names, _MOST_NAMED - 1)
+    )
 
 
 def paragraph(*sentences: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..results.models import evidence, interacting
+from ..results.models import DECISIVE, evidence, interacting
 from ..results.posterior import Posterior
 from .question import Question
 from .text import bayes_factor, few, joined, paragraph, probability
@@ -30,11 +30,14 @@ def of_pair(pair: Sequence[str], found: Any, conditional: bool) -> str:
     return {
         "found": "There is strong evidence that {names} are associated ({weight}).",
         "absent": "The evidence is strongly against {direct} association of {names} ({weight}).",
-        "undecided": "Whether {names} have {direct} association is undecided ({weight}).",
+        "undecided": "Whether {names} are {directly}associated is undecided ({weight}).",
         "assumed": "The analysis assumes that {names} may be associated.",
         "left out": "No model links {names}, so nothing is learnt of their association.",
     }[found.verdict].format(
-        names=joined(pair), weight=_weight(found), direct="a direct" if conditional else "an"
+        names=joined(pair),
+        weight=_weight(found),
+        direct="a direct" if conditional else "an",
+        directly="directly " * conditional,
     )
 
 
@@ -91,6 +94,9 @@ def of_variation(
 ) -> str:
     """Whether the interaction of some factors is the same at each level of the others."""
     found = weigh(posterior, [[*named, other] for other in others])
+    # A term's Bayes factor counts the evidence for the terms that it needs, so it is not enough.
+    inherited = (found["verdict"] == "found") & (found["probability"] < DECISIVE / (1 + DECISIVE))
+    found.loc[inherited, "verdict"] = "undecided"
     for verdict, words in {
         "found": "{subject} varies with {names}{weight}{spread}.",
         "assumed": "{subject} is allowed to vary with {names}{spread}.",
@@ -98,11 +104,12 @@ def of_variation(
         "absent": "{subject} does not appear to vary with {names}{weight}.",
     }.items():
         if len(chosen := found[found["verdict"] == verdict]):
+            chance = probability(chosen["probability"].iloc[0])
             return words.format(
                 subject=subject,
                 lower=subject.lower(),
                 names=few([others[i] for i in chosen.index]),
-                weight=f" ({_weight(next(chosen.itertuples()))})" * (len(chosen) == 1),
+                weight=f" (probability {chance})" * (len(chosen) == 1),
                 spread=spread,
             )
     return ""

@@ -127,9 +127,9 @@ def inclusion_probabilities(idata: Result) -> pd.DataFrame:
     -------
     pandas.DataFrame
         The `probability` that the term is in the model, its `mcse`, its `prior` probability, and
-        `bayes_factor`, the ratio of posterior to prior odds. The factor is NaN for a term that
-        the prior left in no doubt. `.attrs["unidentified"]` names the terms that were left out
-        because the data hold no information on them.
+        `bayes_factor`, the ratio of posterior to prior odds. That includes the evidence for the
+        lower terms that it needs, and is NaN for a term that the prior left in no doubt.
+        `.attrs["unidentified"]` names the terms left out as the data hold no information on them.
 
     Examples
     --------

@@ -184,7 +184,9 @@ def _main_ratios(posterior: Posterior) -> pd.DataFrame:
     cells, pairs = posterior.cells, associations(posterior).query("not fixed").index
     if pairs.empty:
         nothing = {"a": [""], "b": [""]}
-        return ratio_summary(posterior, posterior.labelled(np.full(len(posterior), np.nan), nothing, ""))
+        return ratio_summary(
+            posterior, posterior.labelled(np.full(len(posterior), np.nan), nothing, "")
+        )
     draws = adjusted_odds_ratios(posterior, pairs[:MOST_PAIRS])
     frame = largest([ratio_summary(posterior, ratios) for ratios in draws], MOST_RATIOS)
     frame.attrs["omitted"] += sum(
@@ -193,7 +195,9 @@ def _main_ratios(posterior: Posterior) -> pd.DataFrame:
     return frame
 
 
-def adjusted_odds_ratios(posterior: Posterior, pairs: Iterable[Sequence[str]]) -> list[xr.DataArray]:
+def adjusted_odds_ratios(
+    posterior: Posterior, pairs: Iterable[Sequence[str]]
+) -> list[xr.DataArray]:
     """Draws for each pair of factors, adjusted for all the others."""
     cells = posterior.cells
     contrasts = [

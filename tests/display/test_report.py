@@ -59,7 +59,9 @@ def test_only_what_is_absent_is_called_independent(average):
 
 def test_the_best_model_may_misfit_where_the_average_does_not(average):
     idata = average(ll.Table([[62, 38], [46, 54]]), prior=ll.NormalPrior(scale=9), model_prior=0.5)
-    assert "has a deviance of 5.18 on 1 degree of freedom (p-value 0.023), so it misfits" in prose(idata)
+    assert "has a deviance of 5.18 on 1 degree of freedom (p-value 0.023), so it misfits" in prose(
+        idata
+    )
 
 
 def test_a_table_with_exposures_leads_with_a_rate_ratio(average):
