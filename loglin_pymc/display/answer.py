@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from math import prod
 from typing import Any
 
@@ -16,13 +15,14 @@ from ..results.effects import kappa, probabilities
 from ..results.population import count_summary
 from ..results.posterior import Posterior
 from ..results.summaries import effect_ranks, largest, short_interval_name, summary
-from .plots.counts import draw_size
-from .plots.forest import MOST_ROWS, draw_forest, labelled_summary, plot_forest
+from . import plots
+from ..results.summaries import labelled_summary
 from .question import Question, free_factors
 from .text import Element, Picture, estimate, few, joined, number, paragraph, probability, ratio
 from .verdicts import of_effects, of_levels, of_pair, of_pairs, of_variation, weigh
 
 _FIGURE_ROWS = 10
+_MOST_STRATA = 24  # for each to have a row
 _HOLLOW = "A hollow marker's interval includes 1."
 
 
@@ -61,7 +61,7 @@ def _one_effect(
         sure = of_pair(named if outcome else ["the rate", exposure], found, bool(strata))
 
     each, spread = None, ""
-    if strata and prod(len(posterior.cells.levels[factor]) for factor in strata) <= MOST_ROWS:
+    if strata and prod(len(posterior.cells.levels[factor]) for factor in strata) <= _MOST_STRATA:
         (each,) = evaluate(posterior, [replace(contrast, given=strata, adjust=[])])
         medians = summary(each := _events(each, question))["median"]
         spread = f", from {ratio(medians.min())} to {ratio(medians.max())}"
@@ -70,13 +70,13 @@ def _one_effect(
     )
     if each is not None:
         caption = f"The ratio at each level of {joined(strata)}, and pooled over them. {_HOLLOW}"
-        yield Picture(caption, partial(plot_forest, each, draws))
+        yield Picture(caption, lambda ax: plots.plot_forest(each, draws, ax=ax))
     elif question.has_risks:
         risks = _events(probabilities(posterior, outcome, exposure, adjust=strata), question)
         scope = ", standardised to the whole sample" * bool(strata)
-        yield Picture(f"The risk in each group{scope}.", partial(plot_forest, risks))
+        yield Picture(f"The risk in each group{scope}.", lambda ax: plots.plot_forest(risks, ax=ax))
     else:
-        yield Picture(_HOLLOW, partial(plot_forest, draws))
+        yield Picture(_HOLLOW, lambda ax: plots.plot_forest(draws, ax=ax))
 
 
 def association_answer(
@@ -122,7 +122,7 @@ def _agreement(
     if others:
         each = kappa(posterior, a, b, given=others)
         yield paragraph(*sentences)
-        yield Picture(caption, partial(plot_forest, each, {"All": overall}))
+        yield Picture(caption, lambda ax: plots.plot_forest(each, {"All": overall}, ax=ax))
         return
     kappas, value = {"no weights": overall}, _estimate(_first(summary(overall)), ratios=False)
     if len(levels) > 2:
@@ -131,7 +131,7 @@ def _agreement(
         caption += f" Weights give credit for near misses, in the order {listing(levels, 12)}."
     agreement = f"Their agreement beyond chance, Cohen's kappa, is {value}."
     yield paragraph(sentences[0], agreement, *sentences[1:])
-    yield Picture(caption, partial(plot_forest, kappas))
+    yield Picture(caption, lambda ax: plots.plot_forest(kappas, ax=ax))
 
 
 def population_answer(posterior: Posterior, sizes: xr.DataArray) -> Iterator[Element]:
@@ -140,11 +140,11 @@ def population_answer(posterior: Posterior, sizes: xr.DataArray) -> Iterator[Ele
     untested = listing(posterior.models["unidentified"].values.tolist(), 3)
     yield paragraph(
         note := sizes.attrs.get("note", ""),
-        f"{'Under this prior, it' if note else 'The size of the population'} has {figure}.",
+        f"{'Under this prior, the' if note else 'The'} population's size has {figure}.",
         f"The observed cells hold {observed:,}.",
         untested and f"The estimate assumes that {untested} is absent, which the data cannot test.",
     )
-    yield Picture("The population behind the counts.", partial(draw_size, posterior, sizes))
+    yield Picture("The population behind the counts.", lambda ax: plots.draw_size(posterior, sizes, ax=ax))
 
 
 def distribution_answer(posterior: Posterior) -> Iterator[Element]:
@@ -161,7 +161,7 @@ def distribution_answer(posterior: Posterior) -> Iterator[Element]:
         of_levels(free, _first(weigh(posterior, [free]))),
         "" if even else f"The probabilities run from {low} to {high}.",
     )
-    yield Picture("The probability of each level.", partial(plot_forest, shares))
+    yield Picture("The probability of each level.", lambda ax: plots.plot_forest(shares, ax=ax))
 
 
 def _events(draws: xr.DataArray, question: Question) -> xr.DataArray:
@@ -207,4 +207,4 @@ def _ratio(posterior: Posterior, draws: xr.DataArray, outcome: str | None, alone
 def _forest(draws: Sequence[xr.DataArray], adjusted: bool, rows: int) -> Picture:
     frame = largest([labelled_summary(each) for each in draws], rows)
     caption = "Each ratio is adjusted for the other factors. " * adjusted + _HOLLOW
-    return Picture(caption, partial(draw_forest, frame, str(draws[0].name), True))
+    return Picture(caption, lambda ax: plots.draw_forest(frame, str(draws[0].name), True, ax=ax))

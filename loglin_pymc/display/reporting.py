@@ -13,20 +13,12 @@ from matplotlib import font_manager, style
 from ..results.posterior import Posterior, Result
 from ..results.saving import PathLike, replacing
 from ..results.summaries import at_probability
-from .plots.canvas import Sheet
+from . import plots
 from .question import Question
 from .sections import sections
 from .text import Picture, as_text, joined
 
 _UNCONVERGED = "The run did not converge, so none of these figures can be trusted."
-_DOTS, _PIXELS = 180, 108  # to an inch, in an image and on the page
-_CJK_FONTS = {
-    "Noto Sans CJK JP",
-    "Hiragino Sans",
-    "PingFang SC",
-    "Microsoft YaHei",
-    "Malgun Gothic",
-}
 
 
 class Report:
@@ -60,8 +52,8 @@ class Report:
     @cached_property
     def _body(self) -> str:
         parts = {"title": self._title, "alerts": self._alerts, "sections": self._sections}
-        with rc_context(self._intervals), style.context(["default", _fonts()]):
-            return _render("report.html", image=_image, **parts)
+        with rc_context(self._intervals):
+            return _render("report.html", image=plots.as_image, **parts)
 
 
 def report(
@@ -106,21 +98,6 @@ def report(
     posterior = Posterior.of(idata, progressbar=progressbar)
     with at_probability(ci_prob):
         return Report(posterior, Question.of(posterior.cells, outcome, exposure))
-
-
-def _fonts() -> dict[str, Any]:
-    """The user's fonts, which are all of their style that a report keeps, and then any for CJK."""
-    installed = _CJK_FONTS.intersection(font_manager.get_font_names())
-    lists: dict = mpl.rcParams.find_all(r"^font\.(serif|sans-serif|cursive|fantasy|monospace)")
-    return dict(lists) | {"font.family": [*mpl.rcParams["font.family"], *sorted(installed)]}
-
-
-def _image(picture: Picture) -> tuple[str, int]:
-    """A PNG in base 64, and its width on the page."""
-    sheet, buffer = Sheet(layout="constrained"), io.BytesIO()
-    picture.plot(ax=sheet.add_subplot())
-    sheet.savefig(buffer, format="png", dpi=_DOTS, metadata={"Software": None})
-    return base64.b64encode(buffer.getvalue()).decode(), round(sheet.get_figwidth() * _PIXELS)
 
 
 def _render(template: str, **values: object) -> str:

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -26,10 +25,8 @@ from ..results.summaries import (
 )
 from ..table.cells import Kind
 from .answer import association_answer, distribution_answer, effect_answer, population_answer
-from .plots.counts import draw_counts, draw_fit
-from .plots.forest import labelled_summary
-from .plots.models import plot_graph
-from .plots.mosaic import plot_mosaic
+from . import plots
+from ..results.summaries import labelled_summary
 from .question import Question, free_factors
 from .text import (
     Bullets,
@@ -128,7 +125,7 @@ def _data(posterior: Posterior) -> Iterator[Element]:
         yield Picture(
             "Each tile has the area of its cell's posterior mean. Blue tiles hold more than the "
             "simpler model would give them, and red tiles less.",
-            partial(plot_mosaic, posterior),
+            lambda ax: plots.plot_mosaic(posterior, ax=ax),
         )
 
 
@@ -177,7 +174,7 @@ def _associations(
         yield f"Not shown: {joined([f'{count:,} {kind}' for kind, count in rest.items()])}."
     if len(posterior.cells.factors) > 3:
         yield Picture(
-            "Two factors are joined if a term links them.", partial(plot_graph, posterior)
+            "Two factors are joined if a term links them.", lambda ax: plots.plot_graph(posterior, ax=ax)
         )
 
 
@@ -237,7 +234,7 @@ def _predictions(posterior: Posterior) -> Iterator[Element]:
         ).itertuples(index=False)
     ]
     yield Tabular([*frame.index.names, "Observed", "Median", "Interval"], rows, frame.index.nlevels)
-    yield Picture("The population behind the counts.", partial(draw_counts, frame))
+    yield Picture("The population behind the counts.", lambda ax: plots.draw_counts(frame, ax=ax))
 
 
 def _models(posterior: Posterior) -> Iterator[Element]:
@@ -346,7 +343,7 @@ def _fit(posterior: Posterior) -> Iterator[Element]:
         ]
         yield f"The cells that fit worst, by {joined(worst.index.names)}:"
         yield Tabular(["Cell", "Observed", "Fitted", "Freeman–Tukey residual"], rows)
-    yield Picture("Observed against fitted counts.", partial(draw_fit, fitted))
+    yield Picture("Observed against fitted counts.", lambda ax: plots.draw_fit(fitted, ax=ax))
 
 
 def _computation(posterior: Posterior) -> Iterator[Element]:

@@ -35,7 +35,7 @@ class Picture:
     """A figure, which is drawn only for a page."""
 
     caption: str
-    plot: Callable[..., object]  # takes ax=
+    plot: Callable[[Any], object]  # draws on the Axes
 
 
 type Element = str | Tabular | Bullets | Picture

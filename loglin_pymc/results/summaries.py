@@ -115,6 +115,15 @@ def summary(draws: xr.DataArray | xr.Dataset, ci_prob: float | None = None) -> p
     return frame.mask(np.isnan(rows).any(axis=0)[:, None] & np.ones(frame.shape, bool))
 
 
+def labelled_summary(draws: xr.DataArray, label: str = "") -> pd.DataFrame:
+    """The rows of `summary` that are defined, indexed by the parts of their labels."""
+    frame = summary(draws)
+    dims = [dim for dim in draws.dims if dim not in sample_sizes(draws)]
+    parts = product(*([f"{dim}: {level}" for level in draws.get_index(dim)] for dim in dims))
+    frame.index = pd.Index([(*each, label) for each in parts], tupleize_cols=False)
+    return frame.dropna(subset="median")
+
+
 def odds_ratio_summary(
     idata: Result,
     a: str | None = None,

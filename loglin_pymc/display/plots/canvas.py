@@ -1,10 +1,13 @@
 """What the plots share: their Axes, their colours, and labels that stay text."""
 
+import base64
+import io
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
+from matplotlib import font_manager, rcParams, style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,10 +20,23 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 SMALL = 9  # points
 
 _LINE = 0.16  # inches
+_DOTS, _PIXELS = 180, 108  # to an inch, in an image and on a page
+_CJK_FONTS = {"Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Malgun Gothic"}
 
 
 class Sheet(Figure):
     """A figure outside pyplot, which takes the size that its plot asks for."""
+
+
+def as_image(plot: Callable[[Axes], object]) -> tuple[str, int]:
+    """A PNG in base 64, and its width on a page. Of the user's style it keeps only the fonts."""
+    fonts = dict(rcParams.find_all(r"^font\.(serif|sans-serif|cursive|fantasy|monospace)"))
+    fallbacks = sorted(_CJK_FONTS.intersection(font_manager.get_font_names()))
+    with style.context(["default", fonts | {"font.family": rcParams["font.family"] + fallbacks}]):
+        sheet, buffer = Sheet(layout="constrained"), io.BytesIO()
+        plot(sheet.add_subplot())
+        sheet.savefig(buffer, format="png", dpi=_DOTS, metadata={"Software": None})
+    return base64.b64encode(buffer.getvalue()).decode(), round(sheet.get_figwidth() * _PIXELS)
 
 
 def canvas(ax: Axes | None, width: float, height: float) -> Axes:

@@ -17,6 +17,7 @@ from ...results.summaries import (
     effect_ranks,
     interval_name,
     is_ratio,
+    labelled_summary,
     odds_ratio_summary,
     summary,
 )
@@ -24,8 +25,7 @@ from ...workers import check_count
 from ..text import counted, estimate
 from .canvas import BLUE, INK, LITERAL, SMALL, beside, rows, wrapped
 
-MOST_ROWS = 24
-
+_MOST_ROWS = 24
 _WIDTH = 34  # letters, of a label
 _LETTER = 0.072  # inches
 _WITH_ZERO = ("risk_difference", "kappa")
@@ -35,7 +35,7 @@ def plot_forest(
     draws: xr.DataArray | Mapping[Any, xr.DataArray],
     pooled: xr.DataArray | Mapping[Any, xr.DataArray] | None = None,
     *,
-    top: int = MOST_ROWS,
+    top: int = _MOST_ROWS,
     ci_prob: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -140,15 +140,6 @@ def _frame(draws: Any, like: xr.DataArray, label: str) -> pd.DataFrame:
     return labelled_summary(draws, label)
 
 
-def labelled_summary(draws: xr.DataArray, label: str = "") -> pd.DataFrame:
-    """The rows of `summary` that are defined, indexed by the parts of their labels."""
-    frame = summary(draws)
-    dims = [dim for dim in draws.dims if dim not in sample_sizes(draws)]
-    parts = product(*([f"{dim}: {level}" for level in draws.get_index(dim)] for dim in dims))
-    frame.index = pd.Index([(*each, label) for each in parts], tupleize_cols=False)
-    return frame.dropna(subset="median")
-
-
 def _spoken(name: object) -> str:
     words = str(name).replace("_", " ")
     return words[:1].upper() + words[1:]
@@ -160,7 +151,7 @@ def draw_forest(
     ratios: bool,
     ax: Axes | None,
     pooled: pd.DataFrame | None = None,
-    top: int = MOST_ROWS,
+    top: int = _MOST_ROWS,
 ) -> Axes:
     """Rows are indexed by the parts of their labels. Parts that all of them share are the title."""
     if frame.empty:
