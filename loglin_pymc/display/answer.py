@@ -14,9 +14,14 @@ from ..results.contrasts import evaluate
 from ..results.effects import kappa, probabilities
 from ..results.population import count_summary
 from ..results.posterior import Posterior
-from ..results.summaries import effect_ranks, largest, short_interval_name, summary
+from ..results.summaries import (
+    effect_ranks,
+    labelled_summary,
+    largest,
+    short_interval_name,
+    summary,
+)
 from . import plots
-from ..results.summaries import labelled_summary
 from .question import Question, free_factors
 from .text import Element, Picture, estimate, few, joined, number, paragraph, probability, ratio
 from .verdicts import of_effects, of_levels, of_pair, of_pairs, of_variation, weigh
@@ -144,7 +149,9 @@ def population_answer(posterior: Posterior, sizes: xr.DataArray) -> Iterator[Ele
         f"The observed cells hold {observed:,}.",
         untested and f"The estimate assumes that {untested} is absent, which the data cannot test.",
     )
-    yield Picture("The population behind the counts.", lambda ax: plots.draw_size(posterior, sizes, ax=ax))
+    yield Picture(
+        "The population behind the counts.", lambda ax: plots.draw_size(posterior, sizes, ax=ax)
+    )
 
 
 def distribution_answer(posterior: Posterior) -> Iterator[Element]:

@@ -1,14 +1,10 @@
 """The report of a result, as text and as HTML."""
 
-import base64
-import io
 from functools import cached_property
 from typing import Any
 
-import matplotlib as mpl
 from arviz_base import rc_context, rcParams
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib import font_manager, style
 
 from ..results.posterior import Posterior, Result
 from ..results.saving import PathLike, replacing

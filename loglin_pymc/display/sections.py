@@ -20,13 +20,13 @@ from ..results.summaries import (
     MOST_RATIOS,
     adjusted_odds_ratios,
     interval_name,
+    labelled_summary,
     largest,
     ratio_summary,
 )
 from ..table.cells import Kind
-from .answer import association_answer, distribution_answer, effect_answer, population_answer
 from . import plots
-from ..results.summaries import labelled_summary
+from .answer import association_answer, distribution_answer, effect_answer, population_answer
 from .question import Question, free_factors
 from .text import (
     Bullets,
@@ -174,7 +174,8 @@ def _associations(
         yield f"Not shown: {joined([f'{count:,} {kind}' for kind, count in rest.items()])}."
     if len(posterior.cells.factors) > 3:
         yield Picture(
-            "Two factors are joined if a term links them.", lambda ax: plots.plot_graph(posterior, ax=ax)
+            "Two factors are joined if a term links them.",
+            lambda ax: plots.plot_graph(posterior, ax=ax),
         )
 
 

@@ -1,7 +1,6 @@
 """One forest for every measure: a row for each estimate, with its interval drawn and printed."""
 
 from collections.abc import Mapping
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from ...results.effects import odds_ratios
-from ...results.posterior import Posterior, Result, factor_names, sample_sizes
+from ...results.posterior import Posterior, Result, factor_names
 from ...results.summaries import (
     at_probability,
     effect_ranks,
@@ -19,7 +18,6 @@ from ...results.summaries import (
     is_ratio,
     labelled_summary,
     odds_ratio_summary,
-    summary,
 )
 from ...workers import check_count
 from ..text import counted, estimate
