@@ -5,19 +5,21 @@ import math
 import numpy as np
 
 from ..arrays import Floats, Ints
-from .algebra import exp_nonpositive
+from ..model.record import Record
+from ..terms.design import Design
 from .compile import kernel
-from .target import CompiledPredictor
+from .exponential import exp_nonpositive
+from .transform import apply
 
 
 @kernel
-def log_rates(predictor: CompiledPredictor, order: Ints, beta: Floats, offset: Floats) -> Floats:
-    """η + offset, for each row of `beta`."""
-    out = np.empty((len(beta), len(offset)))
+def log_rates(design: Design, beta: Floats, offset: Floats) -> Floats:
+    """T β + offset, for each row of `beta`."""
+    out, columns = np.empty((len(beta), len(offset))), np.arange(beta.shape[1])
     for d in range(len(beta)):
-        eta = predictor.apply(predictor.data, beta[d])
-        for i in range(len(order)):
-            out[d, order[i]] = eta[i] + offset[order[i]]
+        eta = apply(design, columns, beta[d])
+        for i, cell in enumerate(design.cell_order):
+            out[d, cell] = eta[i] + offset[cell]
     return out
 
 
