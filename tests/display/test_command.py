@@ -35,7 +35,7 @@ def test_it_prints_and_writes_one_result(run):
     status, out, err = run("ucb.csv --counts count --fixed Gender Dept --html r.html --save r.nc")
     assert (status, err) == (0, "")
     assert out == f"{ll.report(ll.load('r.nc'))}\n"
-    assert "Admit is independent of Gender given Dept" in Path("r.html").read_text("utf-8")
+    assert "The risk ratio of Admit" in Path("r.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_it_prints_and_writes_one_result(run):
         (f"leukaemia.csv --cyclic month {MONTHS} --model-prior uniform", "period of 12"),
         ("vision.csv --square right left", "Swapping right with left"),
         ("lists.csv --unobserved a=no b=no", "population's size"),
-        ("lists.csv --structural-zeros a=no b=no", "quasi-independent"),
+        ("lists.csv --structural-zeros a=no b=no", "1 structural"),
     ],
 )
 def test_options(run, line, expected):
