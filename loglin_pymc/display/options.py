@@ -32,6 +32,8 @@ def parser() -> ArgumentParser:
 
 def spelt(keyword: str, value: Any) -> str:
     """A keyword and its value as options: `unobserved=[{'a': 'no'}]` is `--unobserved a=no`."""
+    if value is False:
+        return f"--no-{keyword}"
     if keyword == "skiprows" and isinstance(value, list):
         words = ["".join(f"{row}," for row in value) or ","]
     elif isinstance(value, list) and isinstance(value[0], dict):
@@ -47,6 +49,7 @@ def spelt(keyword: str, value: Any) -> str:
 def _table(command: ArgumentParser) -> None:
     add = command.add_argument_group("the table").add_argument
     add("--counts", metavar="COLUMN", help="the counts; without it each row is one individual")
+    add("--no-counts", dest="counts", action="store_const", const=False, help="no column is counts")
     add("--factors", nargs="+", metavar="COLUMN", help="the columns to use; OLD=NEW renames one")
     add("--fixed", nargs="*", metavar="FACTOR", help="the fixed margin; alone, the grand total")
     add("--offset", metavar="COLUMN", help="the log exposure of each cell")

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median_high
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ class Request:
     """What the user said of a file's columns."""
 
     factors: dict[str, str] | None
-    counts: str | None
+    counts: str | Literal[False] | None
     roles: dict[str, str]  # the column that each other argument names
     across: str | None
     decimal: str | None
@@ -36,7 +37,7 @@ class Request:
     @property
     def names(self) -> list[str]:
         """Columns that the header must have."""
-        if self.counts is not None:
+        if self.counts:
             return [self.counts]
         return [name for name in self.factors or () if name not in (self.across, ACROSS, "row")]
 
@@ -48,7 +49,7 @@ def lay_out(sheet: Sheet, request: Request) -> Rows:
     if side := _side(sample, request, wanted or {}):
         labels, counts = side, _block(sample, side, bool(wanted))
     else:
-        counts = [find(request.counts, body.columns)] if request.counts is not None else []
+        counts = [find(request.counts, body.columns)] if request.counts else []
         roles = [find(name, body.columns) for name in request.roles.values()]
         labels = list(wanted or [name for name in body.columns if name not in (*counts, *roles)])
     used = [name for name in (*labels, *counts) if name in body.columns]

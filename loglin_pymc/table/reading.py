@@ -119,7 +119,7 @@ def read_table(
     }
     request = Request(
         requested(factors),
-        None if counts is None else text(counts),
+        counts if counts is None or counts is False else text(counts),
         named_columns(per_cell),
         across,
         decimal,
@@ -197,12 +197,12 @@ def _read_package(
 
     notes = []
     weight = _weight(file, meta) if form == "SPSS" else None
-    if weight and request.counts is None:
-        if not (frame[weight] % 1 > 0).any():
+    if weight and not request.counts:
+        if request.counts is None and not (frame[weight] % 1 > 0).any():
             raise Refusal(
-                f"{file.name} is weighted by {weight!r}. If those are sampling weights, load it "
-                "with pandas and pass the result to Table, which counts each row once.",
-                Cure("counts", weight, "if they are frequencies"),
+                f"{file.name} is weighted by {weight!r}.",
+                Cure("counts", weight, "if those are frequencies"),
+                Cure("counts", False, "to count each row once"),
             )
         notes.append(f"Counted each row once, though the file is weighted by {weight!r}.")
         warn(f"{notes[0]} The table describes the sample, not the population.", UserWarning)

@@ -19,6 +19,7 @@ from .spelling import as_array, numbers
 GLANCE = 5_000  # rows enough to see what a column holds
 COUNT_NAME = re.compile(r"counts?|freq", re.IGNORECASE)
 ID_NAME = re.compile(r"(?i:(.*[ _.])?id|index|subject|respondent|unnamed: \d+)|.*[a-z]I[Dd]|")
+INDIVIDUALS = Cure("counts", False, "if each row is one individual")
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +143,7 @@ def from_columns(
     """
     _refuse_empty(frame.size)
     frame = frame.set_axis([text(column) for column in frame.columns], axis="columns")
-    count = None if counts is None else find(text(counts), frame.columns)
+    count = None if counts is None or counts is False else find(text(counts), frame.columns)
     taken = {find(name, frame.columns) for name in roles} | ({count} if count else set())
     for name in taken:
         if name not in frame.columns:
@@ -158,7 +159,7 @@ def from_columns(
     chosen, columns = choose([name for name, _ in named], wanted), dict(named)
 
     glance = _hashable({name: column.iloc[:GLANCE] for name, column in columns.items()}, listed)
-    if count is None:
+    if counts is None:
         _refuse_counts_as_labels(glance, wanted)
     _refuse_identifiers({n: glance[n] for n in chosen if n in glance}, count is None, len(frame))
     labels = {name: encode(name, columns[name], listed=listed) for name in chosen}
@@ -261,18 +262,17 @@ def _refuse_counts_as_labels(columns: dict[str, Factor], wanted: dict[str, str] 
     likely = list(filter(COUNT_NAME.fullmatch, likely)) or likely
     if len(likely) == 1:
         raise Refusal(
-            f"Column {likely[0]!r} looks like counts, but each row is one individual unless the "
-            "counts are named. If the rows are individuals, drop that column or list it among "
-            "the factors.",
-            Cure("counts", likely[0]),
+            f"Column {likely[0]!r} looks like counts.",
+            Cure("counts", likely[0], "if it is"),
+            INDIVIDUALS,
         )
     open_choice = not wanted and len(spare) > 1 and not any(map(ID_NAME.fullmatch, columns))
     if likely or (open_choice and vary_like_counts(np.column_stack(list(spare.values())))):
-        raise ValueError(
-            f"Columns {listing(map(repr, likely or spare))} hold numbers that hardly repeat, so "
-            "they do not look like levels. For a row per cell, pass counts=. For a row per "
-            "individual, list the columns to use in factors=. For a cross-table, put the labels "
-            "first and pass across=, or in memory name both axes of the frame."
+        raise Refusal(
+            f"Columns {listing(map(repr, likely or spare))} hold numbers that look like counts. "
+            "For a row per cell, name the one that is in counts=. For a cross-table, put the "
+            "labels first and give across=, or in memory name both axes of the frame.",
+            INDIVIDUALS,
         )
 
 
@@ -286,16 +286,20 @@ def _counts_cells(
     whole = (values > 1).any() and not (values % 1 > 0).any() and len(columns[name].levels) > 1
     if ID_NAME.fullmatch(name) or not (sure or whole):
         return False
-    key, cells = np.zeros(rows, np.int64), 1
+    key, cells, crossed = np.zeros(rows, np.int64), 1, 0
     for other in sorted(columns.keys() - {name}, key=lambda n: len(columns[n].levels)):
         factor = columns[other]
         identifies = len(factor.levels) == rows and (key.any() or ID_NAME.fullmatch(other))
         finer = pd.factorize(key * (len(factor.levels) + 1) + factor.codes)[0]
         if finer.max() > key.max() and not identifies:  # a code beside a name adds no cells
-            key, cells = finer, cells * len(factor.levels)
+            key, cells, crossed = finer, cells * len(factor.levels), crossed + 1
         if cells > 1.5 * rows and not sure:
             return False
-    return bool(2 * (key.max() + 1) > rows if sure else key.max() + 1 == rows > 1)
+    if sure:
+        return bool(2 * (key.max() + 1) > rows)
+    # A few individuals differ in some column or other, so one factor must stand alone.
+    varying = sum(len(factor.levels) > 1 for factor in columns.values())
+    return bool(key.max() + 1 == rows > 1 and (crossed > 1 or varying == 2 or not wanted))
 
 
 def _refuse_identifiers(columns: dict[str, Factor], individuals: bool, rows: int) -> None:

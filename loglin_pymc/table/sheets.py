@@ -4,7 +4,6 @@ import csv
 import json
 import re
 import warnings
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -54,7 +53,9 @@ def read_text(file: Path, encoding: str | None, sep: str | None, skiprows: Any) 
 
 def read_excel(file: Path, names: Collection[str], sheet: str | int | None, skiprows: Any) -> Sheet:
     """The sheet that `sheet` names, or else the only one that has data under `names`."""
-    keep_merges = {"read_only": False} if zipfile.is_zipfile(file) else {"formatting_info": True}
+    with file.open("rb") as stream:
+        zipped = stream.read(2) == b"PK"  # as pandas chooses between openpyxl and xlrd
+    keep_merges = {"read_only": False} if zipped else {"formatting_info": True}
     with library(file, "Excel"), pd.ExcelFile(file, engine_kwargs=keep_merges) as book:
         sheets = pd.read_excel(book, None, header=None, dtype=object, na_filter=False)
         merges = {name: _merges(book, name) for name in sheets}

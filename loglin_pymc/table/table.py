@@ -37,7 +37,8 @@ class Table:
         A DataFrame with a row per individual or per cell, a `pd.crosstab`, a Series of counts,
         a DataArray, an array or a nested list.
     counts
-        The column that holds the counts, where there is a row per cell.
+        The column that holds the counts, where there is a row per cell. False says that each row
+        is an individual, though a column may look like counts.
     factors
         The columns to use, a mapping that also renames them, or the names of an array's axes.
     fixed

@@ -75,6 +75,7 @@ def test_scores_and_selections():
         ("unobserved", [{"a b": ["it's"], "c": ["1"]}, {"c": ["2"]}]),
         ("totals", {"sex": ["T", ""], "age": []}),
         ("factors", {"y": "Y", "a": "a"}),
+        ("counts", False),
         ("skiprows", 3),
         ("skiprows", [3]),
         ("skiprows", []),
@@ -98,7 +99,7 @@ def test_the_options_mirror_the_keywords():
     ("line", "message"),
     [
         ("nowhere.csv", "nowhere.csv"),
-        ("ucb.csv", "Pass --counts count."),
+        ("ucb.csv", "Pass --counts count if it is, or --no-counts"),
         ("lists.csv --counts count", "--unobserved a=no b=no if"),
         ("lists.csv --counts count --unobserved a", "FACTOR=LEVEL"),
         ("lists.csv --counts count --unobserved a=no b=no --fixed", "cannot go with fixed="),

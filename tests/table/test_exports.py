@@ -270,6 +270,7 @@ def test_the_factor_across_is_not_summed_out(read):
 
 
 def test_other_advice(read):
+    assert values(cured(read, "x,age\na,30\nb,12\n", "counts", 1, factors="x")) == [1, 1]
     assert values(cured(read, "x,n,flag\na,3,\nb,4,\nc,9,p\n", "factors", counts="n")) == [3, 4, 9]
     assert values(cured(read, "x,n\na,30\nb,12\n", "counts")) == [30, 12]
     assert values(cured(read, "x;n\na;1.234\nb;2\n", "decimal", counts="n")) == [1234, 2]
