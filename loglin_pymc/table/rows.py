@@ -258,11 +258,13 @@ def _refuse_counts_as_labels(columns: dict[str, Factor], wanted: dict[str, str] 
             values = np.append(values.to_numpy(float, na_value=np.nan), np.nan)[factor.codes]
             if not factor.listed and 2 * np.isfinite(values).sum() > (factor.codes >= 0).sum():
                 spare[name] = values
-    likely = [name for name in spare if _counts_cells(name, spare[name], columns, wanted or {})]
+    likely = [name for name in spare if _counts_cells(name, spare, columns, wanted or {})]
     likely = list(filter(COUNT_NAME.fullmatch, likely)) or likely
     if len(likely) == 1:
         raise Refusal(
-            f"Column {likely[0]!r} looks like counts.",
+            f"Column {likely[0]!r} looks like counts."
+            + " If other columns hold counts too, this is a cross-table: see across=."
+            * (len(spare) > 1),
             Cure("counts", likely[0], "if it is"),
             INDIVIDUALS,
         )
@@ -277,9 +279,10 @@ def _refuse_counts_as_labels(columns: dict[str, Factor], wanted: dict[str, str] 
 
 
 def _counts_cells(
-    name: str, values: np.ndarray, columns: dict[str, Factor], wanted: Collection[str]
+    name: str, spare: dict[str, np.ndarray], columns: dict[str, Factor], wanted: Collection[str]
 ) -> bool:
     """Whether the other columns list cells, each once, so that this one would count them."""
+    values = spare[name]
     rows, sure = len(values), bool(COUNT_NAME.fullmatch(name))
     if sure and not wanted:
         return True
@@ -287,7 +290,9 @@ def _counts_cells(
     if ID_NAME.fullmatch(name) or not (sure or whole):
         return False
     key, cells, crossed = np.zeros(rows, np.int64), 1, 0
-    for other in sorted(columns.keys() - {name}, key=lambda n: len(columns[n].levels)):
+    for other in sorted(
+        columns.keys() - {name}, key=lambda n: (n in spare, len(columns[n].levels), n)
+    ):
         factor = columns[other]
         identifies = len(factor.levels) == rows and (key.any() or ID_NAME.fullmatch(other))
         finer = pd.factorize(key * (len(factor.levels) + 1) + factor.codes)[0]

@@ -164,6 +164,8 @@ def _split(content: str, sep: str) -> Iterator[tuple[list[str], int]]:
 def _separator(content: str, skip: Callable[[int], bool], file: Path) -> str:
     if declared := re.match(r'"?sep=(.)"?\r?\n', content):  # as spreadsheets write it
         return declared[1]
+    if re.match(r'"[^"]*"( "[^"]*")+\r?\n', content):  # R's write.table
+        return " "
 
     def widths(sep: str) -> list[int]:
         rows = (row for i, (row, _) in enumerate(_split(content[: 2**20], sep)) if not skip(i))

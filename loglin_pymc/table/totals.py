@@ -9,14 +9,14 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtr
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Floats, Ints
 from ..errors import Cure, Refusal, counted, listing, unknown
 from ..labels import Factor, positions, text
 from .rows import Rows, combinations
@@ -27,7 +27,11 @@ DOUBTFUL = 0.02  # and with a larger one it is a level
 MOST_LEVELS = 1000  # in which to look for subtotals
 
 # A name decides only where the counts are too small for arithmetic, or where they do not add up.
-NAME = re.compile(r"((grand|row|column|sub)[ _-]?)?(totals?|sums?)|all|overall", re.IGNORECASE)
+NAME = re.compile(
+    r"((grand|row|column|col|sub)[ _-]?)?(totals?|sums?)|all|overall|margin"
+    r"|totale|totaal|gesamt|insgesamt|summe|suma|ensemble",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -136,70 +140,93 @@ class _Search:
     def _in_column(self, name: str, factor: Factor) -> Iterator[Total]:
         size = len(factor.levels)
         sums = np.roll(np.bincount(factor.codes + 1, self.counts, size + 1), -1)  # blank last
-        everyone, top = np.arange(size + 1), int(sums.argmax())
-        named = (
-            [i for i in range(size) if NAME.fullmatch(text(factor.levels[i]))]
-            if size < MOST_LEVELS
-            else []
-        )
+        few = factor.levels[:MOST_LEVELS]
+        named = [i for i, level in enumerate(few) if NAME.fullmatch(text(level))]
         runs = {}
-        if 3 < size < MOST_LEVELS:
-            for level, parts in _runs(sums[:size], self._slack):
-                if (total := self._compare(name, level, parts)) and total.exact:
-                    runs[level] = total
-        for level in dict.fromkeys([*named, top]):
-            for subtotals in dict.fromkeys([(), tuple(runs.keys() - {level})]):
-                parts = np.setdiff1d(everyone, [level, *subtotals])
+        for level, parts in _runs(sums[:size], self._slack) if 3 < size < MOST_LEVELS else ():
+            if (total := self._compare(name, [level], parts)) and total.exact:
+                runs[level] = total.chance
+        for level in dict.fromkeys([*named, int(sums.argmax())]):
+            inner = [each for each in runs if each != level]
+            for subtotals in [[], inner] if inner else [[]]:
+                parts = np.setdiff1d(np.arange(size + 1), [level, *subtotals])
                 if level not in named and (sums[level] < 0.8 * sums[parts].sum() or len(parts) < 2):
                     continue
-                total = self._compare(name, level, parts, named=level in named)
-                if total and (total.exact or subtotals == tuple(runs.keys() - {level})):
-                    chance = total.chance * math.prod(runs[i].chance for i in subtotals)
+                total = self._compare(name, [level], parts, named=level in named)
+                if total and (total.exact or subtotals == inner):
+                    chance = total.chance * math.prod(runs[i] for i in subtotals)
                     yield replace(total, levels=(*total.levels, *subtotals), chance=chance)
                     return
-        for total in runs.values():  # of many runs, some will add up by chance
-            if 2 * size * total.chance < DOUBTFUL:
-                yield replace(total, chance=2 * size * total.chance)
+        # Of many runs some will add up by chance, but not so many that they hold half the count.
+        covering = len(runs) > 1 and abs(2 * sums[list(runs)].sum() / sums.sum() - 1) < 0.01
+        for levels in [list(runs)] if covering else [[level] for level in runs]:
+            if (chance := 2 * size * math.prod(runs[i] for i in levels)) < DOUBTFUL:
+                yield Total(name, tuple(levels), chance)
+        if len(self.counts) < 20 * MOST_LEVELS and size > 3 and name in self._dimensions:
+            yield from self._of_each_slice(name, factor)
 
-    def _compare(self, name: str, level: int, parts: Ints, *, named: bool = False) -> Total | None:
-        """How well a level agrees with the sum of `parts`, if at all."""
+    def _of_each_slice(self, name: str, factor: Factor) -> Iterator[Total]:
+        """Totals with a label of their own in each slice, such as "North, all" and "South, all"."""
+        slices = combinations(
+            [f for n, f in self._dimensions.items() if n != name], len(self.counts)
+        )
+        tops = pd.Series(self.counts).groupby(slices).idxmax().to_numpy()
+        levels = np.unique(factor.codes[tops])
+        if len(levels) > 1 and levels[0] >= 0 and np.isin(factor.codes, levels).sum() == len(tops):
+            parts = np.setdiff1d(np.arange(len(factor.levels) + 1), levels)
+            if total := self._compare(name, levels.tolist(), parts, slices):
+                yield total
+
+    def _compare(
+        self,
+        name: str,
+        levels: list[int],
+        parts: Ints,
+        slices: Ints | None = None,
+        *,
+        named: bool = False,
+    ) -> Total | None:
+        """How well `levels` agree with the sum of `parts`, if at all. The blank label is last."""
         factor = self.rows.labels[name]
         codes = factor.codes % np.int64(len(factor.levels) + 1)
-        own, part = codes == level, np.isin(codes, parts)
-        slices = self._slices(name)
-
-        def per_slice(rows: Bools, weights: Floats | None = None) -> np.ndarray:
-            return np.bincount(slices, rows if weights is None else rows * weights)
-
+        own, part = np.isin(codes, levels), np.isin(codes, parts)
+        slices = self._slices(name) if slices is None else slices
+        per_slice = partial(np.bincount, slices)
         shared = (per_slice(own) > 0) & (per_slice(part) > 0)
         if not shared.any():  # a grand total, whose other labels are its own
             slices, shared = np.zeros_like(slices), np.array([part.any()])
-        total, summed = per_slice(own, self.counts), per_slice(part, self.counts)
+            per_slice = partial(np.bincount, slices)
+        total, summed = per_slice(own * self.counts), per_slice(part * self.counts)
         terms, largest = per_slice(part & (self.counts > 0)), np.zeros(len(total))
         np.maximum.at(largest, slices, part * self.counts)
-        gap = total - summed
-        # A hidden part can only leave the sum short.
-        gap = np.where(per_slice(part & self.unknown) > 0, np.minimum(gap, 0), gap)
-        known = shared & (per_slice(own & self.unknown) == 0)
-        telling = known & (terms > 1) & (per_slice(part & self.unknown) == 0)
-        blank = level == len(factor.levels)
-        levels = (-1 if blank else level,)
-        close = abs(gap) <= np.minimum(self._slack * np.sqrt(terms + 1), 1 + total / 10)
-        if named and known.any() and not gap[known].any():
-            return Total(name, levels, 0.0)
-        if named and known.any() and (total >= largest)[known].all() and len(parts) > 2:
-            exact = bool(close[known].all() and total[known].min() >= 30)
-            return Total(name, levels, 0.0, exact)
+        hidden, known = (
+            per_slice(part & self.unknown) > 0,
+            shared & ~(per_slice(own & self.unknown) > 0),
+        )
+        gap = np.where(hidden, np.minimum(total - summed, 0), total - summed)  # it may fall short
+        telling = known & (terms >= 2 * per_slice(own)) & ~hidden
+        close = (abs(gap) <= np.minimum(self._slack * np.sqrt(terms + 1), 1 + total / 10))[
+            known
+        ].all()
+        off = (abs(gap) / np.maximum(total, 1))[known].max(initial=0)
+        blank = levels == [len(factor.levels)]
+        found = partial(Total, name, (-1,) if blank else tuple(levels))
+        if named and known.any():
+            plainly = off < 0.25 or "tot" in text(factor.levels[levels[0]]).lower()
+            if not off or (plainly and (total >= largest)[known].all() and len(parts) > 2):
+                return found(0.0, bool(close and off < 0.05))
         # Two equal arms and a few strays are no total and its parts.
         if not telling.any() or 4 * abs(gap[known]).sum() >= (summed - largest)[telling].sum():
             return None
         statistic = ((abs(gap) + 0.5) ** 2 / (total + summed + 1))[telling].sum()
-        chance = float(chdtr(telling.sum(), statistic)) / (30 if blank else 1)
-        if not close[known].all():
-            return Total(name, levels, chance, False) if chance < SURE else None
-        if telling.sum() > 1 and self._slack > 2 and (abs(gap) <= 0.03 * total)[known].all():
-            chance = min(chance, DOUBTFUL / 2)  # coarse rounding hides how well they agree
-        return Total(name, levels, chance)
+        chance = float(chdtr(telling.sum(), statistic))
+        if close:  # a blank label, or one of many, seldom holds half of the population
+            chance /= 30 if blank else min(int(terms[telling].min()) - 1, 3) ** 2
+        # Coarse rounding hides how well they agree, and so does a small part that is not shown.
+        rounded = close and self._slack > 2 and telling.sum() > 1
+        if off <= 0.03 and (rounded or (telling.sum() > 2 and (gap[known] >= 0).all())):
+            return found(min(chance, DOUBTFUL / 2), bool(close))
+        return found(chance, bool(close)) if close or chance < SURE else None
 
     @cached_property
     def _slack(self) -> float:
@@ -232,11 +259,11 @@ class _Search:
 
 
 def _runs(sums: Floats, slack: float) -> Iterator[tuple[int, Ints]]:
-    """Levels that are about the sum of several just before or just after them, with those."""
+    """Levels that are about the sum of some just before or just after them, with those."""
     for level, total in enumerate(sums):
         for side in (np.arange(level + 1, len(sums)), np.arange(level - 1, -1, -1)):
-            if len(side) > 1 and total > 0:
+            if len(side) and total > 0:
                 gaps = abs(np.cumsum(sums[side]) - total)
                 length = int(gaps.argmin()) + 1
-                if 1 < length < len(sums) - 1 and gaps.min() <= min(total / 100, 10 * slack):
+                if length < len(sums) - 1 and gaps.min() <= min(total / 100, 10 * slack):
                     yield level, side[:length]

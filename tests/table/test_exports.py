@@ -123,6 +123,26 @@ def test_subtotals(read):
     assert values(table) == [305, 406, 550, 119]
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "N,a,412 ,b,36 N-total,,448 S,a,388 ,b,41 S-total,,429 Total,,877",
+        "N,a,412 N,b,36 N-tulos,,448 S,a,388 S,b,41 S-tulos,,429 Kaikki,,877",
+        "N,a,412 N,b,36 N,N-all,448 S,a,388 S,b,41 S,S-all,429",
+        "N,a,412 N,b,36 N,,448 S,a,388 S,b,41 S,,429 ,,877",
+    ],
+)
+def test_a_subtotal_for_each_group(read, rows):
+    content = lines("region,group,n", *rows.split())
+    assert values(read(content, counts="n")) == [[412, 36], [388, 41]]
+    assert values(read(content, counts="n", factors="region")) == [448, 429]
+
+
+def test_a_total_with_a_part_that_is_not_shown(read):
+    table = cured(read, census((9, 31, 12)), "totals", counts="OBS_VALUE", factors=["age", "sex"])
+    assert values(table) == CENSUS
+
+
 def test_a_sum_by_chance_is_no_total(read):
     assert values(read("x,n\na,2\nb,3\nc,5\n", counts="n")) == [2, 3, 5]
     assert values(read("x,p,q\na,1,2\nb,2,1\nc,3,3\n", across="z")) == [[1, 2], [2, 1], [3, 3]]
@@ -147,7 +167,8 @@ def test_a_header_without_a_name_for_the_row_names(read):
     content = lines("travel,happy", *(f"{i + 1},{answer}" for i, answer in enumerate(ANSWERS)))
     assert values(read(content)) == PEOPLE
     spaced = lines(*(" ".join(f'"{v}"' for v in row.split(",")) for row in content.split()))
-    assert values(cured(read, spaced, "sep")) == PEOPLE
+    assert values(read(spaced)) == PEOPLE
+    assert values(cured(read, content.replace(",", " "), "sep")) == PEOPLE
     assert values(cured(read, lines("my view", "for it", "not so", "for it"), "sep", 1)) == [2, 1]
 
 
@@ -270,6 +291,10 @@ def test_the_factor_across_is_not_summed_out(read):
 
 
 def test_other_advice(read):
+    numbered = ",dose,yes,no\n1,0,30,20\n2,10,60,15\n3,50,11,19\n"
+    assert cured(read, numbered, "factors", across="x").counts.sum() == 155
+    assert cured(read, numbered, "factors", 1, across="x").counts.sum() == 215
+    assert cured(read, "x,30,20\na,60,15\nb,22,31\n", "skiprows", across="z").counts.sum() == 128
     assert values(cured(read, "x,age\na,30\nb,12\n", "counts", 1, factors="x")) == [1, 1]
     assert values(cured(read, "x,n,flag\na,3,\nb,4,\nc,9,p\n", "factors", counts="n")) == [3, 4, 9]
     assert values(cured(read, "x,n\na,30\nb,12\n", "counts")) == [30, 12]
