@@ -1,6 +1,7 @@
 """Find a sheet's header, and tell the rows that are data from titles, headings and notes."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from .sheets import HEAD, Sheet, has, head
 from .spelling import UNKNOWN, is_number, upper_bound
 
 UNNAMED = "\t"  # with its position, names a column that the header does not. No name has a tab
+NOTE = re.compile(r": |^[-=_*#]{2}")  # as in "Source: census, 2021", or a rule
 UNLIKELY = 0.02  # a row of data is this rarely as odd as one that is questioned
 
 
@@ -225,9 +227,15 @@ def _chance_of_data(
     if any(_occurrences(fields[name], row[name]) > 1 for name in own):
         return 1
     times = {name: Counter(filter(None, texts[name])) for name in row}
-    if any(is_number(row.get(name)) for name in counts):  # unless it is "Source: census, 2021"
-        colons = [value for name in own for value in times[name] if ": " in value]
-        return UNLIKELY / 2 if i < 0 and len(colons) == 1 and colons[0] in row.values() else 1
+    noted = [value for name in own for value in times[name].elements() if NOTE.search(value)]
+    if i < 0 and any(row[name] in noted for name in own) and len(noted) < min(5, len(texts) / 2):
+        return UNLIKELY / 2
+    if any(is_number(row.get(name)) for name in counts):
+        return 1
+    # In a single column a title looks like the header, and then the header like a label.
+    lone = texts.shape[1] == 1 and not is_number(row[own[0]])
+    if lone and 0 <= i < 2 and (" " in own[0] or np.ptp(texts.index[:2]) > 1):
+        return UNLIKELY / 2
     numeric = {
         name
         for name, found in times.items()

@@ -87,6 +87,11 @@ def test_rows_in_doubt_are_named(read, content):
     assert values(cured(read, content, "skiprows")) == PEOPLE
 
 
+def test_notes_around_a_single_column(read):
+    content = lines("Table 1", "vote", "no", "yes", "yes", "no", "yes", "---", "Source: a poll")
+    assert values(cured(read, content, "skiprows")) == [2, 3]
+
+
 def test_a_row_in_doubt_may_be_data(read):
     assert cured(read, lines("Q1,Q2", "Tram,Maybe", *ANSWERS), "skiprows", 1).counts.sum() == 61
 
