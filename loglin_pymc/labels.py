@@ -82,7 +82,7 @@ def text(label: object) -> str:
         label = int(label)
     if isinstance(label, datetime.datetime):
         return str(label).removesuffix(" 00:00:00")
-    return unicodedata.normalize("NFC", str(label).strip())
+    return unicodedata.normalize("NFC", str(label).strip().replace("\u00a0", " "))
 
 
 def positions(levels: pd.Index, labels: Iterable[object]) -> Ints:

@@ -241,8 +241,8 @@ def _chance_of_data(
         for name, found in times.items()
         if sum(n for value, n in found.items() if is_number(value)) >= max(3, found.total() - 4)
     }
-    if any(is_number(row[name]) for name in numeric):
-        return 1
+    if given := [name for name in numeric if is_number(row[name])]:
+        return UNLIKELY / 2 if i == -1 and any(_ends_in_sum(fields[n]) for n in given) else 1
     once = {n: sum(k == 1 for k in times[n].values()) / len(texts) for n in row}
     rare = [name for name in row if times[name][row[name]] == 1 and once[name] < 0.5]
     if not set(own) & set(rare):
@@ -256,6 +256,14 @@ def _chance_of_data(
     hint = long or bare or (misfit and i >= 0)
     chance = math.prod(once[name] for name in rare)
     return chance / 10 if hint else chance if len(rare) > 1 else 1
+
+
+def _ends_in_sum(column: pd.Series) -> bool:
+    values = pd.to_numeric(column.astype(object), errors="coerce")
+    return (
+        len(values) > 9
+        and 0 < values.iloc[-1] == values.iloc[:-1].sum() > 2 * values.iloc[:-1].max()
+    )
 
 
 def _refuse_repeated_header(

@@ -46,7 +46,7 @@ def lay_out(sheet: Sheet, request: Request) -> Rows:
     wanted = request.factors and {find(old, columns): new for old, new in request.factors.items()}
     sample = _sample(body.fields)
     if side := _side(sample, request, wanted or {}):
-        labels, counts = side, _block(sample, side, bool(wanted))
+        labels, counts = side, _block(sample, side, request)
     else:
         counts = [find(request.counts, columns)] if request.counts else []
         roles = [find(name, columns) for name in request.roles.values()]
@@ -144,11 +144,6 @@ def _side(sample: pd.DataFrame, request: Request, wanted: Collection[str]) -> li
         end = names.index(later[0]) + 1
     side, block = names[:end], names[end:]
     if stated:
-        if not any(_share_of_numbers(sample[name]) for name in block):
-            raise ValueError(
-                "across= is for a cross-table: columns of labels, and then a column of counts for "
-                f"each level of {request.across!r}. The last column, {names[-1]!r}, holds labels."
-            )
         return side
 
     if len(block) < 2 or any(_share_of_numbers(sample[name]) < 0.5 for name in block):
@@ -188,17 +183,24 @@ def _like_labels(column: pd.Series) -> bool:
     return bool(regular and (steps > 0).all())
 
 
-def _block(sample: pd.DataFrame, side: list[str], chosen: bool) -> list[str]:
-    """The columns of counts. Where the factors are `chosen`, columns of remarks are not."""
-    return [
-        name
-        for name, column in sample.items()
-        if name not in side
-        and (name[:1] != UNNAMED or (column != "").any())
-        and not (
-            chosen and not _share_of_numbers(column) and (_is_text(column) or "" in set(column))
+def _block(sample: pd.DataFrame, side: list[str], request: Request) -> list[str]:
+    """The columns of counts. Where the factors are chosen, columns of remarks are left out."""
+    rest = [n for n, c in sample.items() if n not in side and (n[:1] != UNNAMED or any(c != ""))]
+    wordy = [name for name in rest if not _share_of_numbers(sample[name])]
+    remarks = [name for name in wordy if _is_text(sample[name]) or any(sample[name] == "")]
+    if remarks and not request.factors:
+        factors = [*(name or "row" for name in side), request.across or ACROSS]
+        raise Refusal(
+            f"Column {remarks[0]!r} holds text where the cross-table has its counts.",
+            Cure("factors", factors, "to leave it out"),
         )
-    ]
+    block = [name for name in rest if name not in remarks]
+    if len(block) < 2:
+        raise ValueError(
+            "across= is for a cross-table: columns of labels, and then a column of counts for each "
+            f"level. Here the labels end at {side[-1]!r}. For one column of counts, pass counts=."
+        )
+    return block
 
 
 def _long(

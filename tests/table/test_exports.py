@@ -92,6 +92,11 @@ def test_notes_around_a_single_column(read):
     assert values(cured(read, content, "skiprows")) == [2, 3]
 
 
+def test_a_row_of_sums_below_individuals(read):
+    content = lines("id,a,b", *(f"{i},{i % 2},{i % 3}" for i in range(12)), "Yhteensä,6,12")
+    assert values(cured(read, content, "skiprows", factors=["a", "b"])) == [[2, 2, 2]] * 2
+
+
 def test_a_row_in_doubt_may_be_data(read):
     assert cured(read, lines("Q1,Q2", "Tram,Maybe", *ANSWERS), "skiprows", 1).counts.sum() == 61
 
@@ -296,6 +301,8 @@ def test_the_factor_across_is_not_summed_out(read):
 
 
 def test_other_advice(read):
+    remarks = "g,yes,no,note\na,30,20,\nb,60,15,revised\n"
+    assert values(cured(read, remarks, "factors", across="x")) == [[30, 20], [60, 15]]
     numbered = ",dose,yes,no\n1,0,30,20\n2,10,60,15\n3,50,11,19\n"
     assert cured(read, numbered, "factors", across="x").counts.sum() == 155
     assert cured(read, numbered, "factors", 1, across="x").counts.sum() == 215
