@@ -45,6 +45,7 @@ from .results.priors import prior_posterior as prior_posterior
 from .results.priors import prior_sensitivity as prior_sensitivity
 from .results.saving import load as load
 from .results.saving import save as save
+from .results.summaries import coefficients as coefficients
 from .results.summaries import odds_ratio_summary as odds_ratio_summary
 from .results.summaries import summary as summary
 from .table.reading import read_table as read_table

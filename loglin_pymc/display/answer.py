@@ -65,14 +65,13 @@ def _one_effect(
     if found.verdict != "assumed":
         sure = of_pair(named if outcome else ["the rate", exposure], found, bool(strata))
 
-    each, spread = None, ""
+    each, spread, subject = None, "", "The odds ratio" if outcome else "The rate ratio"
     if strata and prod(len(posterior.cells.levels[factor]) for factor in strata) <= _MOST_STRATA:
         (each,) = evaluate(posterior, [replace(contrast, given=strata, adjust=[])])
         medians = summary(each := _events(each, question))["median"]
-        spread = f", from {ratio(medians.min())} to {ratio(medians.max())}"
-    yield paragraph(
-        f"{sentence}.", sure, of_variation(posterior, named, strata, "The ratio", spread)
-    )
+        spread = f"from {ratio(medians.min())} to {ratio(medians.max())}"
+        spread = f", and the risk ratio runs {spread}" if question.has_risks else f", {spread}"
+    yield paragraph(f"{sentence}.", sure, of_variation(posterior, named, strata, subject, spread))
     if each is not None:
         caption = f"The ratio at each level of {joined(strata)}, and pooled over them. {_HOLLOW}"
         yield Picture(caption, lambda ax: plots.plot_forest(each, draws, ax=ax))
@@ -199,8 +198,12 @@ def _ratio(posterior: Posterior, draws: xr.DataArray, outcome: str | None, alone
     frame = summary(draws).dropna(subset="median")
     frame = frame[effect_ranks(frame["median"], ratios=True) == 0]
     labels = frame.index.to_frame().astype(str).iloc[0].to_dict()
-    strata = [factor for factor in posterior.cells.factors if factor not in labels]
+    strata = [
+        f for f, found in posterior.cells.levels.items() if len(found) > 1 and f not in labels
+    ]
     measure = str(draws.name).replace("_", " ")
+    if not alone and frame["median"].item() == 1:
+        return f"Each {measure} has a median of exactly 1"
     if draws.name == "risk_ratio":
         measure += f" of {outcome} = {labels.pop(outcome)}"
     compared = " and ".join(f"{factor} ({versus})" for factor, versus in labels.items())

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -330,9 +331,9 @@ def _fit(posterior: Posterior) -> Iterator[Element]:
         for name, row in checks.iterrows()
     ]
     yield Tabular(["Discrepancy", "Observed", "Replicated", "p-value", "MCSE"], rows)
-    fitted = fitted_counts(posterior)
+    fitted = cache(lambda: fitted_counts(posterior))  # which text may not need
     if misfit:
-        worst = fitted.loc[fitted["residual"].abs().nlargest(3).index]
+        worst = fitted().loc[fitted()["residual"].abs().nlargest(3).index]
         rows = [
             [
                 ", ".join(map(str, levels)),
@@ -344,7 +345,7 @@ def _fit(posterior: Posterior) -> Iterator[Element]:
         ]
         yield f"The cells that fit worst, by {joined(worst.index.names)}:"
         yield Tabular(["Cell", "Observed", "Fitted", "Freeman–Tukey residual"], rows)
-    yield Picture("Observed against fitted counts.", lambda ax: plots.draw_fit(fitted, ax=ax))
+    yield Picture("Observed against fitted counts.", lambda ax: plots.draw_fit(fitted(), ax=ax))
 
 
 def _computation(posterior: Posterior) -> Iterator[Element]:

@@ -66,24 +66,17 @@ def of_effects(question: Question, verdicts: pd.Series, conditional: bool) -> st
     """Which of the exposures matter."""
     clauses = {
         "found": "there is strong evidence that {subject} is associated with {names}",
-        "undecided": "an association with {names} is undecided",
-        "absent": "the evidence is strongly against one with {names}",
+        "undecided": "whether {subject} is associated with {names} is undecided",
+        "absent": "the evidence is strongly against an association of {subject} with {names}",
+        "left out": "no model links {subject} with {names}",
     }
-    present = [kind for kind in clauses if (verdicts == kind).any()]
-    if not present:
+    subject, parts = question.outcome or "the rate", []
+    for kind, clause in clauses.items():
+        if names := list(compress(question.exposures, verdicts == kind)):
+            parts.append(clause.format(subject=subject, names=few(names)))
+            subject = "it"
+    if not (sentence := "; ".join(parts)):
         return ""
-    if present[0] != "found":
-        clauses[present[0]] = {
-            "undecided": "whether {subject} is associated with {names} is undecided",
-            "absent": "the evidence is strongly against an association of {subject} with {names}",
-        }[present[0]]
-    sentence = "; ".join(
-        clauses[kind].format(
-            subject=question.outcome or "the rate",
-            names=few(list(compress(question.exposures, verdicts == kind))),
-        )
-        for kind in present
-    )
     if conditional:
         return f"Given the other factors, {sentence}."
     return f"{sentence[0].upper()}{sentence[1:]}."

@@ -96,7 +96,8 @@ class Contrast:
     ) -> "Contrast":
         """The contrast that pools over every other factor."""
         named = {*outcome, *(each.factor for each in versus)}
-        return cls(measure, list(outcome), versus, [], [f for f in cells.factors if f not in named])
+        rest = [f for f, levels in cells.levels.items() if len(levels) > 1 and f not in named]
+        return cls(measure, list(outcome), versus, [], rest)
 
     @property
     def axes(self) -> list[list[str]]:
@@ -112,28 +113,31 @@ class Contrast:
 def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.DataArray]:
     """Draws of contrasts that all use the same factors, from one pass over that margin."""
     cells = posterior.cells
-    factors = [factor for axis in contrasts[0].axes for factor in axis]
-    exposure = posterior.log_exposure(factors)[None]
+    factors = [f for f in cells.factors if any(f in axis for axis in contrasts[0].axes)]
+    exposure = posterior.log_exposure(factors)
     if posterior.group == "predictions" or not cells.offset.any():  # counts compare as they are
         exposure = np.where(np.isinf(exposure), exposure, 0)
     coords = [contrast.coords(cells) for contrast in contrasts]
     widths = [prod(map(len, dims.values())) for dims in coords]
     posterior.check_size(sum(widths))
 
-    def arranged(values: Floats, axes: list[list[str]]) -> Floats:
-        order = [1 + factors.index(factor) for axis in axes for factor in axis]
-        shape = [prod(len(cells.levels[factor]) for factor in axis) for axis in axes]
-        return values.transpose(0, *order).reshape(len(values), *shape)
-
-    exposures = [arranged(exposure, c.axes) for c in contrasts]
+    places = np.arange(exposure.size).reshape(exposure.shape)
+    layouts = [  # gathering by index is far quicker than transposing many short axes
+        places.transpose([factors.index(f) for axis in contrast.axes for f in axis]).reshape(
+            [prod(len(cells.levels[f]) for f in axis) for axis in contrast.axes]
+        )
+        for contrast in contrasts
+    ]
+    exposures = [exposure.take(layout)[None] for layout in layouts]
 
     def measure(logs: Floats) -> Floats:
+        flat = logs.reshape(len(logs), -1)
         with np.errstate(all="ignore"):
             values = [
-                c.measure(arranged(logs, c.axes), own, c.versus).reshape(len(logs), -1)
-                for c, own in zip(contrasts, exposures, strict=True)
+                contrast.measure(flat.take(layout, axis=1), own, contrast.versus)
+                for contrast, layout, own in zip(contrasts, layouts, exposures, strict=True)
             ]
-        return np.hstack(values)
+        return np.hstack([each.reshape(len(logs), -1) for each in values])
 
     parts = np.split(posterior.log_margin(factors, measure), np.cumsum(widths)[:-1], axis=1)
     return [
@@ -147,8 +151,8 @@ def odds_ratio(logs: Floats, exposure: Floats, versus: Sequence[Versus]) -> Floa
     rows, columns = versus
 
     def corners(values: Floats) -> list[Floats]:
-        halves = values[:, rows.level], values[:, rows.base]
-        return [half[:, :, at] for half in halves for at in (columns.level, columns.base)]
+        halves = [values.take(at, axis=1) for at in (rows.level, rows.base)]
+        return [half.take(at, axis=2) for half in halves for at in (columns.level, columns.base)]
 
     def cross(values: Floats) -> Floats:
         a, b, c, d = corners(values)
@@ -158,7 +162,7 @@ def odds_ratio(logs: Floats, exposure: Floats, versus: Sequence[Versus]) -> Floa
     if logs.shape[-1] == 1:  # with nothing to pool, logs spare a tiny count from underflow
         return _ratio(np.where(np.isfinite(tilt), cross(logs) - tilt, np.nan)[..., 0])
     a, b, c, d = corners(np.exp(logs))
-    n = (a + b + c + d).clip(1e-300)
+    n = a + b + c + d + 1e-300
     up, down = (np.where(np.isfinite(tilt), np.exp(sign * tilt / 2), 0) for sign in (-1, 1))
     return _ratio(np.log((a * d / n * up).sum(axis=-1) / (b * c / n * down).sum(axis=-1)))
 

@@ -1,6 +1,6 @@
 """The one view of a result that every summary reads: its table, its terms and its draws."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -21,6 +21,7 @@ from ..kernels.diagnostics import Mixing, mcse
 from ..kernels.margins import log_probabilities, log_rates, log_sums
 from ..kernels.rank import Identification
 from ..limits import MAX_RETURNED_VALUES
+from ..model.coding import Coding, readable
 from ..model.coefficients import CoefficientPrior
 from ..model.record import Record, plain
 from ..table.cells import Cells
@@ -261,6 +262,10 @@ class Posterior:
     def classical_fit(self, included: Bools) -> ClassicalFit:
         """The maximum-likelihood fit of the model with these terms."""
         return fit_classically(self._record.select(included))
+
+    def coding(self, reference: Mapping[str, int]) -> Coding:
+        """The labels of readable coefficients, and the matrix that gives them from `beta`."""
+        return readable(self.cells, self.terms, self._record.design.rows, reference)
 
     def random_log_rates(self, included: Bools, rng: np.random.Generator) -> Floats:
         """A table from the model with these terms, with effects of about 1."""

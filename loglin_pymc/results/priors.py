@@ -1,11 +1,12 @@
 """What the conclusions owe to the prior."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import stats
 
 from ..errors import unknown
@@ -15,8 +16,9 @@ from ..table.table import Table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress
 from .models import inclusion_probabilities
+from .population import population_summary
 from .posterior import Posterior, Result
-from .summaries import intervals
+from .summaries import intervals, summary
 
 _LEAST_DRAWS = 20
 _MULTIPLES = (0.25, 0.5, 1, 2, 4)
@@ -83,14 +85,44 @@ def prior_posterior(idata: Result, coefficient: str | None = None) -> pd.DataFra
 
 
 def prior_sensitivity(
-    table: Table, scales: Iterable[float] | None = None, **keywords: Any
+    table: Table,
+    scales: Iterable[float] | None = None,
+    *,
+    estimate: Callable[[xr.DataTree], xr.DataArray | xr.Dataset] | None = None,
+    **keywords: Any,
 ) -> pd.DataFrame:
-    """Each term's inclusion `probability` and its `mcse`, indexed by prior `scale` and `term`.
+    """How the evidence for the terms, or any estimate, changes with the scale of the prior.
 
-    It calls `average` with these keywords once for each scale. `scales` replace the `scale` of
-    `prior`, which keeps its other settings, and default to that scale times ¼, ½, 1, 2 and 4.
-    `.attrs["scale"]` is the prior's own, and `.attrs["held"]` lists the terms in every model.
+    Parameters
+    ----------
+    table
+        The table, which is averaged once for each scale.
+    scales
+        Values for the `scale` of `prior`, which keeps its other settings. The default is its own
+        scale times ¼, ½, 1, 2 and 4.
+    estimate
+        A function from a result to draws, such as `ll.population_size` or
+        `lambda idata: ll.risk_ratios(idata, "ill", "exposed")`.
+    **keywords
+        Those of `average`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By `scale`: the `summary` of the estimate, or else the `inclusion_probabilities`. To those,
+        a table with hidden cells adds the median `population`, with `population_lower` and
+        `population_upper`. `.attrs["scale"]` is the prior's own, and `.attrs["held"]` lists the
+        terms in every model.
+
+    Examples
+    --------
+    >>> table = ll.Table([[0, 200], [300, 600]], unobserved={"A": 0, "B": 0})
+    >>> sizes = ll.prior_sensitivity(table, [0.5, 2], estimate=ll.population_size, draws=100)
+    >>> sizes["median"].round(-2).tolist()
+    [1200, 1200]
     """
+    if not (estimate is None or callable(estimate)):
+        raise TypeError("estimate= takes a function of a result, such as ll.population_size.")
     prior = check_prior(keywords.pop("prior", None))
     base = (prior.base or NormalPrior()) if isinstance(prior, ScaledPrior) else prior
     _check_scale_matters(base, keywords)
@@ -101,12 +133,22 @@ def prior_sensitivity(
             normal = replace(base, scale=scale)
             rescaled = replace(prior, base=normal) if isinstance(prior, ScaledPrior) else normal
             posterior = Posterior.of(average(table, prior=rescaled, **keywords))
-            frames[scale] = inclusion_probabilities(posterior)
+            frames[scale] = summary(estimate(posterior.idata)) if estimate else _terms(posterior)
             bar.update()
     frame, models = pd.concat(frames, names=["scale"]), posterior.models
     held = models["term"].values[~models["optional"].values].tolist()
     frame.attrs |= {"scale": base.scale, "held": held}
     return frame
+
+
+def _terms(posterior: Posterior) -> pd.DataFrame:
+    frame = inclusion_probabilities(posterior)
+    if not posterior.cells.hidden.any():
+        return frame
+    size = population_summary(posterior).iloc[0]
+    return frame.assign(
+        population=size["median"], population_lower=size["lower"], population_upper=size["upper"]
+    )
 
 
 def _check_scale_matters(base: NormalPrior, keywords: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from arviz_base import rc_context, rcParams
 
 from ..arrays import Floats
 from ..kernels.diagnostics import mcse
-from .contrasts import Contrast, Versus, evaluate, odds_ratio
+from .contrasts import Contrast, Versus, compared, evaluate, odds_ratio
 from .effects import odds_ratios
 from .models import associations
 from .posterior import Posterior, Result, sample_sizes
@@ -113,6 +113,50 @@ def summary(draws: xr.DataArray | xr.Dataset, ci_prob: float | None = None) -> p
         index = pd.MultiIndex.from_product([draws.get_index(dim) for dim in dims], names=dims)
     frame = pd.DataFrame(columns, index if len(dims) > 1 else index.get_level_values(0))
     return frame.mask(np.isnan(rows).any(axis=0)[:, None] & np.ones(frame.shape, bool))
+
+
+def coefficients(
+    idata: Result, *, reference: Any = None, ci_prob: float | None = None
+) -> pd.DataFrame:
+    """The effects on the log of a mean count, in the units of a regression table.
+
+    A nominal factor's levels are compared with its reference level, so a term of two such factors
+    is a log odds ratio, and with exposures a main effect is a log rate ratio. A trend is for each
+    unit or step of its factor. As in R, a term is read at the reference level of any nominal
+    factor that it interacts with. In an average, a term is 0 in the draws that lack it.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    reference
+        A mapping from factor to the level to compare with, which is by default the first.
+    ci_prob
+        The probability of an interval: by default, `az.rcParams["stats.ci_prob"]`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The `summary` of each coefficient, and its posterior `mean` and `sd`.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.coefficients(idata).loc["A: 1 vs 0 × B: 1 vs 0", "median"].round().item()
+    -1.0
+    """
+    posterior = Posterior.of(idata)
+    cells = posterior.cells
+    if "beta" not in posterior.data or not sum(term.dimension for term in posterior.terms):
+        raise ValueError("This result has no draws of a coefficient. Sample `beta`, with a term.")
+    versus = compared(cells, [f for f in cells.factors if len(cells.levels[f]) > 1], reference)
+    if any(np.ptp(each.base) for each in versus):
+        raise ValueError("For reference='previous', use ll.odds_ratios or ll.rate_ratios.")
+    labels, matrix = posterior.coding({each.factor: each.base[0] for each in versus})
+    rows = posterior.rows("beta") @ matrix.T
+    frame = summary(posterior.labelled(rows, {"coefficient": labels}, "effect"), ci_prob)
+    return frame.assign(mean=rows.mean(axis=0), sd=rows.std(axis=0))
 
 
 def labelled_summary(draws: xr.DataArray, label: str = "") -> pd.DataFrame:

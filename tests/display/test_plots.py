@@ -44,6 +44,13 @@ def test_sensitivity_plot(hostile_table):
     assert len(ax.containers) == 4  # the main effects are in every model
 
 
+def test_sensitivity_plot_of_an_estimate():
+    table = ll.Table([[0, 50], [40, 9]], unobserved={"A": 0, "B": 0})
+    frame = ll.prior_sensitivity(table, [1, 2], estimate=ll.population_size, draws=50)
+    line = ll.plot_prior_sensitivity(frame).containers[0].lines[0]
+    assert line.get_ydata().tolist() == frame["median"].tolist()
+
+
 def test_mosaic_tiles_have_the_areas_and_colours_of_their_numbers(hair_eye):
     frame, tiles = ll.departures(hair_eye), ll.plot_mosaic(hair_eye).collections[0]
     boxes = [path.get_extents() for path in tiles.get_paths()]

@@ -82,7 +82,7 @@ def test_a_trial_leads_with_its_arms(average):
     risks = ll.risk_ratios(idata, "tb", "arm", adjust="study").sel(tb="yes")
     text = answer(idata, ci_prob=0.95)
     assert f"tb = yes for arm (BCG vs control), adjusted for study, is {figures(risks)}" in text
-    assert "The ratio varies with study" in text
+    assert "The odds ratio varies with study" in text
     page = ll.report(idata).to_html()
     assert "The ratio at each level of study, and pooled" in page.partition("<h2>")[0]
     assert "Each tile" not in page

@@ -132,6 +132,46 @@ def test_a_case_control_study_has_odds_ratios_but_no_risks():
     assert ll.risk_differences(predicted, "ill", "dose", group="predictions").max() < 0.02
 
 
+def test_coefficients_against_pi(cohort):
+    logs = np.log(cohort.posterior.pi)
+    found = ll.coefficients(cohort, reference={"dose": "low"})["mean"]
+    odds = logs.sel(ill="yes") - logs.sel(ill="no")
+    ratio = odds.sel(dose="high") - odds.sel(dose="low")
+    exact = {
+        "ill: yes vs no": odds.sel(dose="low", site="p"),
+        "dose: high vs low × ill: yes vs no": ratio.sel(site="p"),
+        "dose: high vs low × ill: yes vs no × site: q vs p": ratio.diff("site"),
+    }
+    assert len(found) == 11
+    for label, draws in exact.items():
+        assert found[label] == pytest.approx(draws.mean().item())
+
+
+@pytest.mark.parametrize(
+    ("levels", "scores", "label", "distance"),
+    [
+        (["none", "low", "high"], None, "per step", 2),
+        ([0, 1, 5], {0: 0, 1: 1, 5: 5}, "per unit", 5),
+        (["none", "low", "high"], {"none": 0, "low": 1, "high": 5}, "high vs none", 1),
+    ],
+)
+def test_a_trend_is_for_each_step_of_its_score(levels, scores, label, distance):
+    table = ll.Table(
+        COUNTS.assign_coords(dose=levels), symmetry={"dose": ll.Ordinal(scores or levels)}
+    )
+    idata = fit(table, "dose + ill + dose[1]:ill")
+    whole = np.log(ll.odds_ratios(idata, "dose", "ill")).isel(dose=-1).mean().item()
+    found = ll.coefficients(idata).loc[f"dose[1]: {label} × ill: yes vs no", "mean"]
+    assert found == pytest.approx(whole / distance)
+
+
+def test_the_doctors_rate_ratio_meets_poisson_regression():
+    idata = fit(shipped("doctors", exposure="years"), "age + smoker")
+    found = ll.coefficients(idata).loc["smoker: yes vs no"]
+    assert found["mean"] == pytest.approx(0.3545, abs=0.1074 / 3)
+    assert found["sd"] == pytest.approx(0.1074, rel=0.15)
+
+
 def test_summary_against_arviz(cohort):
     draws = ll.risk_differences(cohort, "ill", "dose")
     found = ll.summary(draws, 0.8)

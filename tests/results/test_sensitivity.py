@@ -31,6 +31,24 @@ def test_a_given_prior_keeps_its_other_settings(prior):
     pd.testing.assert_frame_equal(frame.loc[0.5], ll.inclusion_probabilities(direct))
 
 
+def test_it_follows_an_estimate():
+    def ratios(idata):
+        return ll.risk_ratios(idata, "B", "A")
+
+    options = QUICK | {"draws": 100, "prior": ll.NormalPrior()}
+    frame = ll.prior_sensitivity(TABLE, [0.1, 3], estimate=ratios, **options)
+    direct = ll.average(TABLE, **options | {"prior": ll.NormalPrior(scale=3)})
+    pd.testing.assert_frame_equal(frame.loc[3.0], ll.summary(ratios(direct)))
+    assert frame.loc[(3, 1), "lower"].item() < frame.loc[(0.1, 1), "lower"].item()
+
+
+def test_it_follows_a_hidden_population():
+    table = ll.Table([[0, 50], [40, 1]], unobserved={"A": 0, "B": 0})
+    frame = ll.prior_sensitivity(table, [0.3, 3], prior=ll.NormalPrior(), **QUICK | {"draws": 100})
+    tight, wide = frame["population"].xs("A", level="term")
+    assert 2 * tight < wide
+
+
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [

@@ -222,7 +222,7 @@ def plot_prior_posterior(
 def plot_prior_sensitivity(
     sensitivity: pd.DataFrame, top: int = 7, *, ax: Axes | None = None
 ) -> Axes:
-    """Inclusion probabilities against the prior's scale.
+    """Inclusion probabilities, or estimates with their intervals, against the prior's scale.
 
     Parameters
     ----------
@@ -245,28 +245,39 @@ def plot_prior_sensitivity(
     >>> ll.plot_prior_sensitivity(sensitivity).get_xticks().tolist()
     [0.5, 1.0]
     """
-    if not isinstance(sensitivity, pd.DataFrame) or sensitivity.index.names != ["scale", "term"]:
+    if not isinstance(sensitivity, pd.DataFrame) or sensitivity.index.names[0] != "scale":
         raise TypeError("sensitivity must be the DataFrame that ll.prior_sensitivity returned.")
-    optional = sensitivity.drop(sensitivity.attrs.get("held", []), level="term", errors="ignore")
-    if optional.empty:
-        raise ValueError("Every model has the same terms, so no probability depends on the prior.")
-    values, errors = (optional[name].unstack("term") for name in ("probability", "mcse"))
+    if of_terms := "probability" in sensitivity:
+        frame = sensitivity.drop(sensitivity.attrs.get("held", []), level="term", errors="ignore")
+        if frame.empty:
+            raise ValueError(
+                "Every model has the same terms, so no probability depends on the prior. To plot "
+                "an estimate, give prior_sensitivity an estimate=."
+            )
+        value, reach = frame["probability"], 2 * frame["mcse"]
+        frame = pd.DataFrame({"median": value, "lower": value - reach, "upper": value + reach})
+        label = "Inclusion probability" + " ± 2 standard errors" * bool(reach.any())
+    else:
+        frame, label = sensitivity, f"Median and {interval_name()}"
+    names = [", ".join(map(str, rest)) for _, *rest in frame.index]
+    frame = frame.set_index([frame.index.get_level_values("scale"), names])
+    values, lower, upper = (frame[name].unstack() for name in ("median", "lower", "upper"))
     named = (values.max() - values.min()).nlargest(check_count(top, "top")).index
     ax, scales = canvas(ax, 8.5, 4.6), values.index.to_numpy()
     entries: list[tuple[Artist, str]] = []
-    for i, term in enumerate(values[named].iloc[-1].sort_values(ascending=False).index):
+    for i, name in enumerate(values[named].iloc[-1].sort_values(ascending=False).index):
         colour, marker = PALETTE[i % len(PALETTE)], _MARKERS[i % len(_MARKERS)]
-        line = ax.errorbar(scales, values[term], 2 * errors[term], c=colour, marker=marker).lines[0]
-        entries.append((line, wrapped(term, 32, 3)))
+        errors = [values[name] - lower[name], upper[name] - values[name]]
+        line = ax.errorbar(scales, values[name], errors, c=colour, marker=marker).lines[0]
+        entries.append((line, wrapped(name, 32, 3)))
     if others := list(values.columns.difference(named)):
         lines = ax.plot(scales, values[others].to_numpy(), color="0.8", linewidth=0.8, zorder=1)
-        entries.append((lines[0], counted(len(others), "other term")))
+        entries.append((lines[0], counted(len(others), "other term" if of_terms else "other")))
     if scales[0] <= (own := sensitivity.attrs.get("scale", np.nan)) <= scales[-1]:
         entries.append((ax.axvline(own, color=GREY, linestyle=":"), "the prior's own scale"))
     legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
     ax.set_xscale("log")
     ax.set_xticks(scales, [f"{scale:.3g}" for scale in scales])
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.set(ylim=(-0.03, 1.03), xlabel="Prior standard deviation of a log odds ratio")
-    ax.set_ylabel("Inclusion probability" + " ± 2 standard errors" * bool(errors.any(axis=None)))
+    ax.set(ylim=(-0.03, 1.03) if of_terms else None, xlabel="Scale of the prior", ylabel=label)
     return ax

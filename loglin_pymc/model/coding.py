@@ -1,0 +1,115 @@
+"""Orthonormal coefficients as the contrasts that a reader knows from a regression."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import orth
+
+from ..arrays import Floats, Ints
+from ..table.cells import Cells
+from ..terms.term import Part, Term, term_of
+
+type Coding = tuple[list[str], Floats]  # labels, and a row of weights for each
+
+_ROUNDING = 1e-9
+
+
+def readable(
+    cells: Cells,
+    terms: Sequence[Term],
+    rows: Callable[[Ints], Floats],
+    reference: Mapping[str, int] | None = None,
+) -> Coding:
+    """A label for each coefficient, and the matrix that turns β into those contrasts.
+
+    `rows` gives rows of the design matrix. As under R's default contrasts, a term is read at the
+    reference level of the nominal factors that it interacts with, and at the mean of the others.
+    """
+    base = dict.fromkeys(cells.factors, 0) | dict(reference or {})
+    owner = term_of(terms)
+    labels, matrix = list[str](), np.zeros((len(owner), len(owner)))
+    for t, term in enumerate(terms):
+        if not term.dimension:
+            continue
+        groups = [[f for f in cells.factors if f in part.factors] for part in term.parts]
+        design = rows(_margin_cells(cells, [f for group in groups for f in group], base))
+        sizes = [np.prod([len(cells.levels[f]) for f in group]) for group in groups]
+        own = design[:, owner == t].reshape(*sizes, -1)
+        codings = [
+            _code(part, cells, group, np.moveaxis(own, i, 0).reshape(sizes[i], -1), base)
+            for i, (part, group) in enumerate(zip(term.parts, groups, strict=True))
+        ]
+        above = np.array([_extends(other, term, cells) for other in terms])[owner]
+        weights: np.ndarray = np.ones((1, 1))
+        for _, each in codings:
+            weights = np.kron(weights, each)
+        matrix[np.ix_(owner == t, above)] = weights @ design[:, above]
+        labels += map(" × ".join, product(*(names for names, _ in codings)))
+    return labels, matrix
+
+
+def _is_nominal(part: Part, cells: Cells) -> bool:
+    return part.label in cells.factors
+
+
+def _extends(other: Term, term: Term, cells: Cells) -> bool:
+    """Whether one term is the other, or its interaction with nominal factors."""
+    further = set(other.parts) - set(term.parts)
+    return set(term.parts) <= set(other.parts) and all(_is_nominal(p, cells) for p in further)
+
+
+def _margin_cells(cells: Cells, factors: list[str], base: Mapping[str, int]) -> Ints:
+    """The cells in which only these factors leave their reference levels."""
+    axes = np.indices([len(cells.levels[factor]) for factor in factors]).reshape(len(factors), -1)
+    at = dict(base) | dict(zip(factors, axes, strict=True))
+    return np.asarray(np.ravel_multi_index([at[f] for f in cells.factors], cells.shape))
+
+
+def _code(
+    part: Part, cells: Cells, factors: list[str], vectors: Floats, base: Mapping[str, int]
+) -> Coding:
+    """Contrasts of the cells of a part's factors, as many as the rank of its `vectors`."""
+    levels = [cells.levels[factor] for factor in factors]
+    shape, unit = [len(each) for each in levels], np.eye(len(vectors))
+    names = [", ".join(map(str, cell)) for cell in product(*levels)]
+    names = names if len(factors) == 1 else [f"({name})" for name in names]
+    first = int(np.ravel_multi_index([base[factor] for factor in factors], shape))
+    basis = orth(vectors, _ROUNDING)
+    if _is_nominal(part, cells):
+        chosen = [cell for cell in range(len(names)) if cell != first]
+    elif basis.shape[1] > 1:
+        chosen = _independent(basis - basis[first])
+    elif slope := _slope(basis[:, 0].reshape(shape), levels):
+        return [f"{part.label}: per {slope[0]}"], basis.T * slope[1]
+    else:
+        last = np.flatnonzero(abs(basis) > _ROUNDING)[-1]  # which sets the sign
+        values = (basis[:, 0] * np.sign(basis[last, 0])).round(9)
+        chosen, first = [int(values.argmax())], int(values.argmin())
+    labels = [f"{part.label}: {names[cell]} vs {names[first]}" for cell in chosen]
+    return labels, unit[chosen] - unit[first]
+
+
+def _slope(values: Floats, levels: list[pd.Index]) -> tuple[str, float] | None:
+    """If the values are linear in each factor: per what, and by how much they change."""
+    for per in ("unit", "step"):
+        if per == "unit" and not all(each.dtype.kind in "if" for each in levels):
+            continue
+        slopes = values
+        for each in levels:
+            scores = each.to_numpy(float) if per == "unit" else np.arange(len(each))
+            slopes = np.diff(np.moveaxis(slopes, 0, -1)) / np.diff(scores)
+        if np.ptp(slopes) < 1e-6 * abs(slopes).max() and abs(slopes).max() > 1e-13:
+            return per, float(slopes.mean())
+    return None
+
+
+def _independent(rows: Floats) -> list[int]:
+    """The first rows that span them all, by Gram and Schmidt."""
+    rest, chosen = rows.copy(), []
+    for i in range(len(rest)):
+        if (length := np.linalg.norm(rest[i])) > 1e-7:
+            rest -= np.outer(rest @ rest[i], rest[i]) / length**2
+            chosen.append(i)
+    return chosen
