@@ -234,6 +234,7 @@ def _chance_of_data(
         return 1
     # In a single column a title looks like the header, and then the header like a label.
     lone = texts.shape[1] == 1 and not is_number(row[own[0]])
+    lone &= len(times[own[0]]) < 0.75 * len(texts)
     if lone and 0 <= i < 2 and (" " in own[0] or np.ptp(texts.index[:2]) > 1):
         return UNLIKELY / 2
     numeric = {

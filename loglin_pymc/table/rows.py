@@ -290,9 +290,8 @@ def _counts_cells(
     if ID_NAME.fullmatch(name) or not (sure or whole):
         return False
     key, cells, crossed = np.zeros(rows, np.int64), 1, 0
-    for other in sorted(
-        columns.keys() - {name}, key=lambda n: (n in spare, len(columns[n].levels), n)
-    ):
+    others = [other for other in columns if other != name]
+    for other in sorted(others, key=lambda n: (len(columns[n].levels) == rows, n in spare)):
         factor = columns[other]
         identifies = len(factor.levels) == rows and (key.any() or ID_NAME.fullmatch(other))
         finer = pd.factorize(key * (len(factor.levels) + 1) + factor.codes)[0]
