@@ -20,10 +20,10 @@ class Fault:
 
 FAULTS = {
     "bridge-jacobian": Fault(
-        "infer/bridge.py", " - np.log(np.diag(root)).sum()", "", "bridge-cyclic"
+        "kernels/nuts.py", "value += math.log(volume) + ", "value += ", "bridge-cyclic"
     ),
     "bridge-prior-constant": Fault(
-        "kernels/prior.py", "math.log(q / (2 * math.pi))", "math.log(q)", "bridge-cyclic"
+        "model/normal.py", "precision / (2 * np.pi)", "precision", "bridge-cyclic"
     ),
     "jump-jacobian": Fault(
         "kernels/surrogate.py", "math.log(q * squared)", "math.log(q)", "jump-graphical"
@@ -32,13 +32,13 @@ FAULTS = {
         "kernels/surrogate.py", "math.log(q * squared)", "math.log(squared)", "jump-graphical"
     ),
     "jump-attempt-ratio": Fault(
-        "kernels/sweeps.py",
-        "math.log(tuning.attempt[1 - was, switch] / tuning.attempt[was, switch])",
+        "kernels/gibbs.py",
+        "math.log(tuning.attempt[1, switch] / tuning.attempt[0, switch])",
         "0.0",
         "jump-unobserved",
     ),
     "jump-freed-children": Fault(
-        "kernels/switching.py", "change += rules.log_off", "change += 0.0", "jump-ordinal"
+        "kernels/gibbs.py", "setting.log_off[child] + total", "total", "jump-ordinal"
     ),
 }
 

@@ -27,6 +27,7 @@ from .arrays import Bools, Seed
 
 _MOST_BATCHES = 64
 _task = threading.local()
+_blas_lock, _blas_limits = threading.Lock(), list[Any]()
 _received: dict[str, Any] = {}  # in a worker process: the shared data of the latest jobs
 
 
@@ -75,9 +76,20 @@ def _controller() -> ThreadpoolController:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Keeps BLAS from fighting our workers, and results from depending on the number of cores."""
-    with _controller().limit(limits=1, user_api="blas"):
+    """Keeps BLAS from fighting our workers, and results from depending on the number of cores.
+
+    The limit is the whole process's, so the first caller in sets it and the last one out lifts it.
+    """
+    with _blas_lock:
+        _blas_limits.append(
+            None if _blas_limits else _controller().limit(limits=1, user_api="blas")
+        )
+    try:
         yield
+    finally:
+        with _blas_lock:
+            if (limit := _blas_limits.pop()) is not None:
+                limit.restore_original_limits()
 
 
 @contextmanager

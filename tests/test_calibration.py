@@ -19,8 +19,9 @@ def test_the_truth_looks_like_a_posterior_draw(name):
     assert verdict.passed, str(verdict)
 
 
-def test_a_broken_jacobian_is_caught():
-    assert "FAILED" in run_broken(FAULTS["bridge-jacobian"], 2 * REPLICATES)
+@pytest.mark.parametrize("name", ["bridge-jacobian", "jump-jacobian"])
+def test_a_broken_jacobian_is_caught(name):
+    assert "FAILED" in run_broken(FAULTS[name], 2 * REPLICATES)
 
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)

@@ -90,7 +90,7 @@ def test_ctrl_c_stops_the_chains(monkeypatch):
     advance = jump._advance
 
     def signal_in_the_second_round(job, task):
-        if next(calls) == 4:  # each of the four chains has had one
+        if next(calls) == 4 * len(jump._WINDOWS) + 4:  # the four chains have warmed up, and had one
             signal.raise_signal(signal.SIGINT)
         return advance(job, task)
 
@@ -112,7 +112,7 @@ def test_two_scripts_with_no_main_guard_share_the_cache_under_spawn(tmp_path):
         "import multiprocessing, loglin_pymc as ll\n"
         "multiprocessing.set_start_method('spawn')\n"
         "table, quiet = ll.Table([[30, 20], [60, 15]]), dict(random_seed=1, progressbar=False)\n"
-        "print(ll.average(table, method='jump', cores=2, **quiet).posterior.pi.mean().item())\n"
+        "print(ll.average(table, method='jump', cores=2, **quiet).posterior.pi.std().item())\n"
         "model = ll.poisson_model(table, 'A')\n"
         "print(ll.sample(model, cores=2, **quiet).posterior.beta.mean().item())\n"
     )

@@ -1,21 +1,23 @@
-"""From draws of the coefficients to the groups of a result."""
+"""From draws of a model's parameters to a result."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..kernels.counts import replicate
-from ..kernels.margins import log_probabilities, log_sums
+from ..kernels.margins import log_sums
+from ..labels import plain
 from ..limits import MAX_RETURNED_VALUES, MAX_STORED_VALUES
-from ..model.record import Record, plain
+from ..model.model import Model
+from ..model.parts import Variables
 from ..table.cells import Cells
-from ..workers import chunks, workers
+from ..workers import chunks, seeds, workers
 
-type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]  # dims and values, a row per draw
+_VERSION = version("loglin_pymc")
 
 
 def stores_cells(cells: Cells, draws: int) -> bool:
@@ -30,91 +32,109 @@ def check_size(draws: int, width: int) -> None:
         )
 
 
-def _cell_variables(record: Record, task: tuple[Floats, bool]) -> tuple[Floats, ...]:
-    """At φ = 0, the log mean total of each stratum's observed cells; then log π and that of all."""
-    beta, keep = task
-    cells = record.cells
-    log_pi, whole = log_probabilities(record, beta)
-    seen = whole
-    if cells.hidden.any():
-        seen = whole + log_sums(log_pi, np.where(cells.observed, cells.stratum, -1), whole.shape[1])
-    return (seen, log_pi, whole) if keep else (seen,)
-
-
-def posterior_variables(
-    record: Record,
-    draws: Floats,
+def cell_variables(
+    model: Model,
+    parameters: Variables,
     wanted: Collection[str],
     rng: np.random.Generator,
     cores: int | None = None,
     progressbar: bool = False,
 ) -> Variables:
-    """`beta` and `pi`, with `phi`, `mu` and a replicate `y` if wanted.
+    """Those `wanted` of `phi`, `pi`, `mu` and a replicate `y`, bar any that would be too large.
 
-    Given β, the observed cells' mean total in a stratum is Gamma(N), which gives φ. Values for
-    each cell are left out if there would be too many.
+    Where φ is not a parameter, it follows from the observed cells' mean total, which is Gamma(N).
     """
-    cells, width = record.cells, len(record.term_of)
-    beta, keep = np.ascontiguousarray(draws[:, :width]), stores_cells(cells, len(draws))
-    variables: Variables = {"beta": (("coefficient",), beta)}
-    if cells.censored.any():
-        variables["phi"] = (("stratum",), draws[:, width:] / np.sqrt(len(cells.counts)))
-    if not keep and ("phi" in variables or "phi" not in wanted):
-        return variables
-
-    with workers(record, cores, progressbar=progressbar) as pool:
-        tasks = [(beta[rows], keep) for rows in chunks(len(beta), len(cells.counts))]
-        parts = pool.map(_cell_variables, tasks, "Cell probabilities")
-    seen, *rest = map(np.concatenate, zip(*parts, strict=True))
-    if "phi" in wanted and "phi" not in variables:
-        variables["phi"] = (("stratum",), np.log(rng.gamma(cells.totals, size=seen.shape)) - seen)
-    if keep:
-        log_pi, whole = rest
-        variables["pi"] = (cells.factors, np.exp(log_pi).reshape(-1, *cells.shape))
-        if "mu" in wanted:
-            log_mu = log_pi + (whole + variables["phi"][1])[:, np.maximum(cells.stratum, 0)]
-            variables["mu"] = (cells.factors, np.exp(log_mu).reshape(-1, *cells.shape))
-        if "y" in wanted:
-            means = np.exp(variables["phi"][1] + seen)
-            variables["y"] = as_observed(cells, replicate(cells, log_pi, means, rng))
-    return variables
-
-
-def as_observed(cells: Cells, counts: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
-    """Rows of counts along one dim, as ArviZ's predictive plots need them."""
-    return ("observed_cell",), counts[:, cells.observed]
-
-
-def observed_group(cells: Cells) -> xr.Dataset:
-    seen = np.flatnonzero(cells.observed)
-    return xr.Dataset({"y": ("observed_cell", cells.counts[seen])}, {"observed_cell": seen})
-
-
-def labels(cells: Cells) -> dict[str, Any]:
-    return {"observed_cell": np.flatnonzero(cells.observed)} | {
-        name: plain(levels) for name, levels in cells.levels.items()
+    cells, beta = model.cells, parameters["beta"][1]
+    dims = {"phi": ("stratum",), "pi": cells.factors, "mu": cells.factors, "y": ("observed_cell",)}
+    shapes = {
+        "phi": cells.totals.shape,
+        "pi": cells.shape,
+        "mu": cells.shape,
+        "y": (cells.observed.sum(),),
+    }
+    kept = dims if stores_cells(cells, len(beta)) else ["phi"]
+    out = {
+        name: np.empty((len(beta), *shapes[name]), _count_type(cells) if name == "y" else float)
+        for name in kept
+        if name in wanted and name not in parameters
     }
 
-
-def draws_group(variables: Variables, chains: int, coords: Any, **attrs: Any) -> xr.Dataset:
-    """A group with chain and draw in front of each variable's own dims."""
-    data = xr.Dataset(
-        {
-            name: (
-                ("chain", "draw", *dims),
-                values.reshape(chains, len(values) // chains, *values.shape[1:]),
+    def fill(_: None, task: tuple[slice, int]) -> None:
+        rows, rng = task[0], np.random.default_rng(task[1])
+        log_pi, whole = model.log_probabilities(beta[rows])
+        seen = whole  # at φ = 0, the log mean total of each stratum's observed cells
+        if cells.hidden.any():
+            seen = whole + log_sums(
+                log_pi, np.where(cells.observed, cells.stratum, -1), whole.shape[1]
             )
-            for name, (dims, values) in variables.items()
-        },
-        attrs={
-            "inference_library": "loglin_pymc",
-            "inference_library_version": version("loglin_pymc"),
-            **attrs,
-        },
-    )
-    return data.assign_coords(
-        {
-            dim: plain(coords[dim]) if dim in coords else np.arange(size)
-            for dim, size in data.sizes.items()
+        phi = (
+            parameters["phi"][1][rows]
+            if "phi" in parameters
+            else np.log(rng.gamma(cells.totals, size=seen.shape)) - seen
+        )
+        if "phi" in out:
+            out["phi"][rows] = phi
+        if "pi" in out:
+            np.exp(log_pi.reshape(-1, *cells.shape), out=out["pi"][rows])
+        if "mu" in out:
+            log_mu = log_pi + (whole + phi)[:, np.maximum(cells.stratum, 0)]
+            np.exp(log_mu.reshape(-1, *cells.shape), out=out["mu"][rows])
+        if "y" in out:
+            out["y"][rows] = replicate(cells, log_pi, np.exp(phi + seen), rng)[:, cells.observed]
+
+    if out:
+        parts = chunks(len(beta), len(cells.counts))
+        with workers(None, cores, progressbar=progressbar) as pool:
+            pool.map(
+                fill, list(zip(parts, seeds(rng, len(parts)), strict=True)), "Cell probabilities"
+            )
+    return {name: (dims[name], values) for name, values in out.items()}
+
+
+def _count_type(cells: Cells) -> type:
+    return np.int32 if cells.totals.sum() < 2**29 else np.int64
+
+
+def assemble(
+    data: xr.Dataset,
+    groups: Mapping[str, Variables],
+    chains: int,
+    coords: Mapping[str, Any],
+    observed: Mapping[str, tuple[tuple[str, ...], Ints | Floats]] | None = None,
+    **attrs: Any,
+) -> xr.DataTree:
+    """The DataTree of some groups of draws, and of the model that `data` describes.
+
+    Unless `observed` is given, it lists the observed cells along one dim, as ArviZ's plots need.
+    """
+    seen = np.flatnonzero(data["table_kind"].values.ravel() == 0)
+    observed = observed or {"y": (("observed_cell",), data["table_counts"].values.ravel()[seen])}
+    labels: dict[Any, Any] = {"observed_cell": seen, **coords, **data.coords.variables}
+    attrs = {"inference_library": "loglin_pymc", "inference_library_version": _VERSION, **attrs}
+
+    def labelled(
+        variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]], attrs: dict | None = None
+    ) -> xr.Dataset:
+        sizes = {
+            d: n
+            for dims, values in variables.values()
+            for d, n in zip(dims, values.shape, strict=True)
         }
-    )
+        own = {
+            d: plain(np.asarray(labels[d])) if d in labels else np.arange(n)
+            for d, n in sizes.items()
+        }
+        return xr.Dataset(variables, own, attrs)
+
+    tree = {"observed_data": labelled(observed), "constant_data": data.copy(deep=True)}
+    for group, variables in groups.items():
+        if variables:
+            by_chain = {
+                name: (
+                    ("chain", "draw", *dims),
+                    rows.reshape(chains, len(rows) // chains, *rows.shape[1:]),
+                )
+                for name, (dims, rows) in variables.items()
+            }
+            tree[group] = labelled(by_chain, attrs)
+    return xr.DataTree.from_dict(tree)

@@ -1,7 +1,7 @@
 """The posterior averaged over a space of models."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -9,24 +9,28 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Seed
-from ..errors import listing, unknown
-from ..model.coefficients import CoefficientPrior
-from ..model.priors import Prior, check_prior
-from ..model.record import Record
+from ..errors import listing, unknown, warn
+from ..limits import MAX_JUMP_PARAMETERS, MAX_LISTED_MODELS
+from ..model.identification import check_propriety
+from ..model.model import Model
+from ..model.normal import WrittenInPyMC
+from ..model.parts import Variables
+from ..model.priors import TermPrior, check_prior
+from ..model.scope import NARROW, listed_space, named_space
 from ..model.spaces import ModelPrior, Space
 from ..table.table import Table, check_table
+from ..terms.basis import check_parameters
 from ..workers import check_cores, check_count, generator, one_blas_thread
-from .assemble import check_size
-from .averaged import averaged_result
-from .enumeration import enumerate_models
-from .jump import jump
-from .outcome import Run
-from .propriety import check_propriety, flat_terms
-from .scope import listed_space, named_space
+from .assemble import assemble, cell_variables, check_size, stores_cells
+from .enumeration import Enumeration, laplace_effort
+from .jump import EFFORT, jump
+from .outcome import Outcome, Run
 
 METHODS = ("auto", "bridge", "jump", "laplace", "bic")
 
-_MOST_BRIDGED = 256  # models, beyond which "auto" jumps
+_SCREENING_EFFORT = 1e9  # that "auto" may spend to learn how many models matter
+_MOST_CONTENDERS = 16  # models, beyond which jumping is quicker than bridging each
+_TARGET_MCSE = 0.01
 
 
 @one_blas_thread()
@@ -36,7 +40,7 @@ def average(
     *,
     keep: str | None = None,
     max_order: int | None = None,
-    prior: Prior | None = None,
+    prior: TermPrior | None = None,
     model_prior: ModelPrior = 0.5,
     method: str = "auto",
     draws: int | None = None,
@@ -52,6 +56,8 @@ def average(
 
     Parameters
     ----------
+    table
+        The counts and their design.
     space
         "hierarchical", "graphical", "decomposable", "all", a list of formulas, or a mapping from
         name to `pm.Model`.
@@ -59,22 +65,40 @@ def average(
         A formula of terms that every model has.
     max_order
         The most factors in a term.
+    prior
+        The prior on the terms, if not the default.
     model_prior
         The probability of each optional term given its parents, or of each edge; "uniform"; or
         a function from a set of term labels to a log weight.
     method
-        "bridge" and "jump" are exact, and "auto" picks between them by the size of the space.
-        "laplace" and "bic" approximate the model probabilities.
-    draws
-        How many to keep from each chain: by default 2,000, or for "jump" as many as
+        "bridge" and "jump" are exact, and "auto" picks the quicker. "laplace" and "bic"
+        approximate the model probabilities.
+    draws, chains
+        How many draws to keep from each chain: by default 2,000, or for "jump" as many as
         `target_mcse` needs. A jump run is thinned to that many, however long it goes on.
-    executor
-        A `concurrent.futures.Executor` or a Dask client, to use in place of `cores` threads.
+    cores, executor
+        How many threads to use, by default one for each core; or a `concurrent.futures.Executor`
+        or a Dask client in their place. Neither changes the draws.
+    random_seed
+        An integer or a NumPy Generator.
+    progressbar
+        Whether a long run shows its progress.
     target_mcse
-        The standard error that the probabilities should reach: by default 0.005, or what the
-        given `draws` of a jump run can reach.
+        The standard error that the probabilities should reach: by default 0.01, or what the given
+        `draws` of a jump run can reach.
     max_sweeps
         The budget of each jump chain. The default is some minutes' work, or 2,000,000 sweeps.
+
+    Returns
+    -------
+    xarray.DataTree
+        `posterior` has `pi`, `beta` and `included`, and `models` the probability of each model.
+
+    Examples
+    --------
+    >>> idata = ll.average(ll.Table([[30, 20], [10, 45]]), random_seed=1)
+    >>> float(ll.inclusion_probabilities(idata).loc["A:B", "probability"].round(1))
+    1.0
     """
     check_table(table)
     if method not in METHODS:
@@ -95,29 +119,42 @@ def average(
 
         if method not in ("auto", "bridge") or prior is not None:
             raise ValueError("A mapping of models has its own priors, and needs method='bridge'.")
-        return mix(table, space, model_prior, plan("bridge"))
+        return _result(*mix(table, space, model_prior, run := plan("bridge")), "bridge", run)
 
     if isinstance(space, str):
         models = named_space(table, space, keep, max_order, model_prior)
     else:
         models = listed_space(table, space, model_prior)
-    record = Record.of(table.cells, table.decomposition, models.scope.terms)
-    chosen = _automatic(models) if method == "auto" else method
-    run = plan(chosen)
-    check_size(run.chains * run.draws, len(record.term_of))
-    resolved = _resolve(check_prior(prior), models, record)
-    if chosen == "jump":
-        outcome = jump(models, record, resolved, run)
-        if outcome.stuck and method == "auto" and models.can_be_listed():
-            chosen = "bridge"
-    if chosen != "jump":
-        outcome = enumerate_models(models, record, resolved, chosen, run)
-    return averaged_result(models, record, resolved, outcome, chosen, run)
+    model = Model.of(table, models.scope.terms, check_prior(prior))
+    _check_prior(models, model)
+    return _result(models, model, *_weigh(models, model, method, plan))
 
 
-def _automatic(space: Space) -> str:
-    count, exact = space.size(effort=20 * _MOST_BRIDGED)
-    return "bridge" if space.names or (exact and count <= _MOST_BRIDGED) else "jump"
+def _weigh(
+    space: Space, model: Model, method: str, plan: Callable[[str], Run]
+) -> tuple[Outcome, str, Run]:
+    """The outcome, with the method and the plan that gave it.
+
+    "auto" bridges where few models matter. Otherwise it jumps, and bridges after all if that fails.
+    """
+    run, listed = plan("bridge" if method == "auto" else method), None
+    check_size(run.chains * run.draws, len(model.start))
+    if method in ("bridge", "laplace", "bic"):
+        return Enumeration(space, model, run).average(method), method, run
+    count, exact = space.size(effort=20_000)
+    screening = count * laplace_effort(model) if exact and count <= MAX_LISTED_MODELS else np.inf
+    if method == "auto" and (space.names or count <= 2 or screening <= _SCREENING_EFFORT):
+        listed = Enumeration(space, model, run)
+        if space.names or listed.contenders() <= _MOST_CONTENDERS:
+            return listed.average("bridge"), "bridge", run
+    check_parameters(len(model.start), NARROW, MAX_JUMP_PARAMETERS)
+    can_list = method == "auto" and screening < EFFORT
+    jumping = plan("jump")
+    check_size(jumping.chains * jumping.draws, len(model.start))
+    outcome = jump(space, model, jumping, min(2e10 + 2 * screening, EFFORT) if can_list else EFFORT)
+    if outcome.problem and can_list and not outcome.interrupted:
+        return (listed or Enumeration(space, model, run)).average("bridge"), "bridge", run
+    return outcome, "jump", jumping
 
 
 def _precision(
@@ -128,7 +165,7 @@ def _precision(
         isinstance(target_mcse, Real) and 1e-4 <= target_mcse < 0.5
     ):
         raise ValueError(f"target_mcse= must be from 0.0001 to below 0.5, not {target_mcse!r}.")
-    goal = target_mcse or 0.005
+    goal = target_mcse or _TARGET_MCSE
     if method != "jump":
         return 2000 if draws is None else check_count(draws, "draws"), goal
     if draws is None:
@@ -142,19 +179,60 @@ def _precision(
     return draws, max(goal, reachable)
 
 
-def _resolve(prior: Prior, space: Space, record: Record) -> CoefficientPrior:
-    scope = space.scope
-    resolved = prior.resolve(scope.table, scope.terms)
-    if np.isnan(resolved.variance).any():
+def _check_prior(space: Space, model: Model) -> None:
+    if isinstance(model.prior, WrittenInPyMC):
         raise ValueError(
             "prior= has a PyMC variable, which needs a pm.Model. Use ll.ScaledPrior, or pass the "
             "models themselves: space={name: model}."
         )
-    held = {term.label for term in scope.held}
-    if optional := [term for term in flat_terms(record, resolved) if term not in held]:
+    held = {term.label for term in space.scope.held}
+    if optional := [term for term in model.flat_terms if term not in held]:
         raise ValueError(
             f"The prior of {listing(optional)} is flat, so the evidence for including it is "
             "arbitrary. Give it a finite variance, or hold it in every model with keep=."
         )
-    check_propriety(record, resolved)
-    return resolved
+    check_propriety(model)
+
+
+def _result(space: Space, model: Model, outcome: Outcome, method: str, run: Run) -> xr.DataTree:
+    """The DataTree. `beta` has the coefficients of every term that some draw includes."""
+    weights, scope = outcome.weights, space.scope
+    has_term = space.switches.included(weights.on)
+    included = has_term[outcome.model]
+    parameters = outcome.parameters[:, model.columns(included.any(axis=0))]
+    model = model.with_coefficients_of(included.any(axis=0))
+
+    variables = model.named(np.ascontiguousarray(parameters))
+    wanted = ("phi", "pi", "y") if stores_cells(model.cells, len(included)) else ()
+    variables |= cell_variables(model, variables, wanted, run.rng, run.cores, run.progressbar)
+    groups: dict[str, Variables] = {
+        "posterior_predictive": {"y": variables.pop("y")} if "y" in variables else {},
+        "posterior": variables | {"included": (("term",), included.astype(np.int8))},
+        "sample_stats": {k: ((), v) for k, v in ({"model": outcome.model} | outcome.stats).items()},
+    }
+    attrs = {"method": method, "converged": int(not outcome.problem), **outcome.attrs}
+    attrs |= {"models_visited": len(has_term), "max_order": scope.max_order}
+    idata = assemble(model.to_dataset(), groups, run.chains, {}, None, **attrs)
+
+    models = xr.Dataset(
+        {
+            "probability": ("model", weights.probability),
+            "mcse": ("model", weights.mcse),
+            "has_term": (("model", "term"), has_term),
+            "inclusion_mcse": ("term", weights.inclusion_mcse),
+            "prior_inclusion": ("term", space.prior_inclusion(run.rng)),
+            "optional": ("term", np.array([t not in scope.held for t in scope.terms], bool)),
+            "unidentified": (
+                "unidentified_term",
+                np.array([t.label for t in scope.unidentified], str),
+            ),
+            **{name: ("model", values) for name, values in weights.details.items()},
+        },
+        {"term": np.array([term.label for term in model.terms], str)},
+    )
+    if space.names is not None:
+        models["name"] = ("model", np.array(space.names)[weights.on.argmax(axis=1)])
+    idata["models"] = models
+    if outcome.problem:
+        warn(outcome.problem)
+    return idata

@@ -1,23 +1,25 @@
 """Bridge sampling: Meng and Wong's iteration, on a posterior warped to match a standard normal."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
 from scipy.special import expit
 
 from ..arrays import Floats
-from ..kernels.diagnostics import effective_size, mcse
-from ..kernels.laplace import add_prior_precision
-from ..kernels.posterior import Target, log_densities
-from ..kernels.prior import group_sums
-from .chain import surrogate_from
+from ..kernels.nuts import log_densities
+from ..kernels.target import Target, log_likelihoods
+from .diagnostics import effective_size, mcse
+from .nuts import Draws, Sampler, find_mode
 
-type Density = Callable[[Floats], Floats]
+FIRST_DRAWS = 2000
+POOR_OVERLAP = 6.0  # a bridge's error times the root of its number of draws
 
-_CHUNK = 2**21  # numbers warped at a time
+_CHUNK = 2**21  # numbers proposed at a time
+_MOST_RUNGS = 200
+_WARM_UP = 120
 
 
 class Bridged(NamedTuple):
@@ -27,35 +29,29 @@ class Bridged(NamedTuple):
 
 
 def bridge(
-    log_density: Density, draws: Floats, mean: Floats, root: Floats, rng: np.random.Generator
+    log_density: Callable[[Floats], Floats], z: Floats, values: Floats, rng: np.random.Generator
 ) -> Bridged:
-    """The log of the integral of a density.
+    """The log of the integral of a density that is nearly standard normal.
 
-    `draws` come from the density, by chain and draw. `mean` and `root`, the lower Cholesky factor
-    of a precision, must have been fitted to other draws. Reflecting the density in `mean`
-    (Warp-III) removes its skew.
+    `z` has draws from it by chain and draw, which had no part in standardising it, and `values`
+    their log densities. Reflecting the density in 0 (Warp-III) removes its skew.
     """
-    chains, length, size = draws.shape
+    chains, length, size = z.shape
     # Against a near-perfect proposal, all the error would come from rare draws in the tails, and
     # its estimate would be unreliable. One a little too wide covers them.
-    root = root / (1 + 0.15 / np.sqrt(2 * size))
-    log_volume = size / 2 * np.log(2 * np.pi) - np.log(np.diag(root)).sum() - np.log(2)
+    width = 1 + 0.15 / np.sqrt(2 * size)
+    log_volume = size / 2 * np.log(2 * np.pi * width**2) - np.log(2)
 
-    def log_ratio(offsets: Floats, z: Floats) -> Floats:
-        sides = [
-            np.nan_to_num(log_density(mean + sign * offsets), nan=-np.inf, neginf=-np.inf)
-            for sign in (1, -1)
-        ]
-        return np.logaddexp(*sides) + (z**2).sum(axis=1) / 2 + log_volume
+    def log_ratio(points: Floats, densities: Floats) -> Floats:
+        sides = np.nan_to_num([densities, log_density(-points)], nan=-np.inf, neginf=-np.inf)
+        return np.logaddexp(*sides) + (points**2).sum(axis=1) / (2 * width**2) + log_volume
 
-    own, proposed = [], []
-    for chunk in np.array_split(draws.reshape(-1, size), 1 + draws.size // _CHUNK):
-        own.append(log_ratio(chunk - mean, (chunk - mean) @ root))
-        z = rng.standard_normal(chunk.shape)
-        offsets = solve_triangular(root, z.T, lower=True, trans="T", check_finite=False).T
-        proposed.append(log_ratio(np.ascontiguousarray(offsets), z))
-    ratios = np.concatenate(own).reshape(chains, length)
-    return Bridged(*log_ratio_of_integrals(ratios, np.concatenate(proposed)[None]), ratios.mean())
+    own, proposed = log_ratio(z.reshape(-1, size), values.ravel()), []
+    for rows in np.array_split(own, 1 + z.size // _CHUNK):
+        points = width * rng.standard_normal((len(rows), size))
+        proposed.append(log_ratio(points, log_density(points)))
+    found = log_ratio_of_integrals(own.reshape(chains, length), np.concatenate(proposed)[None])
+    return Bridged(*found, own.mean())
 
 
 def log_ratio_of_integrals(own: Floats, other: Floats) -> tuple[float, float]:
@@ -85,47 +81,61 @@ def _worth(series: Floats) -> float:
     return min(float(effective_size(series > np.median(series))), series.size)
 
 
-def fit_moments(draws: Floats) -> tuple[Floats, Floats]:
-    """A mean and precision root from draws alone, with noisy correlations shrunk towards 0."""
-    count, size = draws.shape
-    spread = draws.std(axis=0)
-    if not (spread > 0).all():
-        raise ValueError("Some variable never moves in the draws, so they cannot be bridged.")
-    standard = (draws - draws.mean(axis=0)) / spread
-    first, second = np.array_split(standard, 2)
-    values, vectors = np.linalg.eigh(first.T @ first / len(first))
-    held_out = ((second @ vectors) ** 2).mean(axis=0)
-    shrinkage = np.r_[np.logspace(-9, 0, 28)][:, None]
-    blended = (1 - shrinkage) * np.maximum(values, 0) + shrinkage
-    best = shrinkage[np.argmin((np.log(blended) + held_out / blended).sum(axis=1)), 0]
-    correlation = (1 - best) * standard.T @ standard / count + best * np.eye(size)
-    return draws.mean(axis=0), np.linalg.cholesky(np.linalg.inv(correlation)) / spread[:, None]
+def warm_sampler(
+    target: Target, start: Floats, rng: np.random.Generator, many: bool = False
+) -> Sampler:
+    return Sampler.warmed(target, find_mode(target, start, many=many), _WARM_UP, rng)
 
 
-def typical_scales(target: Target, draws: Floats) -> Floats:
-    """Roughly the posterior mean of each scale that the prior learns."""
-    some = draws[:: max(1, len(draws) // 50)] if (target.prior.group >= 0).any() else draws[:1]
-    sums = [group_sums(target.prior, target.columns, beta.copy()) for beta in some]
-    sizes, squares = np.mean(sums, axis=0)
-    return squares / sizes
+def _tempered(sampler: Sampler, z: Floats, values: Floats | None = None) -> Floats:
+    values = log_densities(sampler.target, sampler.whitening, z) if values is None else values
+    return sampler.heat * values - (1 - sampler.heat) * (z**2).sum(axis=1) / 2
 
 
-def fit_gaussian(target: Target, draws: Floats) -> tuple[Floats, Floats]:
-    """A mean and precision root from the average curvature, which needs far fewer draws."""
-    columns, prior = target.columns, target.prior
-    precision, slope = surrogate_from(target, draws)
-    slope -= precision @ prior.mean
-    add_prior_precision(prior, columns, typical_scales(target, draws), precision)
-    root = np.linalg.cholesky(precision)
-    return prior.mean + cho_solve((root, True), slope), root
+def _to_normal(sampler: Sampler, draws: Draws, rng: np.random.Generator) -> Bridged:
+    values = _tempered(sampler, draws.z, draws.statistics["lp"])
+    return bridge(partial(_tempered, sampler), draws.z[None], values, rng)
 
 
-def bridge_target(target: Target, draws: Floats, rng: np.random.Generator) -> Bridged:
-    """The log evidence of a model that the kernels compute, from draws by chain and draw."""
-    density = partial(log_densities, target)
-    if not draws.shape[2]:
-        value = float(density(np.zeros((1, 0)))[0])
+def _remainder(draws: Draws) -> Floats:
+    return draws.statistics["lp"] + (draws.z**2).sum(axis=1) / 2
+
+
+def bridge_target(
+    target: Target,
+    start: Floats,
+    count: int,
+    rng: np.random.Generator,
+    ladder: bool = True,
+    many: bool = False,
+) -> Bridged:
+    """The log evidence of a model that the kernels compute, from `count` draws.
+
+    A vague prior on a large sparse table leaves a posterior that no normal overlaps. With `ladder`,
+    it is then bridged to densities ever nearer the normal, with as many draws each, until one does.
+    """
+    if not len(start):
+        value = float(log_likelihoods(target, start[None])[0])
         return Bridged(value, 0.0, value)
-    split = draws.shape[1] // 5
-    mean, root = fit_gaussian(target, draws[:, :split].reshape(-1, draws.shape[2]))
-    return bridge(density, draws[:, split:], mean, root, rng)
+    sampler, climbed, variance = warm_sampler(target, start, rng, many), 0.0, 0.0
+    upper = sampler.draw(count, rng)
+    for _ in range(_MOST_RUNGS):
+        value, error, ceiling = _to_normal(sampler, upper, rng)
+        if not ladder or error * math.sqrt(count) < POOR_OVERLAP:
+            return Bridged(value + climbed, math.sqrt(variance + error**2), ceiling + climbed)
+        drop = min(1.5 / _remainder(upper).std(), 0.75 * sampler.heat)
+        sampler.heat -= drop
+        # Each rung has draws for each of its two bridges, which keeps their errors independent.
+        sides = upper, sampler.draw(count // 2, rng)
+        step, error = log_ratio_of_integrals(*(drop * _remainder(side)[None] for side in sides))
+        climbed, variance, upper = climbed + step, variance + error**2, sampler.draw(count, rng)
+        if math.isinf(variance):
+            break
+    raise ValueError("The posterior is too diffuse to integrate. Use smaller prior variances.")
+
+
+def affordable_draws(target: Target, first_error: float) -> int:
+    """The most draws worth a wait of some seconds. A large first error means that each is dear."""
+    size = len(target.prior.mean)
+    cost = target.cost / 3 + 50 * size + size**2 / 20
+    return int(min(160_000, 1e9 / cost) / (1 if first_error < 0.1 else 10))

@@ -1,157 +1,179 @@
 """Averaging over a space that is small enough to list."""
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..kernels.laplace import laplace_each
-from ..kernels.posterior import Target, column_terms, model_columns
-from ..model.coefficients import CoefficientPrior
-from ..model.record import Record
+from ..kernels.target import Target
+from ..model.identification import with_flat_prior
+from ..model.model import Model
 from ..model.spaces import Space
 from ..workers import Workers, seeds
-from .bridge import bridge_target
-from .chain import draw_within, no_mode
+from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, bridge_target, warm_sampler
 from .classical import damping, ranks
-from .ladder import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, laplace_doubt, sample_and_bridge
-from .outcome import Outcome, Run, Weights, allot, scatter, weigh
+from .nuts import no_mode
+from .outcome import Outcome, Run, Weights, mixture, weigh
 
 _CHEAP = 2**13  # models times cells, below which every model is bridged
 _NEGLIGIBLE = 3e-4  # the most probability that Laplace's method may misplace
 
 
-class Candidates(NamedTuple):
-    target: Target
-    term_of: Ints  # by column
+def laplace_effort(model: Model) -> float:
+    """Of Laplace's method for a model of this size, in about nanoseconds."""
+    target, size = model.target, len(model.start)
+    step = target.cost * (3 + len(target.likelihood.signs) + size / 8) + size**3 / 20
+    return (5 if target.prior.scales == 1 else 15) * step
 
 
-def _screen(job: Candidates, task: tuple[Bools, bool]) -> Floats:
-    """Laplace's log evidence, or else the greatest log likelihood, of some models."""
-    models, flat = task
-    target = (
-        job.target._replace(prior=CoefficientPrior.flat(len(job.term_of))) if flat else job.target
-    )
-    padded = np.c_[models, np.ones(len(models), bool)]
-    fits = laplace_each(target, padded, job.term_of, target.start(), damping(target) * flat)
+def laplace_error(model: Model) -> float:
+    """A generous guess at Laplace's error in the log evidence, for each parameter.
+
+    On sparse tables it is about 0.01 under a moderate prior, and up to 0.1 under a vague one.
+    """
+    cells, prior = model.cells, model.target.prior
+    sparse = float((cells.counts[cells.observed | cells.censored] < 5).mean())
+    if prior.scales > 1 or not len(prior.mean):
+        return max(0.05 * sparse, 0.01)
+    precision = np.median(prior.precision) * len(cells.counts) / len(prior.mean)  # of a log mean
+    return sparse * max(0.1 / (1 + 5 * float(precision)), 0.01)
+
+
+def screen(model: Model, included: Bools, flat: bool = False) -> Floats:
+    """Laplace's log evidence, or else the greatest log likelihood, of the terms in each row."""
+    target = (with_flat_prior(model) if flat else model).target
+    fits = laplace_each(target, model.columns(included), model.start, damping(target) * flat)
     if np.isnan(fits).any():
         raise no_mode()
     return fits[:, int(flat)]
 
 
-def _refine(job: Candidates, task: tuple[Bools, int, bool, int]) -> tuple[float, float, float, int]:
-    """A model's `Bridged` evidence, and the most draws that it could be given."""
-    included, draws, first, seed = task
-    target = job.target.select(model_columns(job.term_of, included))
-    if first:  # one bridge, whose bound may show that the model does not matter
-        rng = np.random.default_rng([seed, 1])
-        value, error, ceiling = bridge_target(target, draw_within(target, draws, seed)[None], rng)
-    else:
-        (value, error), ceiling = sample_and_bridge(target, draws, seed), np.inf
-    return value, error, ceiling, affordable_draws(target, error)
+def _screen_flat(model: Model, included: Bools) -> Floats:
+    return screen(model, included, flat=True)
 
 
-def _draw(job: Candidates, task: tuple[Bools, int, int]) -> tuple[Ints, Floats]:
-    included, draws, seed = task
-    columns = model_columns(job.term_of, included)
-    return columns, draw_within(job.target.select(columns), draws, seed)
+def _submodel(model: Model, included: Bools) -> tuple[Target, Floats]:
+    chosen = model.select(included)
+    return model.target_of(chosen), chosen.start
 
 
-def enumerate_models(
-    space: Space, record: Record, prior: CoefficientPrior, method: str, run: Run
-) -> Outcome:
-    with run.workers(Candidates(Target.of(record, prior), column_terms(record))) as pool:
-        return _enumerate(pool, space, record, method, run)
+def refine(model: Model, task: tuple[Bools, int, bool, int]) -> tuple[float, float, float, int]:
+    """The `Bridged` evidence of some terms, and the most draws that it could be given."""
+    included, count, ladder, seed = task
+    target, start = _submodel(model, included)
+    found = bridge_target(target, start, int(count), np.random.default_rng(seed), ladder, many=True)
+    return *found, affordable_draws(target, found.error)
 
 
-def _enumerate(pool: Workers, space: Space, record: Record, method: str, run: Run) -> Outcome:
-    on, log_prior = space.settings()
-    included = space.switches.included(on)
-    batch = int(np.clip(2**17 // len(record.cells.counts), 1, max(1, len(on) // 64)))
-    tasks = [(included[m : m + batch], method == "bic") for m in range(0, len(on), batch)]
-    value = np.concatenate(pool.map(_screen, tasks, "Screening models"))
-    if method == "bic":
-        value -= ranks(record, included) / 2 * np.log(record.cells.totals.sum())
+def _draw(model: Model, task: tuple[Bools, int, int]) -> Floats:
+    (target, start), count, rng = (
+        _submodel(model, task[0]),
+        int(task[1]),
+        np.random.default_rng(task[2]),
+    )
+    if not len(start):
+        return np.zeros((count, 0))
+    return warm_sampler(target, start, rng, many=True).draw(count, rng).points[:, : len(start)]
 
-    if method == "bridge":
-        every = space.names is not None or len(on) * len(record.cells.counts) <= _CHEAP
-        weights = _bridge_models(
-            pool, on, included, log_prior, value, record.dimensions, every, run
+
+class Enumeration:
+    """Every model of a space. `model` has all their terms."""
+
+    def __init__(self, space: Space, model: Model, run: Run) -> None:
+        self.model, self.run, self.listed = model, run, space.names is not None
+        self.on, self.log_prior = space.settings()
+        self.included = space.switches.included(self.on)
+
+    def _each(self, flat: bool) -> Floats:
+        count = len(self.on)
+        batch = int(np.clip(2**17 // len(self.model.cells.counts), 1, max(8, count // 64)))
+        tasks = [self.included[m : m + batch] for m in range(0, count, batch)]
+        with self.run.workers(self.model) as pool:
+            return np.concatenate(
+                pool.map(_screen_flat if flat else screen, tasks, "Screening models")
+            )
+
+    @cached_property
+    def laplace(self) -> Floats:
+        return self._each(flat=False)
+
+    def contenders(self) -> int:
+        """How many models hold all but a hundredth of the probability, by Laplace's method."""
+        weight = np.sort(self.log_prior + self.laplace)
+        return int(
+            (np.logaddexp.accumulate(weight) > np.logaddexp.reduce(weight) + np.log(0.01)).sum()
         )
-    else:
-        weights = weigh(on, included, log_prior, value, np.zeros(len(on)), np.ones(len(on), bool))
 
-    model = allot(weights.probability, run)
-    chosen, counts = np.unique(model, return_counts=True)
-    draws = list(zip(included[chosen], counts, seeds(run.rng, len(chosen)), strict=True))
-    beta = scatter(model, pool.map(_draw, draws, "Drawing"), len(pool.shared.term_of))
-    shape = (run.chains, run.draws, included.shape[1])
-    problem = imprecision(weights, run)
-    return Outcome(weights, included[model].reshape(shape), beta, {"model": model}, problem)
+    def average(self, method: str) -> Outcome:
+        run, count = self.run, len(self.on)
+        if method == "bic":
+            penalty = ranks(self.model, self.included) / 2 * np.log(self.model.cells.totals.sum())
+            value = self._each(flat=True) - penalty
+        else:
+            value = self.laplace
+        with run.workers(self.model) as pool:
+            if method == "bridge":
+                weights = self._bridge(pool)
+            else:
+                weights = weigh(
+                    self.on,
+                    self.included,
+                    self.log_prior,
+                    value,
+                    np.zeros(count),
+                    np.ones(count, bool),
+                )
+
+            def draw(chosen: Ints, counts: Ints) -> list[Floats]:
+                tasks = zip(self.included[chosen], counts, seeds(run.rng, len(chosen)), strict=True)
+                return pool.map(_draw, list(tasks), "Drawing")
+
+            return mixture(weights, self.model.columns(self.included), draw, run)
+
+    def _bridge(self, pool: Workers) -> Weights:
+        """Bridge the models that could matter, then again, for longer, those that err most."""
+        laplace, log_prior, included, run = self.laplace, self.log_prior, self.included, self.run
+        count, size = len(included), self.model.columns(included).sum(axis=1) + 1
+        value, error, exact = laplace.copy(), np.zeros(count), np.zeros(count, bool)
+        draws, most = np.zeros((2, count), int)
+        every = self.listed or count * len(self.model.cells.counts) <= _CHEAP
+        todo = np.arange(count) if every else np.argmax(log_prior + laplace, keepdims=True)
+        while len(todo):
+            first = (
+                draws[todo] == 0
+            )  # one bridge, whose bound may show that a model does not matter
+            draws[todo] = np.where(exact[todo], 4 * draws[todo], FIRST_DRAWS)
+            tasks = list(
+                zip(included[todo], draws[todo], ~first, seeds(run.rng, len(todo)), strict=True)
+            )
+            found, errors, ceiling, limit = np.transpose(pool.map(refine, tasks, "Bridge sampling"))
+            most[todo] = np.where(exact[todo], most[todo], limit)
+            rough = first & ~(errors * np.sqrt(FIRST_DRAWS) < POOR_OVERLAP)
+            gap = abs(ceiling - laplace[todo])[rough] + 1
+            found[rough], errors[rough] = ceiling[rough] - gap / 2, gap / 4
+            value[todo], error[todo], exact[todo] = found, errors, ~rough
+
+            # Laplace's error grows with the number of parameters, at a rate that the bridges show.
+            rate = (abs(value - laplace) / size)[draws > 0].max(initial=laplace_error(self.model))
+            error[draws == 0] = rate * size[draws == 0]
+            weights = weigh(self.on, included, log_prior, value, error, ~exact)
+            todo = _doubtful(log_prior + value, error * ~exact, draws == 0)
+            if not len(todo) and weights.largest_error > run.target_mcse / 3:
+                shift = weights.probability * (1 - weights.probability) * error
+                todo = np.flatnonzero(exact & (shift > shift.max() / 3) & (4 * draws <= most))
+        return weights
 
 
-def _bridge_models(
-    pool: Workers,
-    on: Bools,
-    included: Bools,
-    log_prior: Floats,
-    laplace: Floats,
-    dimensions: Ints,
-    every: bool,
-    run: Run,
-) -> Weights:
-    """Bridge the models that could matter, then bridge again, for longer, those that err most."""
-    target, size = pool.shared.target, included @ dimensions + 1
-    value, error = laplace.copy(), np.zeros(len(on))
-    draws, most = np.zeros((2, len(on)), int)
-    exact = np.zeros(len(on), bool)
-    todo = np.arange(len(on)) if every else np.argmax(log_prior + laplace, keepdims=True)
-    while len(todo):
-        first = draws[todo] == 0
-        draws[todo] = np.where(exact[todo], 4 * draws[todo], FIRST_DRAWS)
-        tasks = list(
-            zip(included[todo], draws[todo], first, seeds(run.rng, len(todo)), strict=True)
-        )
-        found, errors, ceiling, limit = np.transpose(pool.map(_refine, tasks, "Bridge sampling"))
-        most[todo] = np.where(exact[todo], most[todo], limit)
-        rough = first & ~(errors * np.sqrt(FIRST_DRAWS) < POOR_OVERLAP)
-        gap = abs(ceiling - laplace[todo])[rough] + 1
-        found[rough], errors[rough] = ceiling[rough] - gap / 2, gap / 4
-        value[todo], error[todo], exact[todo] = found, errors, ~rough
-
-        # Laplace's error grows with the number of parameters, at a rate that the bridges show.
-        rate = (abs(value - laplace) / size)[draws > 0].max(initial=laplace_doubt(target))
-        error[draws == 0] = rate * size[draws == 0]
-        weights = weigh(on, included, log_prior, value, error, ~exact)
-        todo = _doubtful(log_prior + value, error * ~exact, draws == 0)
-        if not len(todo) and _largest_error(weights) > run.target_mcse / 2:
-            shake = weights.probability * (1 - weights.probability) * error
-            todo = np.flatnonzero(exact & (shake > shake.max() / 3) & (4 * draws <= most))
-    return weights
-
-
-def _doubtful(log_weight: Floats, doubt: Floats, untried: Bools) -> Ints:
+def _doubtful(log_weight: Floats, error: Floats, untried: Bools) -> Ints:
     """The models whose rough evidence could misplace more than a negligible probability."""
     share, best = log_weight - np.logaddexp.reduce(log_weight), np.argmax(log_weight)
-    slack = 2 * (doubt + doubt[best]) + 0.1 * (untried | untried[best])
+    slack = 2 * (error + error[best]) + 0.1 * (untried | untried[best])
     at_stake = np.exp(np.minimum(share + slack, 1)) - np.exp(share)
     at_stake[best] = 0
     if at_stake.sum() <= _NEGLIGIBLE:
         return np.zeros(0, int)
-    rough = np.flatnonzero((doubt > 0) | untried)
+    rough = np.flatnonzero((error > 0) | untried)
     rough = rough[np.argsort(at_stake[rough])]
     chosen = np.union1d(rough[np.cumsum(at_stake[rough]) > _NEGLIGIBLE], rough[rough == best])
     return chosen[untried[chosen]] if untried[chosen].any() else chosen  # a first try is cheap
-
-
-def _largest_error(weights: Weights) -> float:
-    return float(weights.inclusion_mcse.max(initial=weights.mcse.max()))
-
-
-def imprecision(weights: Weights, run: Run) -> str:
-    if (error := _largest_error(weights)) <= run.target_mcse:
-        return ""
-    return (
-        f"Bridge sampling left a standard error of {error:.3g} in a probability, for a target of "
-        f"{run.target_mcse:.3g}. Try method='jump' or a less vague prior, or raise target_mcse=."
-    )

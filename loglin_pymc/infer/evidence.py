@@ -1,4 +1,4 @@
-"""Marginal likelihoods and maximum likelihood, for a model as users hold it."""
+"""Marginal likelihoods and Bayes factors, for models as users hold them."""
 
 import math
 from dataclasses import dataclass, field
@@ -7,19 +7,19 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from ..arrays import Floats, Seed
+from ..arrays import Seed
 from ..errors import BoundaryWarning, listing, unknown, warn
-from ..kernels.diagnostics import r_hat
-from ..workers import generator, one_blas_thread, seeds
-from .bridge import bridge, bridge_target, fit_moments
-from .chain import find_mode
+from ..model.model import Model
+from ..model.parts import Conjugate
+from ..model.recognition import Recognised, recognise, unedited
+from ..workers import generator, one_blas_thread
+from .bridge import FIRST_DRAWS, affordable_draws, bridge_target
 from .classical import ClassicalFit, fit_classically
-from .dirichlet import dirichlet_evidence
-from .graph import GraphDensity, variable_draws
+from .graph import GraphDensity
 from .identity import Identity
-from .ladder import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, sample_and_bridge
-from .propriety import flat_terms
-from .stock import Stock, check_model, digest, read_stock, unedited
+from .nuts import find_mode
+from .sampling import sample
+from .savage_dickey import savage_dickey
 
 METHODS = ("bridge", "laplace", "bic")
 
@@ -47,6 +47,28 @@ def with_error(value: float, error: float) -> str:
     return f"{value:.4f}" + (f" ± {error:.2g}" if error else "")
 
 
+@dataclass(frozen=True)
+class BayesFactor:
+    """The evidence for one model over another. `mcse` is the standard error of `log`."""
+
+    log: float
+    mcse: float
+    method: str
+
+    @property
+    def value(self) -> float:
+        """The factor itself, which overflows where `log` is above 709."""
+        with np.errstate(over="ignore"):
+            return float(np.exp(self.log))
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __repr__(self) -> str:
+        factor = f"{self.value:.4g}" if abs(self.log) < 700 else f"10^{self.log / math.log(10):.1f}"
+        return f"Bayes factor {factor} (log {with_error(self.log, self.mcse)}, {self.method})"
+
+
 def log_marginal_likelihood(
     model: pm.Model,
     idata: xr.DataTree | None = None,
@@ -56,44 +78,121 @@ def log_marginal_likelihood(
 ) -> Evidence:
     """The log evidence. For a factory's model it is log P(y | stratum totals).
 
-    "bridge" is exact up to `.mcse`, works on any continuous model, and samples it if `idata` is
-    left out. "laplace" and "bic" are approximations.
+    Parameters
+    ----------
+    model
+        A factory's model, or any continuous PyMC model.
+    idata
+        Its posterior draws, which are made if they are left out, and refused if they are of another
+        density. An unedited factory model makes its own, at least as many.
+    method
+        "bridge" is exact up to `mcse`. "laplace" and "bic" are approximations.
+    random_seed
+        An integer or a NumPy Generator.
+
+    Returns
+    -------
+    Evidence
+        With `value`, `mcse` and `method`.
+
+    Examples
+    --------
+    >>> model = ll.poisson_model(ll.Table([[30, 20], [60, 15]]), "A*B", ll.NormalPrior())
+    >>> round(ll.log_marginal_likelihood(model, random_seed=1).value)
+    -15
     """
-    check_model(model)
-    stock = read_stock(model)
-    if (
-        method != "bic"
-        and stock
-        and stock.prior
-        and (flat := flat_terms(stock.record, stock.prior))
-    ):
+    found = recognise(model)
+    if method != "bic" and found and found.model.flat_terms:
         raise ValueError(
-            f"The prior of {listing(flat)} is flat, so the evidence is an arbitrary number. Give "
-            "those terms a finite variance, or use bayes_factor on two models that share them."
+            f"The prior of {listing(found.model.flat_terms)} is flat, so the evidence is an "
+            "arbitrary number. Give those terms a finite variance, or use bayes_factor on two "
+            "models that share them."
         )
-    return estimate(model, idata, method, generator(random_seed))
+    return estimate(model, found, idata, method, generator(random_seed))
+
+
+def bayes_factor(
+    model: pm.Model | Evidence,
+    against: pm.Model | Evidence,
+    *,
+    method: str = "bridge",
+    random_seed: Seed = None,
+) -> BayesFactor:
+    """The Bayes factor for one model against another of the same data.
+
+    Parameters
+    ----------
+    model, against
+        PyMC models, or estimates from `log_marginal_likelihood`.
+    method
+        One of that function's, or "savage-dickey" for nested factory models.
+    random_seed
+        An integer or a NumPy Generator.
+
+    Returns
+    -------
+    BayesFactor
+        With `value`, `log`, and the `mcse` of the log.
+
+    Examples
+    --------
+    >>> table = ll.Table([[30, 20], [60, 15]], fixed="A")
+    >>> large, small = (ll.poisson_model(table, f, ll.NormalPrior()) for f in ("A*B", "B"))
+    >>> round(ll.bayes_factor(large, small, random_seed=1).value, 1)
+    4.2
+    """
+    if method not in (methods := (*METHODS, "savage-dickey")):
+        raise unknown("method", method, methods)
+    rng, sides = generator(random_seed), {"model": model, "against": against}
+    found = {name: recognise(s, name) for name, s in sides.items() if not isinstance(s, Evidence)}
+    first, second = (
+        Identity.of(s, found[name]) if name in found else s.identity for name, s in sides.items()
+    )
+    first.check_against(second, flat=method != "bic")
+    if method == "savage-dickey":
+        if len(found) < 2:
+            raise ValueError("Savage–Dickey needs the two models, not estimates of their evidence.")
+        large, small = (unedited(side, "Savage–Dickey") for side in found.values())
+        return BayesFactor(*savage_dickey(large, small, rng), method)
+    top, bottom = (
+        estimate(s, found[name], None, method, rng) if name in found else s
+        for name, s in sides.items()
+    )
+    if (top.method == "bic") != (bottom.method == "bic"):
+        raise ValueError(
+            "BIC leaves out a constant, so both sides must use method='bic' or neither."
+        )
+    names = " and ".join(dict.fromkeys([top.method, bottom.method]))
+    return BayesFactor(top.value - bottom.value, math.hypot(top.mcse, bottom.mcse), names)
 
 
 @one_blas_thread()
 def estimate(
-    model: pm.Model, idata: xr.DataTree | None, method: str, rng: np.random.Generator
+    model: pm.Model,
+    found: Recognised | None,
+    idata: xr.DataTree | None,
+    method: str,
+    rng: np.random.Generator,
 ) -> Evidence:
     """The log evidence, counting any flat prior as having density 1."""
     if method not in METHODS:
         raise unknown("method", method, METHODS)
-    stock, error = read_stock(model), 0.0
+    if idata is not None and not (isinstance(idata, xr.DataTree) and "posterior" in idata.children):
+        raise TypeError("idata must be the DataTree that ll.sample or pm.sample returned.")
+    error = 0.0
     if method == "bic":
-        record = unedited(stock, "BIC").record
-        fit = fit_classically(record)
-        value = fit.log_likelihood - fit.parameters / 2 * np.log(record.cells.totals.sum())
-    elif stock is None or stock.edited:
-        value, error = _from_graph(model, stock, idata, method, rng)
-    elif stock.concentration is not None:
-        value, method = dirichlet_evidence(stock.record.cells, stock.concentration), "exact"
+        own = unedited(found, "BIC")
+        fit = fit_classically(own)
+        value = fit.log_likelihood - fit.parameters / 2 * np.log(own.cells.totals.sum())
+    elif found is None or found.edited:
+        value, error = _from_graph(model, found, idata, method, rng)
+    elif isinstance(found.model.prior, Conjugate):
+        value, method = found.model.prior.log_evidence(found.model), "exact"
     elif method == "laplace":
-        value = find_mode(stock.target).log_evidence
+        value = find_mode(found.model.target, found.model.start).log_evidence
     else:
-        value, error = _from_kernels(model, stock, idata, rng)
+        sizes = {} if idata is None else idata["posterior"].sizes
+        value, error = _from_kernels(found.model, sizes.get("chain", 1) * sizes.get("draw", 0), rng)
     if not math.isfinite(value + error):
         raise ValueError(
             "Bridge sampling failed: its proposal does not overlap the posterior. Pass an idata "
@@ -103,37 +202,23 @@ def estimate(
         warn(
             f"The log evidence has a standard error of {error:.2g}. Pass an idata with more draws."
         )
-    return Evidence(float(value), float(error), method, Identity.of(model, stock))
+    return Evidence(float(value), float(error), method, Identity.of(model, found))
 
 
-def _from_kernels(
-    model: pm.Model, stock: Stock, idata: xr.DataTree | None, rng: np.random.Generator
-) -> tuple[float, float]:
-    target = stock.target
-    posterior = xr.Dataset() if idata is None else _posterior_of(model, stock, idata)
-    # Only `sample` says which model it drew from, and fresh draws cost little.
-    if "model_digest" in posterior.attrs and len(target.columns):
-        cells = stock.record.cells
-        parts = [variable_draws(posterior, "beta")]
-        if cells.censored.any():
-            parts.append(variable_draws(posterior, "phi") * np.sqrt(len(cells.counts)))
-        given = _converged(np.concatenate(parts, axis=2))
-        value, error, _ = bridge_target(target, given, rng)
-        if error * math.sqrt(given[..., 0].size) < POOR_OVERLAP:
-            return value, error
-    value, error = sample_and_bridge(target, FIRST_DRAWS, seeds(rng, 1)[0])
-    most = affordable_draws(target, error)
+def _from_kernels(model: Model, least: int, rng: np.random.Generator) -> tuple[float, float]:
+    value, error, _ = bridge_target(model.target, model.start, FIRST_DRAWS, rng)
+    most = affordable_draws(model.target, error)
     # Even a small error is steadier from more draws, so a cheap model always gets them.
-    draws = int(min(max(FIRST_DRAWS * (error / _GOAL) ** 2, most / 8), most))
+    count = max(int(min(max(FIRST_DRAWS * (error / _GOAL) ** 2, most / 8), most)), least)
     # The first run is set aside, so that the length of the second does not depend on its own luck.
-    if draws >= 2 * FIRST_DRAWS:
-        return sample_and_bridge(target, draws, seeds(rng, 1)[0])
+    if count >= 2 * FIRST_DRAWS:
+        value, error, _ = bridge_target(model.target, model.start, count, rng)
     return value, error
 
 
 def _from_graph(
     model: pm.Model,
-    stock: Stock | None,
+    found: Recognised | None,
     idata: xr.DataTree | None,
     method: str,
     rng: np.random.Generator,
@@ -142,63 +227,41 @@ def _from_graph(
         return float(model.compile_logp()({})), 0.0
     density = GraphDensity(model)
     # Integrating a flat φ out of the Poisson form leaves the multinomial probability over Π N.
-    poisson = stock is not None and model.named_vars.get("phi") in model.free_RVs
-    shift = np.log(stock.record.cells.totals).sum() if stock and poisson else 0.0
+    poisson = model.named_vars.get("phi") in model.free_RVs
+    shift = np.log(found.model.cells.totals).sum() if found and poisson else 0.0
     if method == "laplace":
         return density.laplace() + shift, 0.0
     if idata is None:
-        from .sampling import sample  # importing nutpie takes a second, and only this needs it
-
         idata = sample(model, draws=4000, random_seed=rng, progressbar=False)
-    draws = _converged(density.unconstrain(_posterior_of(model, stock, idata)))
-    fitting, rest = np.array_split(draws, 2, axis=1)
-    value, error, _ = bridge(density, rest, *fit_moments(fitting.reshape(-1, draws.shape[2])), rng)
+    value, error = density.bridge(idata, rng)
     return value + shift, error
-
-
-def _posterior_of(model: pm.Model, stock: Stock | None, idata: xr.DataTree) -> xr.Dataset:
-    """The posterior group, unless it is evidently of another model."""
-    if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
-        raise TypeError("idata must be the DataTree that ll.sample or pm.sample returned.")
-    posterior = idata["posterior"].to_dataset()
-    theirs = idata.children.get("constant_data", xr.DataTree()).to_dataset()
-    described = {} if stock is None else stock.data.data_vars
-    same = posterior.attrs.get("model_digest") in (None, digest(model)) and all(
-        name in theirs and np.array_equal(theirs[name], values, equal_nan=True)
-        for name, values in described.items()
-    )
-    if not same:
-        raise ValueError(
-            "idata holds the draws of another model. Leave it out, or sample this one."
-        )
-    return posterior
-
-
-def _converged(draws: Floats) -> Floats:
-    if draws.shape[0] * draws.shape[1] < 100 or draws.shape[1] < 20:
-        raise ValueError("Bridge sampling needs at least 100 draws, and 20 in each chain.")
-    if not np.isfinite(draws).all():
-        raise ValueError("Some draws are not finite, or lie on the edge of a variable's support.")
-    if draws.size and (worst := r_hat(draws).max()) > 1.05:
-        warn(
-            f"The chains disagree (R-hat is {worst:.2f}), so the evidence is unreliable. "
-            "Sample for longer."
-        )
-    return draws
 
 
 @one_blas_thread()
 def maximum_likelihood(model: pm.Model) -> ClassicalFit:
     """The classical fit of a factory's model, which ignores the prior.
 
-    It has `.deviance`, `.df` and `.fitted`. If the estimate does not exist it warns, and `.exists`
-    is False.
+    Parameters
+    ----------
+    model
+        A factory's model. It may have gained deterministic variables, but no other edit.
+
+    Returns
+    -------
+    ClassicalFit
+        With `deviance`, `df` and `fitted`. If the estimate does not exist, this is its limit: there
+        is a `BoundaryWarning`, and `exists` is False.
+
+    Examples
+    --------
+    >>> fit = ll.maximum_likelihood(ll.poisson_model(ll.Table([[30, 20], [60, 15]]), "A + B"))
+    >>> round(fit.deviance, 2), fit.df
+    (5.88, 1)
     """
-    check_model(model)
-    record = unedited(read_stock(model), "Maximum likelihood").record
-    fit = fit_classically(record)
+    own = unedited(recognise(model), "Maximum likelihood")
+    fit = fit_classically(own)
     if not fit.exists:
-        names = map(record.cells.name, np.flatnonzero(fit.boundary))
+        names = map(own.cells.name, np.flatnonzero(fit.boundary))
         warn(
             "The maximum-likelihood estimate does not exist: the fitted counts of "
             f"{listing(names)} run to zero. This is its limit, on {fit.df_adjusted} adjusted "

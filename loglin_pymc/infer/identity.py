@@ -9,50 +9,80 @@ import pandas as pd
 import pymc as pm
 
 from ..errors import listing
+from ..model.recognition import Recognised, observations
 from ..table.cells import Cells
-from .propriety import flat_terms
-from .stock import Stock, observations
 
 
 @dataclass(frozen=True)
 class Identity:
     values: str  # a hash of the observed numbers, in any order
+    totals: str  # a hash of the totals that the evidence is conditional on
+    discrete: bool  # whether it is a probability, and not a density
+    size: int  # the number of observations of a model written by hand, where no total is given
     table: frozenset[str]  # hashes of a factory's table, by position and by label
     flat: frozenset[str]  # the variables and terms with an improper prior
 
     @classmethod
-    def of(cls, model: pm.Model, stock: Stock | None) -> "Identity":
-        values = values_hash(observations(model).values())
+    def of(cls, model: pm.Model, found: Recognised | None) -> "Identity":
+        observed = observations(model)
+        values, discrete = (
+            values_hash(observed.values()),
+            all(y.dtype.kind != "f" for y in observed.values()),
+        )
         flat = {
             rv.name
             for rv in model.free_RVs
             if isinstance(rv.owner.op, pm.Flat.rv_type | pm.HalfFlat.rv_type)
         }
-        if stock is None:
+        if found is None:
+            given = pm.Multinomial.rv_type | pm.DirichletMultinomial.rv_type
+            totals = [
+                y.sum(axis=-1)
+                for name, y in observed.items()
+                if isinstance(model[name].owner.op, given)
+            ]
+            size = 0 if totals else sum(y.size for y in observed.values())
             sizes = {f"{name}{tuple(model[name].shape.eval().tolist())}" for name in flat}
-            return cls(values, frozenset(), frozenset(sizes))
+            return cls(values, values_hash(totals), discrete, size, frozenset(), frozenset(sizes))
         if "mu" in model.named_vars and "phi" not in flat:
             flat.add("phi")  # once φ is set, the evidence is no longer given the totals
         else:
             flat.discard("phi")
-        flat -= {"beta", "beta_flat"}
-        if stock.prior is not None:
-            flat.update(flat_terms(stock.record, stock.prior))
-        return cls(values, table_hashes(stock.record.cells), frozenset(flat))
+        flat = flat - {"beta", "beta_flat"} | set(found.model.flat_terms)
+        cells = found.model.cells
+        return cls(
+            values, values_hash([cells.totals]), discrete, 0, table_hashes(cells), frozenset(flat)
+        )
 
     def check_against(self, other: "Identity", flat: bool = True) -> None:
         if self.values != other.values or (
             self.table and other.table and not self.table & other.table
         ):
+            raise ValueError(_DIFFERENT_DATA)
+        if self.totals != other.totals:
             raise ValueError(
-                "These models are of different data, or fix different totals, so their evidence "
-                "cannot be compared. Build both from one Table."
+                "These models do not condition on the same totals, so their evidence is of "
+                "different things. A factory's is given the stratum totals, even in the Poisson "
+                "form. To compare your own with it, observe a pm.Multinomial in each stratum."
+            )
+        if self.size != other.size:
+            raise ValueError(_DIFFERENT_DATA)
+        if self.discrete != other.discrete:
+            raise ValueError(
+                "One of these models gives the data a probability and the other a density, so the "
+                "ratio of their evidence depends on the units. Observe them in the same way."
             )
         if flat and (unmatched := self.flat ^ other.flat):
             raise ValueError(
                 f"Only one of these models has a flat prior on {listing(sorted(unmatched))}, so "
                 "the ratio of their evidence is arbitrary. Give it a proper prior."
             )
+
+
+_DIFFERENT_DATA = (
+    "These models are of different data, or fix different totals, so their evidence cannot be "
+    "compared. Build both from one Table."
+)
 
 
 def values_hash(observed: Iterable[np.ndarray]) -> str:

@@ -4,176 +4,237 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
 
 from ..arrays import Bools, Floats, Ints
-from ..kernels import sweeps
-from ..kernels.diagnostics import mcse, r_hat, share_mcse
-from ..kernels.laplace import Laplace
-from ..kernels.posterior import Target, column_terms
-from ..kernels.sweeps import Problem
-from ..limits import MAX_JUMP_PARAMETERS
-from ..model.coefficients import CoefficientPrior
-from ..model.record import Record
+from ..errors import listing
+from ..kernels.laplace import compiled_laplace
+from ..kernels.state import ACCEPTED, FLIPPED, MISMATCH, OFFERED, PROPOSED, Problem, State, Tuning
+from ..kernels.sweeps import Trace, sweep
+from ..model.model import Model
 from ..model.spaces import Space
-from ..terms.basis import check_parameters
-from ..workers import Workers, progress, seeds
-from .audit import audit
-from .chain import Chain, Job, find_mode
+from ..model.switches import Switches
+from ..workers import Workers, interruptible, progress, seeds
+from .bridge import FIRST_DRAWS
+from .diagnostics import Mixing, indicator_r_hat, mcse, share_mcse
+from .enumeration import laplace_effort, laplace_error, refine, screen
+from .nuts import fit_surrogate, no_mode
 from .outcome import Outcome, Run, Weights
-from .scope import NARROW
+from .tuning import tune
 
-_WINDOWS = (20, 40, 80, 160, 320)  # sweeps of warm-up
+EFFORT = 4e11  # the default budget of all the chains together: some minutes
+
+_WINDOWS = (20, 40, 80, 160)  # sweeps of warm-up
 _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
-_CHAIN_EFFORT = 4e11  # the default budget: some minutes
+_AUDIT_EFFORT = 1e9  # the least that the audit may spend
 _MOST_SWEEPS = 2_000_000
 _R_HAT = 1.01
 
 
+@dataclass(frozen=True)
+class _Job:
+    """What all the chains of a run share."""
+
+    problem: Problem
+    switches: Switches
+    start: Floats
+
+
 @dataclass
-class _Kept:
-    """A chain's thinned draws."""
+class _Chain:
+    """All that a chain carries from one round to the next. It can be sent to another process."""
 
-    on: Bools
-    beta: csr_array
-    log_likelihood: Floats
+    state: State
+    rng: np.random.Generator
 
-    def __len__(self) -> int:
-        return len(self.on)
-
-    def __add__(self, later: "_Kept") -> "_Kept":
-        return _Kept(
-            np.concatenate([self.on, later.on]),
-            vstack([self.beta, later.beta], "csr"),
-            np.concatenate([self.log_likelihood, later.log_likelihood]),
+    def run(
+        self,
+        job: _Job,
+        tuning: Tuning,
+        rows: int,
+        thin: int = 1,
+        adapt: bool = False,
+        exact: bool = True,
+    ) -> Trace:
+        state = self.state
+        trace = Trace(
+            np.zeros((rows, len(state.setting.on)), bool),
+            np.zeros((rows, len(state.beta))),
+            np.zeros((rows, len(state.log_scales))),
+            np.zeros(rows),
         )
+        with interruptible() as halt, job.switches.asking():
+            sweep(job.problem, tuning, state, trace, thin, adapt, exact, self.rng, halt)
+        return trace
 
-    def __getitem__(self, rows: Ints) -> "_Kept":
-        return _Kept(self.on[rows], self.beta[rows], self.log_likelihood[rows])
+
+def _mode(job: _Job, columns: Ints, log_scales: Floats, start: Floats) -> Floats:
+    """The mode of some columns, given the scales, with zeros for the rest."""
+    fit, beta = (
+        compiled_laplace(job.problem.target, columns, start[columns], log_scales, 1, 0.0),
+        0 * start,
+    )
+    if math.isnan(fit.log_evidence):
+        raise no_mode()
+    beta[columns] = fit.mode
+    return beta
 
 
-def _begin(job: Job, task: tuple[Bools, Laplace, int]) -> Chain:
-    chain = Chain.start(job.problem, *task)
-    chain.settle(job.problem, job.extra)
+def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
+    """Leave a poor first model under the surrogate alone, and go to the mode of the next.
+
+    Far from the data the surrogate fits the likelihood badly, and exact moves could stall.
+    """
+    (tuning, on, mode, seed), problem = task, job.problem
+    setting, log_scales = job.switches.setting(on), np.zeros(problem.target.prior.scales)
+    beta = mode * (setting.votes >= problem.rules.needed)[problem.term_of]
+    risk, tally = np.full(len(setting.votes), 0.05), np.zeros((MISMATCH + 1, len(on)))
+    numbers = np.ones(1), np.zeros(1, np.int64), np.zeros(1), np.zeros(1)
+    chain = _Chain(
+        State(setting, beta, log_scales, risk, tally, *numbers), np.random.default_rng(seed)
+    )
+    chain.run(job, tuning, 10, exact=False)
+    columns = np.flatnonzero((setting.votes >= problem.rules.needed)[problem.term_of])
+    beta[:] = _mode(job, columns, log_scales, job.start)
     return chain
 
 
-def _warm(job: Job, task: tuple[Chain, int]) -> Chain:
-    chain, length = task
-    chain.state.effort[0] = 0
-    chain.adapt(job.problem, length, job.extra)
-    chain.tally[:] = 0
-    return chain
-
-
-def _advance(job: Job, task: tuple[Chain, int, int]) -> tuple[Chain, _Kept]:
-    chain, draws, thin = task
-    trace = chain.run(job.problem, draws, job.extra, thin=thin)
-    return chain, _Kept(trace.on, csr_array(trace.beta), trace.log_likelihood)
+def _advance(job: _Job, task: tuple[_Chain, Tuning, int, int, bool]) -> tuple[_Chain, Trace]:
+    chain, tuning, rows, thin, adapt = task
+    return chain, chain.run(job, tuning, rows, thin, adapt)
 
 
 class _Sampler:
-    """Keeps from `draws` to twice as many for each chain, thinning further as the run grows."""
+    """Keeps from `draws` to twice as many for each chain, thinning further as the run grows.
 
-    def __init__(self, pool: Workers, space: Space, run: Run) -> None:
-        self.pool, self.space, self.run = pool, space, run
-        self.kept: list[_Kept] = []
-        self.sweeps, self.thin = 0, 1
-        rng, fit = run.rng, find_mode(pool.shared.problem.target)
-        densities = np.linspace(1, 0, run.chains)
-        starts = zip(densities, seeds(rng, run.chains), strict=True)
-        with progress("Warming up", sum(_WINDOWS), pool.progressbar) as bar:
-            self.chains = pool.map(_begin, [(space.start(d, rng), fit, seed) for d, seed in starts])
-            for length in _WINDOWS:
-                self.chains = pool.map(_warm, [(chain, length) for chain in self.chains])
-                bar.update(length)
-        self.effort = 1e3 + max(chain.state.effort[0] for chain in self.chains) / _WINDOWS[-1]
-        affordable = min(int(_CHAIN_EFFORT / self.effort), _MOST_SWEEPS)
+    One chain cannot show that it has mixed, so it is given a second, which is not returned.
+    """
+
+    def __init__(self, pool: Workers, space: Space, run: Run, effort: float) -> None:
+        self.pool, self.switches, self.run = pool, space.switches, run
+        self.count, self.sweeps, self.thin = 0, 0, 1
+        self._warm_up(space, max(run.chains, 2), effort)
+        affordable = min(int(effort / len(self.chains) / self.effort), _MOST_SWEEPS)
         self.budget = run.max_sweeps or max(affordable, _WINDOWS[-1])
+        shape = len(self.chains), 2 * run.draws
+        self.on = np.zeros((*shape, len(self.switches)), bool)
+        self.beta, self.log_likelihood = np.zeros((*shape, len(pool.shared.start))), np.zeros(shape)
 
-    @property
-    def count(self) -> int:
-        return len(self.kept[0]) if self.kept else 0
+    def _warm_up(self, space: Space, count: int, effort: float) -> None:
+        job, rng, switches = self.pool.shared, self.run.rng, self.switches
+        problem, log_scales = job.problem, np.zeros(job.problem.target.prior.scales)
+        mode = _mode(job, np.arange(len(job.start)), log_scales, job.start)
+        surrogate, tally = (
+            fit_surrogate(problem.target, mode[None]),
+            np.zeros((MISMATCH + 1, len(switches))),
+        )
+        shares = np.where(problem.rules.needed, 0.5, 1.0)
+        self.tuning = tune(problem, switches, surrogate, shares, log_scales, tally, None)
+        starts = zip(np.linspace(1, 0, count), seeds(rng, count), strict=True)
+        tasks = [(self.tuning, space.start(density, rng), mode, seed) for density, seed in starts]
+        self.chains, self.effort = self.pool.map(_begin, tasks), 1.0
+        with progress("Warming up", sum(_WINDOWS), self.pool.progressbar) as bar:
+            for window in _WINDOWS:
+                length = int(np.clip(effort / (20 * count * self.effort), _WINDOWS[0], window))
+                traces = self._run(length, 1, adapt=True)
+                on, beta, scales, _ = (
+                    np.concatenate([part[length // 5 :] for part in parts])
+                    for parts in zip(*traces, strict=True)
+                )
+                shares = np.append(switches.included(on).mean(axis=0), 1)
+                surrogate, tally = fit_surrogate(problem.target, beta), self.tally()
+                self.tuning = tune(
+                    problem, switches, surrogate, shares, scales.mean(axis=0), tally, self.tuning
+                )
+                for chain in self.chains:
+                    chain.state.tally[:] = 0
+                bar.update(window)
+
+    def _run(self, rows: int, thin: int, adapt: bool = False) -> list[Trace]:
+        for chain in self.chains:
+            chain.state.effort[0] = 0
+        results = self.pool.map(
+            _advance, [(chain, self.tuning, rows, thin, adapt) for chain in self.chains]
+        )
+        self.chains = [chain for chain, _ in results]
+        self.effort = 1e3 + max(chain.state.effort[0] for chain in self.chains) / (rows * thin)
+        return [trace for _, trace in results]
+
+    def tally(self) -> Floats:
+        return np.sum([chain.state.tally for chain in self.chains], axis=0)
 
     def advance(self) -> None:
         """One round, which ends at the next check if not before."""
         draws = self.run.draws
+        kept: list[np.ndarray] = [self.on, self.beta, self.log_likelihood]
         if self.count == 2 * draws:
-            self.kept = [kept[np.arange(1, 2 * draws, 2)] for kept in self.kept]
-            self.thin *= 2
+            for array in kept:
+                array[:, :draws] = array[:, 1::2]
+            self.count, self.thin = draws, 2 * self.thin
         affordable = math.ceil(_ROUND_EFFORT / (self.effort * self.thin))
         remaining = math.ceil((self.budget - self.sweeps) / self.thin)
-        more = min(affordable, remaining, self.next_check - self.count)
-        results = self.pool.map(_advance, [(chain, more, self.thin) for chain in self.chains])
-        self.chains, new = [chain for chain, _ in results], [kept for _, kept in results]
-        self.kept = [a + b for a, b in zip(self.kept, new, strict=True)] if self.kept else new
-        self.sweeps += more * self.thin
+        more = min(
+            affordable, remaining, next(c for c in self.checks if c > self.count) - self.count
+        )
+        for c, trace in enumerate(self._run(more, self.thin)):
+            for array, new in zip(kept, (trace.on, trace.beta, trace.log_likelihood), strict=True):
+                array[c, self.count : self.count + more] = new
+        self.count, self.sweeps = self.count + more, self.sweeps + more * self.thin
 
     @property
     def checks(self) -> list[int]:
         return [self.run.draws * thirds // 3 for thirds in (3, 4, 5, 6)]
 
-    @property
-    def next_check(self) -> int:
-        return next(check for check in self.checks if check > self.count)
-
     def rows(self) -> Ints:
         """At most `draws` evenly spaced positions among those kept."""
         return np.linspace(0, self.count - 1, min(self.count, self.run.draws)).round().astype(int)
 
-    def stacked(self) -> tuple[Bools, Bools, Floats]:
-        """The switches, the terms and the log likelihood, by chain and draw."""
-        rows = self.rows()
-        on = np.stack([kept.on[rows] for kept in self.kept])
-        included = np.stack([self.space.switches.included(chain) for chain in on])
-        return on, included, np.stack([kept.log_likelihood[rows] for kept in self.kept])
+    def included(self) -> Bools:
+        """The terms, by chain and draw."""
+        return np.stack([self.switches.included(chain) for chain in self.on[:, self.rows()]])
 
     def diagnose(self) -> tuple[float, float]:
         """The largest standard error of an inclusion probability, and the largest R-hat."""
-        _, included, log_likelihood = self.stacked()
+        included = self.included()
         varying = included[:, :, included.any(axis=(0, 1)) & ~included.all(axis=(0, 1))]
-        disagreement = r_hat(varying).max(initial=float(r_hat(log_likelihood.round(6))))
-        return float(mcse(varying).max(initial=0)), disagreement
+        fit = Mixing.of([self.log_likelihood[:, self.rows()].round(6)], 0).r_hat
+        error = mcse(varying[: self.run.chains]).max(initial=0)
+        return float(error), indicator_r_hat(varying).max(initial=fit)
 
 
-def jump(space: Space, record: Record, prior: CoefficientPrior, run: Run) -> Outcome:
-    check_parameters(len(record.term_of), NARROW, MAX_JUMP_PARAMETERS)
-    rules = space.switches.rules
-    rules = rules._replace(quorum=np.append(rules.quorum, 0))  # for a censored table's constant
-    problem = Problem(Target.of(record, prior), rules, column_terms(record))
-    with run.workers(Job(problem, space.switches.extra)) as pool:
-        return _jump(pool, space, run)
-
-
-def _jump(pool: Workers, space: Space, run: Run) -> Outcome:
-    sampler = _Sampler(pool, space, run)
-    stopped = _converge(sampler, run)
-    on, included, log_likelihood = sampler.stacked()
-    weights, model = _frequencies(on, included, space)
+def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcome:
+    """`model` has all the terms of the space."""
+    target, count = model.target, len(model.terms)
+    term_of = np.r_[model.term_of, np.full(len(model.start) - len(model.term_of), count)]
+    starts, scale_of = np.searchsorted(term_of, np.arange(count + 2)), target.prior.scale_of
+    first = scale_of[starts[:count]]
+    own_scale = np.append((first > 0) & (np.bincount(first)[first] == 1), False)
+    problem = Problem(target, space.switches.rules, term_of, starts, own_scale)
+    with run.workers(_Job(problem, space.switches, model.start)) as pool:
+        sampler = _Sampler(pool, space, run, effort)
+        stopped = _converge(sampler, run)
+    kept = np.ix_(np.arange(run.chains), sampler.rows())
+    weights, models = _frequencies(sampler.on[kept], sampler.included()[: run.chains], space)
     if stopped:
         error, disagreement = sampler.diagnose()
-        problem = (
+        failure = (
             f"Reversible jump {stopped} after {sampler.sweeps:,} sweeps of each chain. The largest "
             f"standard error of an inclusion probability is {error:.3g}, for a target of "
             f"{run.target_mcse:.3g}, and the largest R-hat is {disagreement:.3f}."
         )
         if sampler.sweeps >= sampler.budget:
-            problem += " Raise max_sweeps= or target_mcse=, or narrow the space with max_order=."
+            failure += " Raise max_sweeps= or target_mcse=, or narrow the space with max_order=."
     else:
-        problem = audit(pool, space, weights, run)
-    tally = np.sum([chain.tally.sum(axis=1) for chain in sampler.chains], axis=0)
-    rows = sampler.rows()
+        failure = _audit(space, model, weights, run, sampler.effort * sampler.sweeps)
+    tally = sampler.tally().sum(axis=1)
+    accepted = (tally[ACCEPTED] + tally[FLIPPED]) / max(tally[PROPOSED] + tally[OFFERED], 1)
     return Outcome(
         weights,
-        included,
-        vstack([kept.beta[rows] for kept in sampler.kept], "csr"),
-        {"model": model, "model_log_likelihood": log_likelihood},
-        problem,
-        {
-            "sweeps": sampler.sweeps,
-            "jump_acceptance_rate": float(tally[sweeps.ACCEPTED] / max(tally[sweeps.PROPOSED], 1)),
-        },
-        stuck=bool(problem) and not stopped,
+        models,
+        sampler.beta[kept].reshape(len(models), len(model.start)),
+        failure,
+        {"sweeps": sampler.sweeps, "jump_acceptance_rate": float(min(accepted, 1))},
+        {"model_log_likelihood": sampler.log_likelihood[kept].ravel()},
+        interrupted=bool(stopped) and sampler.sweeps < sampler.budget,
     )
 
 
@@ -220,3 +281,46 @@ def _frequencies(on: Bools, included: Bools, space: Space) -> tuple[Weights, Int
         np.maximum(mcse(included), resolution) * optional,
     )
     return weights, model
+
+
+def _audit(space: Space, model: Model, weights: Weights, run: Run, effort: float) -> str:
+    """What the chains missed, or nothing.
+
+    Chains that all fail to cross to some model agree with each other and look converged. So each
+    switch that never flipped is flipped in the most visited model, and the result weighed directly,
+    for as many switches as the effort of one chain allows.
+    """
+    switches, best = space.switches, weights.on[np.argmax(weights.probability)]
+    models = [best]
+    for switch in np.flatnonzero((weights.on == best).all(axis=0)):
+        alone = np.arange(len(best)) == switch
+        if switches.allows(best ^ alone):
+            models.append(best ^ alone)
+        elif best.sum() == 1 and not best[switch] and switches.allows(alone):  # as in a list
+            models.append(alone)
+    each = laplace_effort(model.select(switches.included(best)))
+    if len(models := models[: int(max(effort, _AUDIT_EFFORT) / each)]) < 2:
+        return ""
+    included, log_prior = (
+        switches.included(np.array(models)),
+        switches.log_weights(np.array(models)),
+    )
+    threshold = math.log(max(4 * run.target_mcse, 20 / (run.chains * run.draws)))
+    size = model.columns(included).sum(axis=1)
+    with run.workers(model) as pool:
+        value = log_prior + np.concatenate(pool.map(screen, list(included[:, None]), "Checking"))
+        error = 2 * laplace_error(model) * (abs(size - size[0]) + 1)
+        if len(suspects := np.flatnonzero(value - value[0] + error > threshold)) == 1:
+            return ""
+        starts = zip(included[suspects], seeds(run.rng, len(suspects)), strict=True)
+        tasks = [(terms, FIRST_DRAWS, True, seed) for terms, seed in starts]
+        exact = log_prior[suspects] + [found[0] for found in pool.map(refine, tasks, "Checking")]
+    rival = 1 + np.argmax(exact[1:])
+    if exact[rival] - exact[0] <= threshold:
+        return ""
+    differ = (model.terms[t] for t in np.flatnonzero(included[suspects[rival]] != included[0]))
+    return (
+        f"Reversible jump did not converge: it could not cross between models with and without "
+        f"{listing(differ)}, though both are probable. Use method='bridge', on a space narrowed "
+        "with max_order= or keep= if need be, or a less vague prior."
+    )

@@ -5,25 +5,21 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import xarray as xr
 
-from ..arrays import Floats
-from ..kernels.margins import log_rates
-from ..kernels.posterior import column_terms, model_columns
+from ..arrays import Floats, Ints
 from ..model.guess import by_label
-from ..model.record import Record
-from ..model.spaces import Listed, ModelPrior
+from ..model.model import Model
+from ..model.normal import WrittenInPyMC
+from ..model.recognition import Recognised, recognise
+from ..model.spaces import Listed, ModelPrior, Space
 from ..table.table import Table
 from ..terms.formula import parse
-from ..terms.term import Term
+from ..terms.term import Term, term_of
 from ..workers import seeds, workers
-from .averaged import averaged_result
-from .enumeration import imprecision
 from .evidence import Evidence, estimate
 from .identity import Identity, values_hash
-from .outcome import Outcome, Run, allot, scatter, weigh
+from .outcome import Outcome, Run, mixture, weigh
 from .sampling import sample
-from .stock import Stock, check_model, read_stock
 
 
 def mix(
@@ -31,24 +27,27 @@ def mix(
     models: Mapping[Any, pm.Model],
     model_prior: ModelPrior,
     run: Run,
-) -> xr.DataTree:
+) -> tuple[Space, Model, Outcome]:
     if not models:
         raise ValueError("space= is empty: it has 0 models. List some, or use 'hierarchical'.")
-    identities = []
-    for name, model in models.items():
-        check_model(model, f"space[{name!r}]")
-        identities.append(Identity.of(model, read_stock(model)))
-        identities[0].check_against(identities[-1])
+    found = {name: recognise(model, f"space[{name!r}]") for name, model in models.items()}
+    identities = [Identity.of(model, found[name]) for name, model in models.items()]
+    for identity in identities:
+        identities[0].check_against(identity)
     if identities[0].values != values_hash([table.cells.counts]):
         raise ValueError("The models in space= are of another table. Build them from `table`.")
-    terms = {str(name): _terms(table, str(name), model) for name, model in models.items()}
+    terms = {
+        str(name): _terms(table, str(name), model, found[name]) for name, model in models.items()
+    }
     space = Listed(table, terms, model_prior)
-    record = Record.of(table.cells, table.decomposition, space.scope.terms)
+    whole = Model.of(
+        table, space.scope.terms, WrittenInPyMC(np.zeros(len(term_of(space.scope.terms)), bool))
+    )
     on, log_prior = space.settings()
     included = space.switches.included(on)
 
     allowed = [list(models.values())[m] for m in on.argmax(axis=1)]
-    parts = [record.select(row) for row in included]
+    parts = [whole.select(row) for row in included]
     tasks = list(enumerate(seeds(run.rng, len(on))))
     options = {"draws": max(run.draws, 2000), "chains": max(run.chains, 4), "cores": run.cores}
     job = allowed, parts, options
@@ -58,37 +57,34 @@ def mix(
     value, error = np.array([[e.value, e.mcse] for e in estimates]).T
     weights = weigh(on, included, log_prior, value, error, np.zeros(len(on), bool))
 
-    model = allot(weights.probability, run)
-    term_of, dealt = column_terms(record), []
-    for m, count in zip(*np.unique(model, return_counts=True), strict=True):
-        columns = model_columns(term_of, included[m])
-        dealt.append((columns, draws[m][np.linspace(0, len(draws[m]) - 1, count).astype(int)]))
-    shape = (run.chains, run.draws, len(record.terms))
-    problem = imprecision(weights, run)
-    beta = scatter(model, dealt, len(term_of))
-    outcome = Outcome(weights, included[model].reshape(shape), beta, {"model": model}, problem)
-    return averaged_result(space, record, None, outcome, "bridge", run)
+    def spaced(chosen: Ints, counts: Ints) -> list[Floats]:
+        pairs = zip(chosen, counts, strict=True)
+        return [
+            draws[m][np.linspace(0, len(draws[m]) - 1, count).astype(int)] for m, count in pairs
+        ]
+
+    return space, whole, mixture(weights, whole.columns(included), spaced, run)
 
 
-def _terms(table: Table, name: str, model: pm.Model) -> set[Term]:
+def _terms(table: Table, name: str, model: pm.Model, found: Recognised | None) -> set[Term]:
     """A factory model's own terms. A model written by hand may use any."""
-    basis, stock = table.decomposition, read_stock(model)
-    if stock is None:
+    basis = table.decomposition
+    if found is None:
         if "pi" not in model.named_vars or table.cells.hidden.any():
             raise ValueError(
                 f"space[{name!r}] must come from a factory, or have a variable `pi` with the "
                 "probability of every cell of a fully observed table."
             )
         return {term for term in basis.terms() if not table.is_stratum(term)}
-    if _same_table(table, stock):
-        return {term for own in stock.record.terms for term in parse(own.label, basis)}
+    if _same_table(table, found.model):
+        return {term for own in found.model.terms for term in parse(own.label, basis)}
     raise ValueError(
         f"space[{name!r}] is a model of another table. Build every model from `table`."
     )
 
 
-def _same_table(table: Table, stock: Stock) -> bool:
-    ours, theirs = table.cells, stock.record.cells
+def _same_table(table: Table, model: Model) -> bool:
+    ours, theirs = table.cells, model.cells
     return ours.factors == theirs.factors and all(
         np.array_equal(getattr(ours, name), getattr(theirs, name))
         for name in ("shape", "counts", "kind", "stratum", "offset")
@@ -96,21 +92,19 @@ def _same_table(table: Table, stock: Stock) -> bool:
 
 
 def _fit(
-    job: tuple[list[pm.Model], list[Record], dict[str, Any]], task: tuple[int, int]
+    job: tuple[list[pm.Model], list[Model], dict[str, Any]], task: tuple[int, int]
 ) -> tuple[Evidence, Floats]:
     """A model's evidence, and its draws as coefficients on the table's basis."""
-    models, records, options = job
-    model, record, rng = models[task[0]], records[task[0]], np.random.default_rng(task[1])
-    idata = sample(model, **options, random_seed=rng, progressbar=False)
-    evidence, cells, stock = estimate(model, idata, "bridge", rng), record.cells, read_stock(model)
+    models, parts, options = job
+    model, part, rng = models[task[0]], parts[task[0]], np.random.default_rng(task[1])
+    idata, found = sample(model, **options, random_seed=rng, progressbar=False), recognise(model)
+    evidence, cells = estimate(model, found, idata, "bridge", rng), part.cells
     posterior = (
         idata["posterior"].to_dataset().stack(sample=("chain", "draw")).transpose("sample", ...)
     )
-    if stock is not None and "beta" in posterior:
-        logits = (
-            log_rates(stock.record.design, row[None].copy(), np.zeros(len(cells.counts)))[0]
-            for row in posterior["beta"].values
-        )
+    if found is not None and "beta" in posterior:
+        rates, zeros = found.model.predictor.log_rates, np.zeros(len(cells.counts))
+        logits = (rates(row[None], zeros)[0] for row in posterior["beta"].values)
     else:
         named = set(posterior["pi"].dims) == {"sample", *cells.factors}
         pi = (
@@ -124,7 +118,7 @@ def _fit(
         logits = (
             np.where(cells.possible, np.log(row.clip(1e-300)) - cells.offset, 0) for row in pi
         )
-    beta = np.array([record.design.project(row) for row in logits])
-    if cells.censored.any():
-        beta = np.c_[beta, posterior["phi"].values * np.sqrt(len(cells.counts))]
-    return evidence, beta
+    beta = np.array([part.predictor.coefficients(row) for row in logits])
+    return evidence, np.hstack(
+        [beta, *(posterior[block.name].values for block in part.likelihood.nuisance)]
+    )

@@ -1,96 +1,197 @@
-"""nutpie's NUTS on the compiled log posterior, in coordinates whitened by Laplace's method."""
+"""One model's sampler: its mode, its whitening, its warm-up and its draws."""
 
-from collections.abc import Callable
-from ctypes import pythonapi
-from functools import partial
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import numba
 import numpy as np
-import nutpie
-from nutpie.compiled_pyfunc import from_pyfunc
-from scipy.linalg import solve_triangular
+from scipy.linalg import cho_solve
 
 from ..arrays import Floats
-from ..kernels.posterior import Target, whitened
-from ..workers import progress
-from .chain import find_mode
+from ..kernels.laplace import ROUNDS, Laplace, add_prior_precision, compiled_laplace, laplace
+from ..kernels.nuts import STATISTICS, Whitening, nuts
+from ..kernels.surrogate import Surrogate
+from ..kernels.target import Target, average_derivatives, information, precisions, project
+from ..workers import interruptible
 
-# nutpie's statistics, under ArviZ's names
-STATISTICS = {
-    "logp": "lp",
-    "mean_tree_accept": "acceptance_rate",
-    "depth": "tree_depth",
-    "maxdepth_reached": "reached_max_treedepth",
-} | {name: name for name in ("diverging", "energy", "energy_error", "n_steps", "step_size")}
+DEPTH = 10  # of the longest tree
 
-_WORTH_THREADS = 2000  # cells plus parameters² / 50; below it, chains only fight for the GIL
+_WINDOWS = 5  # the most times that warm-up refits the whitening
+_MOST_STEPS = 600  # for one draw
 
 
-def _initial_point(size: int, seed: int) -> Floats:
-    return np.random.default_rng(seed).uniform(-1, 1, size)
-
-
-def _in_chain_thread(density: Callable) -> Callable:
-    """Keep the calling thread's Python state alive, at the price of a few kilobytes a run.
-
-    nutpie's threads would otherwise build and free one for every gradient, which on a small
-    table takes three times as long as all the rest.
-    """
-    pythonapi.PyGILState_Ensure()
-    return density
-
-
-def _expander(*seeds: int) -> Callable[[Floats], dict[str, Floats]]:
-    return lambda z: {"z": z}
-
-
-def nuts(
-    target: Target,
-    draws: int,
-    tune: int,
-    chains: int,
-    cores: int,
-    seed: int,
-    target_accept: float,
-    progressbar: bool,
-) -> tuple[Floats, dict[str, np.ndarray]]:
-    """Draws of the coefficients and the sampler's statistics, each by chain and draw."""
-    fit, size = find_mode(target), len(target.columns)
-    root = fit.root.astype(np.float32)  # any root is valid, and this one is read twice as fast
-    arguments = (target, fit.mode, root)
-    # Calling the compiled function itself skips a search by type that costs more than a gradient.
-    compiled_density = whitened.compile(tuple(map(numba.typeof, (*arguments, fit.mode))))  # type: ignore[attr-defined]
-    density = partial(compiled_density, *arguments)
-    compiled = from_pyfunc(
-        size,
-        partial(_in_chain_thread, density),
-        _expander,
-        [np.dtype(float)],
-        [(size,)],
-        ["z"],
-        make_initial_point_fn=partial(_initial_point, size),
+def no_mode() -> ValueError:
+    return ValueError(
+        "The posterior's mode cannot be found in double precision: the prior variances and the "
+        "counts span too many orders of magnitude. Use a prior with less extreme variances."
     )
-    heavy = len(target.likelihood.counts) + size**2 / 50 > _WORTH_THREADS
-    with progress("Sampling", chains * (tune + draws), progressbar) as bar:
-        running = nutpie.sample(
-            compiled,
-            draws=draws,
-            tune=max(tune, 1),
-            chains=chains,
-            cores=min(cores, chains) if heavy else 1,
-            seed=seed,
-            target_accept=target_accept,
-            save_warmup=False,
-            progress_bar=False,
-            progress_callback=lambda all_: bar.update(sum(c.finished_draws for c in all_) - bar.n),
-            blocking=False,
-        )
-        try:
-            trace = running.wait()
-        except KeyboardInterrupt:
-            running.cancel()
-            raise
-    z = trace.posterior["z"].values.reshape(-1, size)
-    beta = fit.mode + solve_triangular(root.astype(float), z.T, lower=True, trans="T").T
-    stats = {ours: trace.sample_stats[theirs].values for theirs, ours in STATISTICS.items()}
-    return beta.reshape(chains, draws, size), stats
+
+
+def find_mode(target: Target, start: Floats, damping: float = 0.0, many: bool = False) -> Laplace:
+    """`many` says that enough fits will follow to repay compiling Newton's method."""
+    columns, log_scales = np.arange(len(start)), np.zeros(target.prior.scales)
+    fit = (compiled_laplace if many else laplace)(
+        target, columns, start.copy(), log_scales, ROUNDS, damping
+    )
+    if math.isnan(fit.log_evidence):
+        raise no_mode()
+    return fit
+
+
+def fit_surrogate(target: Target, draws: Floats) -> Surrogate:
+    """Match the gradient and curvature averaged over draws: on sparse tables, not the mode's."""
+    spaced = np.ascontiguousarray(
+        draws[:: math.ceil(len(draws) / np.clip(2e8 / target.cost, 20, 200))]
+    )
+    columns, mean = np.arange(draws.shape[1]), spaced.mean(axis=0)
+    gradient, curvature = average_derivatives(target, spaced)
+    matrix = information(target, columns, mean, curvature)
+    if curvature[: len(gradient)].min() < 0 or (target.likelihood.signs > 0).any():  # not concave
+        values, vectors = np.linalg.eigh(matrix)
+        matrix = (vectors * values.clip(0)) @ vectors.T
+    return Surrogate(matrix, project(target, columns, mean, gradient) + matrix @ mean)
+
+
+def gaussian(target: Target, surrogate: Surrogate, log_scales: Floats) -> tuple[Floats, Floats]:
+    """The mean and the precision's lower Cholesky factor of the surrogate's posterior."""
+    prior, matrix = target.prior, surrogate.information.copy()
+    slope = surrogate.slope - matrix @ prior.mean
+    add_prior_precision(prior, np.arange(len(slope)), log_scales, 0.0, matrix)
+    root = np.linalg.cholesky(matrix)
+    return prior.mean + cho_solve((root, True), slope, check_finite=False), root
+
+
+def _whitening(
+    target: Target, mean: Floats, root: Floats, log_scales: Floats, spreads: Floats
+) -> Whitening:
+    precision, size = (
+        precisions(target.prior, np.arange(len(mean)), log_scales),
+        len(mean) + len(spreads) - 1,
+    )
+    pivots = np.maximum(np.diag(root) ** 2 - precision, 0)
+    return Whitening(
+        mean,
+        root,
+        pivots,
+        precision,
+        log_scales,
+        spreads,
+        np.zeros(size),
+        np.zeros((0, size)),
+        np.zeros(0),
+    )
+
+
+def _standardised(target: Target, whitening: Whitening, points: Floats) -> Floats:
+    """The z of rows of parameters, before any stretch."""
+    prior, size = target.prior, len(whitening.mean)
+    x, log_scales = (
+        points[:, :size] - whitening.mean,
+        np.c_[np.zeros(len(points)), points[:, size:]],
+    )
+    precision = prior.precision * np.exp(-log_scales.clip(-300, 300))[:, prior.scale_of]
+    total, pull = (
+        whitening.pivots + precision,
+        (precision - whitening.precision) * (whitening.mean - prior.mean),
+    )
+    z = (total * x + np.diag(whitening.root) * (x @ np.tril(whitening.root, -1)) + pull) / np.sqrt(
+        total
+    )
+    return np.c_[z, ((log_scales - whitening.log_scales) / whitening.spreads)[:, 1:]]
+
+
+def _wide_directions(z: Floats) -> tuple[Floats, Floats]:
+    """The directions in which draws spread far more than standard normals can, and how much."""
+    centred, (count, size) = z - z.mean(axis=0), z.shape
+    _, values, directions = np.linalg.svd(centred / np.sqrt(count), full_matrices=False)
+    wide = values > 1.3 * (1 + np.sqrt(3 * size / count))
+    return np.ascontiguousarray(directions[wide]), values[wide]
+
+
+class Draws(NamedTuple):
+    z: Floats
+    points: Floats  # the parameters and then the learned log scales
+    statistics: dict[str, Floats]
+
+
+@dataclass
+class Sampler:
+    target: Target
+    whitening: Whitening
+    z: Floats
+    step: float = 1.0
+    heat: float = 1.0  # below 1, the density is between the posterior and the standard normal
+
+    @classmethod
+    def warmed(
+        cls, target: Target, fit: Laplace, length: int, rng: np.random.Generator, goal: float = 0.8
+    ) -> "Sampler":
+        """Whitened by Laplace's approximation, and then by windows of draws, until it fits them."""
+        whitening = _whitening(target, fit.mode, fit.root, fit.log_scales, fit.spreads)
+        sampler = cls(target, whitening, np.zeros(len(whitening.shift)))
+        for window in range(_WINDOWS if length >= 20 else 0):
+            draws = sampler.run(length << min(window, 2), rng, goal)
+            settled = not len(_wide_directions(draws.z[length // 5 :])[1])
+            sampler._refit(draws.points[length // 5 :], stretch=window > 0 or not settled)
+            if settled:
+                break
+        return sampler
+
+    def _refit(self, points: Floats, stretch: bool) -> None:
+        size, old = len(self.whitening.mean), self.whitening
+        log_scales = np.r_[0, points[:, size:].mean(axis=0)]
+        spreads = np.maximum(np.r_[1, points[:, size:].std(axis=0)], old.spreads / 2)
+        fit = gaussian(self.target, fit_surrogate(self.target, points[:, :size]), log_scales)
+        self.whitening = _whitening(self.target, *fit, log_scales, spreads)
+        z = _standardised(self.target, self.whitening, points if stretch else points[-1:])
+        if (
+            stretch
+        ):  # as beside a censored cell's bound, where the curvature says little of the width
+            directions, stretches = _wide_directions(z)
+            shift = z.mean(axis=0) @ directions.T @ directions
+            self.whitening = self.whitening._replace(
+                shift=shift, directions=directions, stretches=stretches
+            )
+            z = z - shift
+            z += (z @ directions.T * (1 / stretches - 1)) @ directions
+        self.z = z[-1].copy()
+
+    def run(
+        self, count: int, rng: np.random.Generator, goal: float = 0.0, depth: int = DEPTH
+    ) -> Draws:
+        """Draws, during which the step adapts to the acceptance rate `goal` if there is one."""
+        with interruptible() as halt:
+            z, points, statistics = nuts(
+                self.target,
+                self.whitening,
+                self.z,
+                count,
+                self.step,
+                depth,
+                self.heat,
+                goal,
+                rng,
+                halt,
+            )
+        found = dict(zip(STATISTICS, statistics.T, strict=True))
+        if count:
+            self.z = z[-1].copy()
+            if goal:
+                self.step = float(np.exp(np.log(found["step_size"][count // 2 :]).mean()))
+        return Draws(z, points, found)
+
+    def copy(self) -> "Sampler":
+        return replace(self)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Draws:
+        """Draws for a bridge or an average, after tuning the step.
+
+        Near a normal, a quarter turn gives an independent draw, so the tree stops there.
+        """
+        tuning = self.run(50, rng, 0.8, 1 if self.step > 1.2 else DEPTH).statistics
+        if tuning["n_steps"].mean() > _MOST_STEPS:
+            raise ValueError(
+                "The posterior is too diffuse to sample: the prior is so vague that empty cells "
+                "range over hundreds of orders of magnitude. Use smaller prior variances."
+            )
+        return self.run(count, rng, depth=1 if self.step > 1.1 else 2 if self.step > 0.6 else DEPTH)

@@ -1,11 +1,11 @@
 """What each way of averaging is asked for, and what it hands back."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ..arrays import Bools, Floats, Ints
 from ..workers import Workers, workers
@@ -36,16 +36,20 @@ class Weights:
     inclusion_mcse: Floats
     details: dict[str, np.ndarray] = field(default_factory=dict)  # more values by model
 
+    @property
+    def largest_error(self) -> float:
+        return float(self.inclusion_mcse.max(initial=self.mcse.max()))
+
 
 @dataclass(frozen=True)
 class Outcome:
     weights: Weights
-    included: Bools  # by chain, draw and term
-    beta: csr_array  # a row for each draw, chain after chain
-    stats: dict[str, np.ndarray]
+    model: Ints  # of each draw, chain after chain
+    parameters: Floats  # a row for each draw
     problem: str  # why it did not converge, if it did not
     attrs: dict[str, Any] = field(default_factory=dict)
-    stuck: bool = False  # whether running for longer would not help
+    stats: dict[str, np.ndarray] = field(default_factory=dict)
+    interrupted: bool = False
 
 
 def weigh(
@@ -57,37 +61,42 @@ def weigh(
     """
     probability = np.exp(log_prior + value - (log_prior + value).max())
     probability /= probability.sum()
-    shake = probability * error
-    noise, bias = np.where(unrefined, 0, shake) ** 2, np.where(unrefined, shake, 0)
+    shift = probability * error
+    noise, bias = np.where(unrefined, 0, shift) ** 2, np.where(unrefined, shift, 0)
     others = np.maximum(noise.sum() - noise, 0) + (bias.sum() - bias) ** 2
     mcse = probability * np.sqrt(((1 - probability) * error) ** 2 + others)
     inclusion_mcse = np.zeros(included.shape[1])
     if error.any():
         for t, has in enumerate(included.T):
-            lever = np.where(has, probability[~has].sum(), probability[has].sum())
-            inclusion_mcse[t] = np.sqrt(noise @ lever**2 + (bias @ lever) ** 2)
+            opposed = np.where(has, probability[~has].sum(), probability[has].sum())
+            inclusion_mcse[t] = np.sqrt(noise @ opposed**2 + (bias @ opposed) ** 2)
     details = {"log_evidence": value, "log_evidence_mcse": error, "refined": ~unrefined}
     return Weights(on, probability, mcse, inclusion_mcse, details)
 
 
-def allot(probability: Floats, run: Run) -> Ints:
-    """The model of each draw, in random order. Each gets its share to within one draw."""
-    total = run.chains * run.draws
+def imprecision(weights: Weights, run: Run) -> str:
+    if weights.largest_error <= run.target_mcse:
+        return ""
+    return (
+        f"Bridge sampling left a standard error of {weights.largest_error:.3g} in a probability, "
+        f"for a target of {run.target_mcse:.3g}. Try method='jump' or a less vague prior, or raise "
+        "target_mcse=."
+    )
+
+
+def mixture(
+    weights: Weights, columns: Bools, draw: Callable[[Ints, Ints], Sequence[Floats]], run: Run
+) -> Outcome:
+    """Draws from listed models, in random order. Each model gets its share to within one draw.
+
+    Row m of `columns` marks the parameters of model m. `draw(models, counts)` gives their draws.
+    """
+    total, probability = run.chains * run.draws, weights.probability
     marks = (np.arange(total) + run.rng.random()) / total
     model = np.searchsorted(np.cumsum(probability), marks * probability.sum())
-    return run.rng.permutation(np.minimum(model, len(probability) - 1))
-
-
-def scatter(model: Ints, draws: list[tuple[Ints, Floats]], width: int) -> csr_array:
-    """Deal out the (columns, draws) of each allotted model, in order, to that model's rows."""
-    rows = np.argsort(model, kind="stable")
-    lengths = np.concatenate([np.full(len(beta), len(columns)) for columns, beta in draws])
-    grouped = csr_array(
-        (
-            np.concatenate([beta.ravel() for _, beta in draws]),
-            np.concatenate([np.tile(columns, len(beta)) for columns, beta in draws]),
-            np.r_[0, np.cumsum(lengths)],
-        ),
-        (len(model), width),
-    )
-    return grouped[np.argsort(rows)]
+    model = run.rng.permutation(np.minimum(model, len(probability) - 1))
+    chosen, counts = np.unique(model, return_counts=True)
+    parameters = np.zeros((total, columns.shape[1]))
+    for m, draws in zip(chosen, draw(chosen, counts), strict=True):
+        parameters[np.ix_(model == m, columns[m])] = draws
+    return Outcome(weights, model, parameters, imprecision(weights, run))

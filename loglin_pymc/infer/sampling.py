@@ -1,23 +1,39 @@
-"""Posterior draws of one model."""
+"""Draws from one model's posterior, and from its prior."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
 from ..arrays import Floats, Seed
-from ..errors import warn
-from ..kernels.diagnostics import Mixing
-from ..kernels.posterior import log_densities
-from ..kernels.prior import group_sums
-from ..workers import check_cores, check_count, generator, one_blas_thread, seeds
-from .assemble import Variables, check_size, draws_group, posterior_variables, stores_cells
-from .dirichlet import draw_dirichlet
-from .nuts import STATISTICS, nuts
-from .stock import Stock, check_model, digest, observations, read_stock
+from ..errors import listing, warn
+from ..kernels.counts import draw_counts
+from ..kernels.target import log_likelihoods
+from ..limits import MAX_STORED_VALUES
+from ..model.model import Model
+from ..model.parts import Conjugate, Variables
+from ..model.recognition import Recognised, observations, recognise
+from ..workers import check_cores, check_count, generator, one_blas_thread, progress, seeds, workers
+from .assemble import assemble, cell_variables, check_size, stores_cells
+from .diagnostics import Mixing
+from .nuts import Draws, Sampler, find_mode
 
 _TARGET_ACCEPT = (0.8, 0.95, 0.995)  # each is tried if the one before it diverged
+_LONGEST_STEP = 1.25  # three such steps are just over half a turn, where the tree stops
+_ROUND_EFFORT = 1e9  # of each chain, between two moves of the progress bar
+_TYPES = {"n_steps": int, "tree_depth": int, "reached_max_treedepth": bool, "diverging": bool}
+
+# ArviZ's names for nutpie's statistics, which pm.sample passes on as they are.
+_RENAMED = {
+    "logp": "lp",
+    "mean_tree_accept": "acceptance_rate",
+    "depth": "tree_depth",
+    "maxdepth_reached": "reached_max_treedepth",
+}
 
 
 @dataclass(frozen=True)
@@ -42,11 +58,37 @@ def sample(
 ) -> xr.DataTree:
     """Draw from a model's posterior by NUTS.
 
-    A factory's model as it came is sampled with nothing to compile, and `tune` defaults to 200.
-    Any other model, or an edited one, goes to `pm.sample`, and `tune` defaults to 1,000. A run
-    that diverges is repeated with smaller steps. `dirichlet_model` is drawn exactly.
+    A factory's model as it came is sampled with nothing to compile, and `dirichlet_model` is drawn
+    exactly. Any other model, or an edited one, goes to `pm.sample`. A run that diverges is repeated
+    with smaller steps.
+
+    Parameters
+    ----------
+    model
+        Any PyMC model.
+    draws, chains
+        How many draws to keep from each chain, and how many chains to run.
+    tune
+        The length of warm-up: by default 200, or 1,000 through `pm.sample`.
+    cores
+        How many chains run at once, by default one for each core. It does not change the draws.
+    random_seed
+        An integer or a NumPy Generator.
+    progressbar
+        Whether a long run shows its progress.
+
+    Returns
+    -------
+    xarray.DataTree
+        With `posterior`, `sample_stats`, `observed_data` and `constant_data`, as ArviZ reads them.
+
+    Examples
+    --------
+    >>> model = ll.poisson_model(ll.Table([[30, 20], [60, 15]]), "A*B")
+    >>> ll.sample(model, random_seed=1).posterior["pi"].shape
+    (4, 1000, 2, 2)
     """
-    check_model(model)
+    found = recognise(model)
     options = _Options(
         check_count(draws, "draws"),
         None if tune is None else check_count(tune, "tune", 0),
@@ -55,118 +97,179 @@ def sample(
         generator(random_seed),
         progressbar,
     )
-    stock = read_stock(model)
-    if stock is None or stock.edited:
-        idata = _sample_graph(model, stock, options)
+    if found is None or found.edited or found.extended:
+        idata = _without_divergences(partial(_sample_graph, model, found, options))
     else:
-        idata = _sample_stock(model, stock, options)
-    idata["posterior"].attrs["model_digest"] = digest(model)
-    _check_convergence(model, idata)
+        idata = _without_divergences(partial(_sample_stock, model, found, options))
+    posterior = idata["posterior"].variables
+    mixing = Mixing.of((posterior[rv.name].values for rv in model.free_RVs), _divergences(idata))
+    if not mixing.converged:
+        warn(
+            f"Sampling did not converge: the largest R-hat is {mixing.r_hat:.2f}, the fewest "
+            f"effective draws are {mixing.effective_draws:.0f}, and {mixing.divergences} "
+            "transitions diverged. Raise draws= and tune=, or use a tighter prior."
+        )
     return idata
 
 
-def _sample_graph(model: pm.Model, stock: Stock | None, options: _Options) -> xr.DataTree:
+def _divergences(idata: xr.DataTree) -> int:
+    stats = idata["sample_stats"].variables
+    return int(stats["diverging"].values.sum()) if "diverging" in stats else 0
+
+
+def _without_divergences(run: Callable[[float], xr.DataTree]) -> xr.DataTree:
+    for target_accept in _TARGET_ACCEPT:
+        if not _divergences(idata := run(target_accept)):
+            break
+    return idata
+
+
+def _sample_graph(
+    model: pm.Model, found: Recognised | None, options: _Options, target_accept: float
+) -> xr.DataTree:
     if not model.free_RVs:
         raise ValueError("The model has no free variable to sample.")
     names = [variable.name for variable in model.free_RVs + model.deterministics]
-    if stock is not None and not stores_cells(stock.record.cells, options.chains * options.draws):
+    if found and not stores_cells(found.model.cells, options.chains * options.draws):
         names = [name for name in names if name not in ("pi", "mu")]
-    for target_accept in _TARGET_ACCEPT:
-        idata = pm.sample(
-            options.draws,
-            tune=1000 if options.tune is None else options.tune,
-            chains=options.chains,
-            cores=options.cores,
-            random_seed=seeds(options.rng, 1)[0],
-            progressbar=options.progressbar,
-            quiet=not options.progressbar,
-            compute_convergence_checks=False,
-            target_accept=target_accept,
-            var_names=names,
-            model=model,
-        )
-        stats = idata["sample_stats"].to_dataset()
-        idata["sample_stats"] = stats.rename({k: v for k, v in STATISTICS.items() if k in stats})
-        if not np.any(stats.get("diverging", False)):
-            break
+    idata = pm.sample(
+        options.draws,
+        tune=1000 if options.tune is None else options.tune,
+        chains=options.chains,
+        cores=options.cores,
+        random_seed=seeds(options.rng, 1)[0],
+        progressbar=options.progressbar,
+        quiet=not options.progressbar,
+        compute_convergence_checks=False,
+        target_accept=target_accept,
+        var_names=names,
+        model=model,
+    )
+    stats = idata["sample_stats"].to_dataset()
+    idata["sample_stats"] = stats.rename({k: v for k, v in _RENAMED.items() if k in stats})
     return idata
 
 
 @one_blas_thread()
-def _sample_stock(model: pm.Model, stock: Stock, options: _Options) -> xr.DataTree:
-    total, record = options.chains * options.draws, stock.record
-    check_size(total, len(record.term_of))
-    stats: dict[str, np.ndarray] = {"diverging": np.zeros(total, bool)}
-    if stock.concentration is not None:
-        gamma, beta = draw_dirichlet(record, stock.concentration, True, total, options.rng)
-        extra: Variables = {"prior_gamma": (("observed_cell",), gamma)}
+def _sample_stock(
+    built: pm.Model, found: Recognised, options: _Options, target_accept: float
+) -> xr.DataTree:
+    model, total, rng = found.model, options.chains * options.draws, options.rng
+    check_size(total, width := len(model.start))
+    stats: dict[str, Any] = {"diverging": np.zeros(total, bool)}
+    if isinstance(model.prior, Conjugate):
+        variables = model.prior.posterior(model, total, rng)
     else:
-        target = stock.target
-        if len(target.columns):
-            beta, stats = _run_nuts(stock, options)
+        if width:
+            points, stats = _run_chains(model, options, target_accept)
         else:
-            beta = np.zeros((total, 0))
-            stats["lp"] = np.repeat(log_densities(target, beta[:1]), total)
-        extra = _prior_variables(model, stock, beta[:, : len(record.term_of)], options.rng)
-
-    variables = posterior_variables(
-        record, beta, set(model.named_vars) - {"y"}, options.rng, options.cores, options.progressbar
-    )
-    observed = {
-        name: (model.named_vars_to_dims[name], y) for name, y in observations(model).items()
+            points = np.zeros((total, 0))
+            stats["lp"] = np.repeat(log_likelihoods(model.target, points[:1]), total)
+        variables = model.named(points)
+        variables |= model.prior.variables(model, variables["beta"][1], points[:, width:])
+    wanted = set(built.named_vars) - {"y"}
+    variables |= cell_variables(model, variables, wanted, rng, options.cores, options.progressbar)
+    groups: dict[str, Variables] = {
+        "posterior": variables,
+        "sample_stats": {name: ((), v) for name, v in stats.items()},
     }
-    coords = {dim: np.array(model.coords[dim]) for dims, _ in observed.values() for dim in dims}
-    return xr.DataTree.from_dict(
-        {
-            "posterior": draws_group(variables | extra, options.chains, model.coords),
-            "sample_stats": draws_group({k: ((), v) for k, v in stats.items()}, options.chains, {}),
-            "observed_data": xr.Dataset(observed, coords),
-            "constant_data": stock.data.copy(deep=True),
-        }
-    )
+    observed = {
+        name: (built.named_vars_to_dims[name], y) for name, y in observations(built).items()
+    }
+    return assemble(found.data, groups, options.chains, built.coords, observed)
 
 
-def _run_nuts(stock: Stock, options: _Options) -> tuple[Floats, dict[str, np.ndarray]]:
-    for target_accept in _TARGET_ACCEPT:
-        beta, stats = nuts(
-            stock.target,
-            options.draws,
-            200 if options.tune is None else options.tune,
-            options.chains,
-            options.cores,
-            seeds(options.rng, 1)[0],
-            target_accept,
-            options.progressbar,
+def _run_chains(
+    model: Model, options: _Options, target_accept: float
+) -> tuple[Floats, dict[str, np.ndarray]]:
+    """One warm-up fits the whitening. Each chain then starts apart, and tunes its own step."""
+    target, tune = model.target, 200 if options.tune is None else options.tune
+    size = max(1, int(_ROUND_EFFORT / (20 * target.cost + 5 * len(model.start) ** 2)))
+    rounds = [min(size, options.draws - first) for first in range(0, options.draws, size)]
+
+    def warm(_: None, rng: np.random.Generator) -> Sampler:
+        return Sampler.warmed(target, find_mode(target, model.start), tune // 2, rng, target_accept)
+
+    def run(warmed: Sampler, seed: int) -> list[Draws]:
+        sampler, rng, parts = warmed.copy(), np.random.default_rng(seed), []
+        sampler.z = rng.uniform(-1.5, 1.5, len(sampler.z)) if sampler.step > 0.3 else sampler.z
+        sampler.run(tune - tune // 2, rng, target_accept)
+        sampler.step = min(sampler.step, _LONGEST_STEP)
+        for count in rounds:
+            parts.append(sampler.run(count, rng))
+            bar.update(count)
+        return parts
+
+    with progress("Sampling", options.chains * options.draws, options.progressbar) as bar:
+        with workers(None, 1) as pool:  # on a thread, so that Ctrl-C is heard
+            (warmed,) = pool.map(warm, [options.rng])
+        with workers(warmed, options.cores) as pool:
+            parts = [
+                part
+                for chain in pool.map(run, seeds(options.rng, options.chains))
+                for part in chain
+            ]
+    stats: dict[str, np.ndarray] = {
+        name: np.concatenate([part.statistics[name] for part in parts]).astype(
+            _TYPES.get(name, float)
         )
-        if not stats["diverging"].any():
-            break
-    return beta.reshape(-1, beta.shape[2]), {name: values.ravel() for name, values in stats.items()}
+        for name in parts[0].statistics
+    }
+    return np.concatenate([part.points for part in parts]), stats
 
 
-def _prior_variables(
-    model: pm.Model, stock: Stock, beta: Floats, rng: np.random.Generator
-) -> Variables:
-    """The model's other free variables: the parts of `beta`, and the scales given it."""
-    assert stock.prior is not None
-    flat, values = np.isinf(stock.prior.variance), {}
-    if "beta_flat" in model.named_vars:
-        values = {"beta_flat": beta[:, flat], "beta_normal": beta[:, ~flat]}
-    if "prior_scale" in model.named_vars:
-        columns = np.arange(beta.shape[1])
-        sums = np.array([group_sums(stock.prior, columns, draw.copy()) for draw in beta])
-        values["prior_scale"] = sums[:, 1] / rng.chisquare(sums[:, 0])
-    return {name: (tuple(model.named_vars_to_dims[name]), v) for name, v in values.items()}
+def sample_prior(model: pm.Model, *, draws: int = 1000, random_seed: Seed = None) -> xr.DataTree:
+    """Draw from the prior of a factory's model, which PyMC cannot do because φ is flat.
 
+    Parameters
+    ----------
+    model
+        A factory's model, with no flat term and no potential.
+    draws
+        How many, in one chain.
+    random_seed
+        An integer or a NumPy Generator.
 
-def _check_convergence(model: pm.Model, idata: xr.DataTree) -> None:
-    posterior = idata["posterior"].to_dataset()
-    found = Mixing.of(
-        (posterior[rv.name].values for rv in model.free_RVs),
-        int(idata["sample_stats"].to_dataset().get("diverging", xr.DataArray(0)).sum()),
-    )
-    if not found.converged:
-        warn(
-            f"Sampling did not converge: the largest R-hat is {found.r_hat:.2f}, the fewest "
-            f"effective draws are {found.effective_draws:.0f}, and {found.divergences} transitions "
-            "diverged. Raise draws= and tune=, or use a tighter prior."
+    Returns
+    -------
+    xarray.DataTree
+        `prior` has `beta` and `pi`. `prior_predictive` has tables `y` with the observed totals.
+
+    Examples
+    --------
+    >>> model = ll.poisson_model(ll.Table([[30, 20], [60, 15]]), "A*B")
+    >>> int(ll.sample_prior(model, random_seed=1).prior_predictive["y"][0, 0].sum())
+    125
+    """
+    found, draws, rng = recognise(model), check_count(draws, "draws"), generator(random_seed)
+    if found is None:
+        raise ValueError("sample_prior needs a factory's model. Use pm.sample_prior_predictive.")
+    own, cells = found.model, found.model.cells
+    if not stores_cells(cells, draws):
+        most = MAX_STORED_VALUES // len(cells.counts)
+        raise ValueError(
+            f"draws= may be at most {most:,} for a table of {len(cells.counts):,} cells."
         )
+    if own.flat_terms:
+        raise ValueError(
+            f"The prior of {listing(own.flat_terms)} is flat, so it cannot be drawn from."
+        )
+    if model.potentials:
+        raise ValueError(
+            f"The potentials {listing(model.potentials)} change the prior in a way that cannot "
+            "be drawn from directly. Draw from the model without them."
+        )
+    if found.edited:
+        beta = np.reshape(pm.draw(model["beta"], draws, seeds(rng, 1)[0]), (draws, -1))
+    else:
+        beta = own.prior.draw(own, draws, rng)
+    log_pi = own.log_probabilities(beta)[0]
+    counts = draw_counts(log_pi, cells.observed_by_stratum, cells.totals, rng)
+    groups: dict[str, Variables] = {
+        "prior": {
+            "beta": (("coefficient",), beta),
+            "pi": (cells.factors, np.exp(log_pi).reshape(-1, *cells.shape)),
+        },
+        "prior_predictive": {"y": (("observed_cell",), counts[:, cells.observed])},
+    }
+    return assemble(found.data, groups, 1, {})

@@ -3,48 +3,60 @@
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import logsumexp
-from scipy.stats import multivariate_t
 
-from ..arrays import Bools
-from ..kernels.diagnostics import mcse
-from ..kernels.posterior import log_densities
-from ..workers import chunks, seeds
-from .bridge import fit_gaussian
-from .chain import draw_within
-from .stock import Stock
+from ..arrays import Bools, Floats
+from ..kernels.target import log_likelihoods, log_priors
+from ..model.model import Model
+from ..model.normal import Normal
+from ..workers import chunks, one_blas_thread
+from .bridge import warm_sampler
+from .diagnostics import mcse
 
-_PILOT, _DRAWS, _COMPANIONS = 500, 8000, 24
+_DRAWS, _COMPANIONS = 8000, 24
 _LEAST_EFFECTIVE = 200
 
 
-def savage_dickey(model: Stock, against: Stock, rng: np.random.Generator) -> tuple[float, float]:
+@one_blas_thread()
+def savage_dickey(model: Model, against: Model, rng: np.random.Generator) -> tuple[float, float]:
     """The log Bayes factor for `model`, and its standard error.
 
     The posterior density of the extra coefficients at zero is the mean of their conditional
     density, along lines on which the other coefficients follow their regression. Each conditional
     is normalised by importance sampling, which is unbiased because the draw is among the points.
     """
-    large, small = sorted((model, against), key=lambda stock: -len(stock.record.term_of))
-    extra, target = _extra_columns(large, small), large.target
+    from scipy.stats import multivariate_t  # which takes half a second to import
+
+    large, small = sorted((model, against), key=lambda each: -len(each.term_of))
+    shared = np.array([term in small.terms for term in large.terms], bool)
+    prior, target, extra = _common_prior(large, small, shared), large.target, ~large.columns(shared)
     if not extra.any():
         return 0.0, 0.0
-    draws = draw_within(target, _PILOT + _DRAWS, seeds(rng, 1)[0])
-    mean, root = fit_gaussian(target, draws[:_PILOT])
+    sampler = warm_sampler(target, large.start, rng)
+    draws, (mean, root) = sampler.draw(_DRAWS, rng).points, sampler.whitening[:2]
     half = solve_triangular(root, np.eye(len(root))[:, extra], lower=True)
     covariance = solve_triangular(root, half, lower=True, trans="T")
     lines = np.linalg.solve(covariance[extra], covariance.T)
     proposal = multivariate_t(mean[extra], covariance[extra], df=4 + extra.sum(), seed=rng)
 
+    def log_shared(points: Floats, log_scales: Floats) -> Floats:
+        """The likelihood, and the prior of the shared coefficients given their scales."""
+        own = log_priors(target.prior, np.flatnonzero(~extra), points[:, ~extra].copy(), log_scales)
+        return own + log_likelihoods(target, points)
+
     log_ratios = []
     for rows in chunks(_DRAWS, _COMPANIONS * len(mean)):
-        beta = draws[_PILOT:][rows]
-        at_zero = beta - beta[:, extra] @ lines
+        beta = draws[rows, : len(mean)]
+        log_scales = np.c_[np.zeros(len(beta)), draws[rows, len(mean) :]]
+        at_zero = (beta - beta[:, extra] @ lines) * ~extra
         points = proposal.rvs(len(beta) * _COMPANIONS).reshape(len(beta), _COMPANIONS, -1)
         points[:, 0] = beta[:, extra]
-        along = log_densities(target, (at_zero[:, None] + points @ lines).reshape(-1, len(mean)))
-        weights = (along - proposal.logpdf(points.reshape(len(along), -1))).reshape(len(beta), -1)
-        restricted = log_densities(small.target, np.ascontiguousarray(at_zero[:, ~extra]))
-        log_ratios.append(restricted - logsumexp(weights, axis=1) + np.log(_COMPANIONS))
+        along = (at_zero[:, None] + points @ lines).reshape(-1, len(mean))
+        weights = log_shared(along, log_scales.repeat(_COMPANIONS, axis=0))
+        weights += prior.log_marginal(np.flatnonzero(extra), along[:, extra]) - proposal.logpdf(
+            along[:, extra]
+        )
+        total = logsumexp(weights.reshape(len(beta), -1), axis=1) - np.log(_COMPANIONS)
+        log_ratios.append(log_shared(at_zero, log_scales) - total)
     log_ratio = np.concatenate(log_ratios)
     ratios = np.exp(log_ratio - log_ratio.max())
     if ratios.sum() ** 2 / (ratios**2).sum() < _LEAST_EFFECTIVE:
@@ -57,33 +69,37 @@ def savage_dickey(model: Stock, against: Stock, rng: np.random.Generator) -> tup
     return float(log_factor if large is model else -log_factor), error
 
 
-def _extra_columns(large: Stock, small: Stock) -> Bools:
-    """The larger model's own columns. Its prior given that they are zero must be the smaller's."""
-    if large.prior is None or small.prior is None:
+def _common_prior(large: Model, small: Model, shared: Bools) -> Normal:
+    """The larger model's prior. Given that the extra terms are zero, it must be the smaller's."""
+    if not isinstance(large.prior, Normal) or not isinstance(small.prior, Normal):
         raise ValueError("Savage–Dickey needs normal priors. Use method='bridge'.")
-    shared = np.array([term in small.record.terms for term in large.record.terms], bool)
-    extra, nested = ~shared[large.record.term_of], large.record.select(shared)
-    probe = np.random.default_rng(0).standard_normal(len(large.record.cells.counts))
+    nested, cells = large.select(shared), large.cells
+    probe = np.random.default_rng(0).standard_normal((1, len(small.term_of)))
     if (
-        nested.coefficients != small.record.coefficients
-        or not np.allclose(nested.design.project(probe), small.record.design.project(probe))
-        or not np.array_equal(large.record.cells.kind, small.record.cells.kind)
-        or not np.array_equal(large.record.cells.offset, small.record.cells.offset)
+        nested.terms != small.terms
+        or not np.array_equal(cells.kind, small.cells.kind)
+        or not np.allclose(
+            nested.predictor.log_rates(probe, cells.offset),
+            small.predictor.log_rates(probe, small.cells.offset),
+        )
     ):
         raise ValueError("Savage–Dickey needs one model nested in the other. Use method='bridge'.")
 
-    prior, groups = large.prior.select(np.flatnonzero(~extra)), large.prior.group
+    extra, scale_of = ~shared[large.term_of], large.target.prior.scale_of[: len(large.term_of)]
+    ours, theirs = nested.target.prior, small.target.prior
     if (
-        np.isin(groups[extra & (groups >= 0)], groups[~extra]).any()
-        or large.prior.off_diagonal()[np.ix_(extra, ~extra)].any()
-        or not np.array_equal(prior.off_diagonal(), small.prior.off_diagonal())
-        or not np.allclose(prior.mean, small.prior.mean)
-        or not np.allclose(prior.variance, small.prior.variance, atol=0)
-        or not np.array_equal(prior.group, small.prior.group)
-        or (prior.group.max(initial=-1) >= 0 and prior.df != small.prior.df)
+        np.isin(scale_of[extra & (scale_of > 0)], scale_of[~extra]).any()
+        or large.prior.covariances()[np.ix_(extra, ~extra)].any()
+        or not np.array_equal(
+            large.prior.covariances()[np.ix_(~extra, ~extra)], small.prior.covariances()
+        )
+        or not np.allclose(ours.mean, theirs.mean)
+        or not np.allclose(ours.precision, theirs.precision, atol=0)
+        or not np.array_equal(ours.scale_of, theirs.scale_of)
+        or (ours.scales > 1 and (ours.hyperprior, ours.shape) != (theirs.hyperprior, theirs.shape))
     ):
         raise ValueError(
             "Savage–Dickey needs the shared terms to have the same prior in both models, and no "
             "scale or covariance in common with the others. Use method='bridge'."
         )
-    return np.append(extra, np.zeros(len(large.target.columns) - len(extra), bool))
+    return large.prior

@@ -1,32 +1,43 @@
-"""The two ways in which kernels are compiled."""
+"""The ways in which code is compiled, and the plain forms in which it is given data."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial, update_wrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
+import numpy as np
+from numba import types
+from numba.experimental import function_type  # noqa: F401  (which gives a Routine its type)
 from numba.extending import register_jitable
 
-# Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
-_OPTIONS: dict[str, Any] = {
-    "fastmath": {"reassoc", "contract"},
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-}
+from ..arrays import Floats, Ints
 
-# Numba checks a cached function against its own file alone, and not against what it calls.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_VERSION = hashlib.sha256(_SOURCES).hexdigest()[:8]
+# Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+
+
+@cache
+def _version(*folders: str) -> str:
+    """Numba checks a cached function against its own file alone, and not against what it calls."""
+    package = Path(__file__).parents[1]
+    paths = sorted(path for folder in folders for path in (package / folder).glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
+
+
+def _cached(compiler: Callable, function: Callable, version: str) -> Any:
+    function.__qualname__ += f"_{version}"  # which names the cache's files
+    try:
+        return compiler(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # neither the install directory nor the user's cache is writable
+        return compiler(**_OPTIONS)(function)
 
 
 def kernel[F: Callable](function: F) -> F:
     """For a function that Python calls: it releases the GIL, and is cached on disk."""
-    function.__qualname__ += f"_{_VERSION}"  # which names the cache's files
-    try:
-        return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
-    except RuntimeError:  # neither the install directory nor the user's cache is writable
-        return numba.njit(function, nogil=True, **_OPTIONS)
+    compiler = partial(numba.njit, nogil=True, no_cfunc_wrapper=True)
+    return _cached(compiler, function, _version("kernels"))
 
 
 def inner[F: Callable](function: F) -> F:
@@ -34,4 +45,97 @@ def inner[F: Callable](function: F) -> F:
 
     Called from Python it runs as Python, which suits one that spends its time in other kernels.
     """
-    return register_jitable(**_OPTIONS)(function)
+    return register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+class Routine(types.WrapperAddressProtocol):
+    """A part's own function, which kernels call by its address.
+
+    All the routines of one signature have one type. So the samplers compile once, whatever a
+    model is made of, and a routine compiles when a model first needs it.
+    """
+
+    def __init__(self, signature: Any, function: Callable) -> None:
+        self._signature, self._function = signature, function
+        update_wrapper(self, function)
+
+    @cached_property
+    def _compiled(self) -> Any:
+        compiler = partial(numba.cfunc, self._signature)
+        return _cached(compiler, self._function, _version("kernels", "model"))
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+    def __wrapper_address__(self) -> int:
+        return self._compiled.address
+
+    def signature(self) -> Any:
+        return self._signature
+
+    def __reduce__(self) -> str:
+        return self._function.__name__
+
+
+def routine(signature: Any) -> Callable[[Callable], Routine]:
+    return partial(Routine, signature)
+
+
+class Packed(NamedTuple):
+    """Any arrays, as one type. `integers` starts with the start, rows and columns of each."""
+
+    reals: Floats
+    integers: Ints
+
+
+def pack(*arrays: Any) -> Packed:
+    """Arrays of up to two axes, which `reals`, `matrix` and `integers` give back by position."""
+    flat: dict[bool, list[np.ndarray]] = {True: [], False: []}
+    header = np.empty((len(arrays), 3), np.int64)
+    for k, array in enumerate(map(np.atleast_2d, arrays)):
+        real = array.dtype.kind == "f"
+        start = sum(map(len, flat[real])) + (0 if real else header.size)
+        header[k] = start, *array.shape
+        flat[real].append(array.ravel())
+    return Packed(
+        np.concatenate([np.zeros(0), *flat[True]]),
+        np.concatenate([header.ravel(), *flat[False]], dtype=np.int64),
+    )
+
+
+@inner
+def reals(data: Packed, k: int) -> Floats:
+    start = data.integers[3 * k]
+    return data.reals[start : start + data.integers[3 * k + 1] * data.integers[3 * k + 2]]
+
+
+@inner
+def matrix(data: Packed, k: int) -> Floats:
+    return reals(data, k).reshape(data.integers[3 * k + 1], data.integers[3 * k + 2])
+
+
+@inner
+def integers(data: Packed, k: int) -> Ints:
+    start = data.integers[3 * k]
+    return data.integers[start : start + data.integers[3 * k + 2]]
+
+
+class Lists(NamedTuple):
+    """A list of lists: list i is `items[start[i] : start[i + 1]]`."""
+
+    start: Ints
+    items: Ints
+
+    @classmethod
+    def of(cls, lists: Sequence[Sequence[int]]) -> "Lists":
+        items = np.array([item for row in lists for item in row], np.int64)
+        return cls(np.cumsum([0, *map(len, lists)]), items)
+
+    @classmethod
+    def grouping(cls, group: Ints, count: int) -> "Lists":
+        """The positions at which `group` is each of 0 to `count` − 1."""
+        order = np.argsort(group, kind="stable")
+        return cls(np.searchsorted(group[order], np.arange(count + 1)), order)
+
+
+PACKED, REALS, INTEGERS = numba.typeof(pack()), types.float64[::1], types.int64[::1]

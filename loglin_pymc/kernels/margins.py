@@ -5,21 +5,19 @@ import math
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..model.record import Record
-from ..terms.design import Design
+from .algebra import exp_nonpositive
 from .compile import kernel
-from .exponential import exp_nonpositive
-from .transform import apply
+from .target import CompiledPredictor
 
 
 @kernel
-def log_rates(design: Design, beta: Floats, offset: Floats) -> Floats:
-    """T β + offset, for each row of `beta`."""
-    out, columns = np.empty((len(beta), len(offset))), np.arange(beta.shape[1])
+def log_rates(predictor: CompiledPredictor, order: Ints, beta: Floats, offset: Floats) -> Floats:
+    """η + offset, for each row of `beta`."""
+    out = np.empty((len(beta), len(offset)))
     for d in range(len(beta)):
-        eta = apply(design, columns, beta[d])
-        for i, cell in enumerate(design.cell_order):
-            out[d, cell] = eta[i] + offset[cell]
+        eta = predictor.apply(predictor.data, beta[d])
+        for i in range(len(order)):
+            out[d, order[i]] = eta[i] + offset[order[i]]
     return out
 
 
@@ -39,12 +37,3 @@ def log_sums(values: Floats, group: Ints, count: int) -> Floats:
         for g in range(count):
             top[g] += math.log(sums[g])
     return out
-
-
-def log_probabilities(record: Record, beta: Floats) -> tuple[Floats, Floats]:
-    """log π for each row of `beta`, and what was taken from each stratum to make it sum to one."""
-    cells = record.cells
-    eta = log_rates(record.design, beta, np.where(cells.possible, cells.offset, -np.inf))
-    sums = log_sums(eta, cells.stratum, len(cells.strata))
-    eta -= sums[:, np.maximum(cells.stratum, 0)] if len(cells.strata) > 1 else sums
-    return eta, sums

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints
-from .compile import inner, kernel
-from .likelihood import Likelihood, curvature, evaluate, information, score
-from .triangular import add_multiple, dot, factor_row, solve
+from .algebra import add_multiple, dot, factor_row, solve
+from .compile import inner
 
 
 class Surrogate(NamedTuple):
@@ -33,39 +32,34 @@ class Gaussian(NamedTuple):
     centre: Floats
 
 
-@kernel
-def fit_surrogate(likelihood: Likelihood, draws: Floats) -> Surrogate:
-    """Match the gradient and curvature averaged over draws: on sparse tables, not the mode's."""
-    size, cells, share = draws.shape[1], len(likelihood.counts), 1 / len(draws)
-    columns, mean = np.arange(size), np.zeros(size)
-    mean_fitted, mean_weights = np.zeros(cells), np.zeros(cells)
-    for i in range(len(draws)):
-        fitted = evaluate(likelihood, columns, draws[i])[1]
-        add_multiple(mean, share, draws[i], size)
-        add_multiple(mean_fitted, share, fitted, cells)
-        add_multiple(mean_weights, share, curvature(likelihood, columns, draws[i], fitted), cells)
-    matrix = information(likelihood, columns, mean_weights)
-    slope = score(likelihood, columns, mean_fitted)
-    for j in range(size):
-        slope[j] += dot(matrix[j], mean, size)
-    return Surrogate(matrix, slope)
-
-
 @inner
-def extend(gaussian: Gaussian, start: int, stop: int) -> None:
-    """Compute rows `start` to `stop` of the factor and the centre."""
+def extend(gaussian: Gaussian, start: int, stop: int) -> float:
+    """Compute rows `start` to `stop` of the factor and the centre. Returns the effort."""
     columns, root, centre = gaussian.columns, gaussian.root, gaussian.centre
     matrix = gaussian.surrogate.information
+    effort, by_lapack = (stop - start) * stop * (2 + stop / 20), (stop - start) > 30 + stop / 5
+    if by_lapack:
+        start, effort, whole = 0, stop * stop * (3 + stop / 80), np.empty((stop, stop))
+        for i in range(stop):
+            for k in range(stop):
+                whole[i, k] = matrix[columns[i], columns[k]]
+            whole[i, i] += gaussian.precision[columns[i]]
+        matrix = np.linalg.cholesky(whole).copy()
     for i in range(start, stop):
         column = columns[i]
-        for k in range(i + 1):
-            root[i, k] = matrix[column, columns[k]]
-        root[i, i] += gaussian.precision[column]
-        factor_row(root, i)
+        if by_lapack:
+            for k in range(i + 1):
+                root[i, k] = matrix[i, k]
+        else:
+            for k in range(i + 1):
+                root[i, k] = matrix[column, columns[k]]
+            root[i, i] += gaussian.precision[column]
+            factor_row(root, i)
         slope = (
             gaussian.surrogate.slope[column] + gaussian.precision[column] * gaussian.mean[column]
         )
         centre[i] = (slope - dot(root[i], centre, i)) / root[i, i]
+    return effort
 
 
 @inner

@@ -13,10 +13,10 @@ import math
 import numpy as np
 
 from ..arrays import Floats
+from .algebra import add_multiple, dot, multiply_transposed, solve, solve_transposed
 from .compile import inner
-from .likelihood import Likelihood, evaluate, score
 from .surrogate import Gaussian
-from .triangular import add_multiple, dot, multiply_transposed, solve, solve_transposed
+from .target import Target, evaluate, project
 
 
 @inner
@@ -36,12 +36,10 @@ def _remainder(gaussian: Gaussian, x: Floats, beta: Floats, log_likelihood: floa
 
 
 @inner
-def _force(
-    likelihood: Likelihood, gaussian: Gaussian, x: Floats, beta: Floats, fitted: Floats
-) -> Floats:
+def _force(target: Target, gaussian: Gaussian, x: Floats, beta: Floats, by_cell: Floats) -> Floats:
     """The gradient of the remainder in x."""
     columns = gaussian.columns[: len(x)]
-    force = score(likelihood, columns, fitted)
+    force = project(target, columns, beta, by_cell)
     for j, column in enumerate(columns):
         force[j] -= gaussian.precision[column] * (beta[j] - gaussian.mean[column])
     solve(gaussian.root, force, len(x))
@@ -52,7 +50,7 @@ def _force(
 
 @inner
 def trajectory(
-    likelihood: Likelihood,
+    target: Target,
     gaussian: Gaussian,
     beta: Floats,
     log_likelihood: float,
@@ -84,11 +82,11 @@ def trajectory(
         _shrink(shrunk, fading, strength)
         beta = shrunk.copy()
         solve_transposed(gaussian.root, beta, size)
-        log_likelihood, fitted = evaluate(likelihood, columns, beta)
+        log_likelihood, by_cell = evaluate(target, columns, beta, beta[:0])
         if not math.isfinite(log_likelihood):
             return beta, log_likelihood, -np.inf
         if steps:
-            force = _force(likelihood, gaussian, shrunk, beta, fitted)
+            force = _force(target, gaussian, shrunk, beta, by_cell)
             _shrink(force, fading, strength)
             add_multiple(momentum, angle if 0 < step < steps else angle / 2, force, size)
         if step < steps:

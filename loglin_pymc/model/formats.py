@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Floats
+from ..table.cells import Kind
 from ..terms.symmetry import span
 from ..terms.term import Part, Span, Term, terms_to_dataset
 
@@ -24,7 +25,7 @@ def migrated(data: xr.Dataset) -> xr.Dataset:
 
 
 def _from_version_1(data: xr.Dataset) -> xr.Dataset:
-    """Version 1 kept each term's label, factors and columns, but not its parts."""
+    """Version 1 had no parts of terms, only their labels, and did not name the model's parts."""
     factors, dimensions = data["table_factor"].values.tolist(), data["basis_dimension"].values
     parts: dict[str, Part] = {}
     terms = []
@@ -37,7 +38,19 @@ def _from_version_1(data: xr.Dataset) -> xr.Dataset:
             column = _column(data, dimensions[:t].sum()) if dimensions[t] else None
             parts[name] = Part(name, _span(name, found, column, factors))
         terms.append(Term(tuple(parts[name] for name in label.split(":")), int(dimensions[t])))
-    return data.drop_vars("basis_factors").assign(terms_to_dataset(terms, factors))
+    data = data.drop_vars("basis_factors").assign(terms_to_dataset(terms, factors))
+
+    variance = data.get("prior_variance", xr.full_like(data["basis_left_index"], np.nan, float))
+    if "prior_concentration" in data:
+        prior = "Dirichlet"
+    elif variance.isnull().any() or "prior_variance" not in data:
+        prior, data = "WrittenInPyMC", data.assign(prior_flat=np.isinf(variance))
+    elif (data["prior_group"] >= 0).any():
+        prior, data = "InverseGammaMixture", data.rename(prior_df="prior_shape")
+    else:
+        prior = "Normal"
+    likelihood = "CensoredPoisson" if (data["table_kind"] == Kind.CENSORED).any() else "Multinomial"
+    return data.assign_coords(table_part=["Kronecker", likelihood, prior])
 
 
 def _factors_named(name: str, involved: list[str]) -> list[str]:

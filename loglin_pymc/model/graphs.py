@@ -1,15 +1,17 @@
 """Spaces whose models are graphs on the factors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations, product
 from typing import ClassVar
 
 import numpy as np
 
 from ..arrays import Bools
+from ..kernels.compile import Lists, Packed, integers, pack, routine
+from ..kernels.switches import WEIGHT
 from ..terms.term import Term
 from .spaces import Space
-from .switches import Switches
+from .switches import CompiledWeight, Switches
 
 # An edge between two blocks, or a block's own components of one order: (block, block, order).
 type Feature = tuple[int, int, int]
@@ -43,16 +45,23 @@ class Graphical(Space):
         allowed = set(scope.terms)
         widest = max((len(term.parts) for term in allowed), default=0)
         barred = {
-            sum(1 << s for s in needs(term))
+            tuple(needs(term))
             for term in basis.terms(blocks=int(widest) + 1)
             if term not in allowed
+            and term not in scope.unidentified
             and not is_stratum(term)
-            and all(parent in allowed or is_stratum(parent) for parent in basis.parents(term))
+            and all(parent in allowed for parent in scope.parents(term))
         }
         if not barred and not self.chordal:
             return switches
-        edges = [(switch.get(feature), pair) for feature, pair in self._edges() if self.chordal]
-        return replace(switches, extra=_GraphTest(sorted(barred), edges, len(basis.factors)))
+        held_edges, edges = np.zeros(len(basis.factors), np.int64), list[int]()
+        for feature, (a, b) in self._edges() if self.chordal else ():
+            if feature in switch:
+                edges += [switch[feature], a, b]
+            else:
+                held_edges[[a, b]] |= [1 << b, 1 << a]
+        data = pack(*Lists.of(sorted(barred)), held_edges, np.array(edges, np.int64))
+        return replace(switches, extra=CompiledWeight(_graph_weight, data))
 
     def _features(self, term: Term) -> list[Feature]:
         """What a term needs. A held main effect counts as order 0, apart from a square's shift."""
@@ -88,35 +97,31 @@ class Decomposable(Graphical):
     chordal = True
 
 
-@dataclass(frozen=True)
-class _GraphTest:
-    """The log weight, 0 or -inf, of a graph that must be chordal on `edges` and avoid `barred`."""
+@routine(WEIGHT)
+def _graph_weight(data: Packed, on: Bools) -> float:
+    """-inf if all the switches of a barred set are on, or if the edges are not chordal; else 0.
 
-    barred: list[int]  # bit masks of switches that may not all be on
-    edges: list[tuple[int | None, tuple[int, int]]]  # the switch, or None for a held edge
-    vertices: int
-
-    def __call__(self, on: Bools) -> float:
-        bits = int.from_bytes(np.packbits(on, bitorder="little").tobytes(), "little")
-        neighbours = [0] * self.vertices
-        for switch, (a, b) in self.edges:
-            if switch is None or bits >> switch & 1:
-                neighbours[a] |= 1 << b
-                neighbours[b] |= 1 << a
-        legal = all(mask & ~bits for mask in self.barred) and _is_chordal(neighbours)
-        return 0.0 if legal else -np.inf
-
-
-def _is_chordal(neighbours: list[int]) -> bool:
-    """Remove vertices whose neighbours form a clique, for as long as there are any."""
-    left, alive = list(range(len(neighbours))), (1 << len(neighbours)) - 1
-    while len(left) > 3:
-        for v in left:
-            near = neighbours[v] & alive
-            if all(near & ~neighbours[u] == 1 << u for u in left if near >> u & 1):
-                left.remove(v)
-                alive ^= 1 << v
-                break
-        else:
-            return False
-    return True
+    A graph is chordal if removing vertices whose neighbours form a clique can leave none.
+    """
+    start, barred, edges = integers(data, 0), integers(data, 1), integers(data, 3)
+    for b in range(len(start) - 1):
+        off = 0
+        for k in range(start[b], start[b + 1]):
+            off += not on[barred[k]]
+        if not off:
+            return -np.inf
+    neighbours = integers(data, 2).copy()  # as bit masks
+    for k in range(0, len(edges), 3):
+        if on[edges[k]]:
+            neighbours[edges[k + 1]] |= 1 << edges[k + 2]
+            neighbours[edges[k + 2]] |= 1 << edges[k + 1]
+    left, before = (1 << len(neighbours)) - 1, 0
+    while left != before:
+        before = left
+        for v in range(len(neighbours)):
+            near, clique = neighbours[v] & left, True
+            for u in range(len(neighbours)):
+                clique &= not near >> u & 1 or near & ~neighbours[u] == 1 << u
+            if clique:
+                left &= ~(1 << v)
+    return -np.inf if left else 0.0

@@ -1,7 +1,9 @@
 """The invariant priors on a model's coefficients (§5 of the paper)."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,15 +14,33 @@ from ..arrays import Floats, Ints
 from ..errors import listing
 from ..table.table import Table
 from ..terms.formula import parse
-from ..terms.term import Term
-from .coefficients import CoefficientPrior
+from ..terms.term import Term, term_of
 from .guess import guessed_logits
+from .normal import InverseGammaMixture, Normal, WrittenInPyMC
+from .parts import Prior
 
 _NUMBER_OF_CELLS = "number of cells"
 
 
+class TermPrior(ABC):
+    """A prior as users give it: a rule for the terms of any table."""
+
+    @property
+    @abstractmethod
+    def scale(self) -> Any:
+        """The size of effect that it expects."""
+
+    @abstractmethod
+    def resolve(self, table: Table, terms: Sequence[Term]) -> Prior:
+        """The prior on the terms' coefficients."""
+
+    @abstractmethod
+    def rescaled(self, scale: float) -> "TermPrior":
+        """The same prior with another `scale`."""
+
+
 @dataclass(frozen=True, eq=False)
-class NormalPrior:
+class NormalPrior(TermPrior):
     """Independent normal priors on the terms, which respect the table's symmetry.
 
     Parameters
@@ -35,6 +55,11 @@ class NormalPrior:
     covariance
         A mapping from a pair of terms that are copies of one representation to the covariance
         of their matching coefficients.
+
+    Examples
+    --------
+    >>> table = ll.Table([[30, 20], [60, 15]], fixed="A")
+    >>> model = ll.poisson_model(table, "A*B", ll.NormalPrior(scale=0.5))
     """
 
     variance: Any = None
@@ -55,20 +80,47 @@ class NormalPrior:
 
     @classmethod
     def from_dirichlet(cls, concentration: float = 0.5) -> "NormalPrior":
-        """The variance ψ′(concentration), which the logits of a symmetric Dirichlet have."""
+        """The variance that the logits of a symmetric Dirichlet have.
+
+        Parameters
+        ----------
+        concentration
+            That of the Dirichlet, in each cell.
+
+        Returns
+        -------
+        NormalPrior
+            With the variance ψ′(concentration).
+
+        Examples
+        --------
+        >>> round(ll.NormalPrior.from_dirichlet(0.5).variance, 3)
+        4.935
+        """
         check_positive(concentration, "concentration")
         return cls(float(polygamma(1, concentration)))
 
     @classmethod
     def unit_information(cls) -> "NormalPrior":
-        """A variance of the number of cells: the prior of R's conting, and the one behind BIC."""
+        """A variance of the number of cells: the prior of R's conting, and the one behind BIC.
+
+        Returns
+        -------
+        NormalPrior
+
+        Examples
+        --------
+        >>> prior = ll.NormalPrior.unit_information()
+        >>> ll.poisson_model(ll.Table([3, 5, 4]), "A", prior)["prior_variance"].data
+        array([3., 3.])
+        """
         return cls(_NUMBER_OF_CELLS)
 
     @property
     def _is_unit_information(self) -> bool:
         return isinstance(self.variance, str) and self.variance == _NUMBER_OF_CELLS
 
-    def variances(self, table: Table, terms: Sequence[Term]) -> list[Any]:
+    def _variances(self, table: Table, terms: Sequence[Term]) -> list[Any]:
         """Each term's variance: a number or a PyMC variable."""
         basis = table.decomposition
         if self._is_unit_information:
@@ -88,29 +140,57 @@ class NormalPrior:
             for term in terms
         ]
 
-    def resolve(self, table: Table, terms: Sequence[Term]) -> CoefficientPrior:
-        """The prior on the terms' coefficients. A variance that is a PyMC variable becomes NaN."""
-        basis = table.decomposition
-        dimensions = [term.dimension for term in terms]
-        prior = CoefficientPrior.flat(sum(dimensions))
-        variances = [np.nan if _is_symbolic(v) else v for v in self.variances(table, terms)]
-        prior = prior._replace(variance=np.repeat(np.array(variances, float), dimensions))
+    def resolve(self, table: Table, terms: Sequence[Term]) -> Prior:
+        return self.resolve_with(table, terms, lambda normal: normal)
+
+    def resolve_with(
+        self, table: Table, terms: Sequence[Term], finish: Callable[[Normal], Normal]
+    ) -> Prior:
+        """The prior that `finish` makes of this one, with any PyMC variables as further factors."""
+        variances, owner = self._variances(table, terms), term_of(terms)
+        symbolic = np.array(list(map(_is_symbolic, variances)), bool)
+        known = np.array([1 if _is_symbolic(v) else v for v in variances], float)
+        normal = Normal.independent(known[owner])
         if self.mean is not None:
-            prior = prior._replace(
-                mean=basis.design(terms).project(guessed_logits(self.mean, table))
-            )
+            design = table.decomposition.design(terms)
+            normal = replace(normal, mean=design.project(guessed_logits(self.mean, table)))
         if self.covariance:
-            linked, covariance = _link(self.covariance, table, terms, prior.variance)
-            prior = prior._replace(linked=linked, covariance=covariance)
-        return prior
+            numbers = np.where(symbolic, np.inf, known)[owner]
+            linked, covariance = _link(self.covariance, table, terms, numbers)
+            normal = replace(normal, linked=linked, covariance=covariance)
+        if not symbolic.any():
+            return finish(normal)
+        import pytensor.tensor as pt
+
+        factors = [pt.as_tensor(v if _is_symbolic(v) else 1).astype("float64") for v in variances]
+        return WrittenInPyMC(normal.flat, finish(normal), pt.stack(factors)[owner])
+
+    def rescaled(self, scale: float) -> "NormalPrior":
+        if not isinstance(self.variance, Mapping | None):
+            raise ValueError(
+                "prior= sets every variance directly, so it has no scale to vary. Leave it out, "
+                "use ll.NormalPrior(scale=...), or give variance= for only some terms."
+            )
+        return replace(self, scale=scale)
 
 
 @dataclass(frozen=True, eq=False)
-class ScaledPrior:
-    """A prior that learns its scale from the data.
+class ScaledPrior(TermPrior):
+    """A normal prior whose variances have inverse-gamma multipliers.
 
-    Each term's variance under `base` is multiplied by its own inverse-gamma(df/2, df/2) variable,
-    or all of them by one if `shared`.
+    Parameters
+    ----------
+    base
+        The `NormalPrior` whose variances are multiplied, by default `NormalPrior()`.
+    df
+        Each multiplier is inverse-gamma(df/2, df/2), which makes a term Student's t.
+    shared
+        Whether all the terms have one multiplier, and not one each.
+
+    Examples
+    --------
+    >>> prior = ll.ScaledPrior(ll.NormalPrior(scale=1), df=4)
+    >>> model = ll.poisson_model(ll.Table([[30, 20], [60, 15]]), "A*B", prior)
     """
 
     base: NormalPrior | None = None
@@ -125,24 +205,21 @@ class ScaledPrior:
         if self.base is not None and self.base.covariance:
             raise ValueError("ScaledPrior needs independent terms. Leave covariance= out of base.")
 
-    def variances(self, table: Table, terms: Sequence[Term]) -> list[Any]:
-        return (self.base or NormalPrior()).variances(table, terms)
+    @property
+    def scale(self) -> Any:
+        return (self.base or NormalPrior()).scale
 
-    def resolve(self, table: Table, terms: Sequence[Term]) -> CoefficientPrior:
-        prior = (self.base or NormalPrior()).resolve(table, terms)
-        dimensions = [term.dimension for term in terms]
-        group = np.repeat(np.arange(len(terms)) * (not self.shared), dimensions)
-        prior = prior._replace(
-            group=np.where(np.isinf(prior.variance), -1, group), df=float(self.df)
-        )
-        return prior.select(np.arange(len(group)))
+    def resolve(self, table: Table, terms: Sequence[Term]) -> Prior:
+        group = term_of(terms) * (not self.shared)
+        finish = partial(InverseGammaMixture.over, group=group, shape=self.df)
+        return (self.base or NormalPrior()).resolve_with(table, terms, finish)
 
-
-type Prior = NormalPrior | ScaledPrior
+    def rescaled(self, scale: float) -> "ScaledPrior":
+        return replace(self, base=(self.base or NormalPrior()).rescaled(scale))
 
 
-def check_prior(prior: Any) -> Prior:
-    if not isinstance(prior, NormalPrior | ScaledPrior | None):
+def check_prior(prior: Any) -> TermPrior:
+    if not isinstance(prior, TermPrior | None):
         raise TypeError(f"prior= takes ll.NormalPrior(...) or ll.ScaledPrior(...), not {prior!r}.")
     return prior or NormalPrior()
 

@@ -7,18 +7,23 @@ from functools import partial
 from itertools import chain
 from math import isnan, log
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from scipy.special import softmax
 
 from ..arrays import Bools, Floats
 from ..errors import listing
+from ..kernels.compile import Packed, pack, reals, routine
+from ..kernels.switches import WEIGHT
 from ..limits import MAX_LISTED_MODELS
 from ..table.table import Table
 from ..terms.term import Term
-from .switches import Switches
+from .switches import CompiledWeight, Switches
 
 type ModelPrior = float | str | Callable[[frozenset[str]], float]
+
+_FEW_MODELS = 10_000
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,17 @@ class Scope:
     table: Table
     terms: list[Term]
     held: set[Term]
-    unidentified: Sequence[str] = ()  # the labels of terms left out because cells are hidden
+    unidentified: Sequence[Term] = ()  # left out, as the data say nothing of them
+    max_order: int = 0  # if higher terms were left out for their size
+
+    def parents(self, term: Term) -> list[Term]:
+        """Those that are not stratum terms. An unidentified parent gives way to its own."""
+        found = [p for p in self.table.decomposition.parents(term) if not self.table.is_stratum(p)]
+        return list(
+            dict.fromkeys(
+                q for p in found for q in (self.parents(p) if p in self.unidentified else [p])
+            )
+        )
 
 
 class Space(ABC):
@@ -44,15 +59,20 @@ class Space(ABC):
             labels = np.array([t.label for t in scope.terms], object)
             extra = partial(_weigh, self.switches, labels, model_prior)
             self.switches = replace(self.switches, extra=extra)
-        elif (chance := term_chance(model_prior)) is not None:
-            self.switches = self.with_chance(chance)
+        elif isinstance(model_prior, Real) and 0 < float(model_prior) < 1:
+            self.switches = self.with_chance(float(model_prior))
+        elif not isinstance(model_prior, str) or model_prior != "uniform":
+            raise ValueError(
+                "model_prior= takes a probability strictly between 0 and 1, 'uniform', "
+                f"or a function from a set of term labels to a log weight, not {model_prior!r}."
+            )
 
     @abstractmethod
     def declare(self) -> Switches:
         """The switches, with every model weighed alike."""
 
     def with_chance(self, chance: float) -> Switches:
-        return replace(self.switches, log_on=log(chance), log_off=log(1 - chance))
+        return replace(self.switches, chance=chance)
 
     def size(self, effort: int = 400_000) -> tuple[int, bool]:
         """The number of models before any is barred, and whether that is exact or a floor."""
@@ -72,10 +92,22 @@ class Space(ABC):
                 f"enumeration stops at {MAX_LISTED_MODELS:,}. Use method='jump', or narrow the "
                 "space with max_order= or keep=."
             )
-        on, weight = self.switches.settings()
-        if not len(on):
+        return self._weighed(self.switches.settings())
+
+    def _weighed(self, on: Bools) -> tuple[Bools, Floats]:
+        weight = self.switches.log_weights(on)
+        if np.isinf(weight).all():
             raise _empty()
-        return on, weight
+        return on[weight > -np.inf], weight[weight > -np.inf]
+
+    def prior_inclusion(self, rng: np.random.Generator) -> Floats:
+        """The prior probability of each term."""
+        count, exact = self.size(effort=_FEW_MODELS)
+        if not self.names and not (exact and count <= _FEW_MODELS):
+            return self.switches.prior_inclusion(self.start(0.5, rng), rng)
+        on, weight = self.settings()
+        included = self.switches.included(on)
+        return np.where(included.all(axis=0), 1, softmax(weight) @ included)
 
     def start(self, density: float, rng: np.random.Generator) -> Bools:
         """A model from which to start a chain: the smallest at density 0, the largest at 1."""
@@ -102,7 +134,7 @@ class Hierarchical(Space):
         scope = self.scope
         optional = [term for term in scope.terms if term not in scope.held]
         switch = {term: s for s, term in enumerate(optional)}
-        parents_of = scope.table.decomposition.parents if self.holds_parents else lambda _: []
+        parents_of = scope.parents if self.holds_parents else lambda _: []
         return Switches.conjunctions(
             [[switch[p] for p in parents_of(term) if p in switch] for term in optional],
             [[switch[term]] if term in switch else [] for term in scope.terms],
@@ -127,24 +159,20 @@ class Listed(Space):
         owners = [
             [m for m, model in enumerate(self.models) if t in model] for t in self.scope.terms
         ]
-        extra = partial(_one_of, np.zeros(len(self.models)))
+        extra = CompiledWeight(_one_of, pack(np.zeros(len(self.models))))
         return Switches(
             [[] for _ in self.models], owners, np.ones(len(owners), np.int64), extra=extra
         )
 
     def with_chance(self, chance: float) -> Switches:
         weights = np.array([len(model) for model in self.models]) * log(chance / (1 - chance))
-        return replace(self.switches, extra=partial(_one_of, weights))
+        return replace(self.switches, extra=CompiledWeight(_one_of, pack(weights)))
 
     def size(self, effort: int = 0) -> tuple[int, bool]:
         return len(self.models), True
 
     def settings(self) -> tuple[Bools, Floats]:
-        on = np.eye(len(self.models), dtype=bool)
-        weight = np.array([self.switches.log_extra(setting) for setting in on])
-        if np.isinf(weight).all():
-            raise _empty()
-        return on[weight > -np.inf], weight[weight > -np.inf]
+        return self._weighed(np.eye(len(self.models), dtype=bool))
 
     def start(self, density: float, rng: np.random.Generator) -> Bools:
         on = self.settings()[0]
@@ -152,20 +180,9 @@ class Listed(Space):
         return on[by_size[round(density * (len(on) - 1))]]
 
 
-def term_chance(model_prior: Any) -> float | None:
-    """The chance of each optional term, or None where all models weigh alike."""
-    if isinstance(model_prior, str) and model_prior == "uniform":
-        return None
-    if isinstance(model_prior, Real) and 0 < float(model_prior) < 1:
-        return float(model_prior)
-    raise ValueError(
-        "model_prior= takes a probability strictly between 0 and 1, 'uniform', or a function from "
-        f"a set of term labels to a log weight, not {model_prior!r}."
-    )
-
-
-def _one_of(weights: Floats, on: Bools) -> float:
-    return float(weights[on][0]) if on.sum() == 1 else -np.inf
+@routine(WEIGHT)
+def _one_of(data: Packed, on: Bools) -> float:
+    return reals(data, 0)[on.argmax()] if on.sum() == 1 else -np.inf
 
 
 def _weigh(switches: Switches, labels: np.ndarray, function: Callable, on: Bools) -> float:

@@ -1,59 +1,56 @@
 """A space of models as a set of switches, which enumeration lists and reversible jump flips."""
 
+import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from math import log
 
+import numba
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import betaln
 
 from ..arrays import Bools, Floats, Ints
+from ..kernels.compile import Lists, Packed, Routine, integers, kernel, pack, reals, routine
+from ..kernels.switches import WEIGHT, Rules, Setting, prior_shares
+
+CONCENTRATION = 1.0  # of the symmetric beta prior on a learned rate
+
+_CACHED_WEIGHTS = 2**16
+_asking = threading.local()
 
 
-class Lists(NamedTuple):
-    """A list of lists: list i is `items[start[i] : start[i + 1]]`."""
+@dataclass(frozen=True)
+class CompiledWeight:
+    """An `extra` that the kernels call without going through Python."""
 
-    start: Ints
-    items: Ints
+    function: Routine
+    data: Packed
 
-    @classmethod
-    def of(cls, matrix: csr_array) -> "Lists":
-        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64))
+    def __call__(self, on: Bools) -> float:
+        return float(self.each(on[None])[0])
 
-
-class Rules(NamedTuple):
-    """The switches as compiled code reads them."""
-
-    parents: Lists
-    children: Lists
-    terms: Lists
-    quorum: Ints
-    log_on: float
-    log_off: float
-    has_extra: bool
-
-
-def incidence(lists: Sequence[Sequence[int]], width: int) -> csr_array:
-    start = np.cumsum([0, *map(len, lists)])
-    items = np.array([item for row in lists for item in row], np.int64)
-    return csr_array((np.ones(len(items), np.int32), items, start), (len(lists), width))
+    def each(self, on: Bools) -> Floats:
+        return _weigh_each(self.function, self.data, np.ascontiguousarray(on))
 
 
 @dataclass(frozen=True, eq=False)
 class Switches:
     """A model is a setting of switches, each of which may be on only if its parents are.
 
-    A term is in the model when `quorum` of its switches are on. Each switch whose parents are on
-    adds `log_on` or `log_off` to the model's log weight, and `extra` may add more: -inf bars it.
+    A term is in the model when `needed` of its switches are on. A switch whose parents are on is
+    on with probability `chance`, or with a learned rate that it shares with others. If `chance` is
+    None, all settings weigh alike. `extra` may add to a model's log weight, and -inf bars it.
     """
 
     parents: list[list[int]]  # which come before their children
     term_switches: list[list[int]]
-    quorum: Ints
-    log_on: float = 0.0
-    log_off: float = 0.0
+    needed: Ints
+    chance: float | None = None
+    rates: Sequence[Sequence[int]] = ()
     extra: Callable[[Bools], float] | None = None
 
     @classmethod
@@ -66,31 +63,127 @@ class Switches:
 
     @cached_property
     def _votes(self) -> csr_array:
-        return incidence(self.term_switches, len(self))
+        return _incidence(self.term_switches, len(self))
+
+    @cached_property
+    def _parents(self) -> csr_array:
+        return _incidence(self.parents, len(self))
+
+    @cached_property
+    def ancestors(self) -> list[list[int]]:
+        found: list[list[int]] = []
+        for parents in self.parents:
+            found.append(sorted(set(parents).union(*(found[parent] for parent in parents))))
+        return found
+
+    @cached_property
+    def ancestry(self) -> list[list[int]]:
+        """By term, its switches and their ancestors."""
+        return [
+            sorted(set(own).union(*(self.ancestors[s] for s in own))) for own in self.term_switches
+        ]
+
+    @cached_property
+    def owners(self) -> Ints | None:
+        """The term of each switch, if every switch has one term and no term has two switches."""
+        votes = self._votes.T.tocsr()
+        paired = (np.diff(votes.indptr) == 1).all() and (np.diff(self._votes.indptr) <= 1).all()
+        return votes.indices.astype(np.int64) if paired else None
+
+    def dimensions(self, of_terms: Ints) -> Floats:
+        """About how many coefficients hang on each switch."""
+        return self._votes.T @ (of_terms / np.maximum(self.needed, 1) ** 2)
 
     @property
+    def _log_chances(self) -> tuple[float, float]:
+        return (0.0, 0.0) if self.chance is None else (log(self.chance), log(1 - self.chance))
+
+    @cached_property
     def rules(self) -> Rules:
-        parents = incidence(self.parents, len(self))
+        """With one more term, which is always in, for the likelihood's nuisance parameters."""
+
+        def inverse(lists: list[list[int]]) -> Lists:
+            matrix = _incidence(lists, len(self)).T.tocsr()
+            return Lists(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64))
+
+        weight = self.extra.function if isinstance(self.extra, CompiledWeight) else _from_python
         return Rules(
-            Lists.of(parents),
-            Lists.of(parents.T.tocsr()),
-            Lists.of(self._votes.T.tocsr()),
-            self.quorum,
-            self.log_on,
-            self.log_off,
-            self.extra is not None,
+            Lists.of(self.parents),
+            inverse(self.parents),
+            inverse(self.ancestors),
+            inverse(self.term_switches),
+            np.append(self.needed, 0),
+            Lists.of([*self.ancestry, []]),
+            Lists.of(self.rates),
+            CONCENTRATION,
+            _no_weight if self.extra is None else weight,
         )
+
+    def setting(self, on: Bools) -> Setting:
+        if isinstance(self.extra, CompiledWeight):
+            data = self.extra.data
+        else:
+            cached = _CACHED_WEIGHTS if self.extra else 0
+            data = pack(np.zeros(cached, np.int64), np.zeros(cached))
+        parents, count = self._parents, on.astype(np.int64)
+        return Setting(
+            on.copy(),
+            parents @ (1 - count),
+            parents.T @ count,
+            np.append(self._votes @ count, 0),
+            np.full(len(on), self._log_chances[0]),
+            np.full(len(on), self._log_chances[1]),
+            data,
+        )
+
+    @contextmanager
+    def asking(self) -> Iterator[None]:
+        """Let this thread's kernels call `extra`. Its errors are raised once they return."""
+        _asking.function, _asking.errors = self.extra, []
+        try:
+            yield
+        finally:
+            _asking.function = None
+        if _asking.errors:
+            raise _asking.errors[0]
 
     def included(self, on: Bools) -> Bools:
         """The terms of one model, or of one in each row."""
-        return np.ascontiguousarray(self.quorum <= (self._votes @ on.T).T)
+        return np.ascontiguousarray(self.needed <= (self._votes @ on.T).T)
 
     def log_extra(self, on: Bools) -> float:
         return 0.0 if self.extra is None else self.extra(on)
 
-    def log_weight(self, on: Bools) -> float:
-        free = np.array([on[parents].all() for parents in self.parents], bool)
-        return on.sum() * self.log_on + (free & ~on).sum() * self.log_off + self.log_extra(on)
+    def log_weights(self, on: Bools) -> Floats:
+        """The log prior weight of the model in each row."""
+        off = ~on & ((self._parents @ ~on.T).T == 0)
+        weight, fixed = np.zeros(len(on)), np.ones(len(self), bool)
+        for shared in map(list, self.rates):
+            counts = (CONCENTRATION + side[:, shared].sum(axis=1) for side in (on, off))
+            weight += betaln(*counts) - betaln(CONCENTRATION, CONCENTRATION)
+            fixed[shared] = False
+        for side, log_chance in zip((on, off), self._log_chances, strict=True):
+            weight += side[:, fixed].sum(axis=1) * log_chance
+        if isinstance(self.extra, CompiledWeight):
+            return weight + self.extra.each(on)
+        return weight if self.extra is None else weight + [self.extra(row) for row in on]
+
+    def prior_inclusion(self, start: Bools, rng: np.random.Generator) -> Floats:
+        """Each term's prior probability: exactly, or else from a chain that begins at `start`."""
+        if self.extra is not None or self.chance is None:
+            with self.asking():
+                slow = not isinstance(self.extra, CompiledWeight | None)
+                sweeps = (10**5 if slow else 10**6) // (len(self) + 1) + 500
+                return prior_shares(self.rules, self.setting(start), sweeps, rng)[:-1].round(9)
+        needs = _incidence(self.ancestry, len(self))
+        log_chance, fixed = np.zeros(len(self.needed)), needs.sum(axis=1)
+        for shared in self.rates:
+            count = needs[:, list(shared)].sum(axis=1)
+            log_chance += betaln(CONCENTRATION + count, CONCENTRATION) - betaln(
+                CONCENTRATION, CONCENTRATION
+            )
+            fixed = fixed - count
+        return np.exp(log_chance) * self.chance**fixed
 
     def allows(self, on: Bools) -> bool:
         rooted = all(on[self.parents[s]].all() for s in np.flatnonzero(on))
@@ -103,18 +196,14 @@ class Switches:
             on[s] &= on[parents].all()
         return on
 
-    def settings(self) -> tuple[Bools, Floats]:
-        """Every model of the space, with its log weight."""
-        on, weight = np.zeros((1, len(self)), bool), np.zeros(1)
+    def settings(self) -> Bools:
+        """Every setting that obeys the parents."""
+        on = np.zeros((1, len(self)), bool)
         for s, parents in enumerate(self.parents):
-            free = on[:, parents].all(axis=1)
-            more, more_weight = on[free], weight[free] + self.log_on
+            more = on[on[:, parents].all(axis=1)]
             more[:, s] = True
             on = np.concatenate([on, more])
-            weight = np.concatenate([weight + free * self.log_off, more_weight])
-        if self.extra is not None:
-            weight += [self.extra(setting) for setting in on]
-        return on[weight > -np.inf], weight[weight > -np.inf]
+        return on
 
     def count(self, effort: int) -> tuple[int, bool]:
         """The number of settings that obey the parents, and whether that is exact or a floor.
@@ -135,3 +224,50 @@ class Switches:
                 if not barred & 1:
                     ways[barred >> 1] += count
         return ways.total(), True
+
+
+def _incidence(lists: Sequence[Sequence[int]], width: int) -> csr_array:
+    start, items = Lists.of(lists)
+    return csr_array((np.ones(len(items), np.int32), items, start), (len(lists), width))
+
+
+@kernel
+def _weigh_each(function: Routine, data: Packed, on: Bools) -> Floats:
+    out = np.empty(len(on))
+    for row in range(len(on)):
+        out[row] = function(data, on[row])
+    return out
+
+
+@routine(WEIGHT)
+def _no_weight(data: Packed, on: Bools) -> float:
+    return 0.0
+
+
+def _ask(on: Bools) -> float:
+    try:
+        return np.nan if _asking.errors else _asking.function(on)
+    except Exception as error:
+        _asking.errors.append(error)
+        return np.nan
+
+
+@numba.njit
+def _call_python(on: Bools) -> float:
+    with numba.objmode(weight="float64"):
+        weight = _ask(on)
+    return weight  # noqa: RET504  (Numba needs the name)
+
+
+@routine(WEIGHT)
+def _from_python(data: Packed, on: Bools) -> float:
+    """A user's own function, through a cache of fixed size."""
+    keys, weights, key = integers(data, 0), reals(data, 1), 0x6A09E667F3BCC908
+    for switch in range(len(on)):
+        if on[switch]:  # a 64-bit mixing hash
+            key = (key + switch) * 0x2545F4914F6CDD1D
+            key ^= (key >> 32) & 0xFFFFFFFF
+    slot = key % len(keys)
+    if keys[slot] != key:
+        keys[slot], weights[slot] = key, _call_python(on)
+    return weights[slot]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Ints
+from ..infer.diagnostics import mcse
 from ..kernels.compile import inner, kernel
-from ..kernels.diagnostics import mcse
 from .posterior import Chunk, Posterior, Result
 from .totals import check_totals
 

@@ -11,8 +11,8 @@ from scipy.special import softmax
 
 from ..arrays import Floats, Ints, Seed
 from ..errors import warn
+from ..infer.diagnostics import mcse
 from ..kernels.compile import kernel
-from ..kernels.diagnostics import mcse
 from ..table.cells import Cells
 from ..terms.basis import Basis, Block
 from ..terms.formula import parse

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Bools, Floats
-from ..kernels.diagnostics import mcse
+from ..infer.diagnostics import mcse
 from ..table.cells import Cells
 from ..terms.term import Part, Term, term_of
 from ..workers import check_count

@@ -16,14 +16,14 @@ from scipy.sparse import csr_array
 from ..arrays import Bools, Floats, Ints, Seed
 from ..errors import listing, unknown
 from ..infer.classical import ClassicalFit, fit_classically
-from ..kernels.counts import log_gamma, replicate
-from ..kernels.diagnostics import Mixing, mcse
-from ..kernels.margins import log_probabilities, log_rates, log_sums
-from ..kernels.rank import Identification
+from ..infer.diagnostics import Mixing, mcse
+from ..kernels.counts import replicate
+from ..kernels.margins import log_sums
+from ..labels import plain
 from ..limits import MAX_RETURNED_VALUES
 from ..model.coding import Coding, readable
-from ..model.coefficients import CoefficientPrior
-from ..model.record import Record, plain
+from ..model.identification import Identification
+from ..model.model import Model
 from ..table.cells import Cells
 from ..workers import chunks, generator, seeds, workers
 
@@ -32,7 +32,6 @@ type Result = xr.DataTree | Posterior
 _SAMPLE_DIMS = ("chain", "draw", "sample")
 _MOST_VALUES = 2**24  # draws times cells, beyond which a summary of every cell is thinned
 _LEAST_DRAWS = 400
-_PRIOR_DRAWS = 4000
 
 
 class Posterior:
@@ -53,12 +52,12 @@ class Posterior:
                 "ll.sample or pm.sample on a factory's model."
             )
         self.idata, self.group, self.progressbar = idata, group, progressbar
-        record, observed = (
-            Record.from_dataset(self._group("constant_data")),
+        model, observed = (
+            Model.from_dataset(self._group("constant_data")),
             self._group("observed_data"),
         )
-        self._record = record.observing(observed["y"].values) if "y" in observed else record
-        self.cells, self.terms = self._record.cells, self._record.terms
+        self._model = model.observing(observed["y"].values) if "y" in observed else model
+        self.cells, self.terms = self._model.cells, self._model.terms
         self._margins: dict[tuple[str, ...], Floats] = {}
 
     @classmethod
@@ -213,9 +212,9 @@ class Posterior:
                     log_pi = np.log(stored[rows], order="C", dtype=float)
             else:
                 assert own is not None
-                log_pi = log_probabilities(self._record, own)[0]
+                log_pi = self._model.log_probabilities(own)[0]
             rng = np.random.default_rng([seed, rows.start])
-            return Chunk(rows, log_pi, rng, self._record, own, None if phi is None else phi[rows])
+            return Chunk(rows, log_pi, rng, self._model, own, None if phi is None else phi[rows])
 
         return read
 
@@ -261,54 +260,38 @@ class Posterior:
 
     def classical_fit(self, included: Bools) -> ClassicalFit:
         """The maximum-likelihood fit of the model with these terms."""
-        return fit_classically(self._record.select(included))
+        return fit_classically(self._model.select(included))
 
     def coding(self, reference: Mapping[str, int]) -> Coding:
         """The labels of readable coefficients, and the matrix that gives them from `beta`."""
-        return readable(self.cells, self.terms, self._record.design.rows, reference)
+        return readable(self.cells, self.terms, self._model.predictor.rows, reference)
 
     def random_log_rates(self, included: Bools, rng: np.random.Generator) -> Floats:
         """A table from the model with these terms, with effects of about 1."""
-        model, size = self._record.select(included), len(self.cells.counts)
+        model, size = self._model.select(included), len(self.cells.counts)
         beta = rng.standard_normal((1, len(model.term_of))) * np.sqrt(size)
-        return log_rates(model.design, beta, np.zeros(size))[0]
+        return model.predictor.log_rates(beta, np.zeros(size))[0]
 
     @cached_property
     def unbounded_share(self) -> float:
         """The share of draws in whose model the data put no upper bound on an unobserved cell."""
-        record = self._record
-        bounds = Identification(self.cells, record.design).holds
-        if bounds(np.ones(len(record.term_of), bool)):
+        model = self._model
+        bounds = Identification(model).holds
+        if bounds(np.ones(len(model.term_of), bool)):
             return 0.0
         if "included" not in self.data:
             return 1.0
         models = self.rows("included")[:: max(1, len(self) // 200)].astype(bool)
         distinct, counts = np.unique(models, axis=0, return_counts=True)
-        return float(np.average([not bounds(m[record.term_of]) for m in distinct], weights=counts))
+        return float(np.average([not bounds(m[model.term_of]) for m in distinct], weights=counts))
 
     def prior_density(self, column: int, points: Floats) -> Floats:
         """The prior density of an entry of `beta`, given its term. It is NaN if that is flat."""
-        data, drawn = self._group("constant_data"), self._group("prior")
+        drawn = self._group("prior")
         if "beta" in drawn:
-            beta = drawn["beta"].sel(coefficient=self._record.coefficients[column])
+            beta = drawn["beta"].sel(coefficient=self._model.coefficients[column])
             return stats.gaussian_kde(beta.values.ravel())(points)
-        if "prior_concentration" in data:
-            live = np.flatnonzero(self.cells.possible)
-            shapes = data["prior_concentration"].values.ravel()[live]
-            logits = log_gamma(shapes, _PRIOR_DRAWS, np.random.default_rng(0))
-            vector = self._record.design.select(np.array([column])).rows(live)[:, 0]
-            return stats.gaussian_kde(logits @ vector)(points)
-        if "prior_variance" not in data or np.isnan(data["prior_variance"][column]):
-            raise ValueError(
-                "This result does not carry that prior, which was written in PyMC. Add draws of "
-                "it: idata['prior'] = ll.sample_prior(model)['prior']."
-            )
-        prior = CoefficientPrior.from_dataset(data)
-        if np.isinf(prior.variance[column]):
-            return np.full(len(points), np.nan)
-        family = stats.t(prior.df) if prior.group[column] >= 0 else stats.norm()
-        scale = np.sqrt(prior.variance[column])
-        return family.pdf((points - prior.mean[column]) / scale) / scale
+        return self._model.prior.density(self._model, column, points)
 
 
 @dataclass(frozen=True)
@@ -318,19 +301,19 @@ class Chunk:
     rows: slice
     log_pi: Floats  # or a predicted population's log counts
     rng: np.random.Generator
-    _record: Record
+    _model: Model
     _beta: Floats | None
     _phi: Floats | None
 
     @cached_property
     def _log_totals(self) -> tuple[Floats, Floats]:
         """By draw and stratum: the logs of the observed cells' mean total, and of their share."""
-        cells = self._record.cells
+        cells = self._model.cells
         seen = log_sums(self.log_pi, np.where(cells.observed, cells.stratum, -1), len(cells.strata))
         if cells.fixed is not None:
             return np.broadcast_to(np.log(cells.totals), seen.shape), seen
         if self._phi is not None and self._beta is not None:
-            return self._phi + log_probabilities(self._record, self._beta)[1] + seen, seen
+            return self._phi + self._model.log_probabilities(self._beta)[1] + seen, seen
         if cells.censored.any():
             raise ValueError("Censored cells need draws of `phi` and `beta`. Sample with both.")
         return np.log(self.rng.gamma(cells.totals, size=seen.shape)), seen  # whatever the model
@@ -338,11 +321,11 @@ class Chunk:
     @cached_property
     def log_means(self) -> Floats:
         totals, seen = self._log_totals
-        return self.log_pi + (totals - seen)[:, np.maximum(self._record.cells.stratum, 0)]
+        return self.log_pi + (totals - seen)[:, np.maximum(self._model.cells.stratum, 0)]
 
     def replicates(self) -> Ints:
         """New counts for the observed cells, under the table's design."""
-        return replicate(self._record.cells, self.log_pi, np.exp(self._log_totals[0]), self.rng)
+        return replicate(self._model.cells, self.log_pi, np.exp(self._log_totals[0]), self.rng)
 
     def log_shares(self, group: Ints) -> Floats:
         """The log of each cell's share of its group."""

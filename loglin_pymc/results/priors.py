@@ -1,7 +1,6 @@
 """What the conclusions owe to the prior."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy import stats
 
 from ..errors import unknown
 from ..infer.averaging import average
-from ..model.priors import NormalPrior, ScaledPrior, check_positive, check_prior
+from ..model.priors import TermPrior, check_positive, check_prior
 from ..table.table import Table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress
@@ -124,20 +123,17 @@ def prior_sensitivity(
     if not (estimate is None or callable(estimate)):
         raise TypeError("estimate= takes a function of a result, such as ll.population_size.")
     prior = check_prior(keywords.pop("prior", None))
-    base = (prior.base or NormalPrior()) if isinstance(prior, ScaledPrior) else prior
-    _check_scale_matters(base, keywords)
-    scales = _check_scales([base.scale * k for k in _MULTIPLES] if scales is None else scales)
+    _check_scale_matters(prior, keywords)
+    scales = _check_scales([prior.scale * k for k in _MULTIPLES] if scales is None else scales)
     frames = {}
     with progress("Prior scales", len(scales), keywords.get("progressbar", True)) as bar:
         for scale in scales:
-            normal = replace(base, scale=scale)
-            rescaled = replace(prior, base=normal) if isinstance(prior, ScaledPrior) else normal
-            posterior = Posterior.of(average(table, prior=rescaled, **keywords))
+            posterior = Posterior.of(average(table, prior=prior.rescaled(scale), **keywords))
             frames[scale] = summary(estimate(posterior.idata)) if estimate else _terms(posterior)
             bar.update()
     frame, models = pd.concat(frames, names=["scale"]), posterior.models
     held = models["term"].values[~models["optional"].values].tolist()
-    frame.attrs |= {"scale": base.scale, "held": held}
+    frame.attrs |= {"scale": prior.scale, "held": held}
     return frame
 
 
@@ -151,13 +147,8 @@ def _terms(posterior: Posterior) -> pd.DataFrame:
     )
 
 
-def _check_scale_matters(base: NormalPrior, keywords: dict[str, Any]) -> None:
-    check_positive(base.scale, "The scale of prior=")
-    if not isinstance(base.variance, Mapping | None):
-        raise ValueError(
-            "prior= sets every variance directly, so it has no scale to vary. Leave it out, use "
-            "ll.NormalPrior(scale=...), or give variance= for only some terms."
-        )
+def _check_scale_matters(prior: TermPrior, keywords: dict[str, Any]) -> None:
+    check_positive(prior.scale, "The scale of prior=")
     if isinstance(keywords.get("space"), Mapping):
         raise ValueError("A mapping of models has its own priors. List formulas in space= instead.")
     if keywords.get("method") == "bic":

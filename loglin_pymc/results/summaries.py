@@ -13,7 +13,7 @@ import xarray as xr
 from arviz_base import rc_context, rcParams
 
 from ..arrays import Floats
-from ..kernels.diagnostics import mcse
+from ..infer.diagnostics import mcse
 from .contrasts import Contrast, Versus, compared, evaluate, odds_ratio
 from .effects import odds_ratios
 from .models import associations

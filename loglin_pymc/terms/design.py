@@ -30,12 +30,6 @@ class Design(NamedTuple):
             self.left[rows], self.right[others], left_index[1:], right_index[1:], self.cell_order
         )
 
-    def with_constant(self) -> "Design":
-        """The design with the constant as one more column."""
-        return self._replace(
-            left_index=np.append(self.left_index, 0), right_index=np.append(self.right_index, 0)
-        )
-
     def project(self, values: Floats) -> Floats:
         """Tᵀ values, for one value per cell of the table."""
         grid = values[self.cell_order].reshape(self.left.shape[1], -1)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 
 import loglin_pymc as ll
-from loglin_pymc.infer import jump
+from loglin_pymc.infer import averaging, jump
 from tests.tables import DRAWS, QUIET, agree, mean_and_error, shipped, symmetric_tables
 
 UNIT = {"prior": ll.NormalPrior.unit_information(), "model_prior": "uniform"}
@@ -45,7 +45,7 @@ def both(table, *space, **keywords):
     ],
 )
 def test_the_reference_averages(name, keywords, best, inclusion, within):
-    bridged, jumped = both(shipped(name, fixed=DESIGNS[name]), **keywords)
+    bridged, jumped = both(shipped(name, fixed=DESIGNS[name]), target_mcse=0.005, **keywords)
     for idata, tolerance in (bridged, within), (jumped, 0.02):
         np.testing.assert_allclose(
             ll.model_probabilities(idata).probability[:3], best, atol=tolerance
@@ -268,3 +268,12 @@ def test_a_hopeless_model_with_many_parameters_is_only_bounded():
     idata = ll.average(table, prior=ll.NormalPrior(1000), draws=10, **QUIET)
     assert idata["models"].refined.values.tolist() == [True, False]
     assert ll.inclusion_probabilities(idata).probability["A:B"] < 1e-20
+
+
+def test_auto_enumerates_when_a_jump_run_fails(monkeypatch):
+    monkeypatch.setattr(averaging, "_MOST_CONTENDERS", 0)
+    table = shipped("hair_eye")
+    jumped, rescued = ll.average(table, **QUIET), ll.average(table, max_sweeps=10, **QUIET)
+    assert [idata.posterior.attrs["method"] for idata in (jumped, rescued)] == ["jump", "bridge"]
+    assert rescued.posterior.attrs["converged"]
+    assert agree(ll.inclusion_probabilities(jumped), ll.inclusion_probabilities(rescued))

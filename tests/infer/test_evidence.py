@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 from statsmodels.datasets import anes96
 
 import loglin_pymc as ll
-from loglin_pymc.infer import ladder
+from loglin_pymc.infer import bridge
 from tests.tables import JEFFREYS, QUIET, grid, mean_and_error, multinomial, shipped
 
 X = np.array([0.3, -1.2, 2.2, 0.8, 1.9])
@@ -115,14 +115,14 @@ def test_a_real_association_in_a_large_sparse_table():
 
 
 @pytest.mark.parametrize("prior", [ll.NormalPrior(400), ll.ScaledPrior(ll.NormalPrior(4), df=3)])
-def test_the_ladder_of_priors_agrees_with_quadrature(prior, monkeypatch):
-    rungs, direct = [], ladder.bridge_target
+def test_the_ladder_of_temperatures_agrees_with_quadrature(prior, monkeypatch):
+    rungs, direct = [], bridge._to_normal
 
     def poor_at_first(*arguments):
         rungs.append(None)
         return direct(*arguments) if len(rungs) % 4 == 0 else (0.0, np.inf, 0.0)
 
-    monkeypatch.setattr(ladder, "bridge_target", poor_at_first)
+    monkeypatch.setattr(bridge, "_to_normal", poor_at_first)
     found = ll.log_marginal_likelihood(
         ll.poisson_model(ll.Table([9, 0]), "A", prior), random_seed=1
     )

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import loglin_pymc as ll
-from loglin_pymc.infer.stock import read_stock
+from loglin_pymc.model.recognition import recognise
 from tests.tables import DRAWS, JEFFREYS, QUIET, mean_and_error, shipped
 
 PM = {"draws": 500, "chains": 2, "quiet": True, **QUIET}
@@ -88,20 +88,20 @@ def test_a_potential_changes_the_posterior_and_the_evidence():
     )
     with pytest.raises(ValueError, match="another model"):
         ll.log_marginal_likelihood(edited, ll.sample(tight, **QUIET))
-    with pytest.raises(ValueError, match="as it came"):
+    with pytest.raises(ValueError, match="that it came with"):
         ll.maximum_likelihood(edited)
 
 
 def test_edits_are_noticed_and_copies_are_not_edits():
     model = ll.poisson_model(shipped("lang"), "group*outcome")
     for copy in model, model.copy(), pickle.loads(cloudpickle.dumps(model)):
-        assert not read_stock(copy).edited
-    assert read_stock(pm.do(model, {"beta": np.zeros(3)})).edited
-    assert read_stock(pm.do(model, {"phi": np.zeros(1)})).edited
-    assert read_stock(pm.observe(model, {"phi": np.zeros(1)})).edited
+        assert not recognise(copy).edited
+    assert recognise(pm.do(model, {"beta": np.zeros(3)})).edited
+    assert recognise(pm.do(model, {"phi": np.zeros(1)})).edited
+    assert recognise(pm.observe(model, {"phi": np.zeros(1)})).edited
     with model:
         pm.Normal("more", model["beta"][0], observed=1.0)
-    assert read_stock(model).edited
+    assert recognise(model).edited
 
 
 def test_a_hyperprior_by_hand_matches_the_scaled_prior():
@@ -147,7 +147,7 @@ def test_the_dirichlet_model_is_conjugate(keywords):
     ).all()
     if keywords is SPARSE:
         with model:
-            pm.Deterministic("first", model["beta"][0])
+            pm.Potential("nothing", 0 * model["beta"][0])
         found = ll.log_marginal_likelihood(model, random_seed=1)
         assert found.value == pytest.approx(exact, abs=4 * found.mcse)
 

@@ -127,7 +127,7 @@ def test_poisson_and_multinomial_graphs_give_one_posterior_and_one_evidence():
     table, results = shipped("hair_eye", fixed=["Hair", "Sex"]), []
     for factory in ll.poisson_model, ll.multinomial_model:
         with factory(table, "Hair*Eye + Eye*Sex") as model:
-            pm.Deterministic("first", model["beta"][0])
+            pm.Potential("nothing", 0 * model["beta"][0])
         idata = ll.sample(model, draws=2000, **QUIET)
         evidence = ll.log_marginal_likelihood(model, idata, random_seed=1)
         results.append((*mean_and_error(idata.posterior.pi), evidence))

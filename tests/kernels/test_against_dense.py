@@ -1,40 +1,67 @@
 """Every fast path beside the plain computation."""
 
+from types import SimpleNamespace
+
 import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from scipy import stats
+from scipy.optimize import least_squares
 from scipy.special import logsumexp
 
 import loglin_pymc as ll
-from loglin_pymc.infer.chain import find_mode
-from loglin_pymc.infer.stock import read_stock
-from loglin_pymc.kernels import diagnostics
-from loglin_pymc.kernels.exponential import exp_nonpositive
-from loglin_pymc.kernels.likelihood import _poisson_cdf, information
-from loglin_pymc.kernels.margins import log_rates
-from loglin_pymc.kernels.posterior import log_densities, whitened
+from loglin_pymc.infer import diagnostics
+from loglin_pymc.infer.nuts import Sampler, find_mode, fit_surrogate
+from loglin_pymc.kernels.algebra import exp_nonpositive
+from loglin_pymc.kernels.nuts import log_density
+from loglin_pymc.kernels.surrogate import Gaussian, extend, subspace
+from loglin_pymc.kernels.target import average_derivatives, information, log_likelihoods, project
+from loglin_pymc.kernels.trajectory import trajectory
+from loglin_pymc.model.censored import poisson_cdf
+from loglin_pymc.model.factories import model_of
 from loglin_pymc.results.disclosure import risks
 from tests.tables import symmetric_tables
 
 RNG = np.random.default_rng(0)
 
 
-def check_transforms(table, formula):
-    target = read_stock(ll.poisson_model(table, formula)).target
-    design, rng = target.likelihood.design, np.random.default_rng(0)
-    dense = table.basis(formula).values.reshape(table.counts.size, -1)
-    beta, weights = rng.normal(size=(2, dense.shape[1])), rng.random(len(dense))
-    np.testing.assert_allclose(
-        log_rates(design, beta, weights), beta @ dense.T + weights, atol=1e-10
+def dense_columns(table, term):
+    """The Kronecker product of the components' own vectors, in the table's order."""
+    labels, columns, factors = {part.label for part in term.parts}, np.ones((1, 1)), []
+    for block in table.decomposition.blocks:
+        own = [part.vectors() for part in block.components if part.label in labels]
+        columns = np.kron(columns, own[0] if own else np.full((1, block.size), block.size**-0.5))
+        factors += block.factors
+    columns = columns.reshape(-1, *(table.counts.sizes[factor] for factor in factors))
+    return (
+        columns.transpose(0, *(1 + factors.index(f) for f in table.factors))
+        .reshape(len(columns), -1)
+        .T
     )
-    np.testing.assert_allclose(design.project(weights), weights @ dense, atol=1e-10)
-    strata = np.eye(len(table.cells.strata))[table.cells.stratum]
-    between = dense.T @ (strata * weights[:, None]) / np.sqrt(weights @ strata)
-    expected = dense.T @ (dense * weights[:, None]) - between @ between.T
-    found = information(target.likelihood, target.columns, weights[design.cell_order])
-    np.testing.assert_allclose(found, expected, atol=1e-10)
+
+
+def check_transforms(table, formula):
+    model, rng = model_of(table, formula, ll.NormalPrior()), np.random.default_rng(0)
+    dense = np.hstack([dense_columns(table, term) for term in model.terms])
+    beta, offset = rng.normal(size=(1, dense.shape[1])), rng.random(len(dense))
+    np.testing.assert_allclose(
+        model.predictor.log_rates(beta, offset), beta @ dense.T + offset, atol=1e-10
+    )
+    np.testing.assert_allclose(model.predictor.coefficients(offset), offset @ dense, atol=1e-10)
+    strata, y = np.eye(len(table.cells.strata))[table.cells.stratum], table.counts.values.ravel()
+    fitted = np.exp(dense @ beta[0])
+    fitted *= strata @ ((y @ strata) / (fitted @ strata))
+    between = dense.T @ (strata * fitted[:, None]) / np.sqrt(y @ strata)
+    target, columns = model.target, np.arange(beta.size)
+    by_cell, curvature = average_derivatives(target, beta)
+    np.testing.assert_allclose(
+        project(target, columns, beta[0], by_cell), (y - fitted) @ dense, atol=1e-9
+    )
+    expected = dense.T @ (dense * fitted[:, None]) - between @ between.T
+    np.testing.assert_allclose(
+        information(target, columns, beta[0], curvature), expected, atol=1e-9
+    )
 
 
 @given(symmetric_tables())
@@ -59,8 +86,18 @@ def test_the_exponential():
 def test_the_poisson_distribution_function(bound, mean):
     expected = logsumexp(stats.poisson.logpmf(np.arange(bound + 1), mean))
     hazard = mean * np.exp(stats.poisson.logpmf(bound, mean) - expected)
-    assert _poisson_cdf(float(bound), np.log(mean)) == pytest.approx(
+    assert poisson_cdf(float(bound), np.log(mean)) == pytest.approx(
         (expected, hazard), abs=1e-9, rel=1e-9
+    )
+
+
+@pytest.mark.parametrize("excess", [-0.02, -1e-4, 0, 2e-3, 0.02, 0.5])
+def test_the_poisson_distribution_function_at_a_large_bound(excess):
+    bound, mean = 30_000, 30_001 * np.exp(excess)
+    expected = logsumexp(stats.poisson.logpmf(np.arange(bound + 1), mean))
+    hazard = mean * np.exp(stats.poisson.logpmf(bound, mean) - expected)
+    assert poisson_cdf(float(bound), np.log(mean)) == pytest.approx(
+        (expected, hazard), abs=1e-7, rel=1e-7
     )
 
 
@@ -92,6 +129,7 @@ CASES = {
         ll.NormalPrior({"C": np.inf}),
     ),
     "covariance": ({"symmetry": ORDINAL}, ll.NormalPrior(2, covariance={("B[1]", "B[3]"): 1.5})),
+    "scales": ({}, ll.ScaledPrior(ll.NormalPrior({"C": np.inf}, mean=RNG.random(COUNTS.shape)))),
 }
 
 
@@ -99,47 +137,93 @@ CASES = {
 def test_the_kernels_compute_the_density_of_the_graph(case):
     keywords, prior = CASES[case]
     table = ll.Table(COUNTS, **keywords)
-    model = ll.poisson_model(table, "A*B + C", prior)
-    stock = read_stock(model)
-    target, cells, width = stock.target, table.cells, len(stock.record.term_of)
-    fit, z = find_mode(target), np.random.default_rng(1).normal(size=len(target.columns))
-    point = fit.mode + np.linalg.solve(fit.root.T, z)
-    beta, flat = point[:width], np.isinf(stock.prior.variance)
-    values = {"beta_flat": beta[flat], "beta_normal": beta[~flat]} if flat.any() else {"beta": beta}
-    logp = model.compile_logp(mode="FAST_COMPILE")
+    built, model = ll.poisson_model(table, "A*B + C", prior), model_of(table, "A*B + C", prior)
+    target, cells, rng, width = (
+        model.target,
+        table.cells,
+        np.random.default_rng(1),
+        len(model.start),
+    )
+    whitening = Sampler.warmed(target, find_mode(target, model.start), 40, rng).whitening
+    size = len(whitening.shift)
+    whitening = whitening._replace(
+        shift=rng.normal(size=size),
+        directions=np.full((1, size), size**-0.5),
+        stretches=np.array([1.7]),
+    )
 
-    if cells.censored.any():
-        expected = (
-            logp(values | {"phi": point[width:] / np.sqrt(COUNTS.size)}) - np.log(COUNTS.size) / 2
+    def at(z):
+        point, gradient = np.empty((2, size))
+        return log_density(target, whitening, z, point, gradient), point, gradient
+
+    def free_values(point):
+        """As the graph has them, with each scale on the log scale."""
+        variables = model.named(point[None])
+        variables |= model.prior.variables(model, variables["beta"][1], point[None, width:])
+        values = {name: rows[0] for name, (_, rows) in variables.items()} | {
+            "prior_scale_log__": point[width:]
+        }
+        return {v.name: values[v.name] for v in built.value_vars if v.name in values}
+
+    z, steps = rng.normal(size=size), 1e-5 * np.eye(size)
+    value, point, gradient = at(z)
+    np.testing.assert_allclose(
+        [(at(z + h)[0] - at(z - h)[0]) / 2e-5 for h in steps], gradient, atol=1e-5
+    )
+    ahead, behind = (
+        [np.concatenate([*free_values(at(z + s * h)[1]).values()]) for h in steps] for s in (1, -1)
+    )
+    log_jacobian = np.linalg.slogdet(np.subtract(ahead, behind) / 2e-5)[1]
+
+    values, rest = free_values(point), 0
+    if not cells.censored.any():  # at the φ that fits a total N, its integral lacks Γ(N) / Nᴺ e⁻ᴺ
+        rates = np.exp(
+            table.basis("A*B + C").sel(coefficient=model.coefficients).values @ point[:width]
+        ).ravel()
+        values["phi"] = np.log(
+            cells.totals / np.bincount(cells.stratum, rates * np.exp(cells.offset) * cells.observed)
         )
-    else:  # at the φ that fits each total N, the rest of its integral is Γ(N) over Nᴺ exp(−N)
-        rates = np.exp(log_rates(stock.record.design, beta[None], cells.offset.copy())[0])
-        phi = np.log(cells.totals / np.bincount(cells.stratum, rates * cells.observed))
         rest = -stats.poisson.logpmf(cells.totals, cells.totals) - np.log(cells.totals)
-        expected = logp(values | {"phi": phi}) + rest.sum()
-    value, gradient = whitened(target, fit.mode, fit.root, z)
-    assert value == pytest.approx(expected + np.log(cells.totals).sum(), abs=1e-8)
-    assert log_densities(target, point[None])[0] == pytest.approx(value)
-
-    def slope(at, step):
-        ahead, behind = (whitened(target, fit.mode, fit.root, at + s * step) for s in (1, -1))
-        return [(a - b) / 2e-5 for a, b in zip(ahead, behind, strict=True)]
-
-    steps = 1e-5 * np.eye(len(z))
-    np.testing.assert_allclose([slope(z, h)[0] for h in steps], gradient, atol=1e-6)
-    np.testing.assert_allclose([slope(0 * z, h)[1] for h in steps], -np.eye(len(z)), atol=1e-6)
+    expected = built.compile_logp(mode="FAST_COMPILE")(values) + np.sum(rest + np.log(cells.totals))
+    assert value == pytest.approx(expected + log_jacobian, abs=1e-6)
 
 
 def test_the_scales_integrate_to_students_t():
-    table = ll.Table([[3, 5, 2], [4, 1, 6]])
-    scaled, plain = (
-        read_stock(ll.poisson_model(table, "B", prior)).target
-        for prior in (ll.ScaledPrior(ll.NormalPrior(2), df=5), ll.NormalPrior(2))
-    )
-    beta = np.array([[0.3, -1.2]])
+    prior = model_of(
+        ll.Table([[3, 5, 2], [4, 1, 6]]), "B", ll.ScaledPrior(ll.NormalPrior(2), df=5)
+    ).prior
+    beta = np.array([[0.3, -1.2], [0, 0], [40, 3]])
     expected = stats.multivariate_t(shape=2 * np.eye(2), df=5).logpdf(beta)
-    expected -= stats.multivariate_normal(cov=2 * np.eye(2)).logpdf(beta)
-    assert log_densities(scaled, beta) - log_densities(plain, beta) == pytest.approx(expected)
+    np.testing.assert_allclose(prior.log_marginal(np.arange(2), beta), expected, atol=1e-4)
+
+
+def test_a_trajectory_is_undone_by_the_reverse_schedule():
+    """Run as Python, with the normals that it asks for supplied."""
+    model = model_of(ll.Table([[4, 0, 1], [0, 3, 7]]), "A*B", ll.NormalPrior())
+    target, columns, rng = model.target, np.arange(5), np.random.default_rng(0)
+    beta = find_mode(target, model.start).mode + rng.normal(size=5) / 2
+    surrogate = fit_surrogate(target, beta[None])
+    gaussian = Gaussian(
+        surrogate, np.zeros(5), target.prior.precision, columns, np.zeros((5, 5)), np.zeros(5)
+    )
+    extend(gaussian, 0, 5)
+    fading, turn = subspace(gaussian, 5, np.array([3, 4]))[0], np.tril(gaussian.root).T
+
+    def run(beta, fade_in, normals):
+        source = SimpleNamespace(standard_normal=iter(normals).__next__)
+        start = log_likelihoods(target, beta[None])[0]
+        return trajectory(target, gaussian, beta.copy(), start, fading, fade_in, 6, 0.3, source)
+
+    momentum = rng.normal(size=5)
+    smaller, _, gain = run(beta, False, momentum)
+    np.testing.assert_allclose(smaller[3:], 0, atol=1e-12)
+
+    def miss(normals):  # of the padding and the momentum, whose energy must also balance
+        back, _, returned = run(smaller, True, normals)
+        return np.r_[turn @ (back - beta), returned + gain]
+
+    assert abs(miss(np.zeros(7))).max() > 0.01
+    assert least_squares(miss, np.zeros(7), xtol=1e-14, ftol=1e-14, gtol=1e-14).cost < 1e-16
 
 
 def test_errors_and_r_hat_on_a_known_process():
@@ -147,9 +231,9 @@ def test_errors_and_r_hat_on_a_known_process():
     for draw in range(1, 5000):
         noise[:, draw] += 0.6 * noise[:, draw - 1]
     assert diagnostics.mcse(noise).mean() == pytest.approx(1 / 0.4 / np.sqrt(20_000), rel=0.03)
-    assert diagnostics.r_hat(noise).max() < 1.01
+    assert diagnostics.indicator_r_hat(noise).max() < 1.01
     noise[0] += 1
-    assert diagnostics.r_hat(noise).min() > 1.04
+    assert diagnostics.indicator_r_hat(noise).min() > 1.04
     labels = np.digitize(noise[:, :, 0], [-1, 2])
     np.testing.assert_allclose(
         diagnostics.share_mcse(labels), diagnostics.mcse(labels[..., None] == [0, 1, 2])

@@ -19,7 +19,7 @@ def test_a_symmetry_shares_the_variance_of_the_term_that_it_splits():
 
 
 def test_the_named_priors():
-    table = ll.Table(np.ones((2, 3), int), structural_zeros=np.eye(2, 3, dtype=bool) & False)
+    table = ll.Table(1 - np.eye(2, 3), structural_zeros=np.eye(2, 3, dtype=bool))
     for prior, variance in [
         (ll.NormalPrior.from_dirichlet(0.5), np.pi**2 / 2),
         (ll.NormalPrior.unit_information(), 6),

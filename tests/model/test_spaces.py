@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import loglin_pymc as ll
-from loglin_pymc.infer.scope import named_space
+from loglin_pymc.model.scope import named_space
 from tests.tables import QUIET, agree
 
 
@@ -54,7 +54,8 @@ def test_the_default_model_prior_needs_no_normalising():
     on, weight = models.settings()
     assert np.exp(weight).sum() == pytest.approx(1)
     assert np.exp(weight[on[:, 0]]).sum() == pytest.approx(0.3)
-    np.testing.assert_allclose([models.switches.log_weight(row) for row in on], weight)
+    by_term = np.exp(weight) @ models.switches.included(on)
+    np.testing.assert_allclose(models.switches.prior_inclusion(on[0], None), by_term)
 
 
 def subsets(items):
@@ -64,17 +65,17 @@ def subsets(items):
 @pytest.mark.parametrize("name", ["hierarchical", "graphical", "decomposable", "all", "listed"])
 @pytest.mark.parametrize("model_prior", [0.3, "uniform", lambda terms: -0.4 * len(terms)])
 def test_with_no_information_the_chain_returns_the_model_prior(name, model_prior):
-    """The only possible cell of each stratum tells nothing, whatever the model."""
-    shape = (2,) * (4 if name in ("hierarchical", "decomposable") else 3)
-    counts = np.zeros(shape, int)
-    counts.flat[0] = 1
-    table = ll.Table(counts, structural_zeros=counts == 0)
+    """Under so tight a prior, all the models predict alike."""
+    table = ll.Table(np.ones((2,) * (4 if name in ("hierarchical", "decomposable") else 3), int))
     formulas = [" + ".join(("1", *terms)) for terms in subsets(["A", "B:C", "C"])]
     keywords = {"space": formulas if name == "listed" else name, "model_prior": model_prior}
+    keywords["prior"] = ll.NormalPrior(1e-14)
     exact = ll.average(table, method="laplace", draws=1, **keywords, **QUIET)
-    np.testing.assert_allclose(exact["models"].log_evidence, 0, atol=1e-9)
+    np.testing.assert_allclose(np.ptp(exact["models"].log_evidence.values), 0, atol=1e-9)
     jumped = ll.average(table, method="jump", **keywords, **QUIET)
     assert agree(ll.inclusion_probabilities(jumped), ll.inclusion_probabilities(exact))
+    by_term = ll.inclusion_probabilities(exact)
+    np.testing.assert_allclose(by_term["prior"], by_term["probability"], atol=1e-8)
     found, expected = ll.model_probabilities(jumped), ll.model_probabilities(exact)
     assert set(found.index) <= set(expected.index)
     assert agree(found.loc[expected.index[:5]], expected.iloc[:5])

@@ -10,6 +10,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 
+_RANKED = 2
+
 
 def _batches(draws: np.ndarray, per_chain: int | None = None) -> np.ndarray:
     """Runs of consecutive draws, by default few enough to be long beside the autocorrelation."""
@@ -45,20 +47,14 @@ def effective_size(draws: np.ndarray) -> Floats:
     return np.divide(draws.var(axis=(0, 1)), error**2, out=total, where=error > 0)
 
 
-def r_hat(draws: np.ndarray) -> Floats:
-    """Split R-hat: the spread of all the draws over the spread within half-chains."""
+def indicator_r_hat(draws: np.ndarray) -> Floats:
+    """Split R-hat of indicators, which may be constant in a chain. `Mixing` serves other draws."""
     if draws.shape[1] < 4:
         return np.full(draws.shape[2:], np.inf)
     halves = _batches(draws, 2).mean(axis=1)
     total = draws.var(axis=(0, 1))
     within = np.maximum(total - halves.var(axis=0), 1e-12 * total)
     return np.sqrt(np.divide(total, within, out=np.ones_like(total), where=total > 0))
-
-
-def autocorrelation(chain: Floats) -> Floats:
-    """The correlation of successive draws of one chain. It is 1 if the chain never moves."""
-    spread, steps = chain.var(axis=0), (np.diff(chain, axis=0) ** 2).mean(axis=0)
-    return 1 - np.divide(steps, 2 * spread, out=np.zeros_like(steps), where=spread > 0)
 
 
 @dataclass(frozen=True)
@@ -71,15 +67,30 @@ class Mixing:
 
     @classmethod
     def of(cls, variables: Iterable[np.ndarray], divergences: int) -> "Mixing":
-        worst, fewest = 1.0, np.inf
-        for draws in variables:
-            series = draws.reshape(*draws.shape[:2], draws[0, 0].size).astype(float)
-            series = series[:, :, np.isfinite(series).all(axis=(0, 1))]
-            series = np.log(series) if (series > 0).all() else series  # a scale may lack a variance
-            series -= series[0, 0].copy()  # so that a constant is exactly 0
-            worst = r_hat(series).max(initial=worst)
-            fewest = effective_size(series).min(initial=fewest)
-        return cls(worst, fewest, divergences)
+        """By ArviZ. Ranking is slow, so its rank diagnostics go to the worst by its plain ones."""
+        from arviz_stats.base import array_stats  # which takes a second to import
+
+        blocks = [draws.reshape(*draws.shape[:2], draws[0, 0].size) for draws in variables]
+        series = np.concatenate(blocks, axis=2, dtype=float).transpose(2, 0, 1).copy()
+        series = series[np.isfinite(series).all(axis=(1, 2))]
+        series = series[np.ptp(series, axis=(1, 2)) > 0]
+        if series.shape[2] < 4:
+            return cls(np.inf, 0.0, divergences)
+        if not len(series):
+            return cls(1.0, np.inf, divergences)
+        positive = (series > 0).all(axis=(1, 2))
+        series[positive] = np.log(series[positive])  # a scale may lack a variance
+        series -= series.mean(axis=(1, 2), keepdims=True)
+        half = series.shape[2] // 2
+        split = series if series.shape[1] > 1 else series[:, :, : 2 * half].reshape(-1, 2, half)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            plain = np.fmax(*(array_stats.rhat(x, method="split") for x in (split, abs(split))))
+            worst = array_stats.rhat(split[np.argsort(plain)[-_RANKED:]]).max()
+            slowest = np.argsort(array_stats.ess(series, method="mean"))[:_RANKED]
+            fewest = array_stats.ess(series[slowest]).min()
+        return cls(
+            float(np.nan_to_num(worst, nan=np.inf, posinf=np.inf)), float(fewest), divergences
+        )
 
     @property
     def converged(self) -> bool:

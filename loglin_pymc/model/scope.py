@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from ..errors import listing, unknown
-from ..kernels.rank import Identification
-from ..model.graphs import Decomposable, Graphical
-from ..model.spaces import Hierarchical, Invariant, Listed, ModelPrior, Scope, Space
 from ..table.table import Table
 from ..terms.basis import check_parameters
 from ..terms.formula import parse
 from ..terms.term import Term
 from ..workers import check_count
+from .graphs import Decomposable, Graphical
+from .identification import uninformed_terms
+from .model import Model
+from .priors import NormalPrior
+from .spaces import Hierarchical, Invariant, Listed, ModelPrior, Scope, Space
 
 SPACES: dict[str, type[Space]] = {
     "hierarchical": Hierarchical,
@@ -39,7 +41,7 @@ def named_space(
             terms.append(term)
             check_parameters(width := width + term.dimension, NARROW)
 
-    kept = set() if keep is None else _free_terms(table, keep, "keep=")
+    kept = set() if keep is None else set(free_terms(table, keep, "keep="))
     if outside := kept - set(terms):
         raise ValueError(
             f"keep= holds {listing(basis.sort(outside))}, so 0 models of "
@@ -54,9 +56,8 @@ def named_space(
                     parent for parent in basis.parents(term) if not table.is_stratum(parent)
                 )
     terms = basis.sort(terms)
-    dropped = _unidentified_terms(table, terms, held) if table.cells.hidden.any() else set()
-    labels = [term.label for term in basis.sort(dropped)]
-    return kind(Scope(table, [t for t in terms if t not in dropped], held, labels), model_prior)
+    dropped = [term for term in _unidentified(table, terms) if term not in held]
+    return kind(Scope(table, [t for t in terms if t not in dropped], held, dropped), model_prior)
 
 
 def listed_space(table: Table, formulas: Any, model_prior: ModelPrior) -> Listed:
@@ -67,7 +68,7 @@ def listed_space(table: Table, formulas: Any, model_prior: ModelPrior) -> Listed
         )
     models: dict[frozenset[Term], str] = {}
     for formula in formulas:
-        terms = frozenset(_free_terms(table, formula, "space="))
+        terms = frozenset(free_terms(table, formula, "space="))
         if terms in models:
             raise ValueError(
                 f"space= lists one model twice, as {models[terms]!r} and as {formula!r}, which "
@@ -79,33 +80,18 @@ def listed_space(table: Table, formulas: Any, model_prior: ModelPrior) -> Listed
     return Listed(table, {formula: set(terms) for terms, formula in models.items()}, model_prior)
 
 
-def _free_terms(table: Table, formula: str, argument: str) -> set[Term]:
-    return {t for t in parse(formula, table.decomposition, argument) if not table.is_stratum(t)}
+def free_terms(table: Table, formula: str, argument: str = "formula") -> list[Term]:
+    """A formula's terms, apart from those that the strata absorb."""
+    return [t for t in parse(formula, table.decomposition, argument) if not table.is_stratum(t)]
 
 
-def _unidentified_terms(table: Table, terms: list[Term], held: set[Term]) -> set[Term]:
-    """Terms that, beyond their parents, move only hidden cells, and the terms that need those.
-
-    A term that the observed cells identify in part stays, or their associations would be lost.
-    """
-    basis = table.decomposition
-    identification = Identification(table.cells, basis.design(terms))
+def _unidentified(table: Table, terms: list[Term]) -> list[Term]:
+    if table.cells.observed.all():
+        return []
     position = {term: t for t, term in enumerate(terms)}
-    lineage = np.eye(len(terms), dtype=bool)  # each term with its ancestors
+    ancestry = np.eye(len(terms), dtype=bool)
     for t, term in enumerate(terms):
-        lineage[t] |= lineage[[position[p] for p in basis.parents(term) if p in position]].any(
-            axis=0
-        )
-    owner = np.repeat(np.arange(len(terms)), [term.dimension for term in terms])
-
-    safe, blind = np.zeros((2, len(terms)), bool)
-    for t in reversed(range(len(terms))):
-        if safe[t] or terms[t] in held:
-            continue
-        observed, possible = identification.ranks(lineage[t, owner])
-        if observed == possible:
-            safe |= lineage[t]
-        else:
-            before = identification.ranks(lineage[t, owner] & (owner != t))
-            blind[t] = observed == before[0] and possible > before[1]
-    return {terms[t] for t in np.flatnonzero(lineage[:, blind].any(axis=1))} - held
+        parents = [position[p] for p in table.decomposition.parents(term) if p in position]
+        ancestry[t] |= ancestry[parents].any(axis=0)
+    blind = uninformed_terms(Model.of(table, terms, NormalPrior()), ancestry)
+    return [terms[t] for t in np.flatnonzero(blind)]

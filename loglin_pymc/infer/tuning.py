@@ -1,0 +1,142 @@
+"""What warm-up learns for the chain over models. None of it changes the stationary distribution."""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from ..arrays import Bools, Floats
+from ..kernels import state
+from ..kernels.state import Conditionals, Problem, Tuning
+from ..kernels.surrogate import Surrogate
+from ..kernels.target import precisions
+from ..model.switches import Switches
+
+_LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # certain attempts could make the chain periodic
+_LONGEST_JUMP = 48  # steps
+_CERTAIN = 8.0  # the log Bayes factor past which a term may be an anchor
+_MOST_PASSES = 8
+
+
+def tune(
+    problem: Problem,
+    switches: Switches,
+    surrogate: Surrogate,
+    shares: Floats,
+    log_scales: Floats,
+    tally: Floats,
+    earlier: Tuning | None,
+) -> Tuning:
+    """From a window of warm-up: how often each term was in, the mean log scales and the tally."""
+    precision = precisions(problem.target.prior, np.arange(len(problem.term_of)), log_scales)
+    anchored = _anchors(problem, surrogate, precision, shares)
+    conditionals = _conditionals(problem, switches, surrogate, precision, anchored)
+
+    # Seldom try to leave a setting that is nearly always right. The way back gets likelier.
+    on, off = tally[state.FREE_ON], tally[state.FREE_OFF]
+    least = _LEAST_ATTEMPT if switches.extra is None else 0.3  # or barred models block the way
+    attempt = np.clip([3 * (on + 1) / (off + 1), 3 * (off + 1) / (on + 1)], least, _MOST_ATTEMPT)
+    # Lengthen the jumps whose outcome the surrogate foretells badly.
+    steps = np.zeros(len(switches), np.int64) if earlier is None else earlier.steps
+    mismatch = tally[state.MISMATCH] / (tally[state.TESTED] + 1)
+    steps = np.where(mismatch > 1.2, np.clip(2 * steps, 3, _LONGEST_JUMP), steps)
+
+    # A jump refactorises a dense matrix. So it is kept for the switches that the cheap moves
+    # seldom flip, and jumps get about as much time as the rest of a sweep.
+    sizes, cost = np.diff(problem.starts), problem.target.cost
+    size = shares @ sizes
+    dense = size**2 * (4 + size / 80) + 5 * cost
+    cheap = (
+        1
+        + (shares * sizes)[conditionals.visits].sum() * len(precision) / 4
+        + len(conditionals.visits) * (300 + cost / 8)
+    )
+    passes = int(np.clip(dense / cheap, 1, _MOST_PASSES)) * bool(len(conditionals.visits))
+    flips = tally[state.FLIPPED] / (max(earlier.passes, 1) if earlier else 1)
+    wanted = np.clip(1 - (flips + 0.1) / (0.7 * on * off / (on + off + 1) + 0.2), 0.02, 1)
+    wanted[conditionals.term_of < 0] = 1
+    dimensions = switches.dimensions(sizes[:-1])
+    tried = (on * attempt[1] + off * attempt[0] + 1) / ((on + off).max(initial=0) + 1)
+    each = 1000 + size**2 * (1 + dimensions / 2 + size / 200)
+    budget = max(float(dense + passes * cheap), 2e5)
+    jumping = wanted * min(1, budget / (wanted @ (tried * each) + 1))
+    if (conditionals.term_of < 0).all():  # jumps are the only way between models
+        jumping = wanted
+    whole = np.array([sum(dimensions[needs]) for needs in switches.ancestry] + [0])
+    leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.5) * (
+        np.diff(problem.rules.ancestry.start) > 1
+    )
+    return Tuning(surrogate, conditionals, passes, attempt, jumping, leaping, steps)
+
+
+def _anchors(problem: Problem, surrogate: Surrogate, precision: Floats, shares: Floats) -> Bools:
+    """The terms that are surely in and that the data pin down, and those that cannot move alone."""
+    prior, starts = problem.target.prior, problem.starts
+    anchored = np.bincount(problem.term_of, (prior.linked >= 0) | (precision == 0), len(shares)) > 0
+    anchored[-1] = True
+    columns = np.flatnonzero(shares[problem.term_of] > 0.99)
+    covariance = np.linalg.inv(
+        surrogate.information[np.ix_(columns, columns)] + np.diag(precision[columns])
+    )
+    mean = covariance @ (surrogate.slope + precision * prior.mean)[columns]
+    for term in np.flatnonzero((shares > 0.99) & ~anchored):
+        own = slice(*np.searchsorted(columns, starts[term : term + 2]))
+        relative = covariance[own, own] * precision[starts[term]]
+        log_factor = (
+            mean[own] @ np.linalg.solve(covariance[own, own], mean[own])
+            + np.linalg.slogdet(relative)[1]
+        ) / 2
+        informed = not problem.own_scale[term] or np.diag(relative).mean() < 0.5
+        anchored[term] = (not problem.rules.needed[term] and (informed or len(relative) < 4)) or (
+            informed and log_factor > _CERTAIN
+        )
+    return anchored
+
+
+def _conditionals(
+    problem: Problem, switches: Switches, surrogate: Surrogate, precision: Floats, anchored: Bools
+) -> Conditionals:
+    starts, mean = problem.starts, problem.target.prior.mean.copy()
+    anchors, visits = np.flatnonzero(anchored[problem.term_of]), np.flatnonzero(~anchored)
+    matrix, slope = surrogate
+    root = cho_factor(
+        matrix[np.ix_(anchors, anchors)] + np.diag(precision[anchors]), check_finite=False
+    )
+    regression = cho_solve(root, matrix[anchors], check_finite=False)
+    slope = slope - (slope + precision * mean)[anchors] @ regression
+    coupling = matrix - matrix[anchors].T @ regression
+    coupling[:, anchors] = regression.T
+    sizes = np.diff(starts)
+    rotation = np.ones((len(slope), sizes[visits].max(initial=1)))
+    for term in visits[sizes[visits] > 1]:
+        own = slice(*starts[term : term + 2])
+        rotation[own, : sizes[term]] = turn = np.linalg.eigh(coupling[own, own])[1].T
+        coupling[own], slope[own], mean[own] = (
+            turn @ coupling[own],
+            turn @ slope[own],
+            turn @ mean[own],
+        )
+        coupling[:, own] = coupling[:, own] @ turn.T
+
+    switch_of, term_of, room = np.full(len(sizes), -1), np.full(len(switches), -1), sizes + 1
+    if (owner := switches.owners) is not None and switches.extra is None:
+        below = problem.rules.descendants
+        for switch, term in enumerate(owner):
+            family = owner[[switch, *below.items[below.start[switch] : below.start[switch + 1]]]]
+            if not anchored[family].any():
+                switch_of[term], term_of[switch], room[term] = (
+                    switch,
+                    term,
+                    (sizes[family] + 1).sum(),
+                )
+    diagonal = np.diag(coupling).clip(0)
+    return Conditionals(
+        visits,
+        anchors,
+        switch_of,
+        term_of,
+        rotation,
+        coupling,
+        diagonal,
+        slope,
+        mean,
+        int(room.sum()),
+    )

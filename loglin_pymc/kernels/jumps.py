@@ -1,0 +1,271 @@
+"""Moves of all the coefficients at once: jumps between models, and a Hamiltonian move in one."""
+
+import math
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from .compile import inner
+from .state import ACCEPTED, MISMATCH, PROPOSED, TESTED, Problem, State, Tuning, accept
+from .surrogate import Gaussian, extend, subspace
+from .switches import flip
+from .target import log_linkage
+from .trajectory import trajectory
+
+QUARTER_TURN = math.pi / 2  # takes a Gaussian draw to an independent one
+
+
+@inner
+def _gather(state: State, gaussian: Gaussian, size: int) -> Floats:
+    beta = np.empty(size)
+    for j in range(size):
+        beta[j] = state.beta[gaussian.columns[j]]
+    return beta
+
+
+@inner
+def _linkage(problem: Problem, columns: Ints, beta: Floats) -> float:
+    """Trajectories treat the coefficients as independent, and acceptance corrects for that."""
+    if not len(problem.target.prior.covariance):
+        return 0.0
+    return log_linkage(problem.target.prior, columns, beta, np.zeros(len(beta)))
+
+
+@inner
+def _spend(problem: Problem, state: State, size: int, steps: int) -> None:
+    state.effort[0] += (steps + 1) * (400 + 1.5 * problem.target.cost + size * size / 4)
+
+
+@inner
+def _commit(
+    problem: Problem,
+    state: State,
+    gaussian: Gaussian,
+    columns: Ints,
+    beta: Floats,
+    log_likelihood: float,
+    log_ratio: float,
+    rng: np.random.Generator,
+) -> bool:
+    """Accept or reject the proposal of `beta` for `columns`."""
+    size = state.size[0]
+    log_ratio += _linkage(problem, columns, beta)
+    log_ratio -= _linkage(problem, gaussian.columns[:size], _gather(state, gaussian, size))
+    if not accept(log_ratio, rng):
+        return False
+    for j in range(size):
+        state.beta[gaussian.columns[j]] = 0
+    unchanged = len(columns)
+    for j, column in enumerate(columns):
+        if gaussian.columns[j] != column:
+            unchanged = min(unchanged, j)
+        gaussian.columns[j], state.beta[column] = column, beta[j]
+    state.effort[0] += extend(gaussian, unchanged, len(columns))
+    state.size[0], state.log_likelihood[0] = len(columns), log_likelihood
+    return True
+
+
+@inner
+def _change_model(
+    problem: Problem,
+    state: State,
+    gaussian: Gaussian,
+    log_odds: float,
+    steps: int,
+    exact: bool,
+    rng: np.random.Generator,
+) -> tuple[bool, float]:
+    """Try to move to the switches' model. Also returns the surrogate's error, if tested."""
+    votes, needed, term_of = state.setting.votes, problem.rules.needed, problem.term_of
+    size = union = state.size[0]
+    wanted = np.empty(len(term_of), np.bool_)
+    for column, term in enumerate(term_of):
+        wanted[column] = votes[term] >= needed[term]
+    leaving, n_leaving = np.empty(size, np.int64), 0
+    for j in range(size):
+        if not wanted[gaussian.columns[j]]:
+            leaving[n_leaving] = j
+            n_leaving += 1
+        wanted[gaussian.columns[j]] = False
+    for column in range(len(term_of)):
+        if wanted[column]:
+            gaussian.columns[union] = column
+            union += 1
+    state.effort[0] += extend(gaussian, size, union)
+    births, log_for = subspace(gaussian, union, np.arange(size, union))
+    deaths, log_against = subspace(gaussian, union, leaving[:n_leaving])
+    changed = len(births) + len(deaths)
+    state.effort[0] += 500 + changed * union * (union + changed) / 4
+
+    # Delayed acceptance: the surrogate alone turns away what it finds hopeless by a wide margin.
+    log_ratio = log_odds + log_for - log_against
+    screen = math.copysign(max(abs(log_ratio) - 3 - changed / 4, 0.0) / 2, log_ratio)
+    if not accept(screen, rng):
+        return False, np.nan
+
+    beta, log_likelihood, error = _gather(state, gaussian, union), state.log_likelihood[0], 0.0
+    for fading, fade_in in ((births, True), (deaths, False)):
+        if exact and len(fading) and error > -np.inf:
+            angle = min(state.angle[0], 0.8) * rng.uniform(0.6, 1.1)
+            beta, log_likelihood, gain = trajectory(
+                problem.target,
+                gaussian,
+                beta,
+                log_likelihood,
+                fading,
+                fade_in,
+                steps,
+                angle,
+                rng,
+            )
+            error += gain
+            _spend(problem, state, union, steps)
+    columns, kept = np.empty(union, np.int64), 0
+    for j in range(union):
+        if j - kept >= n_leaving or leaving[j - kept] != j:
+            columns[kept], beta[kept] = gaussian.columns[j], beta[j]
+            kept += 1
+    log_ratio += error - screen
+    return _commit(
+        problem, state, gaussian, columns[:kept], beta[:kept], log_likelihood, log_ratio, rng
+    ), error
+
+
+@inner
+def _jump(
+    problem: Problem,
+    tuning: Tuning,
+    state: State,
+    gaussian: Gaussian,
+    switches: Ints,
+    log_odds: float,
+    exact: bool,
+    rng: np.random.Generator,
+) -> None:
+    """Try to flip some switches in turn, each of which must then be free."""
+    rules, setting, tally = problem.rules, state.setting, state.tally
+    log_odds -= rules.extra(setting.data, setting.on)
+    steps, accepted = 0, False
+    for switch in switches:
+        log_odds += flip(rules, setting, switch) - (np.inf if setting.parents_off[switch] else 0.0)
+        steps = max(steps, tuning.steps[switch])
+    if log_odds > -np.inf:
+        log_odds += rules.extra(setting.data, setting.on)
+    if log_odds > -np.inf:
+        accepted, error = _change_model(problem, state, gaussian, log_odds, steps, exact, rng)
+        tally[PROPOSED, switches[0]] += 1
+        tally[ACCEPTED, switches[0]] += accepted
+        if not math.isnan(error):
+            tally[TESTED, switches[0]] += 1
+            tally[MISMATCH, switches[0]] += min(abs(error), 5.0)
+    if not accepted:
+        for k in range(len(switches) - 1, -1, -1):
+            flip(rules, setting, switches[k])
+
+
+@inner
+def _leap(
+    problem: Problem, state: State, term: int, chosen: Ints, rng: np.random.Generator
+) -> tuple[int, float]:
+    """Choose switches that bring a term in with all that it needs, or that take it out.
+
+    This crosses to a term whose parents are all null. On the way out, a coin decides for each of
+    those switches that no other then needs. Returns their number, and the log proposal ratio.
+    """
+    rules, setting, count, coins = problem.rules, state.setting, 0, 0
+    first, stop = rules.ancestry.start[term], rules.ancestry.start[term + 1]
+    if setting.votes[term] < rules.needed[term]:
+        for switch in rules.ancestry.items[first:stop]:
+            coins += setting.children_on[switch] == 0
+            if not setting.on[switch]:
+                chosen[count], count = switch, count + 1
+        return count, -coins * math.log(2)
+    for k in range(stop - 1, first - 1, -1):
+        switch = rules.ancestry.items[k]
+        if not setting.children_on[switch]:
+            coins += 1
+            if rng.random() < 0.5:
+                flip(rules, setting, switch)
+                chosen[count], count = switch, count + 1
+    left = setting.votes[term] < rules.needed[term]
+    for k in range(count - 1, -1, -1):
+        flip(rules, setting, chosen[k])
+    return count * left, coins * math.log(2)
+
+
+@inner
+def _pick(on: Bools, value: bool, rank: int) -> int:
+    """The switch that is `rank`th among those set to `value`."""
+    for switch in range(len(on)):
+        rank -= on[switch] == value
+        if rank < 0:
+            return switch
+    return -1
+
+
+@inner
+def jumps(
+    problem: Problem,
+    tuning: Tuning,
+    state: State,
+    gaussian: Gaussian,
+    exact: bool,
+    rng: np.random.Generator,
+) -> None:
+    """Visit each switch, try to swap some that are on for some that are off, and try one leap."""
+    setting, attempt = state.setting, tuning.attempt
+    on, total = setting.on, len(setting.on)
+    chosen, swaps = np.empty(total + 1, np.int64), (total + 3) // 4
+    for visit in range(total + swaps + 1):
+        count, log_odds, chance, mark = 1, 0.0, 1.0, rng.random()
+        if visit < total:
+            chosen[0] = visit
+        elif visit < total + swaps:  # a swap keeps the number that are on, so this is symmetric
+            lit = np.count_nonzero(on)
+            if not 0 < lit < total:
+                continue
+            chosen[0] = _pick(on, True, int(rng.random() * lit))
+            chosen[1], count = _pick(on, False, int(rng.random() * (total - lit))), 2
+        else:
+            term = int(rng.random() * len(tuning.leaping))
+            if mark >= tuning.leaping[term]:
+                continue
+            count, log_odds = _leap(problem, state, term, chosen, rng)
+        if visit < total + swaps:
+            if setting.children_on[chosen[0]] or setting.parents_off[chosen[count - 1]]:
+                continue
+            for switch in chosen[:count]:
+                chance *= attempt[int(on[switch]), switch] * tuning.jumping[switch]
+            if mark >= chance:
+                continue
+            for switch in chosen[:count]:
+                was = int(on[switch])
+                log_odds += math.log(attempt[1 - was, switch] / attempt[was, switch])
+        if count:
+            _jump(problem, tuning, state, gaussian, chosen[:count], log_odds, exact, rng)
+
+
+@inner
+def move_within(
+    problem: Problem, state: State, gaussian: Gaussian, rng: np.random.Generator
+) -> float:
+    """A Hamiltonian move of about a quarter turn. Returns its chance of acceptance."""
+    size = state.size[0]
+    steps = math.ceil(QUARTER_TURN / state.angle[0] * rng.uniform(0.7, 1.3) - 0.3)
+    angle = state.angle[0] * rng.uniform(0.8, 1.1)
+    if rng.random() < 0.1:  # short steps free a chain where the curvature is far above average
+        angle *= rng.random()
+    beta, log_likelihood, gain = trajectory(
+        problem.target,
+        gaussian,
+        _gather(state, gaussian, size),
+        state.log_likelihood[0],
+        np.empty((0, size)),
+        False,
+        steps,
+        angle,
+        rng,
+    )
+    _spend(problem, state, size, steps)
+    _commit(problem, state, gaussian, gaussian.columns[:size], beta, log_likelihood, gain, rng)
+    return math.exp(min(gain, 0.0))

@@ -1,0 +1,221 @@
+"""A model as the samplers see it: a predictor, a likelihood and a prior, and their derivatives.
+
+The parameters are the columns of a linear predictor, and the logs of the prior's scales. A function
+that takes `columns` reads the smaller model in which all other columns are zero.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import types
+
+from ..arrays import Floats, Ints
+from .algebra import add_multiple, dot, factor_row, solve, solve_transposed
+from .compile import INTEGERS, PACKED, REALS, Lists, Packed, Routine, inner, kernel
+
+APPLY = REALS(PACKED, REALS)
+TRANSPOSE = REALS(PACKED, REALS, REALS)
+GRAM = types.float64[:, ::1](PACKED, REALS, INTEGERS, REALS)
+EVALUATE = types.float64(PACKED, REALS, REALS)
+HYPERPRIOR = types.UniTuple(types.float64, 2)(types.float64, types.float64)
+
+
+class CompiledPredictor(NamedTuple):
+    """With J for the Jacobian of η in β, which is T for a linear predictor."""
+
+    data: Packed
+    apply: Routine  # (data, β) → η
+    transpose: Routine  # (data, β, v) → Jᵀ v
+    gram: Routine  # (data, β, columns, w) → Jᵀ diag(w) J, for those columns
+
+
+class CompiledLikelihood(NamedTuple):
+    """`evaluate(data, η, curvature)` gives the log likelihood, and turns η into its gradient.
+
+    Minus the Hessian in η is a diagonal plus, for each of `groups`, its sign times a aᵀ, where a
+    is zero outside the group's cells. Unless `curvature` is empty, `evaluate` fills it with the
+    diagonal and then with the entries of every a.
+    """
+
+    data: Packed
+    evaluate: Routine
+    groups: Lists
+    signs: Floats
+
+
+class CompiledPrior(NamedTuple):
+    """Normal, with each variance multiplied by a scale. Scale 0 is 1, and the others are learned."""
+
+    mean: Floats
+    precision: Floats  # 0 where the prior is flat, and has density 1
+    log_constant: Floats
+    scale_of: Ints
+    scales: int
+    hyperprior: Routine  # (shape, log scale) → its log density and that one's slope
+    shape: float
+    linked: Ints  # the row of `covariance` of each column that has one
+    covariance: Floats
+
+
+class Target(NamedTuple):
+    """The `nuisance` rows are further columns, last of all, which the likelihood asked for."""
+
+    predictor: CompiledPredictor
+    nuisance: Floats
+    likelihood: CompiledLikelihood
+    prior: CompiledPrior
+    total: float  # of the counts, which sets the rounding in the log likelihood
+    cost: float  # of one evaluation, in about nanoseconds
+
+
+@inner
+def _spread(target: Target, columns: Ints, values: Floats) -> tuple[Floats, int]:
+    """All the parameters, and how many are the predictor's."""
+    theta = np.zeros(len(target.prior.mean))
+    for j in range(len(columns)):
+        theta[columns[j]] = values[j]
+    return theta, len(theta) - len(target.nuisance)
+
+
+@kernel
+def evaluate(
+    target: Target, columns: Ints, values: Floats, curvature: Floats
+) -> tuple[float, Floats]:
+    """The log likelihood, and its gradient in η."""
+    theta, width = _spread(target, columns, values)
+    eta = target.predictor.apply(target.predictor.data, theta[:width])
+    for k in range(len(target.nuisance)):
+        add_multiple(eta, theta[width + k], target.nuisance[k], len(eta))
+    return target.likelihood.evaluate(target.likelihood.data, eta, curvature), eta
+
+
+@kernel
+def project(target: Target, columns: Ints, values: Floats, by_cell: Floats) -> Floats:
+    """Jᵀ `by_cell`, which makes a gradient in η one in the parameters."""
+    theta, width = _spread(target, columns, values)
+    own = target.predictor.transpose(target.predictor.data, theta[:width], by_cell)
+    out = np.empty(len(columns))
+    for j in range(len(columns)):
+        k = columns[j]
+        out[j] = own[k] if k < width else dot(target.nuisance[k - width], by_cell, len(by_cell))
+    return out
+
+
+@inner
+def curvature_size(target: Target) -> int:
+    return target.nuisance.shape[1] + len(target.likelihood.groups.items)
+
+
+@kernel
+def information(target: Target, columns: Ints, values: Floats, curvature: Floats) -> Floats:
+    """Jᵀ (the likelihood's curvature) J. `columns` ascend, and end with all the nuisance ones."""
+    theta, width = _spread(target, columns, values)
+    size, cells = len(columns), target.nuisance.shape[1]
+    own, groups = size - len(target.nuisance), target.likelihood.groups
+    gram = target.predictor.gram(
+        target.predictor.data, theta[:width], columns[:own], curvature[:cells]
+    )
+    count = len(target.likelihood.signs)
+    vectors, signed = np.empty((count, size)), np.empty((count, size))
+    by_cell = np.zeros(cells)
+    for g in range(count):
+        for k in range(groups.start[g], groups.start[g + 1]):
+            by_cell[groups.items[k]] = curvature[cells + k]
+        vector = project(target, columns, values, by_cell)
+        for j in range(size):
+            vectors[g, j], signed[g, j] = vector[j], target.likelihood.signs[g] * vector[j]
+        for k in range(groups.start[g], groups.start[g + 1]):
+            by_cell[groups.items[k]] = 0
+    out = vectors.T @ signed if count and size else np.zeros((size, size))
+    for j in range(own):
+        add_multiple(out[j], 1.0, gram[j], own)
+    for j in range(own, size):
+        for i in range(cells):
+            by_cell[i] = target.nuisance[j - own, i] * curvature[i]
+        vector = project(target, columns, values, by_cell)
+        add_multiple(out[j], 1.0, vector, size)
+        for k in range(own):
+            out[k, j] += vector[k]
+    return out
+
+
+@inner
+def precisions(prior: CompiledPrior, columns: Ints, log_scales: Floats) -> Floats:
+    factors, out = np.empty(prior.scales), np.empty(len(columns))
+    for g in range(prior.scales):
+        factors[g] = math.exp(-min(max(log_scales[g], -300.0), 300.0))
+    for j in range(len(columns)):
+        out[j] = prior.precision[columns[j]] * factors[prior.scale_of[columns[j]]]
+    return out
+
+
+@kernel
+def log_linkage(prior: CompiledPrior, columns: Ints, values: Floats, gradient: Floats) -> float:
+    """What covariances add to the log density of independent normals. Adds to `gradient` too."""
+    if not len(prior.covariance):
+        return 0.0
+    size, value = 0, 0.0
+    where, x = np.empty(len(prior.covariance), np.int64), np.empty(len(prior.covariance))
+    root = np.empty(prior.covariance.shape)
+    for j in range(len(columns)):
+        row, precision = prior.linked[columns[j]], prior.precision[columns[j]]
+        if row >= 0:
+            where[size], x[size] = j, values[j] - prior.mean[columns[j]]
+            for k in range(size + 1):
+                root[size, k] = prior.covariance[row, prior.linked[columns[where[k]]]]
+            factor_row(root, size)
+            pivot = root[size, size] * root[size, size]
+            value += (x[size] * x[size] * precision - math.log(precision * pivot)) / 2
+            gradient[j] += x[size] * precision
+            size += 1
+    solve(root, x, size)
+    value -= dot(x, x, size) / 2
+    solve_transposed(root, x, size)
+    for k in range(size):
+        gradient[where[k]] -= x[k]
+    return value
+
+
+@kernel
+def log_prior(
+    prior: CompiledPrior, columns: Ints, values: Floats, log_scales: Floats, gradient: Floats
+) -> float:
+    """The log density given the scales. Adds to `gradient` too."""
+    value, precision = 0.0, precisions(prior, columns, log_scales)
+    for j in range(len(columns)):
+        column = columns[j]
+        deviation = values[j] - prior.mean[column]
+        value += prior.log_constant[column] - log_scales[prior.scale_of[column]] / 2
+        value -= precision[j] * deviation * deviation / 2
+        gradient[j] -= precision[j] * deviation
+    return value + log_linkage(prior, columns, values, gradient)
+
+
+@kernel
+def log_priors(prior: CompiledPrior, columns: Ints, points: Floats, log_scales: Floats) -> Floats:
+    out, unused = np.empty(len(points)), np.zeros(len(columns))
+    for i in range(len(points)):
+        out[i] = log_prior(prior, columns, points[i], log_scales[i], unused)
+    return out
+
+
+@kernel
+def log_likelihoods(target: Target, points: Floats) -> Floats:
+    """The log likelihood at each row of `points`."""
+    columns, out = np.arange(points.shape[1]), np.empty(len(points))
+    for i in range(len(points)):
+        out[i] = evaluate(target, columns, points[i], out[:0])[0]
+    return out
+
+
+@kernel
+def average_derivatives(target: Target, draws: Floats) -> tuple[Floats, Floats]:
+    """The likelihood's gradient in η and its curvature, averaged over rows of `draws`."""
+    columns, size = np.arange(draws.shape[1]), curvature_size(target)
+    gradient, mean, curvature = np.zeros(target.nuisance.shape[1]), np.zeros(size), np.empty(size)
+    for i in range(len(draws)):
+        by_cell = evaluate(target, columns, draws[i], curvature)[1]
+        add_multiple(gradient, 1 / len(draws), by_cell, len(gradient))
+        add_multiple(mean, 1 / len(draws), curvature, size)
+    return gradient, mean

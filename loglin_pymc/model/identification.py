@@ -1,0 +1,133 @@
+"""What a table's zeros and hidden cells leave undetermined: terms, estimates and posteriors."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import eigh
+
+from ..arrays import Bools, Floats, Ints
+from ..errors import listing
+from ..kernels.target import information
+from .likelihoods import Multinomial
+from .model import Model
+from .normal import Normal
+
+_ROUNDING = 1e-10  # the columns are orthonormal, so eigenvalues lie between 0 and 1
+
+
+def with_flat_prior(model: Model) -> Model:
+    return replace(model, prior=Normal.independent(np.full(len(model.term_of), np.inf)))
+
+
+def gram_within_strata(model: Model, rows: Bools) -> Floats:
+    """TᵀT over some cells, after centring in each stratum."""
+    cells, width = model.cells, len(model.term_of)
+    target = with_flat_prior(replace(model, likelihood=Multinomial(cells))).target
+    order, stratum = model.predictor.cell_order, np.maximum(cells.stratum, 0)
+    shares = rows / np.sqrt(np.bincount(stratum, rows).clip(1))[stratum]
+    curvature = np.r_[rows[order], shares[order][target.likelihood.groups.items]]
+    return information(target, np.arange(width), np.zeros(width), curvature)
+
+
+def rank(gram: Floats) -> int:
+    return len(gram) - null_space(gram).shape[1]
+
+
+def null_space(gram: Floats) -> Floats:
+    return eigh(gram, subset_by_value=(-1, _ROUNDING))[1] if len(gram) else gram
+
+
+class Identification:
+    """Compares what some of a model's columns can do to the observed cells, and to all of them."""
+
+    def __init__(self, model: Model) -> None:
+        self._grams = [
+            gram_within_strata(model, rows) for rows in (model.cells.observed, model.cells.possible)
+        ]
+
+    def holds(self, columns: Bools) -> bool:
+        """Whether the observed cells determine the hidden ones."""
+        observed, possible = (rank(gram[np.ix_(columns, columns)]) for gram in self._grams)
+        return observed == possible
+
+
+def uninformed_terms(model: Model, ancestry: Bools) -> Bools:
+    """The terms that, beyond their ancestors, move no cell that has a count or a bound.
+
+    Row t of `ancestry` marks term t and its ancestors, which come before it.
+    """
+    informative = model.cells.observed | model.cells.censored
+    informed, blind = np.zeros((2, len(model.terms)), bool)
+    if informative.all():
+        return blind
+    gram = gram_within_strata(model, informative)
+    for t in reversed(range(len(model.terms))):
+        if not informed[t]:
+            columns = ancestry[t, model.term_of]
+            found, lower = rank(gram[np.ix_(columns, columns)]), columns & (model.term_of != t)
+            if found == columns.sum():
+                informed |= ancestry[t]
+            else:
+                blind[t] = found == rank(gram[np.ix_(lower, lower)])
+    return blind
+
+
+def free_changes(model: Model, pinned: Bools, others: Ints) -> Floats:
+    """How the log means of `others` can move while those of the `pinned` cells stay put."""
+    cells, rows = model.cells, model.predictor.rows
+    free = null_space(gram_within_strata(model, pinned))
+    if not free.size:
+        return np.zeros((len(others), 0))
+    anchor = np.zeros(len(cells.strata), int)  # a pinned cell of each stratum, which sets φ
+    anchor[cells.stratum[pinned]] = np.flatnonzero(pinned)
+    change = (rows(others) - rows(anchor)[cells.stratum[others]]) @ free
+    return np.where(abs(change) < _ROUNDING, 0, change)
+
+
+def vanishing_cells(model: Model) -> Bools:
+    """The cells whose means can run to zero while the likelihood only grows (§6 of the paper).
+
+    Such a direction is zero where the count is positive and at most zero in the other cells. One
+    linear programme makes it negative in as many as it can.
+    """
+    cells = model.cells
+    positive = cells.observed & (cells.counts > 0)
+    empty = np.flatnonzero((cells.observed | cells.censored) & ~positive)
+    vanishing = np.zeros(len(positive), bool)
+    change = free_changes(model, positive, empty) if len(empty) else np.zeros(0)
+    if not change.any():
+        return vanishing
+    from scipy.optimize import linprog  # which is slow to import
+    from scipy.sparse import eye_array, hstack
+
+    # Maximise Σ t, where change · direction + t ≤ 0 and 0 ≤ t ≤ 1.
+    solution = linprog(
+        np.r_[np.zeros(change.shape[1]), -np.ones(len(empty))],
+        A_ub=hstack([change, eye_array(len(empty))]),
+        b_ub=np.zeros(len(empty)),
+        bounds=[(None, None)] * change.shape[1] + [(0, 1)] * len(empty),
+    )
+    if not solution.success:
+        raise ValueError(f"Could not decide whether the estimate exists: {solution.message}")
+    vanishing[empty] = solution.x[change.shape[1] :] > 0.5
+    return vanishing
+
+
+def check_propriety(model: Model) -> None:
+    """Refuse flat terms along which the likelihood does not fall away."""
+    if not (names := model.flat_terms):
+        return
+    cells, flat = model.cells, model.select(np.isin([term.label for term in model.terms], names))
+    if (vanishing := vanishing_cells(flat)).any():
+        cause = "the means of these empty cells can run to zero"
+    elif null_space(gram_within_strata(flat, cells.observed)).size:
+        cause, vanishing = (
+            "some of them act only on these cells, which hold no count",
+            ~cells.observed,
+        )
+    else:
+        return
+    raise ValueError(
+        f"The posterior is improper. With flat priors on {listing(names)}, {cause}: "
+        f"{listing(map(cells.name, np.flatnonzero(vanishing)))}. Give them a finite variance."
+    )

@@ -1,0 +1,165 @@
+"""A model: a predictor, a likelihood and a prior, over a list of terms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..arrays import Bools, Floats, Ints
+from ..kernels.margins import log_sums
+from ..kernels.target import Target
+from ..table.cells import Cells
+from ..table.table import Table
+from ..terms.term import Term, coefficient_labels, term_of, terms_from_dataset, terms_to_dataset
+from . import censored, dirichlet  # noqa: F401  (so that tables and saved results find their kinds)
+from .formats import FORMAT_VERSION, migrated
+from .parts import Likelihood, ModelPart, Predictor, Prior, Variables
+from .predictors import Kronecker
+from .priors import TermPrior
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """All that inference and results know of a table. No symmetry survives into it.
+
+    Its parameters are β and then the likelihood's nuisance parameters. `layout` names them.
+    """
+
+    terms: list[Term]
+    predictor: Predictor
+    likelihood: Likelihood
+    prior: Prior
+
+    @classmethod
+    def of(cls, table: Table, terms: Sequence[Term], prior: TermPrior | Prior) -> "Model":
+        predictor = Kronecker(table.decomposition.design(terms))
+        resolved = prior.resolve(table, terms) if isinstance(prior, TermPrior) else prior
+        return cls(list(terms), predictor, Likelihood.of(table.cells), resolved)
+
+    @property
+    def cells(self) -> Cells:
+        return self.likelihood.cells
+
+    @cached_property
+    def term_of(self) -> Ints:
+        """The term of each coefficient."""
+        return term_of(self.terms)
+
+    @property
+    def coefficients(self) -> list[str]:
+        return coefficient_labels(self.terms)
+
+    @property
+    def flat_terms(self) -> list[str]:
+        return [self.terms[t].label for t in np.unique(self.term_of[self.prior.flat])]
+
+    @cached_property
+    def layout(self) -> dict[str, tuple[str, slice]]:
+        """The dim of each block of parameters, and its place among them."""
+        stop = len(self.term_of)
+        blocks = {"beta": ("coefficient", slice(0, stop))}
+        for block in self.likelihood.nuisance:
+            blocks[block.name] = block.dim, slice(stop, stop := stop + len(block.columns))
+        return blocks
+
+    @cached_property
+    def start(self) -> Floats:
+        """Where to begin the search for the mode."""
+        nuisance = [np.full(len(block.columns), block.start) for block in self.likelihood.nuisance]
+        return np.concatenate([np.zeros(len(self.term_of)), *nuisance])
+
+    @cached_property
+    def target(self) -> Target:
+        order, blocks = self.predictor.cell_order, self.likelihood.nuisance
+        rows = np.concatenate([np.zeros((0, len(order))), *(block.columns for block in blocks)])
+        precisions = np.array([block.precision for block in blocks for _ in block.columns], float)
+        likelihood = self.likelihood.compile(order)
+        return Target(
+            self.predictor.compiled,
+            np.ascontiguousarray(rows[:, order]),
+            likelihood,
+            self.prior.compile(precisions),
+            float(self.cells.totals.sum()),
+            300
+            + self.predictor.cost
+            + 2 * (len(order) + len(likelihood.groups.items))
+            + rows.size / 4,
+        )
+
+    def target_of(self, smaller: "Model") -> Target:
+        """The target of a model from `select`, which can share this one's compiled likelihood."""
+        prior = smaller.prior.compile(self.target.prior.precision[len(self.term_of) :])
+        cost = self.target.cost - self.predictor.cost + smaller.predictor.cost
+        return self.target._replace(predictor=smaller.predictor.compiled, prior=prior, cost=cost)
+
+    def named(self, parameters: Floats) -> Variables:
+        """Rows of parameters, by block."""
+        return {name: ((dim,), parameters[:, at]) for name, (dim, at) in self.layout.items()}
+
+    def columns(self, included: Bools) -> Bools:
+        """The parameters of the model with some of the terms, or of that in each row."""
+        always = np.ones((*included.shape[:-1], len(self.start) - len(self.term_of)), bool)
+        return np.ascontiguousarray(np.concatenate([included[..., self.term_of], always], axis=-1))
+
+    def select(self, included: Bools) -> "Model":
+        """The model with some of the terms."""
+        columns = np.flatnonzero(included[self.term_of])
+        terms = [self.terms[t] for t in np.flatnonzero(included)]
+        return Model(
+            terms, self.predictor.select(columns), self.likelihood, self.prior.select(columns)
+        )
+
+    def with_coefficients_of(self, included: Bools) -> "Model":
+        """The model in which the other terms remain, but have no coefficients."""
+        pairs = zip(self.terms, included, strict=True)
+        terms = [term if kept else replace(term, dimension=0) for term, kept in pairs]
+        return replace(self.select(included), terms=terms)
+
+    def observing(self, y: np.ndarray) -> "Model":
+        return replace(self, likelihood=self.likelihood.observing(y))
+
+    def log_probabilities(self, beta: Floats) -> tuple[Floats, Floats]:
+        """log π for each row of `beta`, and what was taken from each stratum to normalise it."""
+        cells = self.cells
+        eta = self.predictor.log_rates(beta, np.where(cells.possible, cells.offset, -np.inf))
+        sums = log_sums(eta, cells.stratum, len(cells.strata))
+        eta -= sums[:, np.maximum(cells.stratum, 0)] if len(cells.strata) > 1 else sums
+        return eta, sums
+
+    def to_dataset(self) -> xr.Dataset:
+        parts = self.predictor, self.likelihood, self.prior
+        own = xr.Dataset(
+            {"table_format": FORMAT_VERSION, "table_parts": ("table_part", np.arange(3))},
+            {
+                "table_part": [type(part).__name__ for part in parts],
+                "coefficient": np.array(self.coefficients, str),
+            },
+        )
+        position = np.argsort(self.predictor.cell_order).reshape(self.cells.shape)
+        own["basis_position"] = self.cells.factors, position
+        terms = terms_to_dataset(self.terms, self.cells.factors)
+        return xr.merge(
+            [self.cells.to_dataset(), own, terms, *(part.to_dataset() for part in parts)]
+        )
+
+    @classmethod
+    def from_dataset(cls, data: xr.Dataset) -> "Model":
+        cells = Cells.from_dataset(data)
+        if (
+            "term" not in data.dims
+            or data.sizes.get("coefficient") != data["basis_dimension"].sum()
+        ):
+            raise ValueError(
+                "This result was cut along its terms or coefficients, so it no longer holds its "
+                "table. Pass the whole result, and select from what comes back."
+            )
+        data = migrated(data)
+        parts: list[Any] = []
+        for kind in data["table_part"].values.tolist():
+            if kind not in ModelPart.kinds:
+                raise ValueError(f"This result needs the class {kind}. Import its module first.")
+            parts.append(ModelPart.kinds[kind].from_dataset(data, cells))
+        return cls(terms_from_dataset(data), *parts)

@@ -1,0 +1,326 @@
+"""Normal priors on a model's coefficients, and mixtures of them over a scale."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import xarray as xr
+from scipy.special import logsumexp
+
+from ..arrays import Bools, Floats, Ints
+from ..kernels.compile import Routine, routine
+from ..kernels.counts import log_gamma
+from ..kernels.target import HYPERPRIOR, CompiledPrior, log_priors
+from ..table.cells import Cells
+from .parts import Prior, Tensor, Variables
+
+if TYPE_CHECKING:
+    from .model import Model
+
+
+@routine(HYPERPRIOR)
+def _inverse_gamma(df: float, log_scale: float) -> tuple[float, float]:
+    half, inverse = df / 2, math.exp(-log_scale)
+    return half * (math.log(half) - log_scale - inverse) - math.lgamma(half), half * (inverse - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Normal(Prior):
+    """An infinite variance is the flat limit."""
+
+    mean: Floats
+    variance: Floats
+    linked: Ints  # each coefficient's row of `covariance`, negative if it is independent
+    covariance: Floats
+
+    @classmethod
+    def independent(cls, variance: Floats) -> "Normal":
+        return Normal(
+            np.zeros(len(variance)), variance, np.full(len(variance), -1), np.zeros((0, 0))
+        )
+
+    @property
+    def flat(self) -> Bools:
+        return np.isinf(self.variance)
+
+    def select(self, columns: Ints) -> Self:
+        return replace(
+            self,
+            mean=self.mean[columns],
+            variance=self.variance[columns],
+            linked=self.linked[columns],
+        )
+
+    def compile(self, nuisance: Floats) -> CompiledPrior:
+        precision, zeros = np.r_[1 / self.variance, nuisance], np.zeros(len(nuisance), np.int64)
+        return CompiledPrior(
+            np.r_[self.mean, zeros],
+            precision,
+            np.log(np.where(precision > 0, precision / (2 * np.pi), 1)) / 2,
+            np.zeros(len(precision), np.int64),
+            1,
+            _inverse_gamma,  # which nothing calls, as there is no scale to learn
+            1.0,
+            np.r_[self.linked, zeros - 1],
+            self.covariance,
+        )
+
+    def covariances(self) -> Floats:
+        """The covariances between different coefficients, as a full matrix."""
+        matrix, rows = np.zeros((len(self.mean),) * 2), self.linked[self.linked >= 0]
+        matrix[np.ix_(self.linked >= 0, self.linked >= 0)] = self.covariance[np.ix_(rows, rows)]
+        np.fill_diagonal(matrix, 0)
+        return matrix
+
+    def graph(self, model: "Model", factors: Tensor = 1) -> Tensor:
+        return self.declare(model, self.variance * factors)
+
+    def declare(self, model: "Model", variance: Tensor, unit: Tensor = None) -> Tensor:
+        """`beta` with these variances. It has a flat and a normal part if it is not all one kind.
+
+        Given a `unit`, the normal part is the deviation from the mean in those units.
+        """
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        flat, proper = self.flat, np.flatnonzero(~self.flat)
+        if flat.all() and len(flat):
+            return pm.Flat("beta", dims="coefficient")
+        name, dim, labels = "beta", "coefficient", np.array(model.coefficients)
+        if flat.any() or unit is not None:
+            name, dim = "beta_normal", "beta_normal_name"
+            pm.modelcontext(None).add_coord(dim, labels[proper])
+        if unit is not None:
+            deviation = pm.Normal(name, 0, pt.sqrt(variance[proper]) / unit[proper], dims=dim)
+            beta = self.mean[proper] + unit[proper] * deviation
+        elif (self.linked < 0).all():
+            beta = pm.Normal(name, self.mean[proper], pt.sqrt(variance[proper]), dims=dim)
+        else:
+            covariance = pt.diag(variance[proper]) + self.covariances()[np.ix_(proper, proper)]
+            beta = pm.MvNormal(name, self.mean[proper], covariance, dims=dim)
+        if flat.any():
+            pm.modelcontext(None).add_coord("beta_flat_name", labels[flat])
+            order = np.argsort(np.argsort(~flat, kind="stable"))
+            beta = pt.concatenate([pm.Flat("beta_flat", dims="beta_flat_name"), beta])[order]
+        return beta if name == "beta" else pm.Deterministic("beta", beta, dims="coefficient")
+
+    def variables(self, model: "Model", beta: Floats, log_scales: Floats) -> Variables:
+        if self.flat.all() or not self.flat.any():
+            return {}
+        return {
+            "beta_flat": (("beta_flat_name",), beta[:, self.flat]),
+            "beta_normal": (("beta_normal_name",), beta[:, ~self.flat]),
+        }
+
+    def draw(self, model: "Model", size: int, rng: np.random.Generator) -> Floats:
+        noise = rng.standard_normal((size, len(self.mean)))
+        deviations, rows = noise * np.sqrt(self.variance), self.linked[self.linked >= 0]
+        root = np.linalg.cholesky(self.covariance[np.ix_(rows, rows)])
+        deviations[:, self.linked >= 0] = noise[:, self.linked >= 0] @ root.T
+        return self.mean + deviations
+
+    def log_marginal(self, columns: Ints, beta: Floats) -> Floats:
+        """The log density of rows of some terms' coefficients, with any scales integrated out."""
+        prior = Normal.compile(self, np.zeros(0))
+        return log_priors(
+            prior, columns, np.array(beta, float, order="C"), np.zeros((len(beta), 1))
+        )
+
+    def density(self, model: "Model", column: int, points: Floats) -> Floats:
+        if self.flat[column]:
+            return np.full(len(points), np.nan)
+        return np.exp(self.log_marginal(np.array([column]), points[:, None]))
+
+    def to_dataset(self) -> xr.Dataset:
+        own = {
+            "prior_mean": self.mean,
+            "prior_variance": self.variance,
+            "prior_linked": self.linked,
+        }
+        data = xr.Dataset({name: ("coefficient", values) for name, values in own.items()})
+        if self.covariance.size:
+            data["prior_covariance"] = ("prior_row", "prior_column"), self.covariance
+        return data
+
+    @classmethod
+    def from_dataset(cls, data: xr.Dataset, cells: Cells) -> Any:
+        return Normal(
+            np.array(data["prior_mean"], float),
+            np.array(data["prior_variance"], float),
+            np.array(data["prior_linked"], np.int64),
+            np.array(data.get("prior_covariance", np.zeros((0, 0))), float, order="C"),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ScaleMixture(Normal):
+    """The variances of each group are multiplied by a scale. A subclass gives the scales' prior."""
+
+    group: Ints  # of each coefficient; it means nothing for a flat one
+    shape: float
+
+    hyperprior: ClassVar[Routine]
+
+    @classmethod
+    def over(cls, base: Normal, group: Ints, shape: float) -> Self:
+        return cls(base.mean, base.variance, base.linked, base.covariance, group, float(shape))
+
+    @abstractmethod
+    def declare_scales(self, name: str, dim: str) -> Tensor: ...
+
+    @abstractmethod
+    def draw_log_scales(self, size: int, count: int, rng: np.random.Generator) -> Floats: ...
+
+    @property
+    def scale_of(self) -> Ints:
+        """Each coefficient's scale, counting from 1. A flat one has 0."""
+        return np.where(
+            self.flat, 0, np.searchsorted(np.unique(self.group[~self.flat]), self.group) + 1
+        )
+
+    def select(self, columns: Ints) -> Self:
+        return replace(super().select(columns), group=self.group[columns])
+
+    def compile(self, nuisance: Floats) -> CompiledPrior:
+        scale_of = np.r_[self.scale_of, np.zeros(len(nuisance), np.int64)]
+        return (
+            super()
+            .compile(nuisance)
+            ._replace(
+                scale_of=scale_of,
+                scales=int(scale_of.max(initial=0)) + 1,
+                hyperprior=self.hyperprior,
+                shape=self.shape,
+            )
+        )
+
+    def _unit(self, cells: Cells, variance: Tensor) -> Tensor:
+        """About a coefficient's posterior standard deviation. In such units there is no funnel."""
+        information = np.exp(np.log(cells.counts[cells.observed] + 0.5).mean())
+        return (information + 1 / variance) ** -0.5
+
+    def graph(self, model: "Model", factors: Tensor = 1) -> Tensor:
+        import pymc as pm
+
+        if self.flat.all():
+            return super().graph(model)
+        scales, first = np.unique(self.scale_of, return_index=True)
+        names = [model.terms[t].label for t in model.term_of[first[scales > 0]]]
+        pm.modelcontext(None).add_coord("prior_scaled", names if len(names) > 1 else ["all"])
+        scale = self.declare_scales("prior_scale", "prior_scaled")[np.maximum(self.scale_of - 1, 0)]
+        variance = np.where(self.flat, 1, self.variance) * scale * factors
+        return self.declare(model, variance, self._unit(model.cells, variance))
+
+    def variables(self, model: "Model", beta: Floats, log_scales: Floats) -> Variables:
+        if self.flat.all():
+            return {}
+        proper, scales = ~self.flat, np.exp(log_scales)
+        unit = self._unit(model.cells, self.variance[proper] * scales[:, self.scale_of[proper] - 1])
+        return super().variables(model, beta, log_scales) | {
+            "beta_normal": (("beta_normal_name",), (beta - self.mean)[:, proper] / unit),
+            "prior_scale": (("prior_scaled",), scales),
+        }
+
+    def draw(self, model: "Model", size: int, rng: np.random.Generator) -> Floats:
+        log_scales = self.draw_log_scales(size, int(self.scale_of.max(initial=0)), rng).clip(
+            max=460
+        )
+        deviations = super().draw(model, size, rng) - self.mean
+        return self.mean + deviations * np.exp(log_scales / 2)[:, self.scale_of - 1]
+
+    def log_marginal(self, columns: Ints, beta: Floats) -> Floats:
+        squares, group = (
+            (beta - self.mean[columns]) ** 2 / self.variance[columns],
+            self.group[columns],
+        )
+        radial = (
+            self._log_radial(squares[:, group == g].sum(axis=1), np.sum(group == g))
+            for g in set(group)
+        )
+        return sum(radial) - np.log(self.variance[columns]).sum() / 2
+
+    def _log_radial(self, squares: Floats, size: int) -> Floats:
+        """The log density of a group's standardised coefficients, from their sum of squares.
+
+        It is by quadrature over the log scale at some such sums, and a spline between them.
+        """
+        from scipy.interpolate import CubicSpline
+
+        logs, step = np.log(squares.clip(1e-20 * size) / size), min(0.25, size**-0.5)
+        knots = np.linspace(logs.min() - 0.1, logs.max() + 0.1, 200)
+        nodes = np.arange(min(knots[0], 0) - 12, max(knots[-1], 0) + 40, step)
+        weights = np.array([self.hyperprior(self.shape, node)[0] for node in nodes])
+        terms = weights - size * (np.exp(knots[:, None] - nodes) + nodes + np.log(2 * np.pi)) / 2
+        return CubicSpline(knots, logsumexp(terms, axis=1) + np.log(step))(logs)
+
+    def to_dataset(self) -> xr.Dataset:
+        return (
+            super()
+            .to_dataset()
+            .assign(prior_group=("coefficient", self.group), prior_shape=self.shape)
+        )
+
+    @classmethod
+    def from_dataset(cls, data: xr.Dataset, cells: Cells) -> Self:
+        group = np.array(data["prior_group"], np.int64)
+        return cls.over(Normal.from_dataset(data, cells), group, float(data["prior_shape"]))
+
+
+class InverseGammaMixture(ScaleMixture):
+    """Student's t, on `shape` degrees of freedom."""
+
+    hyperprior = _inverse_gamma
+
+    def declare_scales(self, name: str, dim: str) -> Tensor:
+        import pymc as pm
+
+        return pm.InverseGamma(name, self.shape / 2, self.shape / 2, dims=dim)
+
+    def draw_log_scales(self, size: int, count: int, rng: np.random.Generator) -> Floats:
+        return np.log(self.shape / 2) - log_gamma(np.full(count, self.shape / 2), size, rng)
+
+
+@dataclass(frozen=True, eq=False)
+class WrittenInPyMC(Prior):
+    """A prior that only a PyMC model holds. A result keeps just which coefficients are flat."""
+
+    improper: Bools
+    base: Normal | None = None  # whose variances are to be multiplied by `factors`
+    factors: Tensor = None
+
+    @property
+    def flat(self) -> Bools:
+        return self.improper
+
+    def select(self, columns: Ints) -> "WrittenInPyMC":
+        return WrittenInPyMC(self.improper[columns])
+
+    def graph(self, model: "Model") -> Tensor:
+        import pymc as pm
+        from pymc.logprob.abstract import MeasurableOp
+        from pytensor.graph import ancestors
+
+        assert self.base is not None
+        own = pm.modelcontext(None).free_RVs
+        inputs = ancestors([self.factors], own)
+        if any(v not in own and isinstance(v.owner and v.owner.op, MeasurableOp) for v in inputs):
+            raise ValueError(
+                "prior= has a random variable that is not in this model. Create it by name, and "
+                "call the factory, inside the same `with pm.Model():`."
+            )
+        return self.base.graph(model, self.factors)
+
+    def draw(self, model: "Model", size: int, rng: np.random.Generator) -> Floats:
+        raise ValueError(
+            "This result does not carry that prior, which was written in PyMC. Add draws of it: "
+            "idata['prior'] = ll.sample_prior(model)['prior']."
+        )
+
+    def to_dataset(self) -> xr.Dataset:
+        return xr.Dataset({"prior_flat": ("coefficient", self.improper.astype(np.int8))})
+
+    @classmethod
+    def from_dataset(cls, data: xr.Dataset, cells: Cells) -> Self:
+        return cls(data["prior_flat"].values > 0)

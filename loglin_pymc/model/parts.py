@@ -1,0 +1,189 @@
+"""What the three parts of a model provide: a compiled form, a PyMC form, and what is saved."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import xarray as xr
+
+from ..arrays import Bools, Floats, Ints
+from ..kernels.margins import log_rates
+from ..kernels.target import CompiledLikelihood, CompiledPredictor, CompiledPrior
+from ..table.cells import Cells
+
+if TYPE_CHECKING:
+    from .model import Model
+
+type Tensor = Any  # PyTensor's. Only the methods that build a graph import it, since that is slow.
+type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]  # dims and values, a row per draw
+
+
+class ModelPart(ABC):
+    """A saved result names the class of each part, so renaming one needs a migration."""
+
+    kinds: ClassVar[dict[str, type["ModelPart"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        ModelPart.kinds[cls.__name__] = cls
+
+    def to_dataset(self) -> xr.Dataset:
+        """Numeric variables, with any text in the coordinates."""
+        return xr.Dataset()
+
+    @classmethod
+    @abstractmethod
+    def from_dataset(cls, data: xr.Dataset, cells: Cells) -> Self: ...
+
+
+class Predictor(ModelPart):
+    """From the coefficients β to each cell's log rate η."""
+
+    @property
+    @abstractmethod
+    def cell_order(self) -> Ints:
+        """The table's cell for each entry of the compiled η."""
+
+    @property
+    @abstractmethod
+    def cost(self) -> float:
+        """Of computing η once, in about nanoseconds."""
+
+    @abstractmethod
+    def select(self, columns: Ints) -> "Predictor":
+        """The predictor of some whole terms."""
+
+    @abstractmethod
+    def compile(self) -> CompiledPredictor: ...
+
+    @abstractmethod
+    def graph(self, beta: Tensor) -> Tensor:
+        """η in the table's order."""
+
+    @abstractmethod
+    def rows(self, cells: Ints) -> Floats:
+        """The rows of the design matrix for some of the table's cells."""
+
+    @abstractmethod
+    def coefficients(self, log_rates: Floats) -> Floats:
+        """The β whose η is nearest to these values, up to a constant."""
+
+    @cached_property
+    def compiled(self) -> CompiledPredictor:
+        return self.compile()
+
+    def log_rates(self, beta: Floats, offset: Floats) -> Floats:
+        """η + offset in the table's order, for each row of `beta`."""
+        return log_rates(
+            self.compiled, self.cell_order, np.array(beta, float, order="C"), np.array(offset)
+        )
+
+
+@dataclass(frozen=True)
+class Nuisance:
+    """Parameters that add to η in the likelihood alone. Every model has them, and π does not."""
+
+    name: str
+    dim: str
+    columns: Floats  # a row for each parameter, in the table's order
+    precision: float  # of their normal prior; 0 is flat
+    start: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(ModelPart):
+    """From η to the log probability of the counts, given what the design fixed."""
+
+    cells: Cells
+
+    @classmethod
+    def of(cls, cells: Cells) -> "Likelihood":
+        """The most specific kind that suits the table."""
+        kinds = [
+            k for k in ModelPart.kinds.values() if issubclass(k, Likelihood) and k.suits(cells)
+        ]
+        return max(kinds, key=lambda kind: len(kind.__mro__))(cells)
+
+    @classmethod
+    def suits(cls, cells: Cells) -> bool:
+        """Whether the factories and `average` should use it for such a table."""
+        return False
+
+    @classmethod
+    def from_dataset(cls, data: xr.Dataset, cells: Cells) -> Self:
+        return cls(cells)
+
+    @property
+    def nuisance(self) -> list[Nuisance]:
+        return []
+
+    @abstractmethod
+    def compile(self, order: Ints) -> CompiledLikelihood:
+        """For an η whose entries belong to the cells `order`."""
+
+    @abstractmethod
+    def observe(self, eta: Tensor, poisson: bool) -> None:
+        """Declare `pi` and the observed `y` in the current PyMC model, in one of its two forms."""
+
+    def observing(self, y: np.ndarray) -> Self:
+        """With the counts of a PyMC model's `y`, which `pm.observe` may have replaced."""
+        cells, counts = self.cells, self.cells.counts.copy()
+        layout = cells.observed_by_stratum if y.ndim == 2 else np.flatnonzero(cells.observed)
+        if y.shape == layout.shape:
+            counts[layout[layout >= 0]] = y[layout >= 0]
+            if np.array_equal(counts, cells.counts):
+                return self
+            cells = replace(cells, counts=counts)
+        if y.shape != layout.shape or counts.min() < 0 or not cells.totals.all():
+            raise ValueError(
+                "The observed `y` does not fit the model's table. Make a Table of the new counts, "
+                "and build the model from that."
+            )
+        return replace(self, cells=cells)
+
+
+class Prior(ModelPart):
+    """The prior on a model's coefficients."""
+
+    @property
+    @abstractmethod
+    def flat(self) -> Bools:
+        """The coefficients whose prior is improper."""
+
+    @abstractmethod
+    def graph(self, model: "Model") -> Tensor:
+        """Declare `beta` in the current PyMC model."""
+
+    @abstractmethod
+    def draw(self, model: "Model", size: int, rng: np.random.Generator) -> Floats:
+        """Rows of independent draws of β."""
+
+    def density(self, model: "Model", column: int, points: Floats) -> Floats:
+        """The marginal density of one coefficient, by default from draws. It is NaN if flat."""
+        from scipy.stats import gaussian_kde
+
+        return gaussian_kde(self.draw(model, 4000, np.random.default_rng(0))[:, column])(points)
+
+    def select(self, columns: Ints) -> "Prior":
+        """The prior of some whole terms."""
+        raise NotImplementedError
+
+    def compile(self, nuisance: Floats) -> CompiledPrior:
+        """With further columns of mean 0, which have these precisions."""
+        raise NotImplementedError
+
+    def variables(self, model: "Model", beta: Floats, log_scales: Floats) -> Variables:
+        """Draws of the free variables of `graph`, apart from `beta`."""
+        return {}
+
+
+class Conjugate(Prior):
+    """A prior that needs no sampler, and so has no compiled form."""
+
+    @abstractmethod
+    def log_evidence(self, model: "Model") -> float: ...
+
+    @abstractmethod
+    def posterior(self, model: "Model", size: int, rng: np.random.Generator) -> Variables:
+        """Independent draws of `beta` and of the free variables of `graph`."""

@@ -1,0 +1,146 @@
+"""From a model to a plain `pm.Model`, and back.
+
+The model travels in data variables, which survive copying and pickling and pass into the result of
+`pm.sample`. A `pm.Model` is unedited if its density is the one that those variables describe.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from pytensor.compile import SharedVariable, ViewOp
+from pytensor.graph import Constant, Variable
+from pytensor.graph.traversal import toposort
+
+from ..labels import plain
+from .model import Model
+from .normal import WrittenInPyMC
+
+
+@dataclass(frozen=True)
+class Recognised:
+    """What a factory put into a `pm.Model`."""
+
+    model: Model
+    data: xr.Dataset
+    edited: bool  # whether the density has changed since
+    extended: bool = False  # whether it has gained deterministic variables, which do not change it
+
+
+# Graphs are immutable, so a model that still has just the variables it was built with is unedited.
+_BUILT: WeakKeyDictionary[pm.Model, tuple[dict[str, Any], Recognised]] = WeakKeyDictionary()
+
+
+def to_pymc(model: Model, poisson: bool) -> pm.Model:
+    """Build into the enclosing PyMC model, or into a new one."""
+    built = pm.Model.get_context(error_if_none=False) or pm.Model()
+    if taken := {"beta", "phi", "mu", "pi", "y"} & set(built.named_vars):
+        raise ValueError(f"The enclosing model already has {sorted(taken)}, which a factory adds.")
+    if built.name:
+        raise ValueError("A factory builds into an unnamed pm.Model(), so results can find `pi`.")
+    alone, data, offset = not built.named_vars, model.to_dataset(), model.cells.offset
+    with built:
+        _attach(built, data)
+        eta = model.predictor.graph(model.prior.graph(model))
+        model.likelihood.observe(eta + offset if offset.any() else eta, poisson)
+    if alone and not isinstance(model.prior, WrittenInPyMC):
+        _BUILT[built] = dict(built.named_vars), Recognised(model, data, False)
+    return built
+
+
+def recognise(model: pm.Model, argument: str = "model") -> Recognised | None:
+    """What a factory wrote into the model, if one did."""
+    if not isinstance(model, pm.Model):
+        raise TypeError(
+            f"{argument} must be a pm.Model, such as ll.poisson_model(table, formula) returns, "
+            f"not a {type(model).__name__}."
+        )
+    if model in _BUILT and _BUILT[model][0] == model.named_vars:
+        return _BUILT[model][1]
+    if "table_format" not in model.named_vars:
+        return None
+    variables = {
+        v.name: (model.named_vars_to_dims.get(v.name, ()), v.data)
+        for v in model.data_vars
+        if isinstance(v, Constant)
+    }
+    dims = {dim for dims, _ in variables.values() for dim in dims}
+    data = xr.Dataset(variables, {dim: plain(model.coords[dim]) for dim in sorted(dims)})
+    described = Model.from_dataset(data)
+    if not isinstance(described.prior, WrittenInPyMC):
+        with pm.Model(model=None) as original:
+            to_pymc(described, poisson="mu" in model.named_vars)
+        if _digest(model) == _digest(original):
+            return Recognised(
+                described, data, False, set(model.named_vars) != set(original.named_vars)
+            )
+    observed = observations(model)
+    return Recognised(
+        described.observing(observed["y"]) if "y" in observed else described, data, True
+    )
+
+
+def unedited(found: Recognised | None, purpose: str) -> Model:
+    if found is None or found.edited:
+        raise ValueError(
+            f"{purpose} needs a factory's model with the density that it came with, and no "
+            "hyperprior. Build one with ll.poisson_model(table, formula)."
+        )
+    return found.model
+
+
+def observations(model: pm.Model) -> dict[str, np.ndarray]:
+    values = {rv.name: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    return {
+        name: np.array(v.data if isinstance(v, Constant) else v.eval())
+        for name, v in values.items()
+    }
+
+
+def _attach(model: pm.Model, data: xr.Dataset) -> None:
+    """Add a dataset to the model as constants."""
+    for dim, size in data.sizes.items():
+        labels = data[dim].values if dim in data.coords else np.arange(size)
+        if dim in model.named_vars or (dim in model.coords and tuple(labels) != model.coords[dim]):
+            raise ValueError(
+                f"The enclosing model already uses the name {dim!r}, which the table needs as a "
+                "dim. Rename yours, or rename the factor with factors=."
+            )
+        model.add_coord(dim, labels.tolist())
+    for name, variable in data.data_vars.items():
+        model.register_data_var(pt.constant(variable.values, name=name), variable.dims)
+
+
+def _digest(model: pm.Model) -> str:
+    """A hash of the model's density, to compare within one process. A copy has the same one."""
+    roles = model.free_RVs, model.observed_RVs, model.potentials
+    named = sorted((v for role in roles for v in role), key=lambda variable: variable.name)
+    observed = [model.rvs_to_values[rv] for rv in named if rv in model.observed_RVs]
+    names = {variable: variable.name for variable in model.basic_RVs}
+    hashes: dict[Variable, bytes] = {}
+
+    def hash_of(variable: Variable) -> bytes:
+        if variable not in hashes:
+            value = (
+                variable.get_value()
+                if isinstance(variable, SharedVariable)
+                else getattr(variable, "data", None)
+            )
+            array = np.ascontiguousarray(value) if isinstance(variable.type, pt.TensorType) else b""
+            hashes[variable] = hashlib.sha256(array).digest()
+        return hashes[variable]
+
+    for node in toposort(named + observed):
+        inputs = b"".join(map(hash_of, node.inputs))
+        for i, output in enumerate(node.outputs):
+            own = f"{node.op}{i}{names.get(output)}".encode()
+            copy = isinstance(node.op, ViewOp)
+            hashes[output] = inputs if copy else hashlib.sha256(own + inputs).digest()
+    transforms = sorted((rv.name, type(t).__name__) for rv, t in model.rvs_to_transforms.items())
+    parts = repr([transforms, *(sorted(v.name for v in role) for role in roles)]).encode()
+    return hashlib.sha256(parts + b"".join(map(hash_of, named + observed))).hexdigest()
