@@ -272,7 +272,7 @@ def _frequencies(on: Bools, included: Bools, space: Space) -> tuple[Weights, Int
     packed = np.packbits(np.c_[flat, np.zeros(len(flat), bool)], axis=1)
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, first, model = np.unique(keys, return_index=True, return_inverse=True)
-    resolution = 1 / len(flat)  # a share of 0 or 1 is known to no better than one draw
+    resolution = 2 / len(flat)  # by the rule of three, for a share of 0 in draws that cluster
     optional = [term not in space.scope.held for term in space.scope.terms]
     weights = Weights(
         flat[first],

@@ -45,7 +45,7 @@ class CompiledLikelihood(NamedTuple):
 
 
 class CompiledPrior(NamedTuple):
-    """Normal, with each variance multiplied by a scale. Scale 0 is 1, and the others are learned."""
+    """Normal, with each variance times a scale. Scale 0 is 1, and the others are learned."""
 
     mean: Floats
     precision: Floats  # 0 where the prior is flat, and has density 1

@@ -8,6 +8,7 @@ from scipy.linalg import eigh
 from ..arrays import Bools, Floats, Ints
 from ..errors import listing
 from ..kernels.target import information
+from ..table.cells import Kind
 from .likelihoods import Multinomial
 from .model import Model
 from .normal import Normal
@@ -35,20 +36,6 @@ def rank(gram: Floats) -> int:
 
 def null_space(gram: Floats) -> Floats:
     return eigh(gram, subset_by_value=(-1, _ROUNDING))[1] if len(gram) else gram
-
-
-class Identification:
-    """Compares what some of a model's columns can do to the observed cells, and to all of them."""
-
-    def __init__(self, model: Model) -> None:
-        self._grams = [
-            gram_within_strata(model, rows) for rows in (model.cells.observed, model.cells.possible)
-        ]
-
-    def holds(self, columns: Bools) -> bool:
-        """Whether the observed cells determine the hidden ones."""
-        observed, possible = (rank(gram[np.ix_(columns, columns)]) for gram in self._grams)
-        return observed == possible
 
 
 def uninformed_terms(model: Model, ancestry: Bools) -> Bools:
@@ -111,6 +98,29 @@ def vanishing_cells(model: Model) -> Bools:
         raise ValueError(f"Could not decide whether the estimate exists: {solution.message}")
     vanishing[empty] = solution.x[change.shape[1] :] > 0.5
     return vanishing
+
+
+def is_unbounded(model: Model) -> bool:
+    """Whether some unobserved cell's mean can grow without limit, at no cost in likelihood.
+
+    Such a direction is zero where the count is positive, and at most zero where it is 0 or a bound.
+    """
+    cells = model.cells
+    positive = cells.observed & (cells.counts > 0)
+    others = np.flatnonzero(cells.possible & ~positive)
+    change, unobserved = (
+        free_changes(model, positive, others),
+        cells.kind[others] == Kind.UNOBSERVED,
+    )
+    if not change[unobserved].any():
+        return False
+    from scipy.optimize import linprog
+
+    limits = change[~unobserved]
+    rises = (
+        linprog(-row, limits, np.zeros(len(limits)), bounds=(-1, 1)) for row in change[unobserved]
+    )
+    return any(-rise.fun > 1e-7 for rise in rises)
 
 
 def check_propriety(model: Model) -> None:

@@ -22,8 +22,9 @@ from ..kernels.margins import log_sums
 from ..labels import plain
 from ..limits import MAX_RETURNED_VALUES
 from ..model.coding import Coding, readable
-from ..model.identification import Identification
+from ..model.identification import is_unbounded
 from ..model.model import Model
+from ..model.normal import Normal
 from ..table.cells import Cells
 from ..workers import chunks, generator, seeds, workers
 
@@ -276,14 +277,35 @@ class Posterior:
     def unbounded_share(self) -> float:
         """The share of draws in whose model the data put no upper bound on an unobserved cell."""
         model = self._model
-        bounds = Identification(model).holds
-        if bounds(np.ones(len(model.term_of), bool)):
+        if not is_unbounded(model):
             return 0.0
         if "included" not in self.data:
             return 1.0
         models = self.rows("included")[:: max(1, len(self) // 200)].astype(bool)
         distinct, counts = np.unique(models, axis=0, return_counts=True)
-        return float(np.average([not bounds(m[model.term_of]) for m in distinct], weights=counts))
+        return float(np.average([is_unbounded(model.select(m)) for m in distinct], weights=counts))
+
+    def log_prior_ratio(self, factor: float) -> Floats:
+        """By draw and term: what multiplying the term's prior scale by `factor` adds to its log prior.
+
+        Terms are taken one at a time. It is 0 where a term is out or flat, and NaN under a prior
+        that has no scale.
+        """
+        model, ratios = self._model, np.zeros((len(self), len(self.terms)))
+        if not isinstance(prior := model.prior, Normal) or "beta" not in self.data:
+            return ratios + np.nan
+        beta, wider = (
+            self.rows("beta"),
+            replace(
+                prior, variance=prior.variance * factor**2, covariance=prior.covariance * factor**2
+            ),
+        )
+        for t in np.unique(model.term_of[~prior.flat]):
+            columns = np.flatnonzero(model.term_of == t)
+            if (has := beta[:, columns].any(axis=1)).any():
+                own = beta[np.ix_(has, columns)]
+                ratios[has, t] = wider.log_marginal(columns, own) - prior.log_marginal(columns, own)
+        return ratios
 
     def prior_density(self, column: int, points: Floats) -> Floats:
         """The prior density of an entry of `beta`, given its term. It is NaN if that is flat."""

@@ -215,6 +215,7 @@ def test_an_interrupt_returns_the_draws_so_far(six_factors, monkeypatch):
         advance(sampler)
 
     monkeypatch.setattr(jump._Sampler, "advance", interrupted)
+    monkeypatch.setattr(jump, "_ROUND_EFFORT", 1e7)
     with pytest.warns(ll.ConvergenceWarning, match="interrupted"):
         idata = ll.average(six_factors, target_mcse=0.002, **QUIET)
     assert 0 < idata.posterior.sizes["draw"] < 31_250

@@ -174,7 +174,8 @@ def test_censoring_against_quadrature():
     ):
         assert found.value == pytest.approx(exact, abs=4 * found.mcse)
     averages = (
-        ll.average(table, prior=ll.NormalPrior(3), method=m, **QUIET) for m in ("bridge", "jump")
+        ll.average(table, max_order=1, prior=ll.NormalPrior(3), method=m, **QUIET)
+        for m in ("bridge", "jump")
     )
     for result in idata, *averages:
         mean, error = mean_and_error(ll.population_size(result, random_seed=1))
