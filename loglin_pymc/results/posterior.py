@@ -286,7 +286,7 @@ class Posterior:
         return float(np.average([is_unbounded(model.select(m)) for m in distinct], weights=counts))
 
     def log_prior_ratio(self, factor: float) -> Floats:
-        """By draw and term: what multiplying the term's prior scale by `factor` adds to its log prior.
+        """By draw and term: the rise in its log prior if its scale is multiplied by `factor`.
 
         Terms are taken one at a time. It is 0 where a term is out or flat, and NaN under a prior
         that has no scale.
@@ -303,7 +303,7 @@ class Posterior:
         for t in np.unique(model.term_of[~prior.flat]):
             columns = np.flatnonzero(model.term_of == t)
             if (has := beta[:, columns].any(axis=1)).any():
-                own = beta[np.ix_(has, columns)]
+                own = beta[has][:, columns]
                 ratios[has, t] = wider.log_marginal(columns, own) - prior.log_marginal(columns, own)
         return ratios
 
