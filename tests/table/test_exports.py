@@ -361,6 +361,14 @@ def test_an_offset_that_was_not_logged(read, years):
     np.testing.assert_allclose(read(content, counts="n", exposure="t").cells.offset, np.log(years))
 
 
+def test_the_account_reaches_the_saved_result_and_the_report(read, tmp_path):
+    table = read(census(), counts="OBS_VALUE", factors=["age", "sex"])
+    ll.save(ll.average(table, draws=50, random_seed=1, progressbar=False), tmp_path / "r.nc")
+    report = " ".join(str(ll.report(ll.load(tmp_path / "r.nc"), progressbar=False)).split())
+    assert "Read 9 rows" in report
+    assert "Removed 3 rows of totals: 'T' of 'sex'." in report
+
+
 def random_file(rng):
     """A table, a file of it, the keywords that go with that, and whether the file is clean."""
     shape = rng.integers(2, 5, rng.integers(2, 4))
