@@ -8,7 +8,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
 
 from ..errors import listing
 from ..results.contrasts import evaluate
@@ -42,6 +41,7 @@ from .text import (
     ratio,
     standard_error,
 )
+from .verdicts import of_prior_scale
 from .words import read_model
 
 _MOST_MODELS, _MOST_SENTENCES, _MOST_TERMS, _MOST_TILES = 5, 8, 15, 64
@@ -82,7 +82,7 @@ def sections(posterior: Posterior, question: Question | None) -> dict[str, list[
     else:
         answer = list(distribution_answer(posterior))
     written = {
-        "Answer": [*answer, *_caveats(posterior)],
+        "Answer": [*answer, *_caveats(posterior, pairs, sizes)],
         "Data": _data(posterior),
         "Interactions" if about_rates else "Associations": _associations(
             posterior, pairs, about_rates
@@ -98,12 +98,16 @@ def sections(posterior: Posterior, question: Question | None) -> dict[str, list[
     return {title: elements for title, parts in written.items() if (elements := list(parts))}
 
 
-def _caveats(posterior: Posterior) -> Iterator[Element]:
+def _caveats(
+    posterior: Posterior, pairs: pd.DataFrame, sizes: xr.DataArray | None
+) -> Iterator[Element]:
     if order := posterior.attrs.get("max_order"):
         yield (
             f"Terms of more than {counted(order, 'factor')} were left out, as the table is too "
             "large for them. That they are absent is an assumption, and not a finding."
         )
+    if doubts := of_prior_scale(posterior, pairs, sizes):
+        yield doubts
 
 
 def _data(posterior: Posterior) -> Iterator[Element]:
@@ -299,12 +303,11 @@ def _deviance(posterior: Posterior) -> Iterator[Element]:
         return
     fit = posterior.classical_fit(included)
     if fit.df_adjusted > 0:
-        p_value = stats.chi2.sf(fit.deviance, fit.df_adjusted)
         name = "best model" if models.sizes["model"] > 1 else "model"
         yield (
             f"By maximum likelihood, the {name} has a deviance of {number(fit.deviance)} on "
-            f"{counted(fit.df_adjusted, 'degree')} of freedom (p-value {probability(p_value)})"
-            + (", so it misfits." if p_value < _MISFIT else ".")
+            f"{counted(fit.df_adjusted, 'degree')} of freedom (p-value {probability(fit.p_value)})"
+            + (", so it misfits." if fit.p_value < _MISFIT else ".")
         )
 
 

@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from ..results.models import DECISIVE, evidence, interacting
+from ..results.models import DECISIVE, evidence, interacting, verdicts
 from ..results.posterior import Posterior
+from ..results.priors import rescaled_bayes_factors, rescaled_median
+from ..results.summaries import summary
 from .question import Question
-from .text import bayes_factor, few, joined, paragraph, probability
+from .text import bayes_factor, few, joined, number, paragraph, probability
 
 _MOST_PAIRS = 3
+_RESCALINGS = {"half": 0.5, "twice": 2.0}
+_BEYOND_DOUBT = 1000  # a Bayes factor
+_SHIFT = 1 / 3  # of an interval's width, between the medians at half and at twice the scale
 
 
 def weigh(posterior: Posterior, groups: Sequence[Sequence[str]]) -> pd.DataFrame:
@@ -62,7 +68,7 @@ def of_pairs(pairs: pd.DataFrame, conditional: bool) -> str:
     )
 
 
-def of_effects(question: Question, verdicts: pd.Series, conditional: bool) -> str:
+def of_effects(question: Question, found: pd.Series, conditional: bool) -> str:
     """Which of the exposures matter."""
     clauses = {
         "found": "there is strong evidence that {subject} is associated with {names}",
@@ -72,7 +78,7 @@ def of_effects(question: Question, verdicts: pd.Series, conditional: bool) -> st
     }
     subject, parts = question.outcome or "the rate", []
     for kind, clause in clauses.items():
-        if names := list(compress(question.exposures, verdicts == kind)):
+        if names := list(compress(question.exposures, found == kind)):
             parts.append(clause.format(subject=subject, names=few(names)))
             subject = "it"
     if not (sentence := "; ".join(parts)):
@@ -115,3 +121,38 @@ def of_levels(factors: Sequence[str], found: Any) -> str:
         "undecided": "Whether the levels of {} differ in probability is undecided ({}).",
     }
     return words.get(found.verdict, "").format(joined(factors), _weight(found))
+
+
+def of_prior_scale(posterior: Posterior, pairs: pd.DataFrame, sizes: xr.DataArray | None) -> str:
+    """The verdicts and the population size that would change at half or twice the prior's scale."""
+    pairs = pairs[pairs["bayes_factor"].between(1 / _BEYOND_DOUBT, np.inf, "neither")]
+    names, changes = np.array([f"{a} with {b}" for a, b in pairs.index]), []
+    unchecked = np.zeros(len(pairs), bool)
+    for word, factor in _RESCALINGS.items() if len(pairs) else ():
+        factors = rescaled_bayes_factors(posterior, pairs, factor)
+        unchecked |= (
+            np.isnan(factors)
+            & pairs["bayes_factor"].between(1 / DECISIVE, _BEYOND_DOUBT).to_numpy()
+        )
+        new = np.where(np.isnan(factors), pairs["verdict"], verdicts(factors))
+        for kind in ("found", "undecided", "absent"):
+            if moved := names[(new == kind) & (new != pairs["verdict"])].tolist():
+                changes.append(f"at {word} that scale, {few(moved)} would be {kind}")
+    sentences = [f"Some verdicts turn on the prior's scale: {'; '.join(changes)}."] * bool(changes)
+    doubts = names[unchecked].tolist()
+
+    if sizes is not None and "note" not in sizes.attrs:
+        half, twice = (rescaled_median(posterior, sizes, f) for f in _RESCALINGS.values())
+        _, lower, upper, _ = summary(sizes).iloc[0]
+        if np.isnan(half - twice):
+            doubts.append("the population's size")
+        elif abs(half - twice) > max(_SHIFT * (upper - lower), 1):
+            sentences.append(
+                f"The population's size turns on the prior's scale: its median would be about "
+                f"{number(half)} at half that scale, and {number(twice)} at twice it."
+            )
+    if doubts:
+        sentences.append(
+            f"These draws cannot show what another prior scale would do to {few(doubts)}."
+        )
+    return paragraph(*sentences, "See ll.prior_sensitivity." * bool(sentences))

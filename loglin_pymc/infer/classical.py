@@ -3,15 +3,19 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 import xarray as xr
-from scipy.special import xlogy
+from scipy.linalg import solve_triangular
+from scipy.special import chdtrc, xlogy
 
-from ..arrays import Bools, Ints
+from ..arrays import Bools, Floats, Ints
 from ..kernels.margins import log_sums
 from ..kernels.target import Target
+from ..model.coding import readable
 from ..model.identification import (
     free_changes,
     gram_within_strata,
+    null_space,
     rank,
     vanishing_cells,
     with_flat_prior,
@@ -28,15 +32,19 @@ class ClassicalFit:
     Where the estimate does not exist, this is its limit: `boundary` marks the cells fitted as
     zero, and `df_adjusted` leaves out those cells and the parameters that they take with them.
     The deviance is over the observed cells. An unobserved cell is fitted as NaN if they do not
-    determine it.
+    determine it. `p_value` refers the deviance to the chi-squared on `df_adjusted`.
+    `coefficients` has the rows of `ll.coefficients`, each with its `estimate`, `standard_error`
+    and Wald `p_value`, which are NaN where the estimate is infinite or undetermined.
     """
 
     deviance: float
     df: int
+    p_value: float
     exists: bool
     df_adjusted: int
     log_likelihood: float
     parameters: int
+    coefficients: pd.DataFrame = field(repr=False)
     fitted: xr.DataArray = field(repr=False)
     boundary: xr.DataArray = field(repr=False)
 
@@ -85,13 +93,38 @@ def fit_classically(model: Model) -> ClassicalFit:
     everything = np.ones((1, len(model.terms)), bool)
     parameters = int(ranks(model, everything)[0])
     remaining = int(ranks(face, everything)[0]) if boundary.any() else parameters
+    deviance = max(float(2 * (xlogy(y, y / np.maximum(mu, 1e-300)) - y + mu).sum()), 0.0)
+    df_adjusted = int(used.sum()) - len(cells.strata) - remaining
     return ClassicalFit(
-        deviance=max(float(2 * (xlogy(y, y / np.maximum(mu, 1e-300)) - y + mu).sum()), 0.0),
+        deviance=deviance,
         df=int(cells.observed.sum()) - len(cells.strata) - parameters,
+        p_value=float(chdtrc(df_adjusted, deviance)) if df_adjusted > 0 else np.nan,
         exists=not boundary.any(),
-        df_adjusted=int(used.sum()) - len(cells.strata) - remaining,
+        df_adjusted=df_adjusted,
         log_likelihood=fit.log_likelihood,
         parameters=parameters,
+        coefficients=_coefficients(face, fit.mode, fit.root),
         fitted=cells.labelled(fitted, "fitted"),
         boundary=cells.labelled(boundary, "boundary"),
     )
+
+
+def _coefficients(model: Model, mode: Floats, root: Floats) -> pd.DataFrame:
+    """`root` is the Cholesky factor of the information, in β and any nuisance parameters."""
+    cells = model.cells
+    labels, matrix = readable(cells, model.terms, model.predictor.rows)
+    padded = np.pad(matrix, [(0, 0), (0, len(mode) - len(matrix))])
+    estimate = padded @ mode
+    error = np.linalg.norm(solve_triangular(root, padded.T, lower=True), axis=0)
+    frame = pd.DataFrame(
+        {
+            "estimate": estimate,
+            "standard_error": error,
+            "p_value": chdtrc(1, (estimate / error) ** 2),
+        },
+        pd.Index(labels, name="coefficient"),
+    )
+    if not (informative := cells.observed | cells.censored).all():
+        free = matrix @ null_space(gram_within_strata(model, informative))
+        frame[np.linalg.norm(free, axis=1) > 1e-6 * np.linalg.norm(matrix, axis=1)] = np.nan
+    return frame

@@ -249,8 +249,9 @@ def maximum_likelihood(model: pm.Model) -> ClassicalFit:
     Returns
     -------
     ClassicalFit
-        With `deviance`, `df` and `fitted`. If the estimate does not exist, this is its limit: there
-        is a `BoundaryWarning`, and `exists` is False.
+        With `deviance`, `df`, their `p_value`, `fitted`, and `coefficients`, which has estimates
+        and standard errors in the units of `ll.coefficients`. If the estimate does not exist, this
+        is its limit: there is a `BoundaryWarning`, and `exists` is False.
 
     Examples
     --------

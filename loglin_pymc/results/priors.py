@@ -7,19 +7,22 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import stats
+from scipy.special import logsumexp, softmax
 
+from ..arrays import Floats
 from ..errors import unknown
 from ..infer.averaging import average
 from ..model.priors import TermPrior, check_positive, check_prior
 from ..table.table import Table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress
-from .models import inclusion_probabilities
+from .models import inclusion_probabilities, interacting
 from .population import population_summary
 from .posterior import Posterior, Result
 from .summaries import intervals, summary
 
 _LEAST_DRAWS = 20
+_LEAST_EFFECTIVE = 30
 _MULTIPLES = (0.25, 0.5, 1, 2, 4)
 
 
@@ -135,6 +138,41 @@ def prior_sensitivity(
     held = models["term"].values[~models["optional"].values].tolist()
     frame.attrs |= {"scale": prior.scale, "held": held}
     return frame
+
+
+def rescaled_bayes_factors(posterior: Posterior, pairs: pd.DataFrame, factor: float) -> Floats:
+    """For rows of `associations`, had the prior scale of each pair's terms been `factor` times.
+
+    That multiplies a Bayes factor by the mean prior ratio in the draws that link the pair. It is
+    NaN where too few draws carry that mean.
+    """
+    if "included" not in posterior.data:
+        return np.full(len(pairs), np.nan)
+    links = interacting(posterior, pairs.index)
+    logs, linked = (
+        posterior.log_prior_ratio(factor) @ links,
+        posterior.rows("included").astype(bool) @ links,
+    )
+    changes = [
+        logsumexp(each[kept]) - np.log(kept.sum()) if _suffice(each[kept]) else np.nan
+        for each, kept in zip(logs.T, linked.T, strict=True)
+    ]
+    return pairs["bayes_factor"].to_numpy() * np.exp(np.clip(changes, -300, 300))
+
+
+def rescaled_median(posterior: Posterior, draws: xr.DataArray, factor: float) -> float:
+    """The median of one quantity, had the prior's scale been `factor` times, or else NaN."""
+    logs = posterior.log_prior_ratio(factor).sum(axis=1)
+    if not _suffice(logs):
+        return np.nan
+    return float(
+        np.quantile(draws.values.ravel(), 0.5, weights=softmax(logs), method="inverted_cdf")
+    )
+
+
+def _suffice(log_weights: Floats) -> bool:
+    """Whether importance weights leave enough effective draws."""
+    return len(log_weights) > 0 and 1 / (softmax(log_weights) ** 2).sum() >= _LEAST_EFFECTIVE
 
 
 def _terms(posterior: Posterior) -> pd.DataFrame:

@@ -65,8 +65,7 @@ def test_the_best_model_may_misfit_where_the_average_does_not(average):
 
 
 def test_a_table_with_exposures_leads_with_a_rate_ratio(average):
-    data = pd.read_csv(ll.datasets.path("doctors"))
-    idata = average(ll.Table(data.assign(years=np.log(data.years)), counts="count", offset="years"))
+    idata = average(ll.read_table(ll.datasets.path("doctors"), counts="count", exposure="years"))
     ratios = ll.rate_ratios(idata, "smoker", adjust="age")
     lead = f"The rate ratio for smoker (yes vs no), adjusted for age, is {figures(ratios)}."
     assert lead in answer(idata, ci_prob=0.95)
@@ -151,6 +150,25 @@ def test_report_of_a_hidden_population(lists):
     text = prose(lists)
     assert f"a median of {ll.population_summary(lists)['median'].item()}" in text
     assert "cannot identify them: A:B:C." in text
+
+
+def test_no_size_is_given_without_saying_that_it_has_no_bound(average):
+    idata = average(ll.Table([[0, 500], [400, 0]], unobserved={"A": 0, "B": 0}))
+    assert "no upper bound" in answer(idata).partition("median")[0]
+    with pytest.warns(UserWarning, match="no upper bound"):
+        sizes, frame = ll.population_size(idata), ll.population_summary(idata)
+        ax = ll.plot_population(idata)
+    for statement in sizes.attrs["note"], frame["note"].item(), ax.get_title():
+        assert "no upper bound" in statement
+
+
+def test_it_says_when_a_size_turns_on_the_scale(average, lists):
+    table = ll.Table([[0, 30], [20, 1]], unobserved={"A": 0, "B": 0})
+    text = answer(average(table, prior=ll.NormalPrior(scale=1), draws=2000))
+    half = float(re.search(r"would be about (\d+) at half that scale", text)[1])
+    rerun = ll.population_size(average(table, prior=ll.NormalPrior(scale=0.5), draws=2000))
+    assert (rerun < half).mean() == pytest.approx(0.5, abs=0.05)  # of some 2,000 effective draws
+    assert "size turns" not in answer(lists)
 
 
 def test_report_of_censored_cells(average):

@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 
 import loglin_pymc as ll
 from tests.tables import QUIET, shipped
@@ -80,3 +82,35 @@ def test_bic_is_the_same_one_model_at_a_time_and_over_a_space():
     assert factor.value == pytest.approx(
         best.probability.iloc[0] / best.probability.iloc[1], rel=1e-5
     )
+
+
+@pytest.mark.parametrize("fixed", [None, ["Gender", "Dept"]])
+def test_coefficients_and_their_errors_are_those_of_a_glm(fixed):
+    data = pd.read_csv(ll.datasets.path("ucb"))
+    data["Gender"] = pd.Categorical(data["Gender"], ["Male", "Female"])
+    formula = "(Admit + Gender + Dept)**2"
+    glm = sm.GLM.from_formula(f"count ~ {formula}", data, family=sm.families.Poisson()).fit()
+    fit = ll.maximum_likelihood(ll.poisson_model(shipped("ucb", fixed=fixed), formula))
+    assert fit.p_value == pytest.approx(stats.chi2.sf(glm.deviance, 5))
+    ours, theirs = "Admit: Rejected vs Admitted", "Admit[T.Rejected]"
+    for row, name in {
+        ours: theirs,
+        f"{ours} × Gender: Female vs Male": f"{theirs}:Gender[T.Female]",
+        f"{ours} × Dept: C vs A": f"{theirs}:Dept[T.C]",
+    }.items():
+        expected = [each[name] for each in (glm.params, glm.bse, glm.pvalues)]
+        np.testing.assert_allclose(fit.coefficients.loc[row], expected, rtol=1e-4)
+
+
+def test_the_doctors_rate_ratio():
+    model = ll.poisson_model(shipped("doctors", exposure="years"), "age + smoker")
+    found = ll.maximum_likelihood(model).coefficients.loc["smoker: yes vs no"]
+    np.testing.assert_allclose(found[["estimate", "standard_error"]], [0.3545, 0.1074], atol=1e-4)
+
+
+def test_a_coefficient_that_runs_to_infinity_has_no_estimate():
+    with pytest.warns(ll.BoundaryWarning):
+        fit = ll.maximum_likelihood(ll.poisson_model(ll.Table([[5, 9], [4, 0]], fixed="A"), "A*B"))
+    finite, infinite = fit.coefficients[["estimate", "standard_error"]].to_numpy()
+    np.testing.assert_allclose(finite, [np.log(9 / 5), (1 / 9 + 1 / 5) ** 0.5], rtol=1e-5)
+    assert np.isnan([*infinite, fit.p_value]).all()
