@@ -51,11 +51,17 @@ def _say(kind: str, message: str) -> None:
 
 def _run(options: Namespace) -> None:
     _check_outputs(options)
+    if options.outcome and options.exposure and not options.compare:  # a factor, not person-years
+        options.exposure, options.compare = None, options.exposure
     keywords = average_keywords(options)
-    idata = ll.average(ll.read_table(options.file, **table_keywords(options)), **keywords)
+    table = ll.read_table(options.file, **table_keywords(options))
+    _check_question(table, options)
+    idata = ll.average(table, **keywords)
     if options.save is not None:
         ll.save(idata, options.save)
-    summary = ll.report(idata, progressbar=not options.quiet)
+    summary = ll.report(
+        idata, options.outcome, options.compare, options.ci_prob, progressbar=not options.quiet
+    )
     _print(str(summary))
     if options.html is not None:
         summary.save(options.html)
@@ -127,6 +133,15 @@ def _symmetry(options: Namespace) -> dict[tuple[str, ...], Any]:
 def _levels(words: list[str]) -> dict[str, float] | list[str] | None:
     scores = {match[1]: float(match[2]) for word in words if (match := _SCORED.fullmatch(word))}
     return (scores if len(scores) == len(words) else words) or None
+
+
+def _check_question(table: Any, options: Namespace) -> None:
+    """Refuse what the report would, before the run."""
+    from ..results.summaries import at_probability
+    from .question import Question
+
+    with at_probability(options.ci_prob):
+        Question.of(table.cells, options.outcome, options.compare)
 
 
 def _check_outputs(options: Namespace) -> None:

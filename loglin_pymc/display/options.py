@@ -147,6 +147,14 @@ def _run(command: ArgumentParser) -> None:
 
 def _output(command: ArgumentParser) -> None:
     add = command.add_argument_group("output").add_argument
+    add("--outcome", metavar="FACTOR", help="to explain; --exposure then names a factor")
+    add(
+        "--compare",
+        nargs="+",
+        metavar="FACTOR",
+        help="the factors whose levels the report compares",
+    )
+    add("--ci-prob", type=float, metavar="P", help="of the report's intervals, such as 0.95")
     add("--html", metavar="PATH", help="write the report, with figures, as one HTML file")
     add("--save", metavar="PATH", help="write the result as netCDF, for loglin_pymc.load")
     add("--quiet", action="store_true", help="show no progress bars")

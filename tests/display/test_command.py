@@ -16,7 +16,7 @@ MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec"
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    for name in ("ucb", "vision", "leukaemia"):
+    for name in ("ucb", "vision", "leukaemia", "doctors"):
         shutil.copy(ll.datasets.path(name), tmp_path)
     (tmp_path / "lists.csv").write_text("a,b,count\nno,no,\nno,yes,30\nyes,no,40\nyes,yes,12\n")
     monkeypatch.chdir(tmp_path)
@@ -46,6 +46,9 @@ def test_it_prints_and_writes_one_result(run):
         ("ucb.csv --models 'Admit*Dept + Gender' Admit --method bic", "BIC"),
         ("ucb.csv --ordinal Dept A B C D E F --degree 2 --max-order 2 --method laplace", "Dept[2]"),
         (f"leukaemia.csv --cyclic month {MONTHS} --model-prior uniform", "period of 12"),
+        ("ucb.csv --outcome Admit --compare Dept --ci-prob 0.5", "(50% interval"),
+        ("ucb.csv --outcome Admit --exposure Gender", "for Gender (Female vs Male)"),
+        ("doctors.csv --exposure years --compare age", "rate ratio"),
         ("vision.csv --square right left", "Swapping right with left"),
         ("lists.csv --unobserved a=no b=no", "population's size"),
         ("lists.csv --structural-zeros a=no b=no", "1 structural"),
@@ -104,6 +107,7 @@ def test_the_options_mirror_the_keywords():
         ("lists.csv --counts count --unobserved a", "FACTOR=LEVEL"),
         ("lists.csv --counts count --unobserved a=no b=no --fixed", "cannot go with fixed="),
         ("ucb.csv --counts count --fixed Gendre", "'Gendre'. Did you mean 'Gender'?"),
+        ("ucb.csv --counts count --outcome Admti", "Did you mean 'Admit'?"),
         ("ucb.csv --counts count --ordinal Dept", "List them in order"),
         ("ucb.csv --counts count --square Dept", "--square needs two"),
         ("ucb.csv --counts count --max-order 0", "write max_order= as --max-order"),
