@@ -25,7 +25,7 @@ def parser() -> ArgumentParser:
     command.add_argument(
         "file", metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata, SPSS or SAS"
     )
-    for add_group in (_table, _file, _cells, _symmetry, _models, _run, _output):
+    for add_group in (_table, _survey, _file, _cells, _symmetry, _models, _run, _output):
         add_group(command)
     return command
 
@@ -63,7 +63,18 @@ def _table(command: ArgumentParser) -> None:
         metavar="COLUMN=LEVEL",
         help="levels that are totals; a COLUMN alone has none",
     )
-    add("--missing", choices=("error", "drop", "level"), help="for rows that lack a label")
+    add(
+        "--missing",
+        choices=("error", "drop", "level", "at_random"),
+        help="for rows that lack a label",
+    )
+
+
+def _survey(command: ArgumentParser) -> None:
+    add = command.add_argument_group("a survey's design").add_argument
+    add("--weights", metavar="COLUMN", help="sampling weights, on any scale")
+    add("--clusters", metavar="COLUMN", help="primary sampling units, numbered within strata")
+    add("--strata", metavar="COLUMN", help="the strata within which they were drawn")
 
 
 def _file(command: ArgumentParser) -> None:

@@ -120,7 +120,7 @@ def _data(posterior: Posterior) -> Iterator[Element]:
         yield f"The design fixed the margin of {joined(cells.fixed)}, so nothing is inferred of it."
     if cells.account:
         yield " ".join(cells.account)
-    shares = cells.counts[cells.observed] / cells.totals.sum()
+    shares = cells.adjusted[cells.observed] / cells.totals.sum()
     if (
         1 < len(cells.factors) <= MOSAIC_FACTORS
         and len(cells.counts) <= _MOST_TILES
@@ -299,7 +299,7 @@ def _deviance(posterior: Posterior) -> Iterator[Element]:
     included = models["has_term"].values[models["probability"].values.argmax()].astype(bool)
     sizes = np.array([term.dimension for term in posterior.terms])[included]
     dense = cells.counts[cells.observed].mean() >= _LEAST_MEAN and not cells.censored.any()
-    if not (dense and sizes.all() and sizes.sum() <= _MOST_PARAMETERS):
+    if cells.survey or not (dense and sizes.all() and sizes.sum() <= _MOST_PARAMETERS):
         return
     fit = posterior.classical_fit(included)
     if fit.df_adjusted > 0:
@@ -340,7 +340,7 @@ def _fit(posterior: Posterior) -> Iterator[Element]:
         rows = [
             [
                 ", ".join(map(str, levels)),
-                f"{row.observed:,}",
+                f"{row.observed:,.0f}",
                 number(row.fitted),
                 number(row.residual),
             ]

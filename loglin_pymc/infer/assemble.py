@@ -52,7 +52,8 @@ def cell_variables(
         "mu": cells.shape,
         "y": (cells.observed.sum(),),
     }
-    kept = dims if stores_cells(cells, len(beta)) else ["phi"]
+    kept = list(dims) if stores_cells(cells, len(beta)) else ["phi"]
+    kept = [name for name in kept if cells.simple or name != "y"]  # which could only mislead
     out = {
         name: np.empty((len(beta), *shapes[name]), _count_type(cells) if name == "y" else float)
         for name in kept

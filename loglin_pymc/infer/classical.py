@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.linalg import solve_triangular
-from scipy.special import chdtrc, xlogy
+from scipy.special import chdtrc
 
 from ..arrays import Bools, Floats, Ints
 from ..kernels.margins import log_sums
@@ -65,8 +65,30 @@ def ranks(model: Model, included: Bools) -> Ints:
     return np.array([rank(gram[np.ix_(used, used)]) for used in included[:, model.term_of]])
 
 
+def greatest_log_likelihood(model: Model) -> float:
+    """Over β. Nuisance parameters that have a prior pay it, or they would stand in for terms."""
+    target = with_flat_prior(model).target
+    fit = find_mode(target, model.start, damping(target))
+    return fit.log_likelihood - float(target.prior.precision @ fit.mode**2) / 2
+
+
+def _boundary(model: Model) -> Bools:
+    """The cells that are fitted as zero. With partly known rows, only the fit can tell."""
+    if not model.cells.partial:
+        return vanishing_cells(model)
+    target = with_flat_prior(model).target
+    log_pi = model.log_probabilities(find_mode(target, model.start, damping(target)).mode[None])[0]
+    return model.cells.possible & (np.exp(log_pi[0]) * model.likelihood.size < 1e-6)
+
+
 def fit_classically(model: Model) -> ClassicalFit:
-    cells, boundary = model.cells, vanishing_cells(model)
+    if model.cells.survey:
+        raise ValueError(
+            "A survey's weighted table has no likelihood that maximum likelihood's deviance and "
+            "standard errors would be right for. Use ll.sample, ll.coefficients and ll.check_fit, "
+            "which allow for the design."
+        )
+    cells, boundary = model.cells, _boundary(model)
     on_face = replace(cells, kind=np.where(boundary, Kind.STRUCTURAL, cells.kind))
     face = with_flat_prior(replace(model, likelihood=replace(model.likelihood, cells=on_face)))
     fit = find_mode(face.target, face.start, damping(face.target))
@@ -88,12 +110,11 @@ def fit_classically(model: Model) -> ClassicalFit:
         pinned = face.cells.observed | face.cells.censored
         fitted[unobserved[free_changes(model, pinned, unobserved).any(axis=1)]] = np.nan
     used = face.cells.observed
-    y, mu = cells.counts[used], fitted[used]
 
     everything = np.ones((1, len(model.terms)), bool)
     parameters = int(ranks(model, everything)[0])
     remaining = int(ranks(face, everything)[0]) if boundary.any() else parameters
-    deviance = max(float(2 * (xlogy(y, y / np.maximum(mu, 1e-300)) - y + mu).sum()), 0.0)
+    deviance = max(face.likelihood.deviance(fitted), 0.0)
     df_adjusted = int(used.sum()) - len(cells.strata) - remaining
     return ClassicalFit(
         deviance=deviance,

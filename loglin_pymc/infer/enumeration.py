@@ -12,7 +12,7 @@ from ..model.model import Model
 from ..model.spaces import Space
 from ..workers import Workers, seeds
 from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, bridge_target, warm_sampler
-from .classical import damping, ranks
+from .classical import damping, greatest_log_likelihood, ranks
 from .nuts import no_mode
 from .outcome import Outcome, Run, Weights, mixture, weigh
 
@@ -42,6 +42,8 @@ def laplace_error(model: Model) -> float:
 
 def screen(model: Model, included: Bools, flat: bool = False) -> Floats:
     """Laplace's log evidence, or else the greatest log likelihood, of the terms in each row."""
+    if flat and any(block.precision for block in model.likelihood.nuisance):
+        return np.array([greatest_log_likelihood(model.select(row)) for row in included])
     target = (with_flat_prior(model) if flat else model).target
     fits = laplace_each(target, model.columns(included), model.start, damping(target) * flat)
     if np.isnan(fits).any():
@@ -108,7 +110,7 @@ class Enumeration:
     def average(self, method: str) -> Outcome:
         run, count = self.run, len(self.on)
         if method == "bic":
-            penalty = ranks(self.model, self.included) / 2 * np.log(self.model.cells.totals.sum())
+            penalty = ranks(self.model, self.included) / 2 * np.log(self.model.likelihood.size)
             value = self._each(flat=True) - penalty
         else:
             value = self.laplace

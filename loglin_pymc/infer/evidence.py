@@ -14,7 +14,7 @@ from ..model.parts import Conjugate
 from ..model.recognition import Recognised, recognise, unedited
 from ..workers import generator, one_blas_thread
 from .bridge import FIRST_DRAWS, affordable_draws, bridge_target
-from .classical import ClassicalFit, fit_classically
+from .classical import ClassicalFit, fit_classically, greatest_log_likelihood, ranks
 from .graph import GraphDensity
 from .identity import Identity
 from .nuts import find_mode
@@ -182,8 +182,8 @@ def estimate(
     error = 0.0
     if method == "bic":
         own = unedited(found, "BIC")
-        fit = fit_classically(own)
-        value = fit.log_likelihood - fit.parameters / 2 * np.log(own.cells.totals.sum())
+        parameters = ranks(own, np.ones((1, len(own.terms)), bool))[0]
+        value = greatest_log_likelihood(own) - parameters / 2 * np.log(own.likelihood.size)
     elif found is None or found.edited:
         value, error = _from_graph(model, found, idata, method, rng)
     elif isinstance(found.model.prior, Conjugate):

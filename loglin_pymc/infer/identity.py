@@ -26,7 +26,9 @@ class Identity:
     def of(cls, model: pm.Model, found: Recognised | None) -> "Identity":
         observed = observations(model)
         values, discrete = (
-            values_hash(observed.values()),
+            values_hash(
+                [*observed.values(), *(found.model.likelihood.statistics if found else ())]
+            ),
             all(y.dtype.kind != "f" for y in observed.values()),
         )
         flat = {

@@ -10,6 +10,7 @@ from ..arrays import Floats, Ints
 from ..model.guess import by_label
 from ..model.model import Model
 from ..model.normal import WrittenInPyMC
+from ..model.parts import Likelihood
 from ..model.recognition import Recognised, recognise
 from ..model.spaces import Listed, ModelPrior, Space
 from ..table.table import Table
@@ -34,7 +35,9 @@ def mix(
     identities = [Identity.of(model, found[name]) for name, model in models.items()]
     for identity in identities:
         identities[0].check_against(identity)
-    if identities[0].values != values_hash([table.cells.counts]):
+    if identities[0].values != values_hash(
+        Likelihood.of(table.cells).statistics or [table.cells.counts]
+    ):
         raise ValueError("The models in space= are of another table. Build them from `table`.")
     terms = {
         str(name): _terms(table, str(name), model, found[name]) for name, model in models.items()

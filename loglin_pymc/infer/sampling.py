@@ -254,9 +254,9 @@ def sample_prior(model: pm.Model, *, draws: int = 1000, random_seed: Seed = None
         raise ValueError(
             f"The prior of {listing(own.flat_terms)} is flat, so it cannot be drawn from."
         )
-    if model.potentials:
+    if potentials := [potential for potential in model.potentials if potential.name != "y"]:
         raise ValueError(
-            f"The potentials {listing(model.potentials)} change the prior in a way that cannot "
+            f"The potentials {listing(potentials)} change the prior in a way that cannot "
             "be drawn from directly. Draw from the model without them."
         )
     if found.edited:

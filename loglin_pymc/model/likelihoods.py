@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from ..arrays import Floats, Ints
 from ..kernels.algebra import exp_nonpositive
-from ..kernels.compile import Lists, Packed, integers, pack, reals, routine
+from ..kernels.compile import Lists, Packed, inner, integers, pack, reals, routine
 from ..kernels.target import EVALUATE, CompiledLikelihood
 from ..table.cells import Cells, padded_groups
 from .parts import Likelihood, Tensor
@@ -24,16 +24,20 @@ class Multinomial(Likelihood):
 
     def compile(self, order: Ints) -> CompiledLikelihood:
         cells = self.cells
-        stratum = np.maximum(cells.stratum, 0)[order]
-        counts = np.where(cells.observed, cells.counts, 0.0)[order]
-        offset = np.where(cells.observed, cells.offset, -np.inf)[order]
+        counts = np.where(cells.observed, cells.counts, 0.0)
+        offset = np.where(cells.observed, cells.offset, -np.inf)
         constant = gammaln(cells.totals + 1.0).sum() - gammaln(counts[counts > 1] + 1).sum()
+        arrays, strata = self._arrays(order, counts, offset, cells.totals.astype(float), constant)
+        return CompiledLikelihood(pack(*arrays), _multinomial, strata, -np.ones(len(cells.strata)))
+
+    def _arrays(
+        self, order: Ints, counts: Floats, offset: Floats, totals: Floats, constant: float
+    ) -> tuple[tuple, Lists]:
+        """What `multinomial` reads, and the cells of each stratum."""
+        stratum = np.maximum(self.cells.stratum, 0)[order]
         runs = np.flatnonzero(np.diff(stratum, prepend=-1, append=-1))
-        strata = Lists.grouping(stratum, len(cells.strata))
-        data = pack(
-            counts, offset, cells.totals.astype(float), stratum, runs, strata.items, constant
-        )
-        return CompiledLikelihood(data, _multinomial, strata, -np.ones(len(cells.strata)))
+        strata = Lists.grouping(stratum, len(totals))
+        return (counts[order], offset[order], totals, stratum, runs, strata.items, constant), strata
 
     def observe(self, eta: Tensor, poisson: bool) -> None:
         import pymc as pm
@@ -96,8 +100,13 @@ def declare_mu(cells: Cells, eta: Tensor) -> Tensor:
 
 @routine(EVALUATE)
 def _multinomial(data: Packed, eta: Floats, curvature: Floats) -> float:
+    return multinomial(data, reals(data, 0), eta, curvature)
+
+
+@inner
+def multinomial(data: Packed, counts: Floats, eta: Floats, curvature: Floats) -> float:
     """Works through runs of cells in one stratum, so that the inner loops vectorise."""
-    counts, offset, totals = reals(data, 0), reals(data, 1), reals(data, 2)
+    offset, totals = reals(data, 1), reals(data, 2)
     stratum, runs = integers(data, 3), integers(data, 4)
     work, value = np.empty(2 * len(totals)), reals(data, 6)[0]
     top, sums = work[: len(totals)], work[len(totals) :]

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
+from scipy.special import xlogy
 
 from ..arrays import Bools, Floats, Ints
+from ..kernels.counts import replicate
 from ..kernels.margins import log_rates
 from ..kernels.target import CompiledLikelihood, CompiledPredictor, CompiledPrior
 from ..table.cells import Cells
@@ -91,6 +93,15 @@ class Nuisance:
     start: float = 0.0
 
 
+class Comparison(NamedTuple):
+    """What a predictive check compares, with a row for each draw."""
+
+    log_means: Floats
+    counts: np.ndarray
+    replicates: np.ndarray
+    squares: Floats  # two columns: the misfit that nuisance parameters took up, and its replicate
+
+
 @dataclass(frozen=True, eq=False)
 class Likelihood(ModelPart):
     """From η to the log probability of the counts, given what the design fixed."""
@@ -118,6 +129,16 @@ class Likelihood(ModelPart):
     def nuisance(self) -> list[Nuisance]:
         return []
 
+    @property
+    def size(self) -> float:
+        """The number of independent units that the data are worth."""
+        return float(self.cells.totals.sum())
+
+    @property
+    def statistics(self) -> list[Floats]:
+        """Numbers that tell the data apart, where its PyMC form observes none."""
+        return []
+
     @abstractmethod
     def compile(self, order: Ints) -> CompiledLikelihood:
         """For an η whose entries belong to the cells `order`."""
@@ -125,6 +146,29 @@ class Likelihood(ModelPart):
     @abstractmethod
     def observe(self, eta: Tensor, poisson: bool) -> None:
         """Declare `pi` and the observed `y` in the current PyMC model, in one of its two forms."""
+
+    def deviance(self, fitted: Floats) -> float:
+        y, mu = self.cells.counts[self.cells.observed], fitted[self.cells.observed]
+        return float(2 * (xlogy(y, y / np.maximum(mu, 1e-300)) - y + mu).sum())
+
+    def sample_counts(self, log_pi: Floats, rng: np.random.Generator) -> Ints:
+        """How many of the sample's own units are in each cell, for each draw."""
+        return np.broadcast_to(self.cells.counts, log_pi.shape)
+
+    def replicate(self, log_pi: Floats, means: Floats, rng: np.random.Generator) -> np.ndarray:
+        """New values of `cells.adjusted`, given the mean total of each stratum's observed cells."""
+        return replicate(self.cells, log_pi, means, rng)
+
+    def compare(
+        self,
+        log_means: Floats,
+        replicates: Floats,
+        nuisance: dict[str, Floats],
+        rng: np.random.Generator,
+    ) -> Comparison:
+        """The data and its replicates, as counts that vary as Poisson ones do about their means."""
+        counts = np.broadcast_to(self.cells.counts, log_means.shape)
+        return Comparison(log_means, counts, replicates, np.zeros((len(log_means), 2)))
 
     def observing(self, y: np.ndarray) -> Self:
         """With the counts of a PyMC model's `y`, which `pm.observe` may have replaced."""

@@ -20,6 +20,7 @@ from pytensor.graph.traversal import toposort
 from ..labels import plain
 from .model import Model
 from .normal import WrittenInPyMC
+from .parts import Conjugate
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def to_pymc(model: Model, poisson: bool) -> pm.Model:
         _attach(built, data)
         eta = model.predictor.graph(model.prior.graph(model))
         model.likelihood.observe(eta + offset if offset.any() else eta, poisson)
-    if alone and not isinstance(model.prior, WrittenInPyMC):
+    if alone and _stands_alone(model):
         _BUILT[built] = dict(built.named_vars), Recognised(model, data, False)
     return built
 
@@ -72,7 +73,7 @@ def recognise(model: pm.Model, argument: str = "model") -> Recognised | None:
     dims = {dim for dims, _ in variables.values() for dim in dims}
     data = xr.Dataset(variables, {dim: plain(model.coords[dim]) for dim in sorted(dims)})
     described = Model.from_dataset(data)
-    if not isinstance(described.prior, WrittenInPyMC):
+    if _stands_alone(described):
         with pm.Model(model=None) as original:
             to_pymc(described, poisson="mu" in model.named_vars)
         if _digest(model) == _digest(original):
@@ -83,6 +84,13 @@ def recognise(model: pm.Model, argument: str = "model") -> Recognised | None:
     return Recognised(
         described.observing(observed["y"]) if "y" in observed else described, data, True
     )
+
+
+def _stands_alone(model: Model) -> bool:
+    """Whether its posterior can be had without its PyMC graph."""
+    if isinstance(model.prior, Conjugate):
+        return model.cells.simple
+    return not isinstance(model.prior, WrittenInPyMC)
 
 
 def unedited(found: Recognised | None, purpose: str) -> Model:

@@ -41,14 +41,20 @@ def disclosure_risk(idata: Result, totals: Any, *, progressbar: bool = True) -> 
     """
     posterior = Posterior.of(idata, progressbar=progressbar)
     cells = posterior.cells
+    if not cells.simple:
+        raise ValueError(
+            "disclosure_risk needs every record's cell, and the same chance of selection for every "
+            "unit of a stratum. It has no method for a survey's design or for missing answers."
+        )
     known = check_totals(totals, cells)
+    unsampled = known.unsampled(cells.counts)
     occupied = np.flatnonzero(cells.counts)
     group, counts = known.group[occupied], cells.counts[occupied]
     uniques = np.empty(len(posterior))
 
     def assess(chunk: Chunk) -> Floats:
         shares = np.ascontiguousarray(chunk.log_shares(known.group)[:, occupied])
-        values = risks(shares, counts, known.unsampled[group])
+        values = risks(shares, counts, unsampled[group])
         uniques[chunk.rows] = values[:, 0].sum(axis=1)
         return values
 

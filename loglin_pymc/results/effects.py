@@ -74,7 +74,7 @@ def probabilities(
     rest = [factor for factor in cells.factors if factor not in given + adjust]
     margin = rest if margin is None else factor_names(margin, cells, "margin=")
     check_distinct(margin=margin, given=given, adjust=adjust)
-    shares = np.bincount(margin_index(cells, adjust)[0], cells.counts * cells.observed)
+    shares = np.bincount(margin_index(cells, adjust)[0], cells.adjusted)
     size = np.prod([len(cells.levels[factor]) for factor in given], dtype=int)
 
     joint = posterior.log_margin(margin + given + adjust)

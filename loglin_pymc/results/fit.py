@@ -28,6 +28,7 @@ from .posterior import (
     margin_labels,
     margin_sums,
 )
+from .raking import TOLERANCE, rake
 from .summaries import intervals
 
 MOSAIC_FACTORS = 4  # one for each side
@@ -35,7 +36,6 @@ MOSAIC_FACTORS = 4  # one for each side
 _DISCREPANCIES = ("chi_squared", "deviance", "freeman_tukey")
 _MOST_TILES = 200
 _MOST_CYCLES = 200
-_TOLERANCE = 1e-9  # relative, of each fitted count
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +68,9 @@ class FitCheck:
 def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = True) -> FitCheck:
     """Compare the counts with replicates from the posterior, by three discrepancies.
 
-    Replicates keep the totals that the design fixed, and the structural zeros.
+    Replicates keep the totals that the design fixed, and the structural zeros. Missing answers are
+    filled in afresh for each draw. A survey is checked on its effective counts, and allowance is
+    made for its clusters.
 
     Parameters
     ----------
@@ -97,11 +99,10 @@ def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = Tr
     discrepancies = np.empty((len(posterior), 2, len(_DISCREPANCIES)))
 
     def check(chunk: Chunk) -> Floats:
-        log_means = np.ascontiguousarray(chunk.log_means)
-        discrepancies[chunk.rows], by_cell = _compare(
-            log_means, seen, cells.counts, chunk.replicates()
-        )
-        return by_cell
+        *tables, squares = (np.array(part, float, order="C") for part in chunk.comparison())
+        totals, residuals = _compare(seen, *tables)
+        discrepancies[chunk.rows] = totals + squares[..., None]
+        return np.stack([residuals, np.exp(chunk.log_means[:, seen])], axis=1)
 
     by_cell = np.full((2, len(cells.counts)), np.nan)
     by_cell[:, seen] = posterior.mean(check, "Replicating", random_seed)[0]
@@ -123,22 +124,22 @@ def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = Tr
 
 @kernel
 def _compare(
-    log_means: Floats, seen: Ints, counts: Ints, replicates: Ints
+    seen: Ints, log_means: Floats, counts: Floats, replicates: Floats
 ) -> tuple[Floats, Floats]:
-    """By draw: the discrepancies of the counts and a replicate; each cell's residual and mean."""
+    """By draw: the discrepancies of the counts and a replicate; and each cell's residual."""
     totals = np.zeros((len(log_means), 2, len(_DISCREPANCIES)))
-    by_cell = np.empty((len(log_means), 2, len(seen)))
+    residuals = np.empty((len(log_means), len(seen)))
     for d in range(len(log_means)):
         for i, cell in enumerate(seen):
             log_mean = max(log_means[d, cell], -600.0)
             root = exp(log_mean / 2)
             mean = root * root
-            for k, y in enumerate((counts[cell], replicates[d, cell])):
+            for k, y in enumerate((counts[d, cell], replicates[d, cell])):
                 totals[d, k, 0] += (y - mean) ** 2 / mean
                 totals[d, k, 1] += 2 * (mean - y + (y * (log(y) - log_mean) if y else 0.0))
                 totals[d, k, 2] += 4 * (sqrt(y) - root) ** 2
-            by_cell[d, 0, i], by_cell[d, 1, i] = (counts[cell] - mean) / root, mean
-    return totals, by_cell
+            residuals[d, i] = (counts[d, cell] - mean) / root
+    return totals, residuals
 
 
 def fitted_counts(
@@ -163,7 +164,8 @@ def fitted_counts(
         `fitted` is the posterior mean of a cell's mean count, and `lower` to `upper` the interval
         for that. `replicate_lower` to `replicate_upper` is the wider interval for a new count, in
         which most `observed` counts should lie. `residual` is that of Freeman and Tukey, which
-        stays on the scale of a standard normal where the counts are small.
+        stays on the scale of a standard normal where the counts are small. For a survey, or with
+        missing answers, `observed` is weighted and has the partly known rows shared out.
 
     Examples
     --------
@@ -186,7 +188,9 @@ def fitted_counts(
         counts[chunk.rows] = margin_sums(chunk.replicates(), index)
 
     posterior.map(predict, "Replicating", random_seed)
-    observed, fitted = margin_sums(cells.counts * cells.observed, index), means.mean(axis=0)
+    observed, fitted = margin_sums(cells.adjusted, index), means.mean(axis=0)
+    effect = ((counts - means).var(axis=0) / fitted.clip(1e-300)).clip(1e-9) if cells.survey else 1
+    y, mu = observed / effect, fitted / effect
     of_mean, of_count = intervals(means), intervals(counts)
     frame = pd.DataFrame(
         {
@@ -196,7 +200,7 @@ def fitted_counts(
             "upper": of_mean["upper"],
             "replicate_lower": of_count["lower"],
             "replicate_upper": of_count["upper"],
-            "residual": np.sqrt(observed) + np.sqrt(observed + 1) - np.sqrt(4 * fitted + 1),
+            "residual": np.sqrt(y) + np.sqrt(y + 1) - np.sqrt(4 * mu + 1),
         },
         margin_labels(cells, margin),
     )
@@ -254,10 +258,10 @@ def departures(
         for margin in _margins(cells, factors, against)
     ]
     reference = _fit(means, start, [*groups, _strata(cells, factors, index)])
-    gap = np.where(abs(means - reference) < 100 * _TOLERANCE * reference, 0, means - reference)
+    gap = np.where(abs(means - reference) < 100 * TOLERANCE * reference, 0, means - reference)
     frame = pd.DataFrame(
         {
-            "observed": np.bincount(index, np.where(cells.hidden, np.nan, cells.counts)),
+            "observed": np.bincount(index, np.where(cells.hidden, np.nan, cells.adjusted)),
             "expected": means.mean(axis=0),
             "reference": reference.mean(axis=0),
             **intervals(gap / np.sqrt(reference.clip(1e-300))),
@@ -303,15 +307,8 @@ def _strata(cells: Cells, factors: list[str], index: Ints) -> Ints:
 
 
 def _fit(means: Floats, start: Floats, groups: list[Ints]) -> Floats:
-    """Iterative proportional fitting of every draw at once."""
-    fitted = np.tile(start, (len(means), 1))
     margins = [(group, margin_sums(means, group)) for group in groups]
-    for _ in range(_MOST_CYCLES):
-        before = fitted.copy()
-        for group, wanted in margins:
-            fitted *= (wanted / margin_sums(fitted, group).clip(1e-300))[:, group]
-        if (abs(fitted - before) <= _TOLERANCE * fitted).all():
-            return fitted
-    if (abs(fitted - before) > 1e-3 * np.sqrt(fitted)).any():
+    fitted, moved = rake(np.tile(start, (len(means), 1)), margins, _MOST_CYCLES)
+    if (moved > 1e-3 * np.sqrt(fitted)).any():
         warn("The reference model was fitted only roughly. Choose a simpler one with against=.")
     return fitted

@@ -11,6 +11,7 @@ from scipy.special import gammaln, xlogy
 from ..arrays import Floats, Ints, Seed
 from ..errors import warn
 from ..kernels.counts import draw_counts
+from ..kernels.margins import log_sums
 from ..table.cells import Cells, padded_groups
 from .posterior import (
     Chunk,
@@ -22,8 +23,9 @@ from .posterior import (
     margin_labels,
     margin_sums,
 )
+from .raking import draw_raked
 from .summaries import intervals
-from .totals import check_totals
+from .totals import Totals, check_margins, check_totals
 
 _MOST_ROWS = 32
 _NEGLIGIBLE = 0.02  # a share of the draws that is too small to set the end of an interval
@@ -34,13 +36,17 @@ def predict_population(
 ) -> xr.DataTree:
     """Draw the counts of the whole population, in which units are exchangeable within strata.
 
+    It holds the sample, with any missing answers drawn. Under weights, the rest of it makes up for
+    what the sample over- or under-represents.
+
     Parameters
     ----------
     idata
         A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     totals
         The population's size, sample included: a number, or a Series, DataArray or dict labelled
-        by stratum. It may also give the totals of a margin that the design did not fix.
+        by stratum. It may also give the totals of a margin that the design did not fix. A list of
+        such margins rakes each draw to all of them, and then its counts are not whole numbers.
     random_seed
         An integer or a NumPy Generator.
     progressbar
@@ -61,19 +67,36 @@ def predict_population(
     """
     posterior = Posterior.of(idata, progressbar=progressbar)
     cells = posterior.cells
-    known = check_totals(totals, cells)
+    raked = isinstance(totals, list | tuple)
+    margins = check_margins(totals, cells) if raked else [check_totals(totals, cells)]
     posterior.check_size(len(cells.counts))
-    layout = padded_groups(known.group, len(known.unsampled))
-    population = np.empty((len(posterior), len(cells.counts)), np.int64)
+    layout = padded_groups(margins[0].group, len(margins[0].sizes))
+    population = np.empty((len(posterior), len(cells.counts)), float if raked else np.int64)
 
     def predict(chunk: Chunk) -> None:
-        unsampled = draw_counts(chunk.log_pi, layout, known.unsampled, chunk.rng)
-        population[chunk.rows] = cells.counts + unsampled
+        sample = chunk.sample_counts()
+        left = [(margin.group.clip(0), margin.unsampled(sample)) for margin in margins]
+        logs = chunk.log_pi + _log_unsampled(chunk, cells, margins[0], sample)
+        population[chunk.rows] = sample + (
+            draw_raked(np.exp(logs), left, chunk.rng)
+            if raked
+            else draw_counts(logs, layout, left[0][1], chunk.rng)
+        )
 
     posterior.map(predict, "Predicting", random_seed)
     result = posterior.idata.copy()
     result["predictions"] = posterior.labelled(population, cells.levels, "population").to_dataset()
     return result
+
+
+def _log_unsampled(chunk: Chunk, cells: Cells, known: Totals, sample: Ints) -> Floats | float:
+    """The log of the share of each cell that was not sampled, up to a constant in each group."""
+    if cells.survey is None:
+        return 0.0
+    log_rates, group = -np.log(cells.survey.mean_weight), known.group
+    mean_rates = log_sums(chunk.log_shares(group) + log_rates, group, len(known.sizes))
+    fraction = known.sums(sample) / known.sizes.clip(1)
+    return np.log((1 - fraction[:, group] * np.exp(log_rates - mean_rates[:, group])).clip(1e-9))
 
 
 def population_size(
@@ -115,6 +138,11 @@ def population_size(
 def hidden_sizes(posterior: Posterior, by: Any = None, random_seed: Seed = 0) -> xr.DataArray:
     """`population_size`, for a caller that shows its note."""
     cells = posterior.cells
+    if not cells.simple:
+        raise ValueError(
+            "population_size is for capture lists, and has no method for a survey's design or for "
+            "missing answers. For the counts in a population of known size, use predict_population."
+        )
     if not cells.hidden.any():
         empty = np.flatnonzero(cells.counts == 0)
         cell = np.unravel_index(empty[0] if len(empty) else 0, cells.shape)

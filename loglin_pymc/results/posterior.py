@@ -17,7 +17,6 @@ from ..arrays import Bools, Floats, Ints, Seed
 from ..errors import listing, unknown
 from ..infer.classical import ClassicalFit, fit_classically
 from ..infer.diagnostics import Mixing, mcse
-from ..kernels.counts import replicate
 from ..kernels.margins import log_sums
 from ..labels import plain
 from ..limits import MAX_RETURNED_VALUES
@@ -25,6 +24,7 @@ from ..model.coding import Coding, readable
 from ..model.identification import is_unbounded
 from ..model.model import Model
 from ..model.normal import Normal
+from ..model.parts import Comparison
 from ..table.cells import Cells
 from ..workers import chunks, generator, seeds, workers
 
@@ -162,14 +162,14 @@ class Posterior:
     ) -> Floats:
         """Draws of a margin's log counts, with an axis for each factor, up to a common scale.
 
-        Strata weigh as much as their sample totals. A `reduction` is applied to a few draws at a
+        Strata weigh as much as their weighted totals. A `reduction` is applied to a few draws at a
         time, so the margin itself need not fit in memory.
         """
         cells, key = self.cells, tuple(f for f in self.cells.factors if f in factors)
         index, shape = margin_index(cells, key)
         axes, size = [0, *(1 + key.index(factor) for factor in factors)], prod(shape)
         weighed = len(cells.strata) > 1 and "population" not in self.data
-        weights = np.log(cells.totals)[np.maximum(cells.stratum, 0)]
+        weights = np.log(cells.stratum_sizes)[np.maximum(cells.stratum, 0)]
 
         def collapse(chunk: Chunk) -> Floats:
             logs = chunk.log_pi + weights if weighed else chunk.log_pi
@@ -201,7 +201,9 @@ class Posterior:
     def _reader(self, random_seed: Seed) -> Callable[[slice], "Chunk"]:
         data, seed = self.data, seeds(generator(random_seed), 1)[0]
         name = "population" if "population" in data else "pi"
-        stored, beta, phi = (self.rows(v) if v in data else None for v in (name, "beta", "phi"))
+        stored, beta = (self.rows(v) if v in data else None for v in (name, "beta"))
+        blocks = {"phi", *self._model.layout} - {"beta"}
+        nuisance = {block: self.rows(block) for block in blocks if block in data}
 
         def read(rows: slice) -> Chunk:
             own = None if beta is None else np.array(beta[rows], float, order="C")
@@ -215,7 +217,9 @@ class Posterior:
                 assert own is not None
                 log_pi = self._model.log_probabilities(own)[0]
             rng = np.random.default_rng([seed, rows.start])
-            return Chunk(rows, log_pi, rng, self._model, own, None if phi is None else phi[rows])
+            return Chunk(
+                rows, log_pi, rng, self._model, own, {k: v[rows] for k, v in nuisance.items()}
+            )
 
         return read
 
@@ -325,7 +329,7 @@ class Chunk:
     rng: np.random.Generator
     _model: Model
     _beta: Floats | None
-    _phi: Floats | None
+    _nuisance: dict[str, Floats]
 
     @cached_property
     def _log_totals(self) -> tuple[Floats, Floats]:
@@ -333,9 +337,9 @@ class Chunk:
         cells = self._model.cells
         seen = log_sums(self.log_pi, np.where(cells.observed, cells.stratum, -1), len(cells.strata))
         if cells.fixed is not None:
-            return np.broadcast_to(np.log(cells.totals), seen.shape), seen
-        if self._phi is not None and self._beta is not None:
-            return self._phi + self._model.log_probabilities(self._beta)[1] + seen, seen
+            return np.broadcast_to(np.log(cells.stratum_sizes), seen.shape), seen
+        if "phi" in self._nuisance and self._beta is not None:
+            return self._nuisance["phi"] + self._model.log_probabilities(self._beta)[1] + seen, seen
         if cells.censored.any():
             raise ValueError("Censored cells need draws of `phi` and `beta`. Sample with both.")
         return np.log(self.rng.gamma(cells.totals, size=seen.shape)), seen  # whatever the model
@@ -345,9 +349,17 @@ class Chunk:
         totals, seen = self._log_totals
         return self.log_pi + (totals - seen)[:, np.maximum(self._model.cells.stratum, 0)]
 
-    def replicates(self) -> Ints:
+    def replicates(self) -> np.ndarray:
         """New counts for the observed cells, under the table's design."""
-        return replicate(self._model.cells, self.log_pi, np.exp(self._log_totals[0]), self.rng)
+        return self._model.likelihood.replicate(self.log_pi, np.exp(self._log_totals[0]), self.rng)
+
+    def comparison(self) -> Comparison:
+        likelihood = self._model.likelihood
+        return likelihood.compare(self.log_means, self.replicates(), self._nuisance, self.rng)
+
+    def sample_counts(self) -> Ints:
+        """The sample's own counts, with any missing answers drawn."""
+        return self._model.likelihood.sample_counts(self.log_pi, self.rng)
 
     def log_shares(self, group: Ints) -> Floats:
         """The log of each cell's share of its group."""

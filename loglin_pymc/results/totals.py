@@ -1,8 +1,8 @@
 """A population's known totals, matched to the table by label."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, compress, product
 from numbers import Real
 from typing import Any
 
@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..arrays import Ints
+from ..arrays import Floats, Ints
 from ..errors import listing, unknown
 from ..labels import align, as_series, text
-from ..table.cells import Cells
-from .posterior import check_distinct, factor_names, margin_index
+from ..table.cells import Cells, cell_name
+from .posterior import check_distinct, factor_names, margin_index, margin_sums
 
 _MOST = 2**53  # whole numbers are exact up to here
 
@@ -22,11 +22,82 @@ _MOST = 2**53  # whole numbers are exact up to here
 @dataclass(frozen=True)
 class Totals:
     group: Ints  # of each cell; -1 for one that cannot occur
-    unsampled: Ints  # by group
+    sizes: np.ndarray  # by group
+    names: list[str]
+    factors: list[str]  # whose levels make the groups
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """By group, for values that are 0 in the cells that cannot occur."""
+        return margin_sums(values, self.group.clip(0))
+
+    def unsampled(self, counts: Ints) -> np.ndarray:
+        """By group, for the sample's counts or for each row of them."""
+        sampled = self.sums(counts)
+        most = np.atleast_2d(sampled).max(axis=0)
+        for name, size, count in zip(self.names, self.sizes, most, strict=True):
+            if size < count:
+                raise ValueError(
+                    f"The total for the stratum {name} is {size:,.15g}, below the {count:,} in "
+                    "the sample. Totals count the whole population, sample included."
+                )
+        return self.sizes - sampled
 
 
 def check_totals(totals: Any, cells: Cells) -> Totals:
     """Totals for the strata, or for a margin that divides them further."""
+    known = _margin(totals, cells)
+    stratum, live = np.zeros(len(known.sizes), int), cells.possible
+    stratum[known.group[live]] = cells.stratum[live]
+    if (stratum[known.group[live]] != cells.stratum[live]).any():
+        raise ValueError(
+            f"totals must be given for each stratum ({listing(cells.strata)}), or for a finer "
+            "margin: the design fixed their sizes, so the sample says nothing of their shares."
+        )
+    for name, size in zip(known.names, known.sizes, strict=True):
+        if size % 1:
+            raise ValueError(
+                f"The total for the stratum {name} must be a whole number, not {size}."
+            )
+    return replace(known, sizes=known.sizes.astype(np.int64))
+
+
+def check_margins(totals: Sequence[Any], cells: Cells) -> list[Totals]:
+    """Several margins of one population, which need not be whole numbers."""
+    if not totals or any(isinstance(each, Real) for each in totals):
+        raise TypeError(
+            "A list in totals holds margins, each a Series, DataArray or dict labelled by its "
+            "factors: totals are never matched by position."
+        )
+    margins = [_margin(each, cells) for each in totals]
+    covered = {factor for margin in margins for factor in margin.factors}
+    if len(cells.strata) > 1 and not ("stratum" in covered or {*(cells.fixed or [""])} <= covered):
+        raise ValueError(
+            f"totals needs a margin of {listing(cells.fixed or ['the strata'])}: the design fixed "
+            "their sizes, so the sample says nothing of their shares."
+        )
+    for pair in combinations(margins, 2):
+        shared = [f for f in pair[0].factors if f in pair[1].factors and f in cells.levels]
+        index = margin_index(cells, shared)[0]
+        first, second = (margin_sums(_spread(margin), index) for margin in pair)
+        if (wrong := ~np.isclose(first, second, rtol=1e-7, atol=0)).any():
+            at = wrong.argmax()
+            where = cell_name({f: cells.levels[f] for f in shared}, at) if shared else "all"
+            names = [" × ".join(margin.factors) for margin in pair]
+            raise ValueError(
+                f"The margins in totals disagree: in {where}, that of {names[0]} has "
+                f"{first[at]:,.10g} and that of {names[1]} has {second[at]:,.10g}. They must be of "
+                "one population, so rescale one of them."
+            )
+    return margins
+
+
+def _spread(margin: Totals) -> Floats:
+    """Each group's total, divided evenly among its cells."""
+    live = margin.group >= 0
+    return live * (margin.sizes / margin.sums(live))[margin.group]
+
+
+def _margin(totals: Any, cells: Cells) -> Totals:
     if cells.hidden.any():
         raise ValueError(
             "Some cells are unobserved or censored, so the sample is not known in full. Use "
@@ -36,25 +107,13 @@ def check_totals(totals: Any, cells: Cells) -> Totals:
     group, levels = _groups(series, cells)
     names = [", ".join(map(text, labels)) for labels in product(*levels.values())]
     group = np.where(cells.possible, group, -1)
-    live = np.flatnonzero(group >= 0)
-    stratum = np.zeros(len(names), int)
-    stratum[group[live]] = cells.stratum[live]
-    if (stratum[group[live]] != cells.stratum[live]).any():
-        raise ValueError(
-            f"totals must be given for each stratum ({listing(cells.strata)}), or for a finer "
-            "margin: the design fixed their sizes, so the sample says nothing of their shares."
-        )
-
     given = _by_group(series, levels, names)
-    sampled = np.bincount(group[live], cells.counts[live], len(names)).astype(np.int64)
-    possible = np.bincount(group[live], minlength=len(names)) > 0
-    unsampled = []
-    for i, (name, count, can_occur) in enumerate(zip(names, sampled, possible, strict=True)):
-        total = given.get(i, None if can_occur else 0)
-        _check_total(total, name, int(count), can_occur)
-        unsampled.append(int(total) - count)  # type: ignore[arg-type]
-    renumbered = np.cumsum(possible) - 1
-    return Totals(np.where(group >= 0, renumbered[group], -1), np.array(unsampled)[possible])
+    possible = np.bincount(group[group >= 0], minlength=len(names)) > 0
+    sizes = [given.get(i, None if can_occur else 0) for i, can_occur in enumerate(possible)]
+    for size, name, can_occur in zip(sizes, names, possible, strict=True):
+        _check_total(size, name, can_occur)
+    group = np.where(group >= 0, np.cumsum(possible)[group] - 1, -1)
+    return Totals(group, np.array(sizes, float)[possible], [*compress(names, possible)], [*levels])
 
 
 def _as_series(totals: Any, cells: Cells) -> pd.Series:
@@ -100,12 +159,13 @@ def _groups(series: pd.Series, cells: Cells) -> tuple[Ints, dict[str, pd.Index]]
 
 
 def _name_levels(index: pd.Index, cells: Cells) -> list[Any]:
-    """The index's names. One that it lacks is a fixed factor's, if the labels leave no doubt."""
+    """The index's names. One that it lacks is found, fixed factors first, if it is beyond doubt."""
     names = list(index.names)
     spare = [factor for factor in cells.fixed or () if factor not in names]
     for i in [i for i, name in enumerate(names) if name is None]:
         labels = set(map(text, index.get_level_values(i)))
-        fitting = [f for f in spare if len(spare) == 1 or labels <= set(map(text, cells.levels[f]))]
+        known = [f for f, levels in cells.levels.items() if labels <= set(map(text, levels))]
+        fitting = [f for f in spare if f in known] or [f for f in known if f not in names] or spare
         if len(fitting) != 1:
             raise ValueError(
                 f"Cannot tell which factor the labels {listing(sorted(labels))} in totals belong "
@@ -113,7 +173,7 @@ def _name_levels(index: pd.Index, cells: Cells) -> list[Any]:
                 f"{listing(cells.factors)}."
             )
         names[i] = fitting[0]
-        spare.remove(fitting[0])
+        spare = [factor for factor in spare if factor not in names]
     return names
 
 
@@ -126,16 +186,11 @@ def _by_group(series: pd.Series, levels: dict[str, pd.Index], names: list[str]) 
     return {group: series.iloc[i] for group, i in enumerate(entry) if i >= 0}
 
 
-def _check_total(total: Any, name: str, sampled: int, can_occur: bool) -> None:
+def _check_total(total: Any, name: str, can_occur: bool) -> None:
     if total is None or pd.isna(total):
         raise ValueError(f"totals has no number for the stratum {name}.")
-    if not isinstance(total, Real) or not abs(float(total)) <= _MOST or float(total) % 1:
+    if not isinstance(total, Real) or not abs(float(total)) <= _MOST:
         raise ValueError(f"The total for the stratum {name} must be a whole number, not {total}.")
-    if float(total) < sampled:
-        raise ValueError(
-            f"The total for the stratum {name} is {total:,}, below the {sampled:,} in the sample. "
-            "Totals count the whole population, sample included."
-        )
     if total and not can_occur:
         raise ValueError(
             f"The stratum {name} has a total of {total:,}, but all its cells are structural zeros, "

@@ -1,15 +1,18 @@
 """A table's data once it has been checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.sparse import csr_array
 
 from ..arrays import Bools, Floats, Ints
 from ..labels import plain
+from .partial import Partial, shared_out, smooth_fit
+from .survey import Survey
 
 
 class Kind(IntEnum):
@@ -33,6 +36,8 @@ class Cells:
     strata: pd.Index  # text labels of the strata that hold data
     fixed: tuple[str, ...] | None  # None under Poisson sampling; () for a total or given labels
     account: tuple[str, ...] = ()  # what was read, left out and assumed, in sentences
+    partial: Partial = field(default_factory=Partial)  # which `counts` leaves out
+    survey: Survey | None = None  # which `counts` ignores
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -61,9 +66,40 @@ class Cells:
 
     @cached_property
     def totals(self) -> Ints:
-        """The count in the observed cells of each stratum."""
-        seen = self.observed
-        return np.bincount(self.stratum[seen], self.counts[seen], len(self.strata)).astype(np.int64)
+        """The units seen in each stratum: in its observed cells, or partly known."""
+        return np.bincount(self.class_stratum, self.by_class, len(self.strata)).astype(np.int64)
+
+    @property
+    def simple(self) -> bool:
+        """Whether the counts are all the data: there is no design, and no answer is missing."""
+        return not (self.partial or self.survey)
+
+    @cached_property
+    def fits(self) -> csr_array:
+        """The cells that each partly known row could be in."""
+        return self.partial.fits(self.shape, self.possible)
+
+    @property
+    def by_class(self) -> Floats:
+        """The units seen in each cell, and then in each partly known row."""
+        return np.r_[self.counts * self.observed, self.partial.counts].astype(float)
+
+    @property
+    def class_stratum(self) -> Ints:
+        return np.r_[self.stratum, self.stratum[self.fits.indices[self.fits.indptr[:-1]]]].clip(0)
+
+    @cached_property
+    def adjusted(self) -> np.ndarray:
+        """The observed counts, weighted and with partly known rows shared out, at their total."""
+        if self.simple:
+            return self.counts * self.observed
+        sums = self.survey.weights if self.survey else self.by_class
+        return shared_out(sums, self.fits, smooth_fit(sums, self.fits, self.shape, self.possible))
+
+    @cached_property
+    def stratum_sizes(self) -> np.ndarray:
+        """`totals`, in the population's proportions if there are weights."""
+        return np.bincount(self.class_stratum, self.survey.weights) if self.survey else self.totals
 
     @cached_property
     def observed_by_stratum(self) -> Ints:
@@ -86,13 +122,16 @@ class Cells:
             "censored": self.censored,
         }
         facts += [f"{mask.sum():,} {name}" for name, mask in special.items() if mask.any()]
+        if self.partial:
+            facts.insert(2, f"{self.partial.counts.sum():,} partly known")
         if self.fixed is None:
             design = "nothing fixed"
         elif self.fixed:
             design = f"{' × '.join(self.fixed)} fixed"
         else:
             design = "total fixed" if len(self.strata) == 1 else f"{len(self.strata)} strata fixed"
-        return ", ".join([*facts, design] + ["with offsets"] * bool(self.offset.any()))
+        extras = ["with offsets"] * bool(self.offset.any()) + ["a survey"] * bool(self.survey)
+        return ", ".join([*facts, design, *extras])
 
     def to_dataset(self) -> xr.Dataset:
         """The cells as numeric variables, with all text in the coordinates."""
@@ -117,6 +156,9 @@ class Cells:
         if self.account:
             lines = {"table_line": plain(self.account)}
             data["table_account"] = xr.DataArray(np.arange(len(self.account)), lines)
+        data.update(self.partial.to_dataset())
+        if self.survey:
+            data.update(self.survey.to_dataset())
         return data
 
     @classmethod
@@ -146,6 +188,8 @@ class Cells:
             data.get_index("stratum"),
             None if data["table_poisson"] else fixed,
             tuple(data["table_line"].values.tolist()) if "table_line" in data.coords else (),
+            Partial.from_dataset(data),
+            Survey.from_dataset(data),
         )
 
 

@@ -59,7 +59,7 @@ def count_cells(tally: Tally, kind: Ints) -> tuple[Ints, Ints, list[str]]:
                 f"{counts[wrong.argmax()]:,.0f}. Take it out of {ARGUMENT[empty]}=, or set its "
                 "count to 0 to analyse the table without it."
             )
-    if not counts[kind == Kind.OBSERVED].any():
+    if not (counts[kind == Kind.OBSERVED].any() or tally.partial):
         raise ValueError(
             f"Every observed count is zero, from cell {tally.name(0)} on, so there is nothing to "
             "analyse. Check the data and counts=."
@@ -158,7 +158,8 @@ def _entries(tally: Tally, given: np.ndarray, kind: Ints) -> Floats:
         np.abs(values - whole) > 1e-12 * whole,  # 0.07 * 100 is 7
         "not a whole number",
         "Give the number of individuals, not a proportion or a weighted total. Do not round "
-        "survey weights into counts: that misstates how much evidence there is.",
+        "survey weights into counts: that misstates how much evidence there is. Pass them as "
+        "weights=, with a row for each individual.",
     )
     return whole
 

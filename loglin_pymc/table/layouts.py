@@ -209,10 +209,10 @@ def _long(
     body = body.loc[:, [not name.startswith(UNNAMED) for name in body.columns]]
     numeric = {find(name, body.columns): role for role, name in request.roles.items()}
     for name, role in (numeric | dict.fromkeys(counts, "counts")).items():
-        if name in body.columns and role in ("counts", "exposure", "offset"):
+        if name in body.columns and role in ("counts", "exposure", "offset", "weights"):
             column = body[name].mask(body[name].isin(ERRORS))
-            body[name] = as_numbers(column, request.decimal, whole=role != "offset")
-    return from_columns(body, request.counts, wanted, request.roles.values(), listed=False)
+            body[name] = as_numbers(column, request.decimal, whole=role in ("counts", "exposure"))
+    return from_columns(body, request.counts, wanted, request.roles, listed=False)
 
 
 def _wide(

@@ -14,8 +14,9 @@ from ..labels import Order, text
 from ..terms.symmetry import Symmetry
 from .layouts import Request, lay_out
 from .names import find, requested
-from .rows import File, Rows, from_columns, to_rows
+from .rows import GROUPINGS, File, Rows, from_columns, to_rows
 from .sheets import library, read_excel, read_text
+from .survey import design_columns
 from .table import Table, named_columns
 
 FORMATS = {
@@ -48,6 +49,9 @@ def read_table(
     censored: Any = None,
     offset: Any = None,
     exposure: Any = None,
+    weights: Any = None,
+    clusters: Any = None,
+    strata: Any = None,
     missing: str = "error",
     na_values: Any = None,
     totals: Mapping[Any, Any] | None = None,
@@ -70,7 +74,7 @@ def read_table(
         The file.
     counts, factors, fixed, symmetry, structural_zeros, unobserved, censored
         As for `Table`.
-    offset, exposure, missing, na_values, totals
+    offset, exposure, weights, clusters, strata, missing, na_values, totals
         As for `Table`.
     across
         The name of the factor whose levels run across the header of a cross-table. Without it, a
@@ -117,10 +121,11 @@ def read_table(
         "offset": offset,
         "exposure": exposure,
     }
+    design = design_columns(weights=weights, clusters=clusters, strata=strata)
     request = Request(
         requested(factors),
         counts if counts is None or counts is False else text(counts),
-        named_columns(per_cell),
+        named_columns(per_cell) | design,
         across,
         decimal,
         all_data=isinstance(skiprows, list | tuple) and not skiprows,
@@ -132,7 +137,7 @@ def read_table(
     elif form == "Parquet":
         with library(file, form):
             frame = pd.read_parquet(file)
-        rows = replace(to_rows(frame, counts, factors, request.roles.values()), file=File())
+        rows = replace(to_rows(frame, counts, factors, request.roles), file=File())
     else:
         rows = _read_package(file, form, request, encoding, keep_missing=missing == "level")
     return Table(
@@ -143,6 +148,7 @@ def read_table(
         na_values=na_values,
         totals=totals,
         **per_cell,
+        **design,
     )
 
 
@@ -189,7 +195,8 @@ def _read_package(
     with library(file, form):
         frame, meta = read(str(file), encoding=encoding, **coded)
     wanted = request.factors and {find(old, frame.columns): n for old, n in request.factors.items()}
-    numeric = {find(n, frame.columns) for n in (request.counts, *request.roles.values()) if n}
+    named = [name for role, name in request.roles.items() if role not in GROUPINGS]
+    numeric = {find(name, frame.columns) for name in (request.counts, *named) if name}
     for name in frame.columns:
         if not wanted or name in wanted or name in numeric or request.counts:
             labels = {} if name in numeric else meta.variable_value_labels.get(name, {})
@@ -197,16 +204,18 @@ def _read_package(
 
     notes = []
     weight = _weight(file, meta) if form == "SPSS" else None
-    if weight and not request.counts:
-        if request.counts is None and not (frame[weight] % 1 > 0).any():
+    if weight and not request.counts and "weights" not in request.roles:
+        if request.counts is None:
+            whole = not (frame[weight] % 1 > 0).any()
             raise Refusal(
                 f"{file.name} is weighted by {weight!r}.",
-                Cure("counts", weight, "if those are frequencies"),
+                *[Cure("counts", weight, "if those are frequencies")] * whole,
+                Cure("weights", weight, "if those are sampling weights"),
                 Cure("counts", False, "to count each row once"),
             )
         notes.append(f"Counted each row once, though the file is weighted by {weight!r}.")
         warn(f"{notes[0]} The table describes the sample, not the population.", UserWarning)
-    rows = from_columns(frame, request.counts, wanted, request.roles.values())
+    rows = from_columns(frame, request.counts, wanted, request.roles)
     labels = dict(rows.labels)
     for name, factor in rows.labels.items():
         if factor.listed:  # codes give an order, but only SPSS can say that it matters

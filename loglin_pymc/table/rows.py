@@ -19,6 +19,8 @@ from .spelling import as_array, numbers
 GLANCE = 5_000  # rows enough to see what a column holds
 COUNT_NAME = re.compile(r"counts?|freq", re.IGNORECASE)
 ID_NAME = re.compile(r"(?i:(.*[ _.])?id|index|subject|respondent|unnamed: \d+)|.*[a-z]I[Dd]|")
+WEIGHT_NAME = re.compile(r"(?i:.*(weights?|wgt|wght)\d*|(.*[ _.])?p?wt.*|pw)")
+GROUPINGS = ("clusters", "strata")  # whose columns are factors too, if `factors=` lists them
 INDIVIDUALS = Cure("counts", False, "if each row is one individual")
 
 
@@ -56,6 +58,11 @@ class Rows:
     def noting(self, *lines: str) -> "Rows":
         return replace(self, account=(*self.account, *lines))
 
+    def name(self, rows: Bools) -> str:
+        """The first marked row, counted from 1, and how many more there are."""
+        first, more = self.places[rows.argmax()] // math.prod(self.shape[1:]), int(rows.sum()) - 1
+        return f"data row {first + 1:,}" + (f" and {more:,} more" if more else "")
+
     def skipping(self, rows: Bools) -> list[Cure]:
         """How to leave these rows out of their file, if they are few and unlike all the others."""
         lines = np.unique(self.places[rows] // math.prod(self.shape[1:]))
@@ -68,8 +75,8 @@ class Rows:
         return [Cure("skiprows", skipped, "to skip what is a heading or a note, and not data")]
 
 
-def to_rows(data: object, counts: Hashable, factors: Factors, roles: Collection[str]) -> Rows:
-    """`roles` holds the columns that other arguments name, which are not factors."""
+def to_rows(data: object, counts: Hashable, factors: Factors, roles: Mapping[str, str]) -> Rows:
+    """`roles` holds the column that each other argument names, which is not a factor."""
     wanted = requested(factors)
     if pd.api.types.is_list_like(counts):
         raise TypeError(f"counts= takes the name of one column, not a {type(counts).__name__}.")
@@ -133,7 +140,7 @@ def from_columns(
     frame: pd.DataFrame,
     counts: Hashable,
     wanted: dict[str, str] | None,
-    roles: Collection[str],
+    roles: Mapping[str, str],
     *,
     listed: bool = True,
 ) -> Rows:
@@ -144,7 +151,10 @@ def from_columns(
     _refuse_empty(frame.size)
     frame = frame.set_axis([text(column) for column in frame.columns], axis="columns")
     count = None if counts is None or counts is False else find(text(counts), frame.columns)
-    taken = {find(name, frame.columns) for name in roles} | ({count} if count else set())
+    columns_of = {role: find(name, frame.columns) for role, name in roles.items()}
+    listed_too = {find(name, frame.columns) for name in wanted or ()}
+    taken = {n for role, n in columns_of.items() if role not in GROUPINGS or n not in listed_too}
+    taken |= {count} if count else set()
     for name in taken:
         if name not in frame.columns:
             raise unknown("counts= column" if name == count else "column", name, frame.columns)
@@ -327,4 +337,6 @@ def _refuse_identifiers(columns: dict[str, Factor], individuals: bool, rows: int
                 "Group its values, name it in exposure= if it is one, or make it a Categorical if "
                 "these are its levels.",
                 *([Cure("factors", others, "to leave it out")] if others else []),
+                *[Cure("weights", name, "if it holds sampling weights")]
+                * bool(WEIGHT_NAME.fullmatch(name)),
             )

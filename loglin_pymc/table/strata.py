@@ -12,6 +12,7 @@ from ..labels import text
 from ..terms.basis import Basis
 from ..terms.term import Term
 from .cells import Cells
+from .incomplete import check_fixed
 from .names import refuse_repeats
 from .tally import Tally
 
@@ -27,6 +28,7 @@ def find_strata(tally: Tally, fixed: object, counts: Ints, possible: Bools) -> S
     names = None if fixed is None else _factor_names(tally, fixed)
     if fixed is None or names == ():
         return Strata(names, np.zeros(tally.size, dtype=np.int64), pd.Index(["all"]))
+    check_fixed(tally.partial, names)
     if names is None:
         group, labels = _given_strata(tally, fixed, possible)
         stratum, occupied = _number(group, counts)
@@ -44,14 +46,14 @@ def find_strata(tally: Tally, fixed: object, counts: Ints, possible: Bools) -> S
 
 def without_empty_levels(cells: Cells, rigid: Collection[str]) -> Cells:
     """Drop the levels of fixed factors at which nothing was sampled, except in `rigid`."""
-    counts = cells.counts.reshape(cells.shape)
+    sampled = cells.stratum.reshape(cells.shape) >= 0
     keep = {name: np.ones(len(levels), dtype=bool) for name, levels in cells.levels.items()}
     for axis, name in enumerate(cells.factors):
         if name in (cells.fixed or ()) and name not in rigid:
-            keep[name] = counts.any(axis=tuple(set(range(counts.ndim)) - {axis}))
+            keep[name] = sampled.any(axis=tuple(set(range(sampled.ndim)) - {axis}))
     if all(kept.all() for kept in keep.values()):
         return cells
-    kept = np.arange(counts.size).reshape(cells.shape)[np.ix_(*keep.values())].ravel()
+    kept = np.arange(sampled.size).reshape(cells.shape)[np.ix_(*keep.values())].ravel()
     return replace(
         cells,
         levels={name: levels[keep[name]] for name, levels in cells.levels.items()},

@@ -18,9 +18,11 @@ from ..terms.levels import Nominal, Ordinal
 from ..terms.symmetry import Levels, Symmetry
 from ..terms.term import Term, coefficient_labels
 from .cells import Cells, Kind
+from .incomplete import partial_counts, with_units
 from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
 from .rows import Rows, to_rows
 from .strata import find_strata, stratum_test, without_empty_levels
+from .survey import design_columns, read_design
 from .tally import Tally, tally, with_blanks
 from .totals import without_totals
 
@@ -52,8 +54,14 @@ class Table:
         boolean array, or a list of `{factor: level}` selections. They may hold a mark such as <5.
     offset, exposure
         The known exposure of each cell, or the column that holds it: as a logarithm, or as it is.
+    weights
+        The column of sampling weights, whose scale does not matter. A weight of 0 leaves a row out.
+    clusters, strata
+        The columns of a survey's primary sampling units, and of the strata within which they were
+        drawn and are numbered. Either is a factor too if `factors` lists it.
     missing
-        What to do with rows that lack a label: "error", "drop" or "level".
+        What to do with rows that lack a label: "error", "drop", "level", or "at_random", which
+        sums the likelihood over what they could be.
     na_values
         Labels and counts that mean "missing": a list, or a mapping from column to list.
     totals
@@ -94,6 +102,9 @@ class Table:
         censored: Any = None,
         offset: Any = None,
         exposure: Any = None,
+        weights: Any = None,
+        clusters: Any = None,
+        strata: Any = None,
         missing: str = "error",
         na_values: Any = None,
         totals: Mapping[Any, Any] | None = None,
@@ -101,14 +112,18 @@ class Table:
         declared = _check_symmetry({} if symmetry is None else symmetry)
         kinds = dict(zip(ARGUMENT, (structural_zeros, unobserved, censored), strict=True))
         per_cell = {ARGUMENT[kind]: cells for kind, cells in kinds.items()}
-        roles = named_columns(per_cell | {"offset": offset, "exposure": exposure})
-        rows = data if isinstance(data, Rows) else to_rows(data, counts, factors, roles.values())
-        rows = without_totals(with_blanks(rows, na_values), totals)
+        per_cell |= {"offset": offset, "exposure": exposure}
+        design = design_columns(weights=weights, clusters=clusters, strata=strata)
+        roles = named_columns(per_cell) | design
+        rows = data if isinstance(data, Rows) else to_rows(data, counts, factors, roles)
+        rows, sampling = read_design(without_totals(with_blanks(rows, na_values), totals), design)
         stated = set(declared)
         tallied = tally(rows, missing, lambda levels, order: _arrange(declared, levels, order))
+        if sampling or tallied.partial:
+            _refuse_with_units(per_cell, f"{next(iter(design))}=" if design else "missing answers")
         cells = _cells(tallied, kinds, fixed, offset, exposure)
         rigid = [f for key, each in declared.items() if not each.can_drop_levels for f in key]
-        cells = without_empty_levels(cells, rigid)
+        cells = with_units(without_empty_levels(cells, rigid), tallied, sampling)
         if assumed := [repr(key[0]) for key in declared if key not in stated]:
             note = f"Took {listing(assumed)} as ordered; see symmetry=."
             cells = replace(cells, account=(*cells.account, note))
@@ -150,7 +165,7 @@ class Table:
 
     @property
     def counts(self) -> xr.DataArray:
-        """The labelled counts. An unobserved cell holds NaN."""
+        """The labelled counts, of complete rows and unweighted. An unobserved cell holds NaN."""
         unknown = self.cells.kind == Kind.UNOBSERVED
         counts = (
             np.where(unknown, np.nan, self.cells.counts) if unknown.any() else self.cells.counts
@@ -242,6 +257,15 @@ def named_columns(arguments: Mapping[str, object]) -> dict[str, str]:
     return {role: text(given) for role, given in arguments.items() if isinstance(given, str)}
 
 
+def _refuse_with_units(per_cell: Mapping[str, object], cause: str) -> None:
+    for argument in ("unobserved", "censored", "offset", "exposure"):
+        if per_cell[argument] is not None:
+            raise ValueError(
+                f"{argument}= cannot go with {cause}: it describes whole cells, and no method here "
+                "shares it among units that are weighted or partly known. Leave one of them out."
+            )
+
+
 def _cells(
     tallied: Tally, kinds: Mapping[Kind, object], fixed: object, offset: object, exposure: object
 ) -> Cells:
@@ -253,7 +277,7 @@ def _cells(
                 "while some of its counts are unknown. Leave fixed= out."
             )
     counts, kind, notes = count_cells(tallied, kind)
-    strata = find_strata(tallied, fixed, counts, kind != Kind.STRUCTURAL)
+    strata = find_strata(tallied, fixed, counts + partial_counts(tallied), kind != Kind.STRUCTURAL)
     kind[strata.of_cell < 0] = Kind.STRUCTURAL
     return Cells(
         tallied.levels,

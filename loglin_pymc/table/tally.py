@@ -19,7 +19,7 @@ from .spelling import UNKNOWN, as_array
 
 type Arrange = Callable[[dict[str, pd.Index], dict[str, Order]], dict[str, pd.Index]]
 
-MISSING_CHOICES = ("error", "drop", "level")
+MISSING_CHOICES = ("error", "drop", "level", "at_random")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,7 @@ class Tally:
     levels: dict[str, pd.Index]
     found: dict[str, Ints]  # where the levels found in the data are among `levels`
     cell: Ints  # of each row
+    partial: Rows | None = None  # those that lack a label, coded by `levels`; `rows` has the rest
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -166,6 +167,7 @@ def tally(rows: Rows, missing: str, arrange: Arrange) -> Tally:
     levels = {name: arranged[name].rename(name) for name in before}
     check_shape({name: len(each) for name, each in levels.items()})
     found, cell = {}, np.zeros(len(rows.places), np.int32)
+    lacking = np.zeros(len(cell), bool)
     for name, factor in factors.items():
         same = arranged[name] is before[name]
         found[name] = (
@@ -173,9 +175,18 @@ def tally(rows: Rows, missing: str, arrange: Arrange) -> Tally:
         )
         cell *= len(levels[name])
         cell += factor.codes if same else found[name].astype(np.int32)[factor.codes]
-    if summed and np.bincount(cell).max() > 1:
+        lacking |= factor.codes < 0
+    partial = None
+    if lacking.any():
+        labels = {
+            name: Factor(levels[name], np.append(found[name], -1)[factor.codes[lacking]], True)
+            for name, factor in factors.items()
+        }
+        partial = replace(rows.only(lacking), labels=labels)
+        rows, cell = rows.only(~lacking), cell[~lacking]
+    if summed and np.bincount(cell).max(initial=0) > 1:
         rows = rows.noting(f"Added up the counts over {listing(map(repr, summed))}.")
-    return Tally(rows, levels, found, cell.astype(np.int64))
+    return Tally(rows, levels, found, cell.astype(np.int64), partial)
 
 
 def _labelled(rows: Rows, missing: str) -> tuple[Rows, dict[str, Factor]]:
@@ -191,6 +202,7 @@ def _labelled(rows: Rows, missing: str) -> tuple[Rows, dict[str, Factor]]:
         cures = [
             Cure("missing", "drop", "to leave such rows out"),
             Cure("missing", "level", "to make a level of them"),
+            Cure("missing", "at_random", "to use the answers that they have"),
             *rows.skipping(incomplete),
         ]
         # Flags and remarks beside counts are mostly blank, and dropping would lose the data.
@@ -213,6 +225,10 @@ def _labelled(rows: Rows, missing: str) -> tuple[Rows, dict[str, Factor]]:
             held = pd.to_numeric(rows.counts[incomplete], errors="coerce").sum()
             dropped += f", with a count of {held:,.0f},"
         rows = rows.only(~incomplete).noting(f"Dropped {dropped} for a missing label: {lacking}.")
+    if missing == "at_random" and (empty := [name for name, at in blank.items() if at.all()]):
+        raise ValueError(
+            f"Every row lacks a label in {listing(empty)}. Leave it out with factors=."
+        )
     factors = {n: settle(n, f, sort_text=rows.counts is None) for n, f in rows.labels.items()}
     if blank and missing == "level":
         factors |= {name: factors[name].with_missing_level() for name in blank}

@@ -193,6 +193,7 @@ def test_a_bare_na_among_quoted_text_or_numbers_is_missing(read):
     }
     assert "Dropped 2 rows for a missing label: 'a' in 1 row, 'b' in 1 row." in table.account
     assert cured(read, content, "missing", 1).counts.sum() == 4
+    assert cured(read, content, "missing", 2).cells.partial.counts.sum() == 2
 
 
 def test_na_values(read):
@@ -257,8 +258,10 @@ def test_the_weight_of_an_spss_file(read, tmp_path):
         return bytes(content)
 
     assert values(cured(read, weighted([35, 1, 1]), "counts", name="w.sav", factors="x")) == [35, 2]
+    survey = cured(read, weighted([0.5, 1, 1.5]), "weights", name="w.sav")
+    assert survey.cells.adjusted == pytest.approx([0.5, 2.5])
     with pytest.warns(UserWarning, match="weighted by 'wt'"):
-        assert values(read(weighted([0.5, 1, 1.5]), "w.sav", factors="x")) == [1, 2]
+        assert values(read(weighted([0.5, 1, 1.5]), "w.sav", factors="x", counts=False)) == [1, 2]
 
 
 @pytest.mark.parametrize("end", ["sav", "dta"])
