@@ -106,10 +106,9 @@ def _prior(options: Namespace) -> Any:
         if options.scale is not None:
             raise ValueError("--prior unit-information sets its own scale. Leave out --scale.")
         return ll.NormalPrior.unit_information()
-    normal = ll.NormalPrior()
-    if options.scale is not None:
-        normal = ll.NormalPrior(scale=options.scale)
-    return ll.ScaledPrior(normal) if options.prior == "scaled" else normal
+    priors = {"normal": ll.NormalPrior, "scaled": ll.ScaledPrior}
+    prior = priors.get(options.prior, ll.AdaptivePrior)()
+    return prior if options.scale is None else prior.rescaled(options.scale)
 
 
 def _symmetry(options: Namespace) -> dict[tuple[str, ...], Any]:

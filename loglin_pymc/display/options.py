@@ -134,15 +134,20 @@ def _models(command: ArgumentParser) -> None:
         "--model-prior",
         type=_model_prior,
         metavar="P",
-        help="the probability of each optional term (default: 0.5), or uniform",
+        help="learned (default), uniform, or the probability of each optional term",
     )
     add(
         "--prior",
-        choices=("normal", "scaled", "unit-information"),
+        choices=("adaptive", "normal", "scaled", "unit-information"),
         metavar="NAME",
-        help="normal (default), scaled, which learns its scale, or unit-information",
+        help="adaptive (default), normal, scaled or unit-information",
     )
-    add("--scale", type=_scale, metavar="SD", help="of a log odds ratio's prior (default: 1.5)")
+    add(
+        "--scale",
+        type=_scale,
+        metavar="SD",
+        help="of a log odds ratio (default: 0.4 if adaptive, else 1.5)",
+    )
 
 
 def _run(command: ArgumentParser) -> None:
@@ -152,7 +157,7 @@ def _run(command: ArgumentParser) -> None:
     add("--draws", type=int, metavar="N", help="to keep from each chain")
     add("--chains", type=int, metavar="N", help="(default: 4)")
     add("--cores", type=int, metavar="N", help="(default: all)")
-    add("--target-mcse", type=float, metavar="ERROR", help="of the probabilities (default: 0.005)")
+    add("--target-mcse", type=float, metavar="ERROR", help="of the probabilities (default: 0.01)")
     add("--max-sweeps", type=int, metavar="N", help="the budget of each jump chain")
 
 
@@ -195,11 +200,11 @@ def _scale(text: str) -> float:
 
 
 def _model_prior(text: str) -> float | str:
-    if text == "uniform":
+    if text in ("learned", "uniform"):
         return text
     try:
         if 0 < float(text) < 1:
             return float(text)
     except ValueError:
         pass
-    raise ArgumentTypeError(f"give a probability between 0 and 1, or uniform, not {text!r}")
+    raise ArgumentTypeError(f"give a probability between 0 and 1, learned or uniform, not {text!r}")

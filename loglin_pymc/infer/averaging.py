@@ -11,11 +11,12 @@ import xarray as xr
 from ..arrays import Seed
 from ..errors import listing, unknown, warn
 from ..limits import MAX_JUMP_PARAMETERS, MAX_LISTED_MODELS
+from ..model.adaptive import check_prior
 from ..model.identification import check_propriety
 from ..model.model import Model
 from ..model.normal import WrittenInPyMC
 from ..model.parts import Variables
-from ..model.priors import TermPrior, check_prior
+from ..model.priors import TermPrior
 from ..model.scope import NARROW, listed_space, named_space
 from ..model.spaces import ModelPrior, Space
 from ..table.table import Table, check_table
@@ -41,7 +42,7 @@ def average(
     keep: str | None = None,
     max_order: int | None = None,
     prior: TermPrior | None = None,
-    model_prior: ModelPrior = 0.5,
+    model_prior: ModelPrior = "learned",
     method: str = "auto",
     draws: int | None = None,
     chains: int = 4,
@@ -64,12 +65,14 @@ def average(
     keep
         A formula of terms that every model has.
     max_order
-        The most factors in a term.
+        The most factors in a term. By default a large table leaves out its highest orders, and
+        `posterior.attrs["max_order"]` then says where it stopped.
     prior
         The prior on the terms, if not the default.
     model_prior
-        The probability of each optional term given its parents, or of each edge; "uniform"; or
-        a function from a set of term labels to a log weight.
+        "learned", which lets the data set the rate at which terms enter; the probability of each
+        optional term given its parents, or of each edge; "uniform"; or a function from a set of
+        term labels to a log weight.
     method
         "bridge" and "jump" are exact, and "auto" picks the quicker. "laplace" and "bic"
         approximate the model probabilities.

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import listing
-from ..kernels.laplace import compiled_laplace
+from ..kernels.laplace import ROUNDS, Laplace, compiled_laplace
 from ..kernels.state import ACCEPTED, FLIPPED, MISMATCH, OFFERED, PROPOSED, Problem, State, Tuning
 from ..kernels.sweeps import Trace, sweep
 from ..model.model import Model
@@ -28,6 +28,7 @@ _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
 _AUDIT_EFFORT = 1e9  # the least that the audit may spend
 _MOST_SWEEPS = 2_000_000
 _R_HAT = 1.01
+_SMALL = 400  # parameters, below which the first fit finds the scales too
 
 
 @dataclass(frozen=True)
@@ -67,16 +68,11 @@ class _Chain:
         return trace
 
 
-def _mode(job: _Job, columns: Ints, log_scales: Floats, start: Floats) -> Floats:
-    """The mode of some columns, given the scales, with zeros for the rest."""
-    fit, beta = (
-        compiled_laplace(job.problem.target, columns, start[columns], log_scales, 1, 0.0),
-        0 * start,
-    )
+def _fit(job: _Job, columns: Ints, log_scales: Floats, rounds: int = 1) -> Laplace:
+    fit = compiled_laplace(job.problem.target, columns, job.start[columns], log_scales, rounds, 0.0)
     if math.isnan(fit.log_evidence):
         raise no_mode()
-    beta[columns] = fit.mode
-    return beta
+    return fit
 
 
 def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
@@ -85,7 +81,7 @@ def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
     Far from the data the surrogate fits the likelihood badly, and exact moves could stall.
     """
     (tuning, on, mode, seed), problem = task, job.problem
-    setting, log_scales = job.switches.setting(on), np.zeros(problem.target.prior.scales)
+    setting, log_scales = job.switches.setting(on), tuning.entry[0].copy()
     beta = mode * (setting.votes >= problem.rules.needed)[problem.term_of]
     risk, tally = np.full(len(setting.votes), 0.05), np.zeros((MISMATCH + 1, len(on)))
     numbers = np.ones(1), np.zeros(1, np.int64), np.zeros(1), np.zeros(1)
@@ -94,7 +90,7 @@ def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
     )
     chain.run(job, tuning, 10, exact=False)
     columns = np.flatnonzero((setting.votes >= problem.rules.needed)[problem.term_of])
-    beta[:] = _mode(job, columns, log_scales, job.start)
+    beta[columns] = _fit(job, columns, log_scales).mode
     return chain
 
 
@@ -122,13 +118,16 @@ class _Sampler:
     def _warm_up(self, space: Space, count: int, effort: float) -> None:
         job, rng, switches = self.pool.shared, self.run.rng, self.switches
         problem, log_scales = job.problem, np.zeros(job.problem.target.prior.scales)
-        mode = _mode(job, np.arange(len(job.start)), log_scales, job.start)
+        fit = _fit(
+            job, np.arange(len(job.start)), log_scales, ROUNDS if len(job.start) < _SMALL else 1
+        )
+        mode, log_scales = fit.mode, fit.log_scales
         surrogate, tally = (
             fit_surrogate(problem.target, mode[None]),
             np.zeros((MISMATCH + 1, len(switches))),
         )
         shares = np.where(problem.rules.needed, 0.5, 1.0)
-        self.tuning = tune(problem, switches, surrogate, shares, log_scales, tally, None)
+        self.tuning = tune(problem, switches, surrogate, shares, log_scales, tally, fit)
         starts = zip(np.linspace(1, 0, count), seeds(rng, count), strict=True)
         tasks = [(self.tuning, space.start(density, rng), mode, seed) for density, seed in starts]
         self.chains, self.effort = self.pool.map(_begin, tasks), 1.0

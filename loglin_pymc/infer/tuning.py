@@ -5,6 +5,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from ..arrays import Bools, Floats
 from ..kernels import state
+from ..kernels.laplace import Laplace
 from ..kernels.state import Conditionals, Problem, Tuning
 from ..kernels.surrogate import Surrogate
 from ..kernels.target import precisions
@@ -23,9 +24,18 @@ def tune(
     shares: Floats,
     log_scales: Floats,
     tally: Floats,
-    earlier: Tuning | None,
+    earlier: Tuning | Laplace,
 ) -> Tuning:
-    """From a window of warm-up: how often each term was in, the mean log scales and the tally."""
+    """From a window of warm-up: how often each term was in, the mean log scales and the tally.
+
+    The first tuning starts from the largest model's fit, and the others from the one before.
+    """
+    if isinstance(earlier, Laplace):
+        entry = np.array([earlier.log_scales, np.minimum(0.8 * earlier.spreads, 1)])
+        passes, steps = 1, np.zeros(len(switches), np.int64)
+    else:
+        entry, passes, steps = earlier.entry, max(earlier.passes, 1), earlier.steps
+    flips = tally[state.FLIPPED] / passes
     precision = precisions(problem.target.prior, np.arange(len(problem.term_of)), log_scales)
     anchored = _anchors(problem, surrogate, precision, shares)
     conditionals = _conditionals(problem, switches, surrogate, precision, anchored)
@@ -35,7 +45,6 @@ def tune(
     least = _LEAST_ATTEMPT if switches.extra is None else 0.3  # or barred models block the way
     attempt = np.clip([3 * (on + 1) / (off + 1), 3 * (off + 1) / (on + 1)], least, _MOST_ATTEMPT)
     # Lengthen the jumps whose outcome the surrogate foretells badly.
-    steps = np.zeros(len(switches), np.int64) if earlier is None else earlier.steps
     mismatch = tally[state.MISMATCH] / (tally[state.TESTED] + 1)
     steps = np.where(mismatch > 1.2, np.clip(2 * steps, 3, _LONGEST_JUMP), steps)
 
@@ -50,7 +59,6 @@ def tune(
         + len(conditionals.visits) * (300 + cost / 8)
     )
     passes = int(np.clip(dense / cheap, 1, _MOST_PASSES)) * bool(len(conditionals.visits))
-    flips = tally[state.FLIPPED] / (max(earlier.passes, 1) if earlier else 1)
     wanted = np.clip(1 - (flips + 0.1) / (0.7 * on * off / (on + off + 1) + 0.2), 0.02, 1)
     wanted[conditionals.term_of < 0] = 1
     dimensions = switches.dimensions(sizes[:-1])
@@ -64,7 +72,7 @@ def tune(
     leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.5) * (
         np.diff(problem.rules.ancestry.start) > 1
     )
-    return Tuning(surrogate, conditionals, passes, attempt, jumping, leaping, steps)
+    return Tuning(surrogate, conditionals, passes, attempt, jumping, leaping, steps, entry)
 
 
 def _anchors(problem: Problem, surrogate: Surrogate, precision: Floats, shares: Floats) -> Bools:

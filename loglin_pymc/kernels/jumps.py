@@ -9,7 +9,7 @@ from .compile import inner
 from .state import ACCEPTED, MISMATCH, PROPOSED, TESTED, Problem, State, Tuning, accept
 from .surrogate import Gaussian, extend, subspace
 from .switches import flip
-from .target import log_linkage
+from .target import log_linkage, precisions
 from .trajectory import trajectory
 
 QUARTER_TURN = math.pi / 2  # takes a Gaussian draw to an independent one
@@ -66,8 +66,30 @@ def _commit(
 
 
 @inner
+def _rescale(
+    problem: Problem, tuning: Tuning, column: int, log_scales: Floats, entering: bool
+) -> float:
+    """Map the log scale of a column's term from about its prior to about its posterior, or back.
+
+    An absent term's scale follows its prior, which may be far from any that the data allow. Returns
+    the change in the log prior, with the Jacobian.
+    """
+    prior, term = problem.target.prior, problem.term_of[column]
+    if column != problem.starts[term] or not problem.own_scale[term]:
+        return 0.0
+    scale = prior.scale_of[column]
+    old, shift, slope = log_scales[scale], tuning.entry[0, scale], tuning.entry[1, scale]
+    log_scales[scale] = shift + slope * old if entering else (old - shift) / slope
+    change = (
+        prior.hyperprior(prior.shape, log_scales[scale])[0] - prior.hyperprior(prior.shape, old)[0]
+    )
+    return change + (math.log(slope) if entering else -math.log(slope))
+
+
+@inner
 def _change_model(
     problem: Problem,
+    tuning: Tuning,
     state: State,
     gaussian: Gaussian,
     log_odds: float,
@@ -91,6 +113,15 @@ def _change_model(
         if wanted[column]:
             gaussian.columns[union] = column
             union += 1
+    log_scales = state.log_scales.copy()
+    if len(log_scales) > 1:
+        if rng.random() < 0.7:
+            for j in range(n_leaving + union - size):
+                column = gaussian.columns[leaving[j] if j < n_leaving else size + j - n_leaving]
+                log_odds += _rescale(problem, tuning, column, log_scales, j >= n_leaving)
+        precision = precisions(problem.target.prior, gaussian.columns[size:union], log_scales)
+        for j in range(size, union):
+            gaussian.precision[gaussian.columns[j]] = precision[j - size]
     state.effort[0] += extend(gaussian, size, union)
     births, log_for = subspace(gaussian, union, np.arange(size, union))
     deaths, log_against = subspace(gaussian, union, leaving[:n_leaving])
@@ -126,9 +157,13 @@ def _change_model(
             columns[kept], beta[kept] = gaussian.columns[j], beta[j]
             kept += 1
     log_ratio += error - screen
-    return _commit(
+    if not _commit(
         problem, state, gaussian, columns[:kept], beta[:kept], log_likelihood, log_ratio, rng
-    ), error
+    ):
+        return False, error
+    for g in range(len(log_scales)):
+        state.log_scales[g] = log_scales[g]
+    return True, error
 
 
 @inner
@@ -152,7 +187,9 @@ def _jump(
     if log_odds > -np.inf:
         log_odds += rules.extra(setting.data, setting.on)
     if log_odds > -np.inf:
-        accepted, error = _change_model(problem, state, gaussian, log_odds, steps, exact, rng)
+        accepted, error = _change_model(
+            problem, tuning, state, gaussian, log_odds, steps, exact, rng
+        )
         tally[PROPOSED, switches[0]] += 1
         tally[ACCEPTED, switches[0]] += accepted
         if not math.isnan(error):

@@ -50,6 +50,7 @@ class Tuning(NamedTuple):
     jumping: Floats  # by switch, a further chance that applies to its jumps
     leaping: Floats  # by term, the chance of going on with a jump of its whole ancestry
     steps: Ints  # by switch, the length of the trajectory that carries its jump
+    entry: Floats  # by scale, the shift (row 0) and slope (row 1) of `_rescale`
 
 
 class State(NamedTuple):

@@ -22,7 +22,7 @@ class Rules(NamedTuple):
     needed: Ints  # by term, how many of its switches must be on
     ancestry: Lists  # by term, its switches and their ancestors
     rates: Lists  # the switches that share each learned rate of inclusion
-    concentration: float  # of the symmetric beta prior on each of those
+    rate_prior: tuple[float, float]  # the parameters of the beta prior on each of those
     extra: Routine  # (data, on) → what else the model's log weight has
 
 
@@ -59,7 +59,7 @@ def flip(rules: Rules, setting: Setting, switch: int) -> float:
 @inner
 def draw_rates(rules: Rules, setting: Setting, rng: np.random.Generator) -> None:
     for r in range(len(rules.rates.start) - 1):
-        on = off = rules.concentration
+        on, off = rules.rate_prior
         for k in range(rules.rates.start[r], rules.rates.start[r + 1]):
             switch = rules.rates.items[k]
             on += setting.on[switch]

@@ -7,11 +7,12 @@ import pymc as pm
 
 from ..table.table import Table, check_table
 from ..terms.basis import check_parameters
+from .adaptive import check_prior
 from .dirichlet import Dirichlet
 from .guess import positive_per_cell
 from .identification import check_propriety
 from .model import Model
-from .priors import TermPrior, check_prior
+from .priors import TermPrior
 from .recognition import to_pymc
 from .scope import free_terms
 

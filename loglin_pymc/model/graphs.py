@@ -20,6 +20,7 @@ type Feature = tuple[int, int, int]
 class Graphical(Space):
     """Models that hold every term on each clique of a graph. The fixed margin is a clique."""
 
+    cuts_orders = False  # that would bar the graphs with large cliques
     chordal: ClassVar[bool] = False
 
     def declare(self) -> Switches:

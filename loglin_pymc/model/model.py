@@ -14,7 +14,12 @@ from ..kernels.target import Target
 from ..table.cells import Cells
 from ..table.table import Table
 from ..terms.term import Term, coefficient_labels, term_of, terms_from_dataset, terms_to_dataset
-from . import censored, dirichlet, survey  # noqa: F401  (so that tables and results find their kinds)
+from . import (  # noqa: F401  (so that tables and saved results find their kinds)
+    adaptive,
+    censored,
+    dirichlet,
+    survey,
+)
 from .formats import FORMAT_VERSION, migrated
 from .parts import Likelihood, ModelPart, Predictor, Prior, Variables
 from .predictors import Kronecker

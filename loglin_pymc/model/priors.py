@@ -25,10 +25,7 @@ _NUMBER_OF_CELLS = "number of cells"
 class TermPrior(ABC):
     """A prior as users give it: a rule for the terms of any table."""
 
-    @property
-    @abstractmethod
-    def scale(self) -> Any:
-        """The size of effect that it expects."""
+    scale: Any  # the size of effect that it expects
 
     @abstractmethod
     def resolve(self, table: Table, terms: Sequence[Term]) -> Prior:
@@ -216,12 +213,6 @@ class ScaledPrior(TermPrior):
 
     def rescaled(self, scale: float) -> "ScaledPrior":
         return replace(self, base=(self.base or NormalPrior()).rescaled(scale))
-
-
-def check_prior(prior: Any) -> TermPrior:
-    if not isinstance(prior, TermPrior | None):
-        raise TypeError(f"prior= takes ll.NormalPrior(...) or ll.ScaledPrior(...), not {prior!r}.")
-    return prior or NormalPrior()
 
 
 def _is_symbolic(value: Any) -> bool:

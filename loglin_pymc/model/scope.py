@@ -1,11 +1,13 @@
 """From the arguments of `average` to a space of models."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from ..errors import listing, unknown
+from ..limits import MAX_JUMP_PARAMETERS
 from ..table.table import Table
 from ..terms.basis import check_parameters
 from ..terms.formula import parse
@@ -26,6 +28,8 @@ SPACES: dict[str, type[Space]] = {
 
 NARROW = "Narrow the space with max_order=, or use fewer factors or levels."
 
+_TRIPLES, _SATURATED = 2500, 512  # parameters
+
 
 def named_space(
     table: Table, name: str, keep: str | None, max_order: int | None, model_prior: ModelPrior
@@ -33,15 +37,20 @@ def named_space(
     if name not in SPACES:
         raise unknown("space", name, SPACES)
     kind, basis = SPACES[name], table.decomposition
+    kept = set() if keep is None else set(free_terms(table, keep, "keep="))
+    chosen = 0
     if max_order is not None:
         check_count(max_order, "max_order")
+    elif chosen := _affordable_order(
+        table, _SATURATED if kind.cuts_orders else MAX_JUMP_PARAMETERS
+    ):
+        chosen = max_order = max([chosen, *(term.order for term in kept)])
     terms, width = [], 0
     for term in basis.terms(max_order):
         if not table.is_stratum(term):
             terms.append(term)
             check_parameters(width := width + term.dimension, NARROW)
 
-    kept = set() if keep is None else set(free_terms(table, keep, "keep="))
     if outside := kept - set(terms):
         raise ValueError(
             f"keep= holds {listing(basis.sort(outside))}, so 0 models of "
@@ -57,7 +66,23 @@ def named_space(
                 )
     terms = basis.sort(terms)
     dropped = [term for term in _unidentified(table, terms) if term not in held]
-    return kind(Scope(table, [t for t in terms if t not in dropped], held, dropped), model_prior)
+    return kind(
+        Scope(table, [t for t in terms if t not in dropped], held, dropped, chosen), model_prior
+    )
+
+
+def _affordable_order(table: Table, most: int) -> int:
+    """The most factors in a term by default, or 0 for any number.
+
+    Pairs are always weighed, triples if all the terms so far have at most 2,500 parameters, and
+    each higher order if they have at most `most`.
+    """
+    for order in range(3, len(table.factors) + 1):
+        terms = (t for t in table.decomposition.terms(order) if not table.is_stratum(t))
+        limit = max(most, _TRIPLES) if order == 3 else most
+        if any(width > limit for width in accumulate(term.dimension for term in terms)):
+            return order - 1
+    return 0
 
 
 def listed_space(table: Table, formulas: Any, model_prior: ModelPrior) -> Listed:

@@ -50,6 +50,7 @@ class Space(ABC):
     """A set of models with prior weights. A subclass need only declare its switches."""
 
     holds_parents: ClassVar[bool] = True  # and the main effects
+    cuts_orders: ClassVar[bool] = True  # whether it can do without its highest terms
     names: Sequence[str] | None = None  # of its models, where they are not named by their terms
 
     def __init__(self, scope: Scope, model_prior: ModelPrior) -> None:
@@ -61,9 +62,11 @@ class Space(ABC):
             self.switches = replace(self.switches, extra=extra)
         elif isinstance(model_prior, Real) and 0 < float(model_prior) < 1:
             self.switches = self.with_chance(float(model_prior))
+        elif isinstance(model_prior, str) and model_prior == "learned":
+            self.switches = replace(self.with_chance(0.5), rates=self.rates())
         elif not isinstance(model_prior, str) or model_prior != "uniform":
             raise ValueError(
-                "model_prior= takes a probability strictly between 0 and 1, 'uniform', "
+                "model_prior= takes 'learned', a probability strictly between 0 and 1, 'uniform', "
                 f"or a function from a set of term labels to a log weight, not {model_prior!r}."
             )
 
@@ -73,6 +76,17 @@ class Space(ABC):
 
     def with_chance(self, chance: float) -> Switches:
         return replace(self.switches, chance=chance)
+
+    def rates(self) -> list[list[int]]:
+        """The switches that share each learned rate: those of main effects, and those of pairs.
+
+        Higher terms are many and barely seen, so they would only drag a rate about.
+        """
+        lowest: dict[int, int] = {}
+        for term, own in zip(self.scope.terms, self.switches.term_switches, strict=True):
+            lowest |= {switch: term.order for switch in own if switch not in lowest}
+        rates = ([s for s, k in lowest.items() if k == order] for order in (1, 2))
+        return [shared for shared in rates if shared]
 
     def size(self, effort: int = 400_000) -> tuple[int, bool]:
         """The number of models before any is barred, and whether that is exact or a floor."""
@@ -167,6 +181,9 @@ class Listed(Space):
     def with_chance(self, chance: float) -> Switches:
         weights = np.array([len(model) for model in self.models]) * log(chance / (1 - chance))
         return replace(self.switches, extra=CompiledWeight(_one_of, pack(weights)))
+
+    def rates(self) -> list[list[int]]:
+        return []
 
     def size(self, effort: int = 0) -> tuple[int, bool]:
         return len(self.models), True

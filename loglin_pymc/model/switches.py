@@ -17,7 +17,7 @@ from ..arrays import Bools, Floats, Ints
 from ..kernels.compile import Lists, Packed, Routine, integers, kernel, pack, reals, routine
 from ..kernels.switches import WEIGHT, Rules, Setting, prior_shares
 
-CONCENTRATION = 1.0  # of the symmetric beta prior on a learned rate
+RATE_PRIOR = 6.0, 2.0  # the parameters of the beta prior on a learned rate
 
 _CACHED_WEIGHTS = 2**16
 _asking = threading.local()
@@ -115,7 +115,7 @@ class Switches:
             np.append(self.needed, 0),
             Lists.of([*self.ancestry, []]),
             Lists.of(self.rates),
-            CONCENTRATION,
+            RATE_PRIOR,
             _no_weight if self.extra is None else weight,
         )
 
@@ -159,8 +159,7 @@ class Switches:
         off = ~on & ((self._parents @ ~on.T).T == 0)
         weight, fixed = np.zeros(len(on)), np.ones(len(self), bool)
         for shared in map(list, self.rates):
-            counts = (CONCENTRATION + side[:, shared].sum(axis=1) for side in (on, off))
-            weight += betaln(*counts) - betaln(CONCENTRATION, CONCENTRATION)
+            weight += _log_rate_mean(on[:, shared].sum(axis=1), off[:, shared].sum(axis=1))
             fixed[shared] = False
         for side, log_chance in zip((on, off), self._log_chances, strict=True):
             weight += side[:, fixed].sum(axis=1) * log_chance
@@ -179,9 +178,7 @@ class Switches:
         log_chance, fixed = np.zeros(len(self.needed)), needs.sum(axis=1)
         for shared in self.rates:
             count = needs[:, list(shared)].sum(axis=1)
-            log_chance += betaln(CONCENTRATION + count, CONCENTRATION) - betaln(
-                CONCENTRATION, CONCENTRATION
-            )
+            log_chance += _log_rate_mean(count, 0 * count)
             fixed = fixed - count
         return np.exp(log_chance) * self.chance**fixed
 
@@ -224,6 +221,11 @@ class Switches:
                 if not barred & 1:
                     ways[barred >> 1] += count
         return ways.total(), True
+
+
+def _log_rate_mean(on: Ints, off: Ints) -> Floats:
+    """log E[ρ^on (1 − ρ)^off] for a learned rate ρ."""
+    return betaln(RATE_PRIOR[0] + on, RATE_PRIOR[1] + off) - betaln(*RATE_PRIOR)
 
 
 def _incidence(lists: Sequence[Sequence[int]], width: int) -> csr_array:

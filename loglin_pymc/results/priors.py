@@ -12,7 +12,8 @@ from scipy.special import logsumexp, softmax
 from ..arrays import Floats
 from ..errors import unknown
 from ..infer.averaging import average
-from ..model.priors import TermPrior, check_positive, check_prior
+from ..model.adaptive import check_prior
+from ..model.priors import TermPrior, check_positive
 from ..table.table import Table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress

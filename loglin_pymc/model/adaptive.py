@@ -1,0 +1,85 @@
+"""The default prior, under which each term learns its own scale."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats
+from ..kernels.compile import routine
+from ..kernels.target import HYPERPRIOR
+from ..table.table import Table
+from ..terms.term import Term, term_of
+from .normal import Normal, ScaleMixture
+from .parts import Prior, Tensor
+from .priors import TermPrior, check_positive
+
+SPREAD = 2.5  # the factor by which a term's scale typically differs from the median
+MAIN = 5.0  # the median of a main effect, over `scale`
+
+
+@dataclass(frozen=True)
+class AdaptivePrior(TermPrior):
+    """The default: normal priors on the terms, each with a log-normal scale of its own.
+
+    Most real associations are small, a few are huge, and almost none is zero. So each term's scale
+    ranges widely, and the data choose it.
+
+    Parameters
+    ----------
+    scale
+        The median of the standard deviation of a term's log odds ratios, or higher contrasts.
+        The log odds of a main effect get five times it.
+
+    Examples
+    --------
+    >>> table = ll.Table([[30, 20], [60, 15]], fixed="A")
+    >>> idata = ll.average(table, prior=ll.AdaptivePrior(scale=0.6), random_seed=1)
+    """
+
+    scale: float = 0.4
+
+    def __post_init__(self) -> None:
+        check_positive(self.scale, "scale")
+
+    def resolve(self, table: Table, terms: Sequence[Term]) -> Prior:
+        basis, owner = table.decomposition, term_of(terms)
+        medians = [MAIN if basis.is_held(t) else 1 for t in terms]
+        variances = (self.scale * np.array(medians)) ** 2 * list(map(basis.unit_variance, terms))
+        return LogNormalMixture.over(
+            Normal.independent(variances[owner]), owner, 2 * math.log(SPREAD)
+        )
+
+    def rescaled(self, scale: float) -> "AdaptivePrior":
+        return AdaptivePrior(scale)
+
+
+def check_prior(prior: object) -> TermPrior:
+    """A user's `prior=`, or the default."""
+    if not isinstance(prior, TermPrior | None):
+        raise TypeError(
+            "prior= takes ll.AdaptivePrior(...), ll.NormalPrior(...) or ll.ScaledPrior(...), not "
+            f"{prior!r}."
+        )
+    return prior or AdaptivePrior()
+
+
+@routine(HYPERPRIOR)
+def _log_normal(sigma: float, log_scale: float) -> tuple[float, float]:
+    z = log_scale / sigma
+    return -z * z / 2 - math.log(sigma * math.sqrt(2 * math.pi)), -z / sigma
+
+
+class LogNormalMixture(ScaleMixture):
+    """`shape` is the standard deviation of the log of a variance's multiplier."""
+
+    hyperprior = _log_normal
+
+    def declare_scales(self, name: str, dim: str) -> Tensor:
+        import pymc as pm
+
+        return pm.LogNormal(name, 0, self.shape, dims=dim)
+
+    def draw_log_scales(self, size: int, count: int, rng: np.random.Generator) -> Floats:
+        return self.shape * rng.standard_normal((size, count))
