@@ -171,6 +171,24 @@ def test_it_says_when_a_size_turns_on_the_scale(average, lists):
     assert "size turns" not in answer(lists)
 
 
+def test_it_says_when_a_verdict_turns_on_the_scale(average):
+    table = ll.Table([[630, 370], [560, 440]])
+    results = {s: average(table, prior=ll.NormalPrior(scale=s)) for s in (0.5, 1, 2)}
+    verdicts = [ll.associations(idata)["verdict"].item() for idata in results.values()]
+    assert verdicts == ["found", "found", "undecided"]
+    assert "at twice that scale, A with B would be undecided" in answer(results[1])
+    assert "turn on" not in answer(results[0.5])
+
+
+def test_a_bayes_factor_does_not_depend_on_the_prior_probability(average):
+    table = ll.Table([[30, 20], [60, 15]], fixed="A")
+    idata = average(table, prior=ll.NormalPrior(), model_prior=0.2)
+    held, term = ll.inclusion_probabilities(idata).itertuples()
+    assert (held.prior, term.prior) == pytest.approx((1, 0.2))
+    assert np.log(term.bayes_factor) == pytest.approx(1.432, abs=0.02)
+    assert "undecided (Bayes factor 4.2)" in answer(idata)
+
+
 def test_report_of_censored_cells(average):
     table = ll.Table([[9, 40], [35, 12]], censored=[{"A": 0, "B": 0}])
     idata = average(table, ["A + B"])

@@ -97,6 +97,15 @@ def test_pooled_ratios_agree_with_mantel_and_haenszel(bcg):
     assert risks.median() == pytest.approx(classical.riskratio_pooled, abs=0.02)
 
 
+def test_heterogeneity_agrees_with_reml(bcg):
+    found = ll.summary(ll.heterogeneity(bcg, "arm", "tb", "study"), 0.95).droplevel(["arm", "tb"])
+    mean, tau, new = (row for _, row in found.iterrows())
+    assert mean["median"] == pytest.approx(0.4746, abs=0.05)
+    assert mean["upper"] / mean["lower"] > 0.6835 / 0.3296
+    assert tau["median"] == pytest.approx(0.5812, abs=0.15)
+    assert new["lower"] < mean["lower"] < mean["upper"] < 1 < new["upper"]
+
+
 def test_heterogeneity_is_the_normal_theory_of_each_draw(bcg):
     logs = np.log(ll.odds_ratios(bcg, "arm", "tb", "study"))
     found = ll.heterogeneity(bcg, "arm", "tb", "study")
@@ -115,6 +124,16 @@ def test_kappa(weights):
     found = ll.kappa(idata, "new_orleans", "winnipeg", weights)
     direct = cohens_kappa(idata.posterior.pi.values[0, 0], wt=weights).kappa
     assert found[0, 0].item() == pytest.approx(direct)
+
+
+def test_kappas_of_ordered_ratings_meet_the_classical_ones():
+    raters, order = ("new_orleans", "winnipeg"), ["Certain", "Probable", "Possible", "Doubtful"]
+    table = shipped("neurologists", symmetry=dict.fromkeys(raters, ll.Ordinal(order)))
+    idata = ll.average(table, draws=250, **QUIET)
+    for weights in None, "linear":
+        classical = cohens_kappa(table.counts.values, wt=weights)
+        found = ll.kappa(idata, *raters, weights).median().item()
+        assert found == pytest.approx(classical.kappa, abs=classical.std_kappa)
 
 
 def test_kappa_matches_levels_by_label():
