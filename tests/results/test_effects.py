@@ -72,7 +72,7 @@ def test_odds_ratios_against_pi(cohort):
 
 def test_rates_against_mu():
     table = ll.Table(COUNTS, offset=np.log(YEARS))
-    idata = ll.sample(ll.poisson_model(table, "dose*ill*site"), draws=100, **QUIET)
+    idata = ll.sample(ll.poisson_model(table, "dose*ill*site", ll.NormalPrior()), **QUIET)
     mu, years = idata.posterior.mu.sum("ill"), YEARS.sum("ill")
     rates = mu / years
     same(ll.rates(idata, "dose", "site"), rates)
