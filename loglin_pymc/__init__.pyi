@@ -8,6 +8,8 @@ from .display.plots.models import plot_model_probabilities as plot_model_probabi
 from .display.plots.models import plot_prior_posterior as plot_prior_posterior
 from .display.plots.models import plot_prior_sensitivity as plot_prior_sensitivity
 from .display.plots.mosaic import plot_mosaic as plot_mosaic
+from .display.plots.scores import plot_layer_strengths as plot_layer_strengths
+from .display.plots.scores import plot_scores as plot_scores
 from .display.reporting import report as report
 from .errors import BoundaryWarning as BoundaryWarning
 from .errors import ConvergenceWarning as ConvergenceWarning
@@ -46,6 +48,8 @@ from .results.priors import prior_posterior as prior_posterior
 from .results.priors import prior_sensitivity as prior_sensitivity
 from .results.saving import load as load
 from .results.saving import save as save
+from .results.scores import layer_strengths as layer_strengths
+from .results.scores import scores as scores
 from .results.summaries import coefficients as coefficients
 from .results.summaries import odds_ratio_summary as odds_ratio_summary
 from .results.summaries import summary as summary

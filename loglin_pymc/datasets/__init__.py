@@ -7,6 +7,7 @@
 | `hair_eye` | Hair colour, eye colour and sex | Snee (1974), split by sex by Friendly (1992) |
 | `lang` | Two groups by a binary outcome | Lang (1996) |
 | `leukaemia` | Cases of leukaemia by month | Santner and Duffy (1989) |
+| `mental_health` | Parents' status and mental health | Srole et al. (1962) |
 | `mobility` | Occupational status of fathers and sons | Goodman (1979) |
 | `neurologists` | Two diagnoses of Winnipeg patients | Westlund and Kurland (1953) |
 | `titanic` | Class, sex, age and survival on the Titanic | Dawson (1995) |

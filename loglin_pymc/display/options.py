@@ -54,6 +54,7 @@ def _table(command: ArgumentParser) -> None:
     add("--fixed", nargs="*", metavar="FACTOR", help="the fixed margin; alone, the grand total")
     add("--offset", metavar="COLUMN", help="the log exposure of each cell")
     add("--exposure", metavar="COLUMN", help="the exposure of each cell, not logged")
+    add("--covariates", nargs="+", metavar="COLUMN", help="a number or a label for each cell")
     add("--na-values", nargs="+", metavar="MARK", help="labels and counts that mean missing")
     add(
         "--totals",

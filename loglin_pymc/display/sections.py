@@ -25,7 +25,7 @@ from ..results.summaries import (
     ratio_summary,
 )
 from ..table.cells import Kind
-from . import plots
+from . import effects, plots
 from .answer import association_answer, distribution_answer, effect_answer, population_answer
 from .question import Question, free_factors
 from .text import (
@@ -83,6 +83,9 @@ def sections(posterior: Posterior, question: Question | None) -> dict[str, list[
         answer = list(distribution_answer(posterior))
     written = {
         "Answer": [*answer, *_caveats(posterior, pairs, sizes)],
+        "Layer strengths": effects.strengths(posterior),
+        "Scores": effects.row_column(posterior),
+        "Covariates": effects.covariates(posterior),
         "Data": _data(posterior),
         "Interactions" if about_rates else "Associations": _associations(
             posterior, pairs, about_rates
@@ -291,6 +294,8 @@ def _terms(posterior: Posterior) -> Iterator[Element]:
         yield f"In every model: {listing(terms.index[~optional], 20)}."
     if unidentified := terms.attrs["unidentified"]:
         yield f"Left out, as the observed cells cannot identify them: {listing(unidentified, 20)}."
+    if spanned := terms.attrs["spanned"]:
+        yield f"Left out, as the terms in every model already span them: {listing(spanned, 20)}."
 
 
 def _deviance(posterior: Posterior) -> Iterator[Element]:

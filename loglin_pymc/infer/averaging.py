@@ -128,7 +128,9 @@ def average(
         models = named_space(table, space, keep, max_order, model_prior)
     else:
         models = listed_space(table, space, model_prior)
-    model = Model.of(table, models.scope.terms, check_prior(prior))
+    model = Model.of(table, models.scope.terms, check_prior(prior), models.scope.held)
+    if method == "jump" and not model.predictor.is_linear:
+        raise ValueError("Reversible jump does not cover unidiff and rc. Use method='bridge'.")
     _check_prior(models, model)
     return _result(models, model, *_weigh(models, model, method, plan))
 
@@ -229,6 +231,7 @@ def _result(space: Space, model: Model, outcome: Outcome, method: str, run: Run)
                 "unidentified_term",
                 np.array([t.label for t in scope.unidentified], str),
             ),
+            "spanned": ("spanned_term", np.array([t.label for t in scope.spanned], str)),
             **{name: ("model", values) for name, values in weights.details.items()},
         },
         {"term": np.array([term.label for term in model.terms], str)},

@@ -21,6 +21,7 @@ from ..model.identification import (
     with_flat_prior,
 )
 from ..model.model import Model
+from ..model.modes import centred
 from ..table.cells import Kind
 from .nuts import find_mode
 
@@ -57,7 +58,7 @@ def damping(target: Target) -> float:
 def ranks(model: Model, included: Bools) -> Ints:
     """How many parameters the observed cells determine, for the terms in each row."""
     sizes = included.astype(np.int64) @ np.array([term.dimension for term in model.terms], np.int64)
-    if model.cells.observed.all():
+    if model.cells.observed.all() and model.predictor.is_orthonormal:
         return sizes
     gram = gram_within_strata(model, model.cells.observed)
     if rank(gram) == len(gram):
@@ -91,10 +92,11 @@ def fit_classically(model: Model) -> ClassicalFit:
     cells, boundary = model.cells, _boundary(model)
     on_face = replace(cells, kind=np.where(boundary, Kind.STRUCTURAL, cells.kind))
     face = with_flat_prior(replace(model, likelihood=replace(model.likelihood, cells=on_face)))
+    face = centred(face, damping(face.target))
     fit = find_mode(face.target, face.start, damping(face.target))
 
     estimates = face.named(fit.mode[None])
-    log_fit = model.predictor.log_rates(
+    log_fit = face.predictor.log_rates(
         estimates["beta"][1], np.where(on_face.possible, cells.offset, -np.inf)
     )
     if "phi" in estimates:
@@ -133,8 +135,8 @@ def fit_classically(model: Model) -> ClassicalFit:
 def _coefficients(model: Model, mode: Floats, root: Floats) -> pd.DataFrame:
     """`root` is the Cholesky factor of the information, in β and any nuisance parameters."""
     cells = model.cells
-    labels, matrix = readable(cells, model.terms, model.predictor.rows)
-    padded = np.pad(matrix, [(0, 0), (0, len(mode) - len(matrix))])
+    labels, matrix = readable(cells, model.terms, model.predictor)
+    padded = np.pad(matrix, [(0, 0), (0, len(mode) - matrix.shape[1])])
     estimate = padded @ mode
     error = np.linalg.norm(solve_triangular(root, padded.T, lower=True), axis=0)
     frame = pd.DataFrame(
@@ -145,7 +147,8 @@ def _coefficients(model: Model, mode: Floats, root: Floats) -> pd.DataFrame:
         },
         pd.Index(labels, name="coefficient"),
     )
-    if not (informative := cells.observed | cells.censored).all():
+    informative = cells.observed | cells.censored
+    if not (informative.all() and model.predictor.is_orthonormal):
         free = matrix @ null_space(gram_within_strata(model, informative))
         frame[np.linalg.norm(free, axis=1) > 1e-6 * np.linalg.norm(matrix, axis=1)] = np.nan
     return frame

@@ -6,14 +6,14 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..kernels.laplace import laplace_each
-from ..kernels.target import Target
 from ..model.identification import with_flat_prior
 from ..model.model import Model
+from ..model.modes import centred
 from ..model.spaces import Space
 from ..workers import Workers, seeds
 from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, bridge_target, warm_sampler
 from .classical import damping, greatest_log_likelihood, ranks
-from .nuts import no_mode
+from .nuts import find_mode, no_mode
 from .outcome import Outcome, Run, Weights, mixture, weigh
 
 _CHEAP = 2**13  # models times cells, below which every model is bridged
@@ -44,8 +44,13 @@ def screen(model: Model, included: Bools, flat: bool = False) -> Floats:
     """Laplace's log evidence, or else the greatest log likelihood, of the terms in each row."""
     if flat and any(block.precision for block in model.likelihood.nuisance):
         return np.array([greatest_log_likelihood(model.select(row)) for row in included])
-    target = (with_flat_prior(model) if flat else model).target
-    fits = laplace_each(target, model.columns(included), model.start, damping(target) * flat)
+    model = with_flat_prior(model) if flat else model
+    ridge = damping(model.target) * flat
+    if not model.predictor.is_linear:  # each model then has a start of its own
+        each = (centred(model.select(row), ridge) for row in included)
+        modes = (find_mode(chosen.target, chosen.start, ridge) for chosen in each)
+        return np.array([fit.log_likelihood if flat else fit.log_evidence for fit in modes])
+    fits = laplace_each(model.target, model.columns(included), model.start, ridge)
     if np.isnan(fits).any():
         raise no_mode()
     return fits[:, int(flat)]
@@ -55,28 +60,23 @@ def _screen_flat(model: Model, included: Bools) -> Floats:
     return screen(model, included, flat=True)
 
 
-def _submodel(model: Model, included: Bools) -> tuple[Target, Floats]:
-    chosen = model.select(included)
-    return model.target_of(chosen), chosen.start
-
-
 def refine(model: Model, task: tuple[Bools, int, bool, int]) -> tuple[float, float, float, int]:
     """The `Bridged` evidence of some terms, and the most draws that it could be given."""
     included, count, ladder, seed = task
-    target, start = _submodel(model, included)
+    chosen = centred(model.select(included))
+    target, start = model.target_of(chosen), chosen.start
     found = bridge_target(target, start, int(count), np.random.default_rng(seed), ladder, many=True)
     return *found, affordable_draws(target, found.error)
 
 
 def _draw(model: Model, task: tuple[Bools, int, int]) -> Floats:
-    (target, start), count, rng = (
-        _submodel(model, task[0]),
-        int(task[1]),
-        np.random.default_rng(task[2]),
-    )
+    selected, count, rng = model.select(task[0]), int(task[1]), np.random.default_rng(task[2])
+    chosen = centred(selected)
+    target, start = model.target_of(chosen), chosen.start
     if not len(start):
         return np.zeros((count, 0))
-    return warm_sampler(target, start, rng, many=True).draw(count, rng).points[:, : len(start)]
+    points = warm_sampler(target, start, rng, many=True).draw(count, rng).points
+    return selected.predictor.restated(chosen.predictor, points[:, : len(start)])
 
 
 class Enumeration:

@@ -44,7 +44,10 @@ def mix(
     }
     space = Listed(table, terms, model_prior)
     whole = Model.of(
-        table, space.scope.terms, WrittenInPyMC(np.zeros(len(term_of(space.scope.terms)), bool))
+        table,
+        space.scope.terms,
+        WrittenInPyMC(np.zeros(len(term_of(space.scope.terms)), bool)),
+        space.scope.held,
     )
     on, log_prior = space.settings()
     included = space.switches.included(on)
@@ -80,7 +83,7 @@ def _terms(table: Table, name: str, model: pm.Model, found: Recognised | None) -
             )
         return {term for term in basis.terms() if not table.is_stratum(term)}
     if _same_table(table, found.model):
-        return {term for own in found.model.terms for term in parse(own.label, basis)}
+        return {term for own in found.model.terms for term in parse(own.formula, basis)}
     raise ValueError(
         f"space[{name!r}] is a model of another table. Build every model from `table`."
     )
@@ -105,9 +108,18 @@ def _fit(
     posterior = (
         idata["posterior"].to_dataset().stack(sample=("chain", "draw")).transpose("sample", ...)
     )
+    beta, zeros = (
+        np.zeros((posterior.sizes["sample"], len(part.term_of))),
+        np.zeros(len(cells.counts)),
+    )
     if found is not None and "beta" in posterior:
-        rates, zeros = found.model.predictor.log_rates, np.zeros(len(cells.counts))
-        logits = (rates(row[None], zeros)[0] for row in posterior["beta"].values)
+        ours, theirs, draws = part.predictor, found.model.predictor, posterior["beta"].values
+        if found.model.terms == part.terms:
+            beta = ours.restated(theirs, draws)
+        logits = (  # what those coefficients leave over
+            theirs.log_rates(own[None], zeros)[0] - ours.log_rates(row[None], zeros)[0]
+            for own, row in zip(draws, beta, strict=True)
+        )
     else:
         named = set(posterior["pi"].dims) == {"sample", *cells.factors}
         pi = (
@@ -121,7 +133,7 @@ def _fit(
         logits = (
             np.where(cells.possible, np.log(row.clip(1e-300)) - cells.offset, 0) for row in pi
         )
-    beta = np.array([part.predictor.coefficients(row) for row in logits])
+    beta = beta + np.array([part.predictor.coefficients(row) for row in logits])
     return evidence, np.hstack(
         [beta, *(posterior[block.name].values for block in part.likelihood.nuisance)]
     )

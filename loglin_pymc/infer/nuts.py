@@ -12,6 +12,7 @@ from ..kernels.laplace import ROUNDS, Laplace, add_prior_precision, compiled_lap
 from ..kernels.nuts import STATISTICS, Whitening, nuts
 from ..kernels.surrogate import Surrogate
 from ..kernels.target import Target, average_derivatives, information, precisions, project
+from ..model.modes import corrected_laplace
 from ..workers import interruptible
 
 DEPTH = 10  # of the longest tree
@@ -33,6 +34,8 @@ def find_mode(target: Target, start: Floats, damping: float = 0.0, many: bool = 
     fit = (compiled_laplace if many else laplace)(
         target, columns, start.copy(), log_scales, ROUNDS, damping
     )
+    if math.isnan(fit.log_evidence):
+        fit = corrected_laplace(target, start, damping)
     if math.isnan(fit.log_evidence):
         raise no_mode()
     return fit

@@ -10,6 +10,9 @@ from scipy.linalg import orth
 from ..arrays import Floats, Ints
 from ..table.cells import Cells
 from ..terms.term import Part, Term, term_of
+from .extended import Extended
+from .parts import Predictor
+from .summands import Slopes, Strengths
 
 type Coding = tuple[list[str], Floats]  # labels, and a row of weights for each
 
@@ -19,15 +22,70 @@ _ROUNDING = 1e-9
 def readable(
     cells: Cells,
     terms: Sequence[Term],
-    rows: Callable[[Ints], Floats],
+    predictor: Predictor,
     reference: Mapping[str, int] | None = None,
 ) -> Coding:
-    """A label for each coefficient, and the matrix that turns β into those contrasts.
+    """Labels, and the matrix that turns β into those contrasts. An rc term has none.
 
-    `rows` gives rows of the design matrix. As under R's default contrasts, a term is read at the
-    reference level of the nominal factors that it interacts with, and at the mean of the others.
+    As under R's default contrasts, a term is read at the reference level of the nominal factors
+    that it interacts with. It is read at the mean of the others, and of any covariate.
     """
     base = dict.fromkeys(cells.factors, 0) | dict(reference or {})
+    if not isinstance(predictor, Extended):
+        return _contrasts(cells, terms, predictor.rows, base)
+    owner, kronecker = term_of(terms), predictor.base
+    plain = [terms[t] for t in np.unique(owner[predictor.plain])]
+    labels, own = _contrasts(cells, plain, kronecker.rows, base)
+    raw = np.eye(len(owner))[predictor.plain]  # the coefficients of T beside whole covariates
+    families, codings = dict[Part, list[Slopes]](), list[Coding]()
+    for each in predictor.summands:
+        term = terms[owner[each.own]]
+        if isinstance(each, Slopes):
+            raw[:, each.linear] -= np.array(
+                [kronecker.coefficients(v[each.row]) for v in each.lower]
+            ).T
+            families.setdefault(term.parts[0], []).append(each)
+        elif isinstance(each, Strengths):
+            codings.append(_log_strengths(cells, term, each, base, len(owner)))
+    slopes = [_slopes(cells, terms, family, base) for family in families.values()]
+    codings = [(labels, own @ raw), *slopes, *codings]
+    return [name for names, _ in codings for name in names], np.vstack([m for _, m in codings])
+
+
+def _slopes(
+    cells: Cells, terms: Sequence[Term], family: list[Slopes], base: Mapping[str, int]
+) -> Coding:
+    """A covariate's effects, and their contrasts over the factors that it is crossed with."""
+    owner, first = term_of(terms), family[0]
+    whole = [terms[owner[each.own]] for each in family]
+    crossed = [Term(t.parts[1:], len(s.crossed)) for t, s in zip(whole, family, strict=True)]
+    names, contrasts = _contrasts(
+        cells, crossed, lambda at: np.hstack([s.crossed.T[s.row[at]] for s in family]), base
+    )
+    columns = np.hstack([each.linear.reshape(len(first.effects), -1) for each in family])
+    matrix = np.zeros((columns.size, len(owner)))
+    matrix[:, columns.T.ravel()] = np.kron(contrasts, first.effects)
+    effects = [f"{whole[0].parts[0].label}: {label}" for label in first.labels]
+    return [effect + f" × {name}" * bool(name) for name in names for effect in effects], matrix
+
+
+def _log_strengths(
+    cells: Cells, term: Term, strengths: Strengths, base: Mapping[str, int], width: int
+) -> Coding:
+    factors = strengths.factors(cells)
+    names = [", ".join(map(str, cell)) for cell in product(*(cells.levels[f] for f in factors))]
+    first = strengths.column[np.ravel_multi_index([base[f] for f in cells.factors], cells.shape)]
+    differences = strengths.layers.T - strengths.layers[:, first]
+    chosen = _independent(differences / abs(differences).max())
+    matrix = np.zeros((len(chosen), width))
+    matrix[:, strengths.nonlinear] = differences[chosen]
+    return [f"{term}: log strength, {names[c]} vs {names[first]}" for c in chosen], matrix
+
+
+def _contrasts(
+    cells: Cells, terms: Sequence[Term], rows: Callable[[Ints], Floats], base: Mapping[str, int]
+) -> Coding:
+    """For terms of factors alone. `rows` gives rows of their design matrix."""
     owner = term_of(terms)
     labels, matrix = list[str](), np.zeros((len(owner), len(owner)))
     for t, term in enumerate(terms):
@@ -62,9 +120,9 @@ def _extends(other: Term, term: Term, cells: Cells) -> bool:
 
 def _margin_cells(cells: Cells, factors: list[str], base: Mapping[str, int]) -> Ints:
     """The cells in which only these factors leave their reference levels."""
-    axes = np.indices([len(cells.levels[factor]) for factor in factors]).reshape(len(factors), -1)
+    axes = [axis.ravel() for axis in np.indices([len(cells.levels[f]) for f in factors])]
     at = dict(base) | dict(zip(factors, axes, strict=True))
-    return np.asarray(np.ravel_multi_index([at[f] for f in cells.factors], cells.shape))
+    return np.atleast_1d(np.ravel_multi_index([at[f] for f in cells.factors], cells.shape))
 
 
 def _code(

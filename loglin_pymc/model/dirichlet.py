@@ -12,6 +12,7 @@ from ..kernels.counts import log_gamma
 from ..kernels.margins import log_sums
 from ..table.cells import Cells
 from .parts import Conjugate, Tensor, Variables
+from .predictors import Kronecker
 
 if TYPE_CHECKING:
     from .model import Model
@@ -45,6 +46,9 @@ class Dirichlet(Conjugate):
         logits = pt.zeros(len(self._alpha), "float64")[live].set(pt.log(gamma))
         anywhere = pt.zeros(self.width, "float64")
         beta = pt.grad(model.predictor.graph(anywhere) @ logits, anywhere)  # Tᵀ logits
+        assert isinstance(model.predictor, Kronecker)
+        if model.predictor.unmixing is not None:
+            beta = model.predictor.unmixing @ beta
         return pm.Deterministic("beta", beta, dims="coefficient")
 
     def log_evidence(self, model: "Model") -> float:

@@ -12,6 +12,7 @@ from .dirichlet import Dirichlet
 from .guess import positive_per_cell
 from .identification import check_propriety
 from .model import Model
+from .modes import centred
 from .priors import TermPrior
 from .recognition import to_pymc
 from .scope import free_terms
@@ -105,4 +106,4 @@ def model_of(table: Table, formula: str, prior: TermPrior | None = None) -> Mode
     check_table(table)
     model = Model.of(table, free_terms(table, formula), check_prior(prior))
     check_propriety(model)
-    return model
+    return centred(model)

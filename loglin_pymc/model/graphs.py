@@ -27,6 +27,7 @@ class Graphical(Space):
         scope, basis = self.scope, self.scope.table.decomposition
         is_stratum = scope.table.is_stratum
         singles = [term for term in basis.terms(blocks=2) if not is_stratum(term)]
+        singles += [term for term in scope.terms if term.extra]
         held = {feature for term in scope.held for feature in self._features(term)}
         optional = sorted(
             {self._features(term)[-1] for term in singles} - held, key=lambda f: (f[0] != f[1], f)
@@ -67,6 +68,9 @@ class Graphical(Space):
     def _features(self, term: Term) -> list[Feature]:
         """What a term needs. A held main effect counts as order 0, apart from a square's shift."""
         basis = self.scope.table.decomposition
+        if term.extra:  # a covariate has a switch of its own
+            own_block = len(basis.blocks) + [t.extra for t in basis.covariates].index(term.extra)
+            return [(own_block, own_block, 0)]
         index = basis.index(term)
         used = [b for b, part in enumerate(index) if part]
         alone = {b: basis.term(tuple(i * (a == b) for a, i in enumerate(index))) for b in used}

@@ -13,7 +13,7 @@ from .likelihoods import Multinomial
 from .model import Model
 from .normal import Normal
 
-_ROUNDING = 1e-10  # the columns are orthonormal, so eigenvalues lie between 0 and 1
+_ROUNDING = 1e-10  # the columns have lengths of about 1, and so eigenvalues are at most that
 
 
 def with_flat_prior(model: Model) -> Model:
@@ -27,7 +27,7 @@ def gram_within_strata(model: Model, rows: Bools) -> Floats:
     order, stratum = model.predictor.cell_order, np.maximum(cells.stratum, 0)
     shares = rows / np.sqrt(np.bincount(stratum, rows).clip(1))[stratum]
     curvature = np.r_[rows[order], shares[order][target.likelihood.groups.items]]
-    return information(target, np.arange(width), np.zeros(width), curvature)
+    return information(target, np.arange(width), model.predictor.anywhere, curvature)
 
 
 def rank(gram: Floats) -> int:
@@ -128,8 +128,18 @@ def check_propriety(model: Model) -> None:
     if not (names := model.flat_terms):
         return
     cells, flat = model.cells, model.select(np.isin([term.label for term in model.terms], names))
+    if any(term.extra and term.extra.multiplies for term in flat.terms):
+        raise ValueError(
+            f"The posterior is improper with flat priors on {listing(names)}. Give unidiff and rc "
+            "terms a finite variance."
+        )
     if (vanishing := vanishing_cells(flat)).any():
         cause = "the means of these empty cells can run to zero"
+    elif null_space(gram_within_strata(flat, cells.possible)).size and cells.observed.all():
+        raise ValueError(
+            f"The posterior is improper. With flat priors on {listing(names)}, the other terms "
+            "span a covariate. Leave it out, or give it a finite variance."
+        )
     elif null_space(gram_within_strata(flat, cells.observed)).size:
         cause, vanishing = (
             "some of them act only on these cells, which hold no count",

@@ -1,6 +1,6 @@
 """A model: a predictor, a likelihood and a prior, over a list of terms."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -20,9 +20,9 @@ from . import (  # noqa: F401  (so that tables and saved results find their kind
     dirichlet,
     survey,
 )
+from .extended import predictor_of
 from .formats import FORMAT_VERSION, migrated
 from .parts import Likelihood, ModelPart, Predictor, Prior, Variables
-from .predictors import Kronecker
 from .priors import TermPrior
 
 
@@ -39,9 +39,18 @@ class Model:
     prior: Prior
 
     @classmethod
-    def of(cls, table: Table, terms: Sequence[Term], prior: TermPrior | Prior) -> "Model":
-        predictor = Kronecker(table.decomposition.design(terms))
+    def of(
+        cls,
+        table: Table,
+        terms: Sequence[Term],
+        prior: TermPrior | Prior,
+        held: Collection[Term] | None = None,
+    ) -> "Model":
+        """`held` are the terms that `select` will always keep, if not all."""
+        predictor = predictor_of(table, terms, terms if held is None else held)
         resolved = prior.resolve(table, terms) if isinstance(prior, TermPrior) else prior
+        if predictor.angles.any():
+            resolved = resolved.standard(predictor.angles)
         return cls(list(terms), predictor, Likelihood.of(table.cells), resolved)
 
     @property
@@ -74,7 +83,7 @@ class Model:
     def start(self) -> Floats:
         """Where to begin the search for the mode."""
         nuisance = [np.full(len(block.columns), block.start) for block in self.likelihood.nuisance]
-        return np.concatenate([np.zeros(len(self.term_of)), *nuisance])
+        return np.concatenate([self.predictor.start, *nuisance])
 
     @cached_property
     def target(self) -> Target:

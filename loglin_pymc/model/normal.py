@@ -53,6 +53,9 @@ class Normal(Prior):
             linked=self.linked[columns],
         )
 
+    def standard(self, columns: Bools) -> Self:
+        return replace(self, variance=np.where(columns, 1, self.variance))
+
     def compile(self, nuisance: Floats) -> CompiledPrior:
         precision, zeros = np.r_[1 / self.variance, nuisance], np.zeros(len(nuisance), np.int64)
         return CompiledPrior(
@@ -158,7 +161,7 @@ class Normal(Prior):
 class ScaleMixture(Normal):
     """The variances of each group are multiplied by a scale. A subclass gives the scales' prior."""
 
-    group: Ints  # of each coefficient; it means nothing for a flat one
+    group: Ints  # of each coefficient, negative if it has no scale; any for a flat one
     shape: float
 
     hyperprior: ClassVar[Routine]
@@ -175,10 +178,12 @@ class ScaleMixture(Normal):
 
     @property
     def scale_of(self) -> Ints:
-        """Each coefficient's scale, counting from 1. A flat one has 0."""
-        return np.where(
-            self.flat, 0, np.searchsorted(np.unique(self.group[~self.flat]), self.group) + 1
-        )
+        """Each coefficient's scale, counting from 1. One that has none has 0."""
+        scaled = ~self.flat & (self.group >= 0)
+        return np.where(scaled, np.searchsorted(np.unique(self.group[scaled]), self.group) + 1, 0)
+
+    def standard(self, columns: Bools) -> Self:
+        return replace(super().standard(columns), group=np.where(columns, -1, self.group))
 
     def select(self, columns: Ints) -> Self:
         return replace(super().select(columns), group=self.group[columns])
@@ -210,6 +215,7 @@ class ScaleMixture(Normal):
         names = [model.terms[t].label for t in model.term_of[first[scales > 0]]]
         pm.modelcontext(None).add_coord("prior_scaled", names if len(names) > 1 else ["all"])
         scale = self.declare_scales("prior_scale", "prior_scaled")[np.maximum(self.scale_of - 1, 0)]
+        scale = pm.math.where(self.scale_of > 0, scale, 1)
         variance = np.where(self.flat, 1, self.variance) * scale * factors
         return self.declare(model, variance, self._unit(model.cells, variance))
 
@@ -217,7 +223,8 @@ class ScaleMixture(Normal):
         if self.flat.all():
             return {}
         proper, scales = ~self.flat, np.exp(log_scales)
-        unit = self._unit(model.cells, self.variance[proper] * scales[:, self.scale_of[proper] - 1])
+        each = np.c_[np.ones(len(scales)), scales][:, self.scale_of[proper]]
+        unit = self._unit(model.cells, self.variance[proper] * each)
         return super().variables(model, beta, log_scales) | {
             "beta_normal": (("beta_normal_name",), (beta - self.mean)[:, proper] / unit),
             "prior_scale": (("prior_scaled",), scales),
@@ -228,7 +235,9 @@ class ScaleMixture(Normal):
             max=460
         )
         deviations = super().draw(model, size, rng) - self.mean
-        return self.mean + deviations * np.exp(log_scales / 2)[:, self.scale_of - 1]
+        return (
+            self.mean + deviations * np.exp(np.c_[np.zeros(size), log_scales] / 2)[:, self.scale_of]
+        )
 
     def log_marginal(self, columns: Ints, beta: Floats) -> Floats:
         squares, group = (
@@ -237,9 +246,10 @@ class ScaleMixture(Normal):
         )
         radial = (
             self._log_radial(squares[:, group == g].sum(axis=1), np.sum(group == g))
-            for g in set(group)
+            for g in set(group[group >= 0])
         )
-        return sum(radial) - np.log(self.variance[columns]).sum() / 2
+        unscaled = (squares[:, group < 0] + np.log(2 * np.pi)).sum(axis=1) / 2
+        return sum(radial) - unscaled - np.log(self.variance[columns]).sum() / 2
 
     def _log_radial(self, squares: Floats, size: int) -> Floats:
         """The log density of a group's standardised coefficients, from their sum of squares.
@@ -296,6 +306,14 @@ class WrittenInPyMC(Prior):
 
     def select(self, columns: Ints) -> "WrittenInPyMC":
         return WrittenInPyMC(self.improper[columns])
+
+    def standard(self, columns: Bools) -> "WrittenInPyMC":
+        if self.base is None:
+            return self
+        import pytensor.tensor as pt
+
+        factors = pt.where(columns, 1, self.factors)
+        return WrittenInPyMC(self.improper & ~columns, self.base.standard(columns), factors)
 
     def graph(self, model: "Model") -> Tensor:
         import pymc as pm

@@ -1,6 +1,7 @@
 """What the three parts of a model provide: a compiled form, a PyMC form, and what is saved."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -52,6 +53,42 @@ class Predictor(ModelPart):
     def cost(self) -> float:
         """Of computing η once, in about nanoseconds."""
 
+    @property
+    @abstractmethod
+    def start(self) -> Floats:
+        """Where to begin the search for the mode."""
+
+    @property
+    @abstractmethod
+    def is_orthonormal(self) -> bool:
+        """Whether η is linear in β, with orthonormal columns."""
+
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+    @property
+    def angles(self) -> Bools:
+        """The coefficients that are directions, not sizes, and standard normal under any prior."""
+        return np.zeros(len(self.start), bool)
+
+    @property
+    def anywhere(self) -> Floats:
+        """A β of no special kind, at which the Jacobian of η has its greatest rank."""
+        return self.start
+
+    def attempts(self) -> Iterator["Predictor"]:
+        """The same predictor with starts that may lead to different modes."""
+        yield self
+
+    def centred(self, beta: Floats) -> "Predictor":
+        """The same predictor with its start at this β, and in coordinates that suit that point."""
+        return self
+
+    def restated(self, other: "Predictor", beta: Floats) -> Floats:
+        """Rows of β for the same terms, from the other's coordinates to its own."""
+        return beta
+
     @abstractmethod
     def select(self, columns: Ints) -> "Predictor":
         """The predictor of some whole terms."""
@@ -65,7 +102,7 @@ class Predictor(ModelPart):
 
     @abstractmethod
     def rows(self, cells: Ints) -> Floats:
-        """The rows of the design matrix for some of the table's cells."""
+        """Some cells' rows of the design matrix, which is the Jacobian of η at `anywhere`."""
 
     @abstractmethod
     def coefficients(self, log_rates: Floats) -> Floats:
@@ -211,6 +248,10 @@ class Prior(ModelPart):
 
     def select(self, columns: Ints) -> "Prior":
         """The prior of some whole terms."""
+        raise NotImplementedError
+
+    def standard(self, columns: Bools) -> "Prior":
+        """With these coefficients standard normal."""
         raise NotImplementedError
 
     def compile(self, nuisance: Floats) -> CompiledPrior:

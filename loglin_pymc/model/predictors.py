@@ -1,6 +1,7 @@
 """The linear predictor T β, with T held as two Kronecker halves."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -30,6 +31,24 @@ class Kronecker(Predictor):
             + len(design.left) * len(design.cell_order) / 2
         ) / 5
 
+    @property
+    def start(self) -> Floats:
+        return np.zeros(len(self.design.left_index))
+
+    @property
+    def is_orthonormal(self) -> bool:
+        return self.unmixing is None
+
+    @cached_property
+    def unmixing(self) -> Floats | None:
+        """(TᵀT)⁻¹, unless it is the identity."""
+        left, right, u, v, _ = self.design
+        probe, core = np.cos(np.arange(len(u))), np.zeros((len(left), len(right)))
+        core[u, v] = probe
+        if np.allclose((left @ (left.T @ (core @ right)) @ right.T)[u, v], probe, 0, 1e-9):
+            return None
+        return np.linalg.inv((left @ left.T)[np.ix_(u, u)] * (right @ right.T)[np.ix_(v, v)])
+
     def select(self, columns: Ints) -> "Kronecker":
         return Kronecker(self.design.select(columns))
 
@@ -47,7 +66,8 @@ class Kronecker(Predictor):
         return self.design.rows(cells)
 
     def coefficients(self, log_rates: Floats) -> Floats:
-        return self.design.project(log_rates)
+        products = self.design.project(log_rates)
+        return products if self.unmixing is None else self.unmixing @ products
 
     def to_dataset(self) -> xr.Dataset:
         return xr.Dataset(
@@ -92,8 +112,8 @@ def _product(a: Floats, b: Floats) -> Floats:
     return out
 
 
-@routine(APPLY)
-def _apply(data: Packed, beta: Floats) -> Floats:
+@inner
+def apply_halves(data: Packed, beta: Floats) -> Floats:
     left, right, left_index, right_index = _halves(data)
     partial = np.zeros((len(left), right.shape[1]))
     for j in range(len(beta)):
@@ -104,12 +124,12 @@ def _apply(data: Packed, beta: Floats) -> Floats:
     return _product(left.T, partial).ravel()
 
 
-@routine(TRANSPOSE)
-def _transpose(data: Packed, beta: Floats, values: Floats) -> Floats:
+@inner
+def transpose_halves(data: Packed, values: Floats) -> Floats:
     left, right, left_index, right_index = _halves(data)
     partial = _product(left, values.reshape(left.shape[1], right.shape[1]))
-    out = np.empty(len(beta))
-    for j in range(len(beta)):
+    out = np.empty(len(left_index))
+    for j in range(len(out)):
         u, v, total = left_index[j], right_index[j], 0.0
         for k in range(right.shape[1]):
             total += partial[u, k] * right[v, k]
@@ -117,8 +137,8 @@ def _transpose(data: Packed, beta: Floats, values: Floats) -> Floats:
     return out
 
 
-@routine(GRAM)
-def _gram(data: Packed, beta: Floats, columns: Ints, weights: Floats) -> Floats:
+@inner
+def gram_of_halves(data: Packed, columns: Ints, weights: Floats) -> Floats:
     """The left halves are summed out once for each pair of them."""
     left, right, left_index, right_index = _halves(data)
     size, width = len(columns), right.shape[1]
@@ -151,3 +171,18 @@ def _gram(data: Packed, beta: Floats, columns: Ints, weights: Floats) -> Floats:
                 for j in range(n_later):
                     out[own[i], later[j]] = out[later[j], own[i]] = block[i, j]
     return out
+
+
+@routine(APPLY)
+def _apply(data: Packed, beta: Floats) -> Floats:
+    return apply_halves(data, beta)
+
+
+@routine(TRANSPOSE)
+def _transpose(data: Packed, beta: Floats, values: Floats) -> Floats:
+    return transpose_halves(data, values)
+
+
+@routine(GRAM)
+def _gram(data: Packed, beta: Floats, columns: Ints, weights: Floats) -> Floats:
+    return gram_of_halves(data, columns, weights)

@@ -15,6 +15,7 @@ from ..errors import listing
 from ..table.table import Table
 from ..terms.formula import parse
 from ..terms.term import Term, term_of
+from .extended import predictor_of
 from .guess import guessed_logits
 from .normal import InverseGammaMixture, Normal, WrittenInPyMC
 from .parts import Prior
@@ -149,8 +150,8 @@ class NormalPrior(TermPrior):
         known = np.array([1 if _is_symbolic(v) else v for v in variances], float)
         normal = Normal.independent(known[owner])
         if self.mean is not None:
-            design = table.decomposition.design(terms)
-            normal = replace(normal, mean=design.project(guessed_logits(self.mean, table)))
+            logits = guessed_logits(self.mean, table)
+            normal = replace(normal, mean=predictor_of(table, terms, ()).coefficients(logits))
         if self.covariance:
             numbers = np.where(symbolic, np.inf, known)[owner]
             linked, covariance = _link(self.covariance, table, terms, numbers)

@@ -14,7 +14,7 @@ from ..terms.formula import parse
 from ..terms.term import Term
 from ..workers import check_count
 from .graphs import Decomposable, Graphical
-from .identification import uninformed_terms
+from .identification import gram_within_strata, rank, uninformed_terms
 from .model import Model
 from .priors import NormalPrior
 from .spaces import Hierarchical, Invariant, Listed, ModelPrior, Scope, Space
@@ -51,6 +51,15 @@ def named_space(
             terms.append(term)
             check_parameters(width := width + term.dimension, NARROW)
 
+    if multiplied := [term for term in kept if term.extra and term.extra.multiplies]:
+        raise ValueError(
+            f"keep= holds {listing(multiplied)}, which named spaces and reversible jump do not "
+            "cover. List the models to compare: space=[formula, ...]."
+        )
+    offered = {term for term in [*basis.covariates, *kept] if term.extra}
+    while missing := {p for term in offered for p in basis.parents(term) if p.extra} - offered:
+        offered |= missing
+    terms += [term for term in offered if not table.is_stratum(term)]
     if outside := kept - set(terms):
         raise ValueError(
             f"keep= holds {listing(basis.sort(outside))}, so 0 models of "
@@ -64,10 +73,11 @@ def named_space(
                 held.update(
                     parent for parent in basis.parents(term) if not table.is_stratum(parent)
                 )
-    terms = basis.sort(terms)
+    spanned = _spanned(table, held)
+    terms = basis.sort(term for term in terms if term not in spanned)
     dropped = [term for term in _unidentified(table, terms) if term not in held]
     return kind(
-        Scope(table, [t for t in terms if t not in dropped], held, dropped, chosen), model_prior
+        Scope(table, [t for t in terms if t not in dropped], held, dropped, chosen, spanned), model_prior
     )
 
 
@@ -110,6 +120,21 @@ def free_terms(table: Table, formula: str, argument: str = "formula") -> list[Te
     return [t for t in parse(formula, table.decomposition, argument) if not table.is_stratum(t)]
 
 
+def _spanned(table: Table, held: set[Term]) -> list[Term]:
+    """The covariates that add nothing to the held terms and the strata."""
+    basis = table.decomposition
+    if not (offered := [term for term in basis.covariates if term not in held]):
+        return []
+    terms = [*basis.sort(held), *offered]
+    model = Model.of(table, terms, NormalPrior(), held)
+    gram, lower = gram_within_strata(model, model.cells.possible), model.term_of < len(held)
+    ranks = [
+        rank(gram[np.ix_(used, used)])
+        for used in (lower | (model.term_of == t) for t in range(len(held) - 1, len(terms)))
+    ]
+    return [term for term, found in zip(offered, ranks[1:], strict=True) if found == ranks[0]]
+
+
 def _unidentified(table: Table, terms: list[Term]) -> list[Term]:
     if table.cells.observed.all():
         return []
@@ -118,5 +143,5 @@ def _unidentified(table: Table, terms: list[Term]) -> list[Term]:
     for t, term in enumerate(terms):
         parents = [position[p] for p in table.decomposition.parents(term) if p in position]
         ancestry[t] |= ancestry[parents].any(axis=0)
-    blind = uninformed_terms(Model.of(table, terms, NormalPrior()), ancestry)
+    blind = uninformed_terms(Model.of(table, terms, NormalPrior(), ()), ancestry)
     return [terms[t] for t in np.flatnonzero(blind)]

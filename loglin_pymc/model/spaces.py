@@ -35,6 +35,7 @@ class Scope:
     held: set[Term]
     unidentified: Sequence[Term] = ()  # left out, as the data say nothing of them
     max_order: int = 0  # if higher terms were left out for their size
+    spanned: Sequence[Term] = ()  # covariates left out, as they add nothing to the held terms
 
     def parents(self, term: Term) -> list[Term]:
         """Those that are not stratum terms. An unidentified parent gives way to its own."""

@@ -11,7 +11,7 @@ from ..arrays import Bools, Floats
 from ..infer.diagnostics import mcse
 from ..table.cells import Cells
 from ..terms.term import Part, Term, term_of
-from ..workers import check_count
+from ..workers import check_count, chunks
 from .posterior import Posterior, Result
 
 DECISIVE = 10  # a Bayes factor
@@ -129,7 +129,8 @@ def inclusion_probabilities(idata: Result) -> pd.DataFrame:
         The `probability` that the term is in the model, its `mcse`, its `prior` probability, and
         `bayes_factor`, the ratio of posterior to prior odds. That includes the evidence for the
         lower terms that it needs, and is NaN for a term that the prior left in no doubt.
-        `.attrs["unidentified"]` names the terms left out as the data hold no information on them.
+        `.attrs["unidentified"]` names the terms left out as the data hold no information on them,
+        and `.attrs["spanned"]` the covariates left out as the terms in every model span them.
 
     Examples
     --------
@@ -144,6 +145,7 @@ def inclusion_probabilities(idata: Result) -> pd.DataFrame:
     frame.insert(1, "mcse", models["inclusion_mcse"].values)
     frame.index = pd.Index(models["term"].values.tolist(), name="term")
     frame.attrs["unidentified"] = models["unidentified"].values.tolist()
+    frame.attrs["spanned"] = models["spanned"].values.tolist() if "spanned" in models else []
     return frame
 
 
@@ -182,7 +184,7 @@ def associations(idata: Result) -> pd.DataFrame:
     frame.loc[fixed] = 1.0, 1.0, np.nan, "fixed"
     certain = frame["verdict"].isin(["fixed", "assumed", "left out"])
     frame.insert(1, "mcse", np.where(certain, 0, _errors(posterior, links)))
-    strength = np.sqrt(_squares(posterior) @ links / len(cells.counts))
+    strength = np.sqrt(_squares(posterior, pairs, links) / len(cells.counts))
     frame = frame.assign(strength=strength, certain=certain, fixed=fixed)
     return frame.iloc[np.lexsort([-frame["strength"], -frame["probability"].round(2)])]
 
@@ -243,12 +245,23 @@ def _chances(posterior: Posterior, sets: Bools) -> tuple[Floats, Floats]:
     return np.where(none > 0, some.clip(0, 1), 1.0), none
 
 
-def _squares(posterior: Posterior) -> Floats:
-    """The mean sum of each term's squared coefficients."""
+def _squares(posterior: Posterior, pairs: list[tuple[str, str]], links: Bools) -> Floats:
+    """The mean sum of squares of the part of the log means that varies with both of each pair."""
     if "beta" not in posterior.data:
-        return np.full(len(posterior.terms), np.nan)
-    squares = (posterior.rows("beta") ** 2).mean(axis=0)
-    return np.bincount(term_of(posterior.terms), squares, len(posterior.terms))
+        return np.full(len(pairs), np.nan)
+    beta, terms, cells = posterior.rows("beta"), posterior.terms, posterior.cells
+    if posterior.predictor.is_orthonormal and all(len(term.span) == 1 for term in terms):
+        return np.bincount(term_of(terms), (beta**2).mean(axis=0), len(terms)) @ links
+    size, sums = len(cells.counts), np.zeros(len(pairs))
+    beta = beta[:: max(1, len(beta) // max(2**25 // (size * len(pairs) + 1), 50))]
+    for rows in chunks(len(beta), size):
+        eta = posterior.predictor.log_rates(beta[rows], np.zeros(size)).reshape(-1, *cells.shape)
+        for p in np.flatnonzero(links.any(axis=0)):
+            part = eta
+            for factor in pairs[p]:
+                part = part - part.mean(1 + cells.factors.index(factor), keepdims=True)
+            sums[p] += (part**2).sum()
+    return sums / len(beta)
 
 
 def _errors(posterior: Posterior, links: Bools) -> Floats:

@@ -24,7 +24,7 @@ from ..model.coding import Coding, readable
 from ..model.identification import is_unbounded
 from ..model.model import Model
 from ..model.normal import Normal
-from ..model.parts import Comparison
+from ..model.parts import Comparison, Predictor
 from ..table.cells import Cells
 from ..workers import chunks, generator, seeds, workers
 
@@ -145,6 +145,17 @@ class Posterior:
             return self
         fewer = copy(self)
         fewer.data = self.data.isel({list(self.sizes)[-1]: slice(None, None, step)})
+        fewer.sizes, fewer._margins = sample_sizes(fewer.data), {}
+        return fewer
+
+    def having(self, t: int) -> "Posterior":
+        """Itself, or those of its draws that have term t, as one chain."""
+        if "included" not in self.data or (has := self.rows("included")[:, t] > 0).all():
+            return self
+        if not has.any():
+            raise ValueError(f"No draw has {self.terms[t]}. Sample a model that has it.")
+        fewer, beta = copy(self), self.rows("beta")[None, has]
+        fewer.data = xr.Dataset({"beta": (("chain", "draw", "coefficient"), beta)})
         fewer.sizes, fewer._margins = sample_sizes(fewer.data), {}
         return fewer
 
@@ -269,7 +280,11 @@ class Posterior:
 
     def coding(self, reference: Mapping[str, int]) -> Coding:
         """The labels of readable coefficients, and the matrix that gives them from `beta`."""
-        return readable(self.cells, self.terms, self._model.predictor.rows, reference)
+        return readable(self.cells, self.terms, self._model.predictor, reference)
+
+    @property
+    def predictor(self) -> Predictor:
+        return self._model.predictor
 
     def random_log_rates(self, included: Bools, rng: np.random.Generator) -> Floats:
         """A table from the model with these terms, with effects of about 1."""
@@ -301,7 +316,9 @@ class Posterior:
         beta, wider = (
             self.rows("beta"),
             replace(
-                prior, variance=prior.variance * factor**2, covariance=prior.covariance * factor**2
+                prior,
+                variance=prior.variance * np.where(model.predictor.angles, 1, factor**2),
+                covariance=prior.covariance * factor**2,
             ),
         )
         for t in np.unique(model.term_of[~prior.flat]):

@@ -12,6 +12,7 @@ import pandas as pd
 from ..errors import Cure, Refusal, listing, warn
 from ..labels import Order, text
 from ..terms.symmetry import Symmetry
+from .covariates import COVARIATE, covariate_columns
 from .layouts import Request, lay_out
 from .names import find, requested
 from .rows import GROUPINGS, File, Rows, from_columns, to_rows
@@ -49,6 +50,7 @@ def read_table(
     censored: Any = None,
     offset: Any = None,
     exposure: Any = None,
+    covariates: Any = None,
     weights: Any = None,
     clusters: Any = None,
     strata: Any = None,
@@ -74,7 +76,7 @@ def read_table(
         The file.
     counts, factors, fixed, symmetry, structural_zeros, unobserved, censored
         As for `Table`.
-    offset, exposure, weights, clusters, strata, missing, na_values, totals
+    offset, exposure, covariates, weights, clusters, strata, missing, na_values, totals
         As for `Table`.
     across
         The name of the factor whose levels run across the header of a cross-table. Without it, a
@@ -125,7 +127,7 @@ def read_table(
     request = Request(
         requested(factors),
         counts if counts is None or counts is False else text(counts),
-        named_columns(per_cell) | design,
+        named_columns(per_cell) | design | covariate_columns(covariates),
         across,
         decimal,
         all_data=isinstance(skiprows, list | tuple) and not skiprows,
@@ -147,6 +149,7 @@ def read_table(
         missing=missing,
         na_values=na_values,
         totals=totals,
+        covariates=covariates,
         **per_cell,
         **design,
     )
@@ -195,7 +198,11 @@ def _read_package(
     with library(file, form):
         frame, meta = read(str(file), encoding=encoding, **coded)
     wanted = request.factors and {find(old, frame.columns): n for old, n in request.factors.items()}
-    named = [name for role, name in request.roles.items() if role not in GROUPINGS]
+    named = [
+        name
+        for role, name in request.roles.items()
+        if role not in GROUPINGS and not role.startswith(COVARIATE)
+    ]
     numeric = {find(name, frame.columns) for name in (request.counts, *named) if name}
     for name in frame.columns:
         if not wanted or name in wanted or name in numeric or request.counts:

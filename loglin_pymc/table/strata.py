@@ -76,7 +76,7 @@ def stratum_test(cells: Cells, basis: Basis) -> Callable[[Term], bool]:
 
     # A random vector has a part in each term that is not orthogonal to the space it is drawn from.
     rng = np.random.default_rng(0)
-    between = _terms_in(rng.standard_normal(len(labels))[stratum], cells, basis)
+    between = _terms_in(rng.standard_normal(len(labels))[stratum], cells, basis, expand=True)
     noise = rng.standard_normal(basis.size)
     means = np.bincount(stratum, noise) / np.bincount(stratum)
     if split := between & _terms_in(noise - means[stratum], cells, basis):
@@ -88,12 +88,13 @@ def stratum_test(cells: Cells, basis: Basis) -> Callable[[Term], bool]:
     return between.__contains__
 
 
-def _terms_in(values: np.ndarray, cells: Cells, basis: Basis) -> set[Term]:
-    """The terms on which a vector has a coefficient other than zero."""
+def _terms_in(values: np.ndarray, cells: Cells, basis: Basis, expand: bool = False) -> set[Term]:
+    """The terms to which a vector is not orthogonal, or those that it takes to `expand` it."""
     axes = [cells.factors.index(factor) for block in basis.blocks for factor in block.factors]
     grid = values.reshape(cells.shape).transpose(axes).reshape([b.size for b in basis.blocks])
     for block in basis.blocks:
-        grid = np.tensordot(grid, block.vectors(np.arange(block.size)), (0, 1))
+        vectors = block.vectors(np.arange(block.size))
+        grid = np.tensordot(grid, np.linalg.inv(vectors) if expand else vectors.T, (0, 0))
     present = abs(grid) > 1e-9
     for axis, block in enumerate(basis.blocks):
         present = np.logical_or.reduceat(present, block.starts[:-1], axis)

@@ -13,11 +13,13 @@ from ..errors import listing, unknown
 from ..labels import Order, text
 from ..limits import MAX_RETURNED_VALUES
 from ..terms.basis import Basis, Block
+from ..terms.covariates import Covariate
 from ..terms.formula import parse
 from ..terms.levels import Nominal, Ordinal
 from ..terms.symmetry import Levels, Symmetry
 from ..terms.term import Term, coefficient_labels
 from .cells import Cells, Kind
+from .covariates import covariate_columns, read_covariates
 from .incomplete import partial_counts, with_units
 from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
 from .rows import Rows, to_rows
@@ -59,6 +61,10 @@ class Table:
     clusters, strata
         The columns of a survey's primary sampling units, and of the strata within which they were
         drawn and are numbered. Either is a factor too if `factors` lists it.
+    covariates
+        Columns, or a mapping from a name to a value for each cell in the forms of `offset`, for
+        formulas to use. Numbers give one slope. Text or a Categorical gives an effect for each
+        label: a topological term.
     missing
         What to do with rows that lack a label: "error", "drop", "level", or "at_random", which
         sums the likelihood over what they could be.
@@ -102,6 +108,7 @@ class Table:
         censored: Any = None,
         offset: Any = None,
         exposure: Any = None,
+        covariates: Any = None,
         weights: Any = None,
         clusters: Any = None,
         strata: Any = None,
@@ -114,7 +121,7 @@ class Table:
         per_cell = {ARGUMENT[kind]: cells for kind, cells in kinds.items()}
         per_cell |= {"offset": offset, "exposure": exposure}
         design = design_columns(weights=weights, clusters=clusters, strata=strata)
-        roles = named_columns(per_cell) | design
+        roles = named_columns(per_cell) | design | covariate_columns(covariates)
         rows = data if isinstance(data, Rows) else to_rows(data, counts, factors, roles)
         rows, sampling = read_design(without_totals(with_blanks(rows, na_values), totals), design)
         stated = set(declared)
@@ -127,22 +134,24 @@ class Table:
         if assumed := [repr(key[0]) for key in declared if key not in stated]:
             note = f"Took {listing(assumed)} as ordered; see symmetry=."
             cells = replace(cells, account=(*cells.account, note))
+        found, notes = read_covariates(tallied, covariates, cells)
+        cells = replace(cells, account=(*cells.account, *notes))
         for array in (cells.counts, cells.kind, cells.offset, cells.stratum):
             array.flags.writeable = False
-        self.__setstate__((cells, declared))
+        self.__setstate__((cells, declared, found))
 
-    def __getstate__(self) -> tuple[Cells, Symmetries]:
-        return self.cells, self.symmetry
+    def __getstate__(self) -> tuple[Cells, Symmetries, list[Any]]:
+        return self.cells, self.symmetry, [term.extra for term in self.decomposition.covariates]
 
-    def __setstate__(self, state: tuple[Cells, Symmetries]) -> None:
-        cells, declared = state
+    def __setstate__(self, state: tuple[Cells, Symmetries, list[Covariate]]) -> None:
+        cells, declared, covariates = state
         owner = {factor: key for key in declared for factor in key}
         keys = dict.fromkeys(owner.get(factor, (factor,)) for factor in cells.factors)
         blocks = [
             Block(declared.get(key, Nominal()), {factor: cells.levels[factor] for factor in key})
             for key in keys
         ]
-        basis = Basis(blocks, cells.factors)
+        basis = Basis(blocks, cells.factors, covariates)
         vars(self).update(
             cells=cells,
             symmetry=declared,
@@ -179,7 +188,7 @@ class Table:
         Terms with the same `representation` are copies, which a prior may correlate.
         """
         basis = self.decomposition
-        terms = [basis.constant, *basis.sort(list(basis.terms()))]
+        terms = [basis.constant, *basis.sort([*basis.terms(), *basis.covariates])]
         labels = {term: term.label for term in terms}
         return pd.DataFrame(
             {
@@ -222,7 +231,7 @@ class Table:
             terms = [basis.constant, *basis.sort(list(basis.terms()))]
         labels = coefficient_labels(terms)
         return xr.DataArray(
-            basis.design(terms).rows(np.arange(basis.size)).reshape(*self.shape, width),
+            basis.columns(terms, np.arange(basis.size)).reshape(*self.shape, width),
             self.cells.levels | {"coefficient": labels},
             name="T",
         )

@@ -1,7 +1,7 @@
-"""The orthonormal basis T of a table, and its terms."""
+"""The basis T of a table, and its terms. It is orthonormal but for an ordered square's trend."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations, product
 from math import prod
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..limits import MAX_BASIS_ENTRIES, MAX_PARAMETERS
+from .covariates import Covariate
 from .design import WORTH_BLAS, Design
 from .symmetry import TRIVIAL, Component, Levels, Symmetry, span
-from .term import Part, Term
+from .term import Extra, Part, Term
 
 type Index = tuple[int, ...]  # a term, as the position of its component in each block
 
@@ -61,25 +62,35 @@ class Block:
 
 
 class Basis:
-    """The Kronecker product of the blocks' bases. A term is a product of components."""
+    """The Kronecker product of the blocks' bases. A term is a product of components.
 
-    def __init__(self, blocks: Sequence[Block], factors: Sequence[str]) -> None:
+    It may also have an `Extra` part, which its index leaves out.
+    """
+
+    def __init__(
+        self, blocks: Sequence[Block], factors: Sequence[str], covariates: Sequence[Covariate] = ()
+    ) -> None:
         self.blocks = tuple(blocks)
         self.factors = tuple(factors)
         self.size = prod(block.size for block in blocks)
+        self.shape = {f: block.shape[f] for f in factors for block in blocks if f in block.shape}
+        self.covariates = [Term((each.part,), each.dimension) for each in covariates]
         self.constant = Term((), 1)
         self._parts = [[Part(c.label, c.span) for c in block.components] for block in blocks]
         self._places = {
             part: (b, i) for b, parts in enumerate(self._parts) for i, part in enumerate(parts) if i
         }
 
-    def term(self, index: Index) -> Term:
+    def term(self, index: Index, extra: Extra | None = None) -> Term:
         used = [(b, i) for b, i in enumerate(index) if i]
         dimension = prod(self.blocks[b].components[i].dimension for b, i in used)
-        return Term(tuple(self._parts[b][i] for b, i in used), dimension)
+        parts = tuple(self._parts[b][i] for b, i in used)
+        if extra:
+            return Term((extra.part, *parts), extra.dimension * dimension)
+        return Term(parts, dimension)
 
     def index(self, term: Term) -> Index:
-        used = dict(self._places[part] for part in term.parts)
+        used = dict(self._places[part] for part in term.parts if not part.extra)
         return tuple(used.get(b, 0) for b in range(len(self.blocks)))
 
     def _components(self, term: Term) -> list[Component]:
@@ -87,7 +98,8 @@ class Basis:
 
     def representation(self, term: Term) -> tuple[str, ...]:
         """Equal for two terms exactly when they are copies with aligned bases."""
-        return tuple(part.representation or part.label for part in self._components(term))
+        own = tuple(part.representation or part.label for part in self._components(term))
+        return (term.extra.label, *own) if term.extra else own
 
     def parents(self, term: Term) -> list[Term]:
         index = self.index(term)
@@ -96,27 +108,35 @@ class Basis:
             for b, block in enumerate(self.blocks)
             for parent in block.parents[index[b]]
         )
-        return self.sort(self.term(parent) for parent in lowered if any(parent))
+        found = [self.term(parent, term.extra) for parent in lowered]
+        if term.extra:
+            found += [self.term(index), *term.extra.parents]
+        return self.sort(parent for parent in found if parent.parts)
 
     def is_held(self, term: Term) -> bool:
         """Whether it is a main effect that the default spaces do not question."""
-        if term.order != 1:
+        if term.order != 1 or term.extra:
             return False
         varying = sum(r > 1 for block in self.blocks for r in block.shape.values())
         return varying > 1 and all(part.held for part in self._components(term))
 
     def unit_variance(self, term: Term) -> float:
         """The prior variance that gives its log odds, or log odds ratios, a variance of 1."""
-        return self.size * prod(
-            block.variances[i] for block, i in zip(self.blocks, self.index(term), strict=True)
+        return (
+            (term.extra.variance if term.extra else 1)
+            * self.size
+            * prod(
+                block.variances[i] for block, i in zip(self.blocks, self.index(term), strict=True)
+            )
         )
 
     def sort(self, terms: Iterable[Term]) -> list[Term]:
         """Terms in the order of R's formulas, which puts parents first."""
 
-        def key(term: Term) -> tuple[int, list[bool], Index]:
+        def key(term: Term) -> tuple[int, tuple[str, int], list[bool], Index]:
             index = self.index(term)
-            return term.order, [not i for i in index], index
+            extra = (term.extra.label, len(term.parts)) if term.extra else ("", 0)
+            return term.order, extra, [not i for i in index], index
 
         return sorted(terms, key=key)
 
@@ -157,6 +177,27 @@ class Basis:
         cells = np.arange(self.size).reshape([shape[factor] for factor in self.factors])
         cell_order = cells.transpose([self.factors.index(factor) for factor in shape]).ravel()
         return Design(left, right, left_index[1:], right_index[1:], cell_order)
+
+    def margin(self, factors: Collection[str]) -> tuple[Ints, Ints]:
+        """A cell of the table for each cell of a margin, and each cell's position in the margin."""
+        sizes = [size if factor in factors else 1 for factor, size in self.shape.items()]
+        places = np.arange(prod(sizes)).reshape(sizes)
+        places = np.broadcast_to(places, list(self.shape.values())).ravel()
+        return np.unique(places, return_index=True)[1], places
+
+    def columns(self, terms: Sequence[Term], cells: Ints) -> Floats:
+        """Some cells' rows of the design matrix of linear terms."""
+        crossed = [self.term(self.index(term)) for term in terms]
+        rows = self.design(crossed).rows(cells)
+        ends = np.cumsum([term.dimension for term in crossed], dtype=int)
+        blocks = np.split(rows, ends, axis=1)
+        for t, term in enumerate(terms):
+            if isinstance(term.extra, Covariate):
+                vectors = term.extra.vectors.reshape(term.extra.dimension, -1).T[cells]
+                blocks[t] = (vectors[:, :, None] * blocks[t][:, None]).reshape(len(cells), -1)
+            elif term.extra:
+                raise ValueError(f"{term} multiplies its parameters, so it has no columns.")
+        return np.hstack(blocks)
 
     def _numbers(self, term: Term) -> Ints:
         """For each of the term's columns, the number of its vector in each block."""

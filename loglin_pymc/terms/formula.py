@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from itertools import product
+from itertools import combinations, product
 from typing import Any
 
 from formulaic.errors import FormulaicError
@@ -11,27 +11,31 @@ from formulaic.parser.types import ASTNode
 
 from ..errors import listing, unknown
 from ..limits import MAX_PARAMETERS
-from .basis import Basis, Block, Index, check_parameters
-from .term import Term
+from .basis import Basis, Block, check_parameters
+from .products import without_calls
+from .term import Extra, Term
 
 # A product names, in each block, some of its factors (as text) or one component (by position).
+# In the block `_EXTRA` it may name a covariate, or a call of unidiff or rc.
 type Product = frozenset[tuple[int, str | int]]
 
 _PARSER = DefaultFormulaParser(include_intercept=False)
 _ONE: Product = frozenset()
+_EXTRA = -1
 
 
 def parse(formula: str, basis: Basis, argument: str = "formula") -> list[Term]:
     """The terms that a formula or a term's label lists, without the constant."""
     if not isinstance(formula, str):
         raise TypeError(f"{argument} takes text such as 'A*B + C', not {formula!r}.")
-    reader = _Reader(basis, argument)
-    pieces = formula.split(":")
+    text, calls = without_calls(formula, basis, lambda inner: parse(inner, basis, argument))
+    reader = _Reader(basis, argument, calls)
+    pieces = text.split(":")
     if all(_key(piece) in reader.names for piece in pieces):
         products = reduce(reader.interact, map(reader.lookup, pieces))
     else:
         try:
-            tree = _PARSER.get_ast(formula)
+            tree = _PARSER.get_ast(text)
         except (FormulaicError, SyntaxError) as error:
             raise ValueError(
                 f"Cannot read {argument} {formula!r}: {str(error).splitlines()[0]} "
@@ -40,7 +44,15 @@ def parse(formula: str, basis: Basis, argument: str = "formula") -> list[Term]:
         if tree is None:
             raise ValueError(f"{argument} is empty. Write '1' for the model with no terms.")
         products = reader.evaluate(tree)
-    return basis.sort(basis.term(index) for index in reader.expand(products) if any(index))
+    terms = {reader.term(item) for item in reader.expand(products) if item}
+    multiplied = [term.extra for term in terms if term.extra and term.extra.multiplies]
+    for a, b in combinations(multiplied, 2):
+        if set(a.parents) & set(b.parents) or (not a.parents + b.parents and a.span == b.span):
+            raise ValueError(
+                f"{argument} has both {a.label} and {b.label}, which describe one association. "
+                "Keep one: rc takes a number of dimensions, and unidiff layers such as C + D."
+            )
+    return basis.sort(terms.union(*(extra.parents for extra in multiplied)))
 
 
 def _key(name: str) -> str:
@@ -55,7 +67,7 @@ def _is_term(item: Product) -> bool:
 
 
 class _Reader:
-    def __init__(self, basis: Basis, argument: str) -> None:
+    def __init__(self, basis: Basis, argument: str, calls: dict[str, Extra]) -> None:
         self.basis, self.argument = basis, argument
         self.labels: dict[str, set[Product]] = {}
         for b, block in enumerate(basis.blocks):
@@ -63,7 +75,11 @@ class _Reader:
                 self.labels[name] = {frozenset([(b, i)]) for i in parts}
             for factor in block.factors:
                 self.labels[factor] = {frozenset([(b, factor)])}
+        covariates = {term.label: term.extra for term in basis.covariates if term.extra}
+        self.extras = {extra.label: extra for extra in (covariates | calls).values()}
+        self.labels |= {name: {frozenset([(_EXTRA, name)])} for name in covariates}
         self.names = {_key(label): products for label, products in self.labels.items()}
+        self.names |= {name: {frozenset([(_EXTRA, call.label)])} for name, call in calls.items()}
         for block in basis.blocks:  # a pair of factors may be named in either order
             pair, swapped = (
                 f"({','.join(names)})" for names in (block.factors, block.factors[::-1])
@@ -95,8 +111,7 @@ class _Reader:
             case (".", []):
                 return set().union(*map(self.lookup, self.basis.factors))
             case ("-", [left, right]):
-                terms = self.expand(self.evaluate(left)) - self.expand(self.evaluate(right))
-                return {frozenset((b, i) for b, i in enumerate(term) if i) for term in terms}
+                return self.expand(self.evaluate(left)) - self.expand(self.evaluate(right))
             case (":", [left, right]):
                 return self.interact(self.evaluate(left), self.evaluate(right))
             case ("*", [left, right]):
@@ -105,7 +120,7 @@ class _Reader:
                 nest = self.evaluate(outer)
                 return nest | self.interact({_ONE.union(*nest)}, self.evaluate(inner))
             case ("**" | "^", [base, power]) if str(power).isdecimal() and int(str(power)):
-                times = min(int(str(power)), len(self.basis.factors))
+                times = min(int(str(power)), len(self.basis.factors) + len(self.extras))
                 return reduce(self.cross, [self.evaluate(base)] * times)
         raise ValueError(
             f"{self.argument} cannot use {node.operator.symbol!r} in that way. It has no response: "
@@ -127,19 +142,33 @@ class _Reader:
             )
         return products
 
-    def expand(self, products: set[Product]) -> set[Index]:
+    def expand(self, products: set[Product]) -> set[Product]:
         """Replace bare factors with their components."""
-        terms: set[Index] = set()
+        terms: set[Product] = set()
         for item in products:
+            extras = [pair for pair in item if pair[0] == _EXTRA]
             choices = [
                 list(self._components(b, block, item, products))
                 for b, block in enumerate(self.basis.blocks)
             ]
             for term in product(*choices):
-                terms.add(term)
+                terms.add(frozenset([*extras, *((b, i) for b, i in enumerate(term) if i)]))
                 if len(terms) > 2 * MAX_PARAMETERS:
                     check_parameters(len(terms), f"Use fewer terms in {self.argument}.")
         return terms
+
+    def term(self, item: Product) -> Term:
+        """The term of an expanded product."""
+        extras = [self.extras[str(name)] for b, name in sorted(item, key=str) if b == _EXTRA]
+        if len(item) > 1 and (calls := [extra for extra in extras if extra.multiplies]):
+            raise ValueError(f"In {self.argument}, {calls[0].label} can only be added, with +.")
+        if len(extras) > 1:
+            raise ValueError(
+                f"{self.argument} multiplies the covariates {listing(e.label for e in extras)}. "
+                "Give their product to covariates= as one more."
+            )
+        index = tuple(int(dict(item).get(b, 0)) for b in range(len(self.basis.blocks)))
+        return self.basis.term(index, *extras)
 
     def _components(
         self, b: int, block: Block, item: Product, products: set[Product]

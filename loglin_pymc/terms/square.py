@@ -34,8 +34,8 @@ class Square(Symmetry):
     Parameters
     ----------
     levels
-        The levels in order, or a mapping from each to its score. Either adds the linear-by-linear
-        component `trend`.
+        The levels in order, or a mapping from each to its score. Either adds the component
+        `trend`, which is uniform (linear-by-linear) association.
 
     Returns
     -------
@@ -71,41 +71,51 @@ class Square(Symmetry):
     def components(self, levels: Levels) -> list[Component]:
         (row, found), (column, _) = levels.items()
         r = len(found)
-        trend = scores(found, self.levels) if self.levels is not None and r > 3 else None
+        trend = scores(found, self.levels) if self.levels is not None and r > 2 else None
         main, interaction = span([row], [column]), span([row, column])
+        # With three levels the diagonal spans the trend, which so takes one of its dimensions.
+        within = trend is not None and r == 3
+        needs = dict.fromkeys(["shift", "agreement", "trend"], _SYMMETRIC[:1]) | {
+            "agreement_by_level": ["margins", "agreement", *["trend"] * within],
+            "exchange": _SYMMETRIC[:-1],
+            "skew": ["shift", *_SYMMETRIC],
+        }
 
         def component(
             name: str, dimension: int, vectors: Callable[[], Floats], representation: str | None
         ) -> Component:
-            if name == "skew":
-                parents = ["shift", *_SYMMETRIC]
-            else:
-                parents = ["margins"] if name == "shift" else _SYMMETRIC[: _SYMMETRIC.index(name)]
             return Component(
                 _label(name, levels),
                 dimension,
                 main if name in ("margins", "shift") else interaction,
                 lambda: vectors().reshape(dimension, r * r),
-                tuple(_label(parent, levels) for parent in parents),
+                tuple(_label(parent, levels) for parent in needs.get(name, [])),
                 representation,
                 held=name != "shift",
             )
 
         n_trend = int(trend is not None)
+        by_level = component(
+            "agreement_by_level", (r - 1) * (r > 2), lambda: _diagonals(r)[1:], "standard"
+        )
+        linear = component("trend", n_trend, partial(_trend, trend), None)
+        middle = [by_level, linear]
+        if within:
+            middle = [linear, component("agreement_by_level", 1, partial(_rest, trend), None)]
         return [
             component("margins", r - 1, partial(_sides, r, 1), "standard"),
             component("shift", r - 1, partial(_sides, r, -1), "standard with sign"),
             component("agreement", int(r > 1), lambda: _diagonals(r)[0], TRIVIAL),
+            *middle,
             component(
-                "agreement_by_level", (r - 1) * (r > 2), lambda: _diagonals(r)[1:], "standard"
+                "exchange", max(r * (r - 3) // 2 - n_trend, 0), partial(_exchange, r, trend), None
             ),
-            component("trend", n_trend, lambda: _before_exchange(r, trend)[-1], None),
-            component("exchange", r * (r - 3) // 2 - n_trend, partial(_exchange, r, trend), None),
             component("skew", (r - 1) * (r - 2) // 2, partial(_products, r, -1), None),
         ]
 
     def shorthands(self, levels: Levels) -> dict[str, list[str]]:
-        unions = {"diagonal": _SYMMETRIC[1:3], "symmetric": _SYMMETRIC}
+        within = self.levels is not None and len(next(iter(levels.values()))) == 3
+        unions = {"diagonal": _SYMMETRIC[1 : 3 + within], "symmetric": _SYMMETRIC}
         return {
             _label(name, levels): [_label(part, levels) for part in parts]
             for name, parts in unions.items()
@@ -133,14 +143,10 @@ def _diagonals(r: int) -> Floats:
     return _unit(tables - tables.mean(axis=2, keepdims=True))
 
 
-def _before_exchange(r: int, trend: Floats | None) -> Floats:
-    """Both agreements, and then the linear-by-linear table orthogonalised against them."""
-    diagonals = _diagonals(r)
-    if trend is None:
-        return diagonals
-    table = np.outer(trend - trend.mean(), trend - trend.mean())
-    table -= np.tensordot(np.tensordot(diagonals, table), diagonals, 1)
-    return np.concatenate([diagonals, _unit(table[None])])
+def _trend(scores: Floats | None) -> Floats:
+    """Linear by linear. It is not made orthogonal to the diagonal, so either can stand alone."""
+    assert scores is not None
+    return _unit(np.outer(scores - scores.mean(), scores - scores.mean())[None])
 
 
 def _products(r: int, sign: int) -> Floats:
@@ -150,6 +156,16 @@ def _products(r: int, sign: int) -> Floats:
     return _unit(tables + sign * tables.transpose(0, 2, 1))
 
 
-def _exchange(r: int, trend: Floats | None) -> Floats:
+def _exchange(r: int, scores: Floats | None) -> Floats:
+    return _symmetric_beyond([_diagonals(r), *([] if scores is None else [_trend(scores)])])
+
+
+def _rest(scores: Floats | None) -> Floats:
+    return _symmetric_beyond([_diagonals(3)[:1], _trend(scores)])
+
+
+def _symmetric_beyond(tables: list[Floats]) -> Floats:
+    """The symmetric interactions that are orthogonal to these."""
+    r = tables[0].shape[-1]
     symmetric = _products(r, 1).reshape(-1, r * r)
-    return complement(_before_exchange(r, trend).reshape(-1, r * r) @ symmetric.T) @ symmetric
+    return complement(np.concatenate(tables).reshape(-1, r * r) @ symmetric.T) @ symmetric

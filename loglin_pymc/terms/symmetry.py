@@ -53,7 +53,7 @@ class Symmetry(ABC):
 
     @abstractmethod
     def components(self, levels: Levels) -> list[Component]:
-        """Orthogonal components that span all but the constant, parents first."""
+        """Independent components that span all but the constant, parents first."""
 
     def shorthands(self, levels: Levels) -> dict[str, list[str]]:
         """Names that formulas may use for unions of components."""

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations, product
+from typing import ClassVar
 
 import numpy as np
 import xarray as xr
@@ -15,6 +16,29 @@ type Span = frozenset[frozenset[str]]
 
 _NAME = r"[^\W\d]\w*"
 _BARE = re.compile(rf"{_NAME}(\({_NAME}(, {_NAME})*\))?(\[\w+\])?", re.ASCII)
+_CALL = re.compile(r"(unidiff|rc)\(.*\)")  # whose arguments are quoted already
+
+
+def quoted(label: str) -> str:
+    """A name as a formula must spell it."""
+    return label if _BARE.fullmatch(label) or _CALL.fullmatch(label) else f"`{label}`"
+
+
+@dataclass(frozen=True, eq=False)
+class Extra:
+    """What stands behind a part that is no component of T: a covariate, unidiff or rc."""
+
+    label: str
+    span: Span
+    dimension: int
+    variance: float  # its factor in a term's `unit_variance`
+    parents: tuple["Term", ...]
+
+    multiplies: ClassVar[bool] = True  # its parameters by each other
+
+    @property
+    def part(self) -> "Part":
+        return Part(self.label, self.span, self)
 
 
 @dataclass(frozen=True)
@@ -23,6 +47,7 @@ class Part:
 
     label: str
     span: Span  # the nominal terms, as sets of factors, in whose sum it lies
+    extra: Extra | None = field(default=None, compare=False, repr=False)  # a result keeps none
 
     @property
     def factors(self) -> frozenset[str]:
@@ -30,7 +55,7 @@ class Part:
 
     @property
     def formula(self) -> str:
-        return self.label if _BARE.fullmatch(self.label) else f"`{self.label}`"
+        return quoted(self.label)
 
 
 @dataclass(frozen=True)
@@ -51,6 +76,11 @@ class Term:
     def formula(self) -> str:
         """The label, quoted as a formula must spell it."""
         return ":".join(part.formula for part in self.parts) or "1"
+
+    @property
+    def extra(self) -> Extra | None:
+        """A term has at most one, in its first part."""
+        return self.parts[0].extra if self.parts else None
 
     @cached_property
     def span(self) -> Span:

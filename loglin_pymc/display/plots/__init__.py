@@ -13,5 +13,6 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "forest": ["draw_forest", "plot_forest"],
         "models": ["plot_graph"],
         "mosaic": ["plot_mosaic"],
+        "scores": ["plot_layer_strengths", "plot_scores"],
     },
 )

@@ -1,0 +1,122 @@
+"""The search for the mode of a model whose parameters multiply.
+
+The information is then not the Hessian, so Newton's steps may circle a mode, and there may be
+several modes.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from ..arrays import Bools, Floats
+from ..kernels.compile import kernel
+from ..kernels.laplace import ROUNDS, Laplace, add_prior_precision, integrate_scales
+from ..kernels.target import Target, curvature_size, evaluate, information, log_prior, project
+from .model import Model
+
+_STEPS = 300
+_MEMORY = 10  # of the steps that correct the information
+_FAR = 2.0  # from the centre of an rc term's coordinates, in standard deviations of an angle
+
+
+def centred(model: Model, damping: float = 0.0) -> Model:
+    """The same model, set to start at the best mode that several starts reach.
+
+    A `damping` is for a flat prior, under which the best has the greatest likelihood.
+    """
+    if model.predictor.is_linear:
+        return model
+    best, highest, width = model, -np.inf, len(model.term_of)
+    nuisance, log_scales = model.start[width:], np.zeros(model.target.prior.scales)
+    angles = np.r_[model.predictor.angles, np.zeros(len(nuisance), bool)]
+    for predictor in model.predictor.attempts():
+        for _ in range(10):
+            target = model.target._replace(predictor=predictor.compiled)
+            fit = _climb(target, np.r_[predictor.start, nuisance], log_scales, damping, angles)
+            predictor = predictor.centred(fit.mode[:width])
+            if abs(fit.mode[angles]).max(initial=0) < _FAR / 20:
+                break
+        height = fit.log_likelihood if damping else fit.log_evidence
+        if height > highest + 1e-6:
+            best, highest = replace(model, predictor=predictor), height
+    return best
+
+
+def corrected_laplace(target: Target, start: Floats, damping: float) -> Laplace:
+    """Laplace's approximation, where plain Newton's steps have failed to settle."""
+    log_scales, volume = np.zeros(target.prior.scales), 0.0
+    for _ in range(ROUNDS):
+        fit = _climb(target, start, log_scales.copy(), damping, np.zeros(len(start), bool))
+        if len(log_scales) == 1 or math.isnan(fit.log_evidence):
+            break
+        start = fit.mode
+        volume, moved = integrate_scales(target.prior, np.arange(len(start)), fit, log_scales)
+        if moved < 0.1:
+            break
+    return fit._replace(log_evidence=fit.log_evidence + volume)
+
+
+@kernel
+def _derivatives(
+    target: Target, beta: Floats, log_scales: Floats, damping: float, floor: float
+) -> tuple[float, float, Floats, Floats]:
+    """The log posterior, the log likelihood, the gradient and, above `floor`, the information."""
+    columns, curvature = np.arange(len(beta)), np.empty(curvature_size(target))
+    log_likelihood, by_cell = evaluate(target, columns, beta, curvature)
+    gradient = project(target, columns, beta, by_cell)
+    value = log_likelihood + log_prior(target.prior, columns, beta, log_scales, gradient)
+    if not value > floor:
+        return value, log_likelihood, gradient, np.empty((0, 0))
+    matrix = information(target, columns, beta, curvature)
+    add_prior_precision(target.prior, columns, log_scales, damping, matrix)
+    return value, log_likelihood, gradient, matrix
+
+
+def _climb(
+    target: Target, beta: Floats, log_scales: Floats, damping: float, angles: Bools
+) -> Laplace:
+    """Fisher's scoring, with L-BFGS updates near the mode. It stops if the `angles` go far."""
+    rounding, ridge, log_evidence = 1e-10 + 1e-15 * target.total, 0.0, np.nan
+    value, log_likelihood, gradient, matrix = _derivatives(
+        target, beta, log_scales, damping, -np.inf
+    )
+    history, root = list[tuple[Floats, Floats]](), matrix
+    for _ in range(_STEPS if matrix.size else 0):
+        root, failed = dpotrf(matrix + ridge * np.eye(len(beta)), lower=True)
+        if failed:
+            ridge = max(10 * ridge, 1e-12 * target.total)
+            continue
+        step = dpotrs(root, gradient, lower=True)[0]
+        if (decrement := step @ gradient) < rounding / 10:
+            volume = len(beta) / 2 * math.log(2 * math.pi) - np.log(np.diag(root)).sum()
+            log_evidence = value + volume
+            break
+        history = history[-_MEMORY:] if decrement < 10 else []
+        step = _corrected(root, gradient, history) if history else step
+        step /= max(abs(step[angles]).max(initial=0), 1)
+        for _ in range(60):
+            floor = value + 0.1 * float(step @ gradient) - 100 * rounding
+            if (found := _derivatives(target, beta + step, log_scales, damping, floor))[0] > floor:
+                break
+            step /= 2
+        else:
+            break
+        if step @ (change := gradient - found[2]) > 0:
+            history.append((step, change))
+        beta, ridge, (value, log_likelihood, gradient, matrix) = beta + step, 0.0, found
+        if abs(beta[angles]).max(initial=0) > _FAR:
+            break
+    root, spreads = np.ascontiguousarray(root), np.ones(len(log_scales))
+    return Laplace(beta, root, log_scales, spreads, log_likelihood, log_evidence)
+
+
+def _corrected(root: Floats, gradient: Floats, history: list[tuple[Floats, Floats]]) -> Floats:
+    """The inverse of the information, after a BFGS update for each step, times the gradient."""
+    if not history:
+        return dpotrs(root, gradient, lower=True)[0]
+    step, change = history[-1]
+    share = step @ gradient / (step @ change)
+    rest = _corrected(root, gradient - share * change, history[:-1])
+    return rest + step * (share - change @ rest / (step @ change))

@@ -1,0 +1,122 @@
+"""From `covariates=` to a number or a label for each cell."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Bools, Floats, Ints
+from ..errors import counted, listing
+from ..labels import encode, settle, text
+from ..terms.covariates import Covariate
+from .cells import Cells
+from .names import RESERVED_MARKS, find
+from .spelling import as_numbers, numbers
+from .tally import Tally
+
+COVARIATE = "covariate "  # with its name, the role of a column
+
+
+def named_covariates(covariates: Any) -> dict[str, Any]:
+    """What each covariate's values are, or the column that holds them."""
+    if covariates is None or isinstance(covariates, Mapping):
+        return {text(name): given for name, given in (covariates or {}).items()}
+    names = [covariates] if isinstance(covariates, str) else covariates
+    if not isinstance(names, list | tuple | pd.Index) or not all(isinstance(n, str) for n in names):
+        raise TypeError(
+            "covariates= takes the names of columns, or a mapping from a name to a value for "
+            "each cell, as in covariates={'distance': values}."
+        )
+    return {text(name): name for name in names}
+
+
+def covariate_columns(covariates: Any) -> dict[str, str]:
+    named = named_covariates(covariates).items()
+    return {COVARIATE + name: text(given) for name, given in named if isinstance(given, str)}
+
+
+def read_covariates(
+    tally: Tally, covariates: Any, cells: Cells
+) -> tuple[list[Covariate], list[str]]:
+    """The covariates over the levels that `cells` kept, and an account of them."""
+    kept = np.ix_(*(tally.levels[f].get_indexer(levels) for f, levels in cells.levels.items()))
+    needed = np.zeros(tally.shape, bool)
+    needed[kept] = cells.possible.reshape(cells.shape)
+    found, notes = [], []
+    for name, given in named_covariates(covariates).items():
+        if name in tally.levels or name in ("", "1") or RESERVED_MARKS.search(name):
+            raise ValueError(
+                f"A covariate cannot be called {name!r}: it needs a name that no factor has, "
+                "without / : or `. Give it one with covariates={name: column}."
+            )
+        argument = f"covariates[{name!r}]"
+        where, codes, levels = _coded(tally, given, argument)
+        known = codes >= 0
+        codes = tally.one_per_cell(where[known], codes[known], argument).reshape(tally.shape)
+        if (lacking := needed & (codes < 0)).any():
+            notes.append(f"Filled in {name!r} for {counted(int(lacking.sum()), 'cell')}.")
+        codes = _completed(codes)
+        if (lacking := needed & (codes < 0)).any():
+            raise ValueError(
+                f"The covariate {name!r} has no value for cell {tally.first(lacking.ravel())}. "
+                "Every cell that can occur needs one, even if its count is 0: add its row, or "
+                "pass an array shaped like the table."
+            )
+        found.append(_covariate(name, codes[kept], needed[kept], levels, cells.factors))
+        kind = "a number" if levels.dtype.kind == "f" else f"the labels {listing(levels)}"
+        notes.append(f"Took the covariate {name!r} as {kind}.")
+    return found, notes
+
+
+def _coded(tally: Tally, given: Any, argument: str) -> tuple[Ints, Ints, pd.Index]:
+    """Cells, and the position of each one's value among the floats or the labels, or -1."""
+    where, values = tally.values(given, argument)
+    column, source = pd.Series(values, name=argument), tally.rows.source
+    typed = not (isinstance(given, str) and tally.rows.file)  # or else numbers may come as text
+    if isinstance(given, str) and source is not None:
+        given = source[find(text(given), source.columns)]
+    if typed and isinstance(listed := getattr(given, "dtype", None), pd.CategoricalDtype):
+        return where, listed.categories.get_indexer(column), listed.categories.map(text)
+    parsed, words = numbers(values if typed else as_numbers(column, None, whole=False))
+    if words.any() and len(set(parsed[~np.isnan(parsed)])) > 2 * len(set(values[words])):
+        raise ValueError(
+            f"{argument} mixes numbers with {listing(map(repr, set(values[words])))}. For one "
+            "slope make them all numbers, and for labels pass a Categorical."
+        )
+    if words.any() or (typed and any(isinstance(each, str) for each in column.unique())):
+        factor = settle(argument, encode(argument, column), sort_text=True)
+        return where, factor.codes.astype(np.int64), factor.levels.map(text)
+    if np.isinf(parsed).any():
+        cell = tally.name(where[np.isinf(parsed).argmax()])
+        raise ValueError(f"{argument} is infinite for cell {cell}. Give it a finite value.")
+    codes, found = pd.factorize(parsed)
+    return where, codes, pd.Index(found, float)
+
+
+def _completed(codes: Ints) -> Ints:
+    """Fill the gaps along the factors that the known values do not vary with."""
+    core = codes
+    for axis in range(codes.ndim):
+        shared = core.max(axis, keepdims=True)
+        repeated = ((core >= 0).sum(axis) > 1).any()
+        if repeated and ((core == shared) | (core < 0)).all():
+            core = shared
+    return np.broadcast_to(core, codes.shape)
+
+
+def _covariate(
+    name: str, codes: Ints, needed: Bools, levels: pd.Index, factors: Iterable[str]
+) -> Covariate:
+    used = np.unique(codes[needed])
+    if len(used) < 2:
+        raise ValueError(
+            f"The covariate {name!r} is {levels[used[0]]} in every cell that can occur, so it has "
+            "no effect. Leave it out."
+        )
+    if levels.dtype.kind == "f":
+        values: Floats = levels.to_numpy()[codes]
+        values = np.where(codes < 0, values[needed].mean(), values)
+        return Covariate.of_numbers(name, values, list(factors))
+    codes = np.searchsorted(used, codes).clip(max=len(used) - 1)
+    return Covariate.of_labels(name, codes, list(levels[used]), list(factors))

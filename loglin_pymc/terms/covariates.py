@@ -1,0 +1,75 @@
+"""A number or a label for each cell, as a term."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import helmert
+
+from ..arrays import Floats, Ints
+from .term import Extra, Span
+
+_ROUNDING = 1e-10  # the share of a covariate's variance below which an interaction is none
+
+
+@dataclass(frozen=True, eq=False)
+class Covariate(Extra):
+    """`vectors` are centred and free of units, with an axis for each factor after the first."""
+
+    vectors: Floats
+    labels: list[str]  # of the effects that a reader is shown
+    effects: Floats  # a row for each of those: how much it changes each vector
+
+    multiplies = False
+
+    @classmethod
+    def of_numbers(cls, name: str, values: Floats, factors: Sequence[str]) -> Self:
+        """One slope. If the values are an interaction, their main effects do not set its scale."""
+        centred = values - values.mean()
+        span = _span(centred, factors)
+        order, spread = max(map(len, span)), centred
+        if order > 1:
+            axes = set(range(values.ndim))
+            spread = centred - sum(centred.mean(tuple(axes - {a}), keepdims=True) for a in axes)
+        unit = np.sqrt((spread**2).mean())
+        effects = np.array([[1 / unit]])
+        return cls(name, span, 1, 4.0**-order, (), centred[None] / unit, ["per unit"], effects)
+
+    @classmethod
+    def of_labels(
+        cls, name: str, codes: Ints, levels: Sequence[str], factors: Sequence[str]
+    ) -> Self:
+        """An exchangeable effect for each label, as a nominal factor has for each level."""
+        count = len(levels)
+        contrasts = helmert(count) * np.sqrt(count)
+        vectors = contrasts[:, codes]
+        vectors -= vectors.mean(tuple(range(1, vectors.ndim)), keepdims=True)
+        # A random combination has a part in every interaction that some vector has one in.
+        mixed = np.tensordot(np.random.default_rng(0).standard_normal(count - 1), vectors, 1)
+        span = _span(mixed, factors)
+        return cls(
+            name,
+            span,
+            count - 1,
+            2.0 ** -max(map(len, span)) / count,
+            (),
+            vectors,
+            [f"{level} vs {levels[0]}" for level in levels[1:]],
+            (contrasts[:, 1:] - contrasts[:, :1]).T,
+        )
+
+
+def _span(values: Floats, factors: Sequence[str]) -> Span:
+    """The largest sets of factors that interact in the values."""
+    for size in values.shape:
+        values = np.tensordot(values, helmert(size, full=True), (0, 1))
+    squares = values**2
+    for axis, size in enumerate(values.shape):
+        squares = np.add.reduceat(squares, [0, 1][:size], axis)
+    present = squares > _ROUNDING * squares.sum()
+    above = present.astype(np.int64)  # how many of a set's supersets are present, with itself
+    for axis in range(above.ndim):
+        above = np.flip(np.flip(above, axis).cumsum(axis), axis)
+    names = np.array(factors, object)
+    return frozenset(frozenset(names[row > 0]) for row in np.argwhere(present & (above == 1)))

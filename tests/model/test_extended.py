@@ -1,0 +1,80 @@
+"""Covariates, unidiff and rc: the predictor against dense versions, and the prior's invariance."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from scipy import stats
+
+import loglin_pymc as ll
+from loglin_pymc.kernels.target import information, project
+from loglin_pymc.model.identification import with_flat_prior
+from loglin_pymc.model.model import Model
+from loglin_pymc.model.scope import free_terms
+
+RNG = np.random.default_rng(0)
+SHAPE = (5, 6, 3)
+TABLE = ll.Table(
+    RNG.poisson(20, SHAPE),
+    covariates={
+        "x": np.broadcast_to(RNG.normal(size=(5, 6, 1)), SHAPE),
+        "t": RNG.choice(list("pqr"), SHAPE),
+    },
+)
+
+
+def model_of(formula, prior=None):
+    return Model.of(TABLE, free_terms(TABLE, formula), prior or ll.NormalPrior())
+
+
+def log_rates(predictor, beta):
+    return predictor.log_rates(np.atleast_2d(beta), np.zeros(90))
+
+
+@pytest.mark.parametrize(
+    "formula", ["A + B + x*C + t + unidiff(A:B + x, C)", "A + rc(A, B, 3) + rc(A, C, 2) + rc(B, C)"]
+)
+def test_the_derivatives_and_the_graph_agree_with_the_log_rates(formula):
+    model = with_flat_prior(model_of(formula))
+    predictor, order = model.predictor, model.predictor.cell_order
+    beta, steps = predictor.anywhere, 1e-6 * np.eye(len(model.start))
+    dense = (log_rates(predictor, beta + steps) - log_rates(predictor, beta - steps)).T / 2e-6
+    np.testing.assert_allclose(predictor.rows(np.arange(90)), dense, atol=1e-7)
+    weights, some = np.linspace(1, 2, 90), np.arange(len(beta))
+    found = project(model.target, some, beta, weights[order])
+    np.testing.assert_allclose(found, weights @ dense, atol=1e-6)
+    found = information(model.target, some, beta, np.r_[weights[order], np.zeros(90)])
+    np.testing.assert_allclose(found, dense.T * weights @ dense, atol=1e-6)
+    graph = pytensor.function([v := pt.dvector()], predictor.graph(v), mode="FAST_COMPILE")
+    np.testing.assert_allclose(graph(beta), log_rates(predictor, beta)[0], atol=1e-10)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_the_prior_of_rc_is_that_of_normal_scores_on_a_uniform_space(rank):
+    model, rng = model_of(f"rc(A, B, {rank})", ll.ScaledPrior()), np.random.default_rng(1)
+    (scores,) = model.predictor.summands
+    drawn = scores.right(model.prior.draw(model, 4000, rng)[:, scores.nonlinear])
+    for direction in (*scores.frame, np.ones(4) @ scores.frame / 2):
+        shares = ((drawn @ direction) ** 2).sum(axis=1)
+        assert stats.kstest(shares, stats.beta(rank / 2, (4 - rank) / 2).cdf).pvalue > 1e-4
+
+
+def test_rc_is_on_the_scale_of_the_whole_interaction():
+    rng, sizes = np.random.default_rng(2), []
+    for formula in "A:B", "rc(A, B)", "rc(A, B, 2)":
+        model = model_of(formula)
+        sizes.append((log_rates(model.predictor, model.prior.draw(model, 4000, rng)) ** 2).mean())
+    np.testing.assert_allclose(sizes, sizes[0], rtol=0.05)  # five standard errors
+
+
+@pytest.mark.parametrize("rank", [1, 2, 4])
+def test_a_change_of_frame_keeps_every_table(rank):
+    ours = model_of(f"A + rc(A, B, {rank})").predictor
+    theirs = list(ours.attempts())[1]
+    beta = np.random.default_rng(3).standard_normal((50, len(ours.start)))
+    moved = ours.restated(theirs, beta)
+    np.testing.assert_allclose(log_rates(ours, moved), log_rates(theirs, beta), atol=1e-6)
+    np.testing.assert_allclose(theirs.restated(ours, moved), beta, atol=1e-4)
+    assert not replace(ours, origin=beta[0]).centred(beta[0]).start[ours.angles].round(6).any()
