@@ -77,7 +77,8 @@ def named_space(
     terms = basis.sort(term for term in terms if term not in spanned)
     dropped = [term for term in _unidentified(table, terms) if term not in held]
     return kind(
-        Scope(table, [t for t in terms if t not in dropped], held, dropped, chosen, spanned), model_prior
+        Scope(table, [t for t in terms if t not in dropped], held, dropped, chosen, spanned),
+        model_prior,
     )
 
 
