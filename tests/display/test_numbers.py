@@ -117,7 +117,7 @@ def test_population_summary(lists, hostile):
 
 
 def test_the_densities_at_zero_give_the_bayes_factor(average):
-    idata = average(ll.Table([[30, 20], [60, 15]], fixed="A"), draws=4000)
+    idata = average(ll.Table([[30, 20], [60, 15]], fixed="A"), prior=ll.NormalPrior(), draws=4000)
     densities = ll.prior_posterior(idata)
     assert densities.index.name == "A:B"
     prior, posterior = densities.loc[0.0]

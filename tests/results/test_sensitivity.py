@@ -8,8 +8,8 @@ TABLE = ll.Table([[30, 20], [60, 15]], fixed="A")
 QUICK = {"draws": 10, "random_seed": 1, "progressbar": False}
 
 
-def test_the_default_scales_surround_the_default_prior():
-    frame = ll.prior_sensitivity(TABLE, **QUICK)
+def test_the_default_scales_surround_that_of_the_prior():
+    frame = ll.prior_sensitivity(TABLE, prior=ll.NormalPrior(), model_prior=0.5, **QUICK)
     probability = frame["probability"].xs("A:B", level="term")
     assert probability.index.tolist() == [0.375, 0.75, 1.5, 3, 6]
     assert np.log(probability[1.5] / (1 - probability[1.5])) == pytest.approx(1.432, abs=0.01)

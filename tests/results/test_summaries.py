@@ -75,7 +75,9 @@ def test_coefficients_alone_or_stacked_draws_give_the_same(averaged):
 
 def test_a_large_table_keeps_only_its_coefficients():
     counts = np.random.default_rng(0).poisson(2, (2,) * 14)
-    idata = ll.sample(ll.poisson_model(ll.Table(counts), "A*B"), draws=600, **QUIET)
+    idata = ll.sample(
+        ll.poisson_model(ll.Table(counts), "A*B", ll.NormalPrior()), draws=600, **QUIET
+    )
     assert set(idata.posterior) == {"beta", "phi"}
     margin = ll.probabilities(idata, ["A", "B"], progressbar=False).mean(DRAWS)
     np.testing.assert_allclose(
