@@ -254,7 +254,9 @@ def _sides(data: Packed, s: int, beta: Floats, slopes: np.bool_) -> tuple[Floats
     for k in range(len(linear)):
         add_multiple(left, beta[linear[k]], columns[k], len(left))
     first, second = matrix(data, at + 1), matrix(data, at + 2)
-    return left, compiled_right(integers(data, 5)[s], first, second, theta, len(theta) * slopes)
+    return left, compiled_right(
+        integers(data, 5)[s], first, second, theta, len(theta) if slopes else 0
+    )
 
 
 @inner

@@ -126,7 +126,7 @@ def test_a_covariate_is_read_from_a_column_and_filled_in(tmp_path):
     assert table.factors == ("A", "B")
     steps = np.diff(table.basis("size").values[:, 1, 0])
     assert steps[1] == pytest.approx(4 * steps[0])
-    with pytest.raises(ValueError, match="no value for cell .A=c, B=v"):
+    with pytest.raises(ValueError, match=r"no value for cell \(A=c, B=v"):
         ll.Table(rows.assign(x=[1, 2, 3, 5, 8])[["A", "B", "n", "x"]], counts="n", covariates="x")
 
 
