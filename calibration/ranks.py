@@ -75,8 +75,9 @@ def _ranks(
         return _rank(function(true[None])[0], function(posterior[name].values), rng)
 
     def log_likelihood(pi: np.ndarray) -> np.ndarray:
-        seen = simulator.observed
-        return xlogy(truth.counts[seen], simulator.shares(pi)[:, seen]).sum(axis=1)
+        """Of the complete rows alone: ranks are uniform only for what the fit was shown."""
+        seen, counts = simulator.observed, idata["constant_data"]["table_counts"].values
+        return xlogy(counts[seen], simulator.shares(pi)[:, seen]).sum(axis=1)
 
     ranks = {"log likelihood": rank(log_likelihood, truth.pi, "pi")}
     for cell in np.argwhere(simulator.possible).tolist():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 import loglin_pymc as ll
@@ -24,6 +25,7 @@ class Scenario:
     symmetry: Mapping[Any, Any] | None = None
     structural_zero: Cell | None = None
     unobserved: Cell | None = None
+    missing: bool = False  # whether three factors lose answers at random
     scale: float = 1.5
     df: float | None = None  # of a ScaledPrior
     shared: bool = False
@@ -53,9 +55,22 @@ class Scenario:
             unobserved=hidden if hidden.any() else None,
         )
 
+    def partly_known(self, counts: np.ndarray, rng: np.random.Generator) -> ll.Table:
+        """B is lost with a chance that depends on A, and C with one that depends on B, if kept."""
+        a, b, c = np.repeat(np.indices(self.shape).reshape(3, -1), counts.ravel(), axis=1)
+        b = np.where(rng.random(len(a)) < np.where(a == 0, 0.6, 0.1), -1, b)
+        c = np.where(rng.random(len(a)) < np.where(b == 0, 0.7, 0.2), -1, c)
+        columns = zip("ABC", (a, b, c), self.shape, strict=True)
+        return ll.Table(
+            pd.DataFrame({f: pd.Categorical.from_codes(x, range(n)) for f, x, n in columns}),
+            fixed=self.fixed,
+            structural_zeros=self.mask(self.structural_zero),
+            missing="at_random",
+        )
+
     def fit(self, counts: np.ndarray, rng: np.random.Generator) -> xr.DataTree:
         table, prior = (
-            self.table(counts),
+            self.partly_known(counts, rng) if self.missing else self.table(counts),
             ll.NormalPrior(scale=self.scale, covariance=self.covariance),
         )
         if self.df is not None:
@@ -104,6 +119,10 @@ SCENARIOS = {
     "jump-unobserved": Scenario("jump", max_order=2, model_prior=0.2, **_LISTS),
     "jump-permutations": Scenario(
         "jump", (4, 2), 40, fixed=[], symmetry={"A": _DIHEDRAL}, df=5, shared=True, space="all"
+    ),
+    "jump-missing": Scenario("jump", (2, 2, 3), 80, missing=True),
+    "bridge-missing": Scenario(
+        "bridge", (2, 2, 2), 30, fixed=["A"], structural_zero=(1, 1, 1), missing=True
     ),
     "jump-graphical": Scenario("jump", (2, 2, 3), 100, space="graphical"),
 }

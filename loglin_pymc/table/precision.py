@@ -119,6 +119,16 @@ def _scores(cells: Cells) -> tuple[csr_array, Ints]:
     return hstack(blocks, "csr"), np.cumsum([block.shape[1] for block in blocks])
 
 
+def _products(counts: csr_array, weights: Floats, scores: csr_array) -> Floats:
+    """Σ weight t tᵀ, where t is the total score of a row of counts. Short rows are paired first."""
+    counts, width = diags_array(np.sqrt(weights)) @ counts, scores.shape[1]
+    pairs = np.sum(np.diff(counts.indptr).astype(float) ** 2)
+    if min(pairs, counts.shape[1] ** 2) < 2**24 and 100 * pairs < len(weights) * width**2:
+        return (scores.T @ (counts.T @ counts) @ scores).toarray()
+    blocks = ((counts[at : at + 1000] @ scores).toarray() for at in range(0, len(weights), 1000))
+    return sum((block.T @ block for block in blocks), np.zeros((width, width)))
+
+
 def _cluster_noise(
     cells: Cells, by_cluster: csr_array, stratum: Ints, pilot: Floats
 ) -> tuple[Floats, float]:
@@ -132,10 +142,9 @@ def _cluster_noise(
     scores = vstack([eye_array(len(pilot)), shares], "csr") @ columns  # by class
     information = (scores.T @ diags_array(by_cluster.sum(axis=0)) @ scores).toarray()
 
-    totals, clusters = by_cluster @ scores, np.bincount(stratum)
-    sums = _indicators([stratum]).T @ totals
-    between = totals.T @ diags_array((clusters / (clusters - 1))[stratum]) @ totals
-    excess = (between - sums.T @ diags_array(1 / (clusters - 1)) @ sums).toarray() - information
+    clusters, by_stratum = np.bincount(stratum), _indicators([stratum]).T @ by_cluster
+    between = _products(by_cluster, (clusters / (clusters - 1))[stratum], scores)
+    excess = between - _products(by_stratum.tocsr(), 1 / (clusters - 1), scores) - information
 
     # A trace of information in every cell keeps the noise in empty ones within bounds.
     trace = cells.possible * math.prod(sorted(cells.shape)[-2:]) / (4 * len(pilot))
