@@ -178,6 +178,8 @@ def from_columns(
     read = f"Read {counted(len(frame), 'row')}, " + (
         f"with counts in {count!r}." if count else "each an individual."
     )
+    if count is None and "weights" not in roles and (cures := _as_weights(columns)):
+        read += f" Did not take {cures[0].value!r} as sampling weights; see weights=."
     values = None if count is None else frame[count]
     return Rows(labels, chosen, values, np.arange(len(frame)), (len(frame),), frame, True, (read,))
 
@@ -207,6 +209,11 @@ def vary_like_counts(block: np.ndarray) -> bool:
     """Whether columns of numbers are too varied to be coded answers, which repeat."""
     distinct = sum(len(np.unique(column)) for column in block.T)
     return distinct > block.size / 2 and bool((block > min(len(block), 9)).any())
+
+
+def _as_weights(names: Collection[str]) -> list[Cure]:
+    likely = [name for name in names if WEIGHT_NAME.fullmatch(name)]
+    return [Cure("weights", name, "if it holds sampling weights") for name in likely[:1]]
 
 
 def _refuse_empty(size: int) -> None:
@@ -285,6 +292,7 @@ def _refuse_counts_as_labels(columns: dict[str, Factor], wanted: dict[str, str] 
             "For a row per cell, name the one that is in counts=. For a cross-table, put the "
             "labels first and give across=, or in memory name both axes of the frame.",
             INDIVIDUALS,
+            *_as_weights(spare),
         )
 
 
@@ -337,6 +345,5 @@ def _refuse_identifiers(columns: dict[str, Factor], individuals: bool, rows: int
                 "Group its values, name it in exposure= if it is one, or make it a Categorical if "
                 "these are its levels.",
                 *([Cure("factors", others, "to leave it out")] if others else []),
-                *[Cure("weights", name, "if it holds sampling weights")]
-                * bool(WEIGHT_NAME.fullmatch(name)),
+                *_as_weights([name]),
             )

@@ -121,7 +121,7 @@ def test_a_prediction_undoes_the_oversampling_of_a_large_sample(survey, averaged
     assert (population >= ll.Table(survey, **DESIGN).counts).all()
     assert (population.sum([*"ABC"]) == 12_000).all()
     share = population.sel(B=1).sum(["A", "C"]).mean() / 12_000
-    assert share == pytest.approx(ll.probabilities(averaged, "B").sel(B=1).mean(), abs=0.001)
+    assert abs(share - ll.probabilities(averaged, "B").sel(B=1).mean()) < 0.001
 
 
 def test_raking_meets_every_margin_and_keeps_the_odds_ratio(averaged):
@@ -202,5 +202,8 @@ def test_a_bad_design_is_named_by_column_and_row(survey, column, value, message,
 
 
 def test_a_column_of_weights_among_the_factors_is_offered(survey):
-    with pytest.raises(ValueError, match="weights='weight'"):
-        ll.Table(survey[["A", "w"]].rename(columns={"w": "weight"}))
+    frame = survey[["A", "w"]].rename(columns={"w": "weight"})
+    for keywords in ({}, {"counts": False}):
+        with pytest.raises(ValueError, match="weights='weight'"):
+            ll.Table(frame, **keywords)
+    assert "'weight' as sampling weights; see weights=" in str(ll.Table(frame, factors="A"))
