@@ -5,6 +5,7 @@ The population is a file with a row for each unit: a column of clusters, and the
 
 import argparse
 import warnings
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -45,11 +46,18 @@ def with_gaps(population, rng):
     """Weights, and two answers that are missing more often at the first level of another."""
     sample = by_weights(population, rng)
     chance = np.where(sample.iloc[:, 1].factorize(sort=True)[0] == 0, 0.4, 0.1)
-    gaps = {name: sample[name].mask(rng.random(len(sample)) < chance) for name in sample.columns[2:4]}
+    gaps = {
+        name: sample[name].mask(rng.random(len(sample)) < chance) for name in sample.columns[2:4]
+    }
     return sample.assign(**gaps)
 
 
-DESIGNS = {"weights": by_weights, "clusters": by_clusters, "size": by_size, "gaps": with_gaps}
+CLUSTERED = {
+    "clusters": by_clusters,
+    "few": partial(by_clusters, count=20, most=30),
+    "size": by_size,
+}
+DESIGNS = {"weights": by_weights, "gaps": with_gaps, **CLUSTERED}
 
 
 def quantities(tables, counts):
@@ -66,7 +74,7 @@ def quantities(tables, counts):
 
 
 def analyse(sample, design, rng, **keywords):
-    clusters = "cluster" if design in ("clusters", "size") else None
+    clusters = "cluster" if design in CLUSTERED else None
     factors = sample.columns.drop(["cluster", "weight"])
     table = ll.Table(
         sample, factors=factors, weights="weight", clusters=clusters, missing="at_random"
@@ -118,7 +126,7 @@ if __name__ == "__main__":
         for kind, held in coverage(*arguments, **quick).items():
             tenth = np.quantile(held.mean(axis=0), 0.1)
             print(f"{design}, {kind}: {held.mean():.1%} covered, tenth percentile {tenth:.1%}")
-        if design in ("clusters", "size"):
+        if design in CLUSTERED:
             passed = false_findings(*arguments, **quick) > 0.9
             pairs = passed.loc[:, passed.columns.str.count(":") == 1]
             print(

@@ -24,6 +24,8 @@ type Axes = tuple[int, ...]
 _PRIOR_UNITS = 3  # the weight with which a smoother fit enters a cell's or a margin's own
 _SWEEPS = 4
 _NEGLIGIBLE = 0.05  # an excess of variance that would widen an interval by a fortieth
+_LARGE_CLUSTER = 0.002  # a share of the sample, below which its leverage is ignored
+_MOST_LEVERAGE = 0.75
 _MOST_SCORES = 1000  # beyond which the noise in terms of three or more factors is not sought
 
 
@@ -129,6 +131,41 @@ def _products(counts: csr_array, weights: Floats, scores: csr_array) -> Floats:
     return sum((block.T @ block for block in blocks), np.zeros((width, width)))
 
 
+def _whitened(metric: Floats, ends: Ints) -> list[Floats]:
+    """For each block of columns, an orthonormal basis of what it adds to those before it."""
+    done, bases = np.zeros((len(metric), 0)), []
+    for block in np.split(np.eye(len(metric)), ends[:-1], axis=1):
+        rounding = 1e-11 * np.diag(metric) @ block.sum(axis=1)
+        block = block - done @ (done.T @ metric @ block)
+        values, vectors = eigh(block.T @ metric @ block, subset_by_value=(rounding, np.inf))
+        bases.append(block @ (vectors / np.sqrt(values)))
+        done = np.c_[done, bases[-1]]
+    return bases
+
+
+def _between(by_cluster: csr_array, stratum: Ints, scores: csr_array, white: Floats) -> Floats:
+    """The variance of the total score, from that between clusters within strata.
+
+    A large cluster pulls the fit towards itself, and so understates its own deviation. That is
+    stretched as a jackknife would, by its excess share of the information in its direction.
+    """
+    clusters, by_stratum = np.bincount(stratum), csr_array(_indicators([stratum]).T @ by_cluster)
+    factor = (clusters / (clusters - 1))[stratum]
+    variance = _products(by_cluster, factor, scores)
+    variance -= _products(by_stratum, 1 / (clusters - 1), scores)
+
+    sizes = by_cluster.sum(axis=1)
+    largest = np.flatnonzero(sizes > _LARGE_CLUSTER * sizes.sum())
+    means = diags_array(1 / clusters[stratum[largest]]) @ by_stratum[stratum[largest]]
+    excesses = csr_array(by_cluster[largest] - means)
+    deviations, stretch = (excesses @ scores).toarray(), np.zeros(len(largest))
+    for k, z in enumerate(deviations @ white):
+        own, direction = excesses[[k]], white @ z / max(np.linalg.norm(z), 1e-300)
+        leverage = factor[largest[k]] * own.data @ (scores[own.indices] @ direction) ** 2
+        stretch[k] = (1 - min(leverage, _MOST_LEVERAGE)) ** -2 - 1
+    return variance + deviations.T * (factor[largest] * stretch) @ deviations
+
+
 def _cluster_noise(
     cells: Cells, by_cluster: csr_array, stratum: Ints, pilot: Floats
 ) -> tuple[Floats, float]:
@@ -141,27 +178,20 @@ def _cluster_noise(
     shares = diags_array(1 / (cells.fits @ pilot)) @ cells.fits @ diags_array(pilot)
     scores = vstack([eye_array(len(pilot)), shares], "csr") @ columns  # by class
     information = (scores.T @ diags_array(by_cluster.sum(axis=0)) @ scores).toarray()
-
-    clusters, by_stratum = np.bincount(stratum), _indicators([stratum]).T @ by_cluster
-    between = _products(by_cluster, (clusters / (clusters - 1))[stratum], scores)
-    excess = between - _products(by_stratum.tocsr(), 1 / (clusters - 1), scores) - information
-
     # A trace of information in every cell keeps the noise in empty ones within bounds.
     trace = cells.possible * math.prod(sorted(cells.shape)[-2:]) / (4 * len(pilot))
     metric = information + (columns.T @ diags_array(trace) @ columns).toarray()
-    done, noise, inflation = np.zeros((len(metric), 0)), [], 1.0
-    for k, block in enumerate(np.split(np.eye(len(metric)), ends[:-1], axis=1)):
-        rounding = 1e-11 * np.trace(block.T @ metric @ block)
-        block = block - done @ (done.T @ metric @ block)
-        values, vectors = eigh(block.T @ metric @ block, subset_by_value=(rounding, np.inf))
-        white = block @ (vectors / np.sqrt(values))
-        done = np.c_[done, white]
-        if k and white.size:
-            values, vectors = eigh(white.T @ excess @ white)
-            if k == 1:
-                inflation += max(values.mean(), 0)
-            else:  # so many scores, over so few clusters, give about this much by chance
-                values -= len(values) / (len(stratum) - len(clusters))
-            kept = values > _NEGLIGIBLE
-            noise.append(columns @ (white @ (vectors[:, kept] * np.sqrt(values[kept]))))
-    return np.hstack([np.zeros((len(pilot), 0)), *noise]).T.copy(), inflation
+    bases = _whitened(metric, ends)[1:]
+
+    freedom = len(stratum) - len(np.unique(stratum))
+    excess = _between(by_cluster, stratum, scores, bases[0]) - information
+    noise, inflation = [np.zeros((len(pilot), 0))], 1.0
+    for higher, white in enumerate(bases):
+        values, vectors = np.linalg.eigh(white.T @ excess @ white)
+        if higher:  # so many scores, over so few clusters, give about this much by chance
+            values -= len(values) / freedom
+        elif len(values):
+            inflation += max(values.mean(), 0)
+        kept = values > _NEGLIGIBLE
+        noise.append(columns @ (white @ (vectors[:, kept] * np.sqrt(values[kept]))))
+    return np.hstack(noise).T.copy(), inflation
