@@ -97,7 +97,7 @@ def coverage(population, design, seeds, **keywords):
 
 
 def false_findings(population, design, seeds, **keywords):
-    """The probabilities of the interactions of a factor that is dealt to whole clusters at random."""
+    """The probabilities of the interactions of a factor that is dealt to whole clusters."""
     found = []
     for rng in map(np.random.default_rng, seeds):
         sample = DESIGNS[design](population.iloc[:, :4], rng)

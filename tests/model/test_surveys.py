@@ -60,7 +60,8 @@ def test_clustering_alone_makes_no_association():
     frame["B"] = (cluster >= 20) ^ (rng.random(4000) < 0.05)
 
     def probability(method, **design):
-        idata = ll.average(ll.Table(frame, factors=["A", "B"], **design), method=method, **RUN)
+        table = ll.Table(frame, factors=["A", "B"], **design)
+        idata = ll.average(table, method=method, prior=ll.NormalPrior(), model_prior=0.5, **RUN)
         return ll.inclusion_probabilities(idata).loc["A:B", "probability"]
 
     assert probability("bridge") > 0.999
