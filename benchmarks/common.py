@@ -71,3 +71,21 @@ def in_r(package, table, folder):
     script = Path(__file__).with_name(f"{package.lower()}.R")
     run = subprocess.run(["Rscript", script, source, output], capture_output=True, check=True)
     return pd.read_csv(output), float(run.stdout.split()[-1])
+
+
+def shipped_extracts(folder):
+    """Files of two surveys that statsmodels ships, with a row for each person."""
+    from statsmodels.datasets import anes96, fair
+
+    women, votes = fair.load_pandas().data, anes96.load_pandas().data
+    frames = {
+        "fair": women[["rate_marriage", "religious", "occupation"]].assign(
+            affair=women.affairs > 0, children=women.children > 0
+        ),
+        "anes96": votes[["PID", "vote", "educ"]].assign(
+            news=votes.TVnews > 3, older=votes.age > 43
+        ),
+    }
+    for name, frame in frames.items():
+        frame.astype(int).to_csv(Path(folder, f"{name}.csv"), index=False)
+    return [Path(folder, f"{name}.csv") for name in frames]

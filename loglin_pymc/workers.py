@@ -65,8 +65,16 @@ def chunks(stop: int, width: int, start: int = 0) -> list[slice]:
 
 def progress(label: str, total: float | None, shown: bool) -> tqdm:
     """A bar that appears only once the work has lasted a second."""
-    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
-    return tqdm(desc=label, total=total, disable=not shown, delay=1, leave=False, bar_format=layout)
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, about {remaining} to go{postfix}"
+    return tqdm(
+        desc=label,
+        total=total,
+        disable=not shown,
+        delay=1,
+        smoothing=0,
+        leave=False,
+        bar_format=layout,
+    )
 
 
 @cache

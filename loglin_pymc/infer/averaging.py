@@ -32,6 +32,7 @@ METHODS = ("auto", "bridge", "jump", "laplace", "bic")
 _SCREENING_EFFORT = 1e9  # that "auto" may spend to learn how many models matter
 _MOST_CONTENDERS = 16  # models, beyond which jumping is quicker than bridging each
 _TARGET_MCSE = 0.01
+_REPLICATED = 2**20  # draws times cells
 
 
 @one_blas_thread()
@@ -208,10 +209,10 @@ def _result(space: Space, model: Model, outcome: Outcome, method: str, run: Run)
     model = model.with_coefficients_of(included.any(axis=0))
 
     variables = model.named(np.ascontiguousarray(parameters))
-    wanted = ("phi", "pi", "y") if stores_cells(model.cells, len(included)) else ()
+    wanted = ("phi", "pi") if stores_cells(model.cells, len(included)) else ()
     variables |= cell_variables(model, variables, wanted, run.rng, run.cores, run.progressbar)
     groups: dict[str, Variables] = {
-        "posterior_predictive": {"y": variables.pop("y")} if "y" in variables else {},
+        "posterior_predictive": _replicates(model, variables, run) if wanted else {},
         "posterior": variables | {"included": (("term",), included.astype(np.int8))},
         "sample_stats": {k: ((), v) for k, v in ({"model": outcome.model} | outcome.stats).items()},
     }
@@ -242,3 +243,11 @@ def _result(space: Space, model: Model, outcome: Outcome, method: str, run: Run)
     if outcome.problem:
         warn(outcome.problem)
     return idata
+
+
+def _replicates(model: Model, variables: Variables, run: Run) -> Variables:
+    """A replicated table for each draw, or on a large table for the first draws of each chain."""
+    rows = np.arange(len(variables["beta"][1])).reshape(run.chains, -1)
+    rows = rows[:, : max(_REPLICATED // (len(model.cells.counts) * run.chains), 50)].ravel()
+    some = {name: (dims, v[rows]) for name, (dims, v) in variables.items() if name != "pi"}
+    return cell_variables(model, some, ["y"], run.rng, run.cores, run.progressbar)

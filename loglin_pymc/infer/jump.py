@@ -247,14 +247,15 @@ def _converge(sampler: _Sampler, run: Run) -> str:
                 before = sampler.sweeps
                 sampler.advance()
                 spent = sampler.sweeps >= sampler.budget
-                if sampler.count in sampler.checks or spent:
+                due = sampler.count in sampler.checks or spent
+                if due or (not bar.disable and sampler.count >= 50):
                     error, disagreement = sampler.diagnose()
-                    if error <= run.target_mcse and disagreement <= min(tolerated, 1.1):
+                    if due and error <= run.target_mcse and disagreement <= min(tolerated, 1.1):
                         return ""
                     if spent:
                         return "did not converge: it used its budget"
-                    needed = sampler.sweeps * max(min(error / run.target_mcse, 100) ** 2, 4 / 3)
-                    bar.total = min(needed, sampler.budget)
+                    needed = sampler.sweeps * max(min(error / run.target_mcse, 100) ** 2, 1.1)
+                    bar.total = min(max(needed, run.draws), sampler.budget)
                     bar.set_postfix_str(f"largest error {error:.4f}", refresh=False)
                 bar.total = max(bar.total, sampler.sweeps)
                 bar.update(sampler.sweeps - before)

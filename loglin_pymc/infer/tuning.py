@@ -14,7 +14,7 @@ from ..model.switches import Switches
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # certain attempts could make the chain periodic
 _LONGEST_JUMP = 48  # steps
 _CERTAIN = 8.0  # the log Bayes factor past which a term may be an anchor
-_MOST_PASSES = 8
+_MOST_PASSES = 3
 
 
 def tune(
@@ -49,7 +49,7 @@ def tune(
     steps = np.where(mismatch > 1.2, np.clip(2 * steps, 3, _LONGEST_JUMP), steps)
 
     # A jump refactorises a dense matrix. So it is kept for the switches that the cheap moves
-    # seldom flip, and jumps get about as much time as the rest of a sweep.
+    # seldom flip, and jumps get at most a fifth of a large sweep's time.
     sizes, cost = np.diff(problem.starts), problem.target.cost
     size = shares @ sizes
     dense = size**2 * (4 + size / 80) + 5 * cost
@@ -59,15 +59,16 @@ def tune(
         + len(conditionals.visits) * (300 + cost / 8)
     )
     passes = int(np.clip(dense / cheap, 1, _MOST_PASSES)) * bool(len(conditionals.visits))
+    jumps_only = (conditionals.term_of < 0).all()
     wanted = np.clip(1 - (flips + 0.1) / (0.7 * on * off / (on + off + 1) + 0.2), 0.02, 1)
-    wanted[conditionals.term_of < 0] = 1
+    wanted[conditionals.term_of < 0] = np.where((off > 0) | jumps_only, 1, 0.1)[
+        conditionals.term_of < 0
+    ]
     dimensions = switches.dimensions(sizes[:-1])
     tried = (on * attempt[1] + off * attempt[0] + 1) / ((on + off).max(initial=0) + 1)
     each = 1000 + size**2 * (1 + dimensions / 2 + size / 200)
-    budget = max(float(dense + passes * cheap), 2e5)
-    jumping = wanted * min(1, budget / (wanted @ (tried * each) + 1))
-    if (conditionals.term_of < 0).all():  # jumps are the only way between models
-        jumping = wanted
+    budget = max(float(dense + passes * cheap) / 4, 2e5)
+    jumping = wanted if jumps_only else wanted * min(1, budget / (wanted @ (tried * each) + 1))
     whole = np.array([sum(dimensions[needs]) for needs in switches.ancestry] + [0])
     leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.5) * (
         np.diff(problem.rules.ancestry.start) > 1

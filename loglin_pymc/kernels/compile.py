@@ -45,7 +45,17 @@ def inner[F: Callable](function: F) -> F:
 
     Called from Python it runs as Python, which suits one that spends its time in other kernels.
     """
-    return register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return register_jitable(no_cfunc_wrapper=True, _nrt=True, **_OPTIONS)(function)
+
+
+def lean[F: Callable](function: F) -> F:
+    """For an `inner` function that neither makes nor returns an array.
+
+    It counts no references to its arguments' arrays, which would take longer than its work.
+    """
+    return register_jitable(no_cfunc_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(
+        function
+    )
 
 
 class Routine(types.WrapperAddressProtocol):

@@ -16,14 +16,14 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .algebra import dot, exp_nonpositive
-from .compile import inner
+from .compile import inner, lean
 from .state import FLIPPED, OFFERED, Conditionals, Problem, State, Tuning, accept
 from .switches import flip
 from .target import evaluate, log_prior
 
 _WINDOW = 11.0  # the log scales that these moves visit lie within this of 0
 _MOST_NODES = 64
-_REJECTED = 0.2  # the share of batches that warm-up aims to have rejected
+_REJECTED = 0.25  # the share of batches that warm-up aims to have rejected
 
 
 class _Work(NamedTuple):
@@ -39,7 +39,7 @@ class _Work(NamedTuple):
     gain: Floats  # one number: the rise in the surrogate
 
 
-@inner
+@lean
 def _grid(problem: Problem, state: State, term: int) -> tuple[float, float, int]:
     """The start, step and size of an even grid through the term's log scale, or size 0."""
     first, stop = problem.starts[term], problem.starts[term + 1]
@@ -51,7 +51,7 @@ def _grid(problem: Problem, state: State, term: int) -> tuple[float, float, int]
     return low, step, int((_WINDOW - low) / step) + 1 if abs(log_scale) < _WINDOW else 0
 
 
-@inner
+@lean
 def _weigh(problem: Problem, given: Conditionals, state: State, work: _Work, term: int) -> float:
     """The term's log Bayes factor given the others, over its grid of scales. Fills `nodes`."""
     prior, nodes = problem.target.prior, work.nodes
@@ -83,11 +83,11 @@ def _weigh(problem: Problem, given: Conditionals, state: State, work: _Work, ter
             total += exp_nonpositive(nodes[side, k] - top)
             nodes[side, k] = total
         log_factor += (2 * side - 1) * (top + math.log(total))
-    state.effort[0] += 60 + count * (20 + stop - first)
+    state.effort[0] += 150 + count * (40 + stop - first)
     return log_factor
 
 
-@inner
+@lean
 def _shift(given: Conditionals, state: State, work: _Work, j: int, value: float) -> None:
     change, slope = value - work.rotated[j], work.slope
     work.gain[0] += change * (slope[j] - change * given.diagonal[j] / 2)
@@ -97,7 +97,7 @@ def _shift(given: Conditionals, state: State, work: _Work, j: int, value: float)
     state.effort[0] += 15 + len(slope) / 6
 
 
-@inner
+@lean
 def _draw(
     problem: Problem,
     given: Conditionals,
@@ -135,7 +135,7 @@ def _draw(
     work.sizes[1] += stop - first + 1
 
 
-@inner
+@lean
 def _undo(problem: Problem, given: Conditionals, state: State, work: _Work, mark: int) -> None:
     """Take back all but the first `mark` changes."""
     while work.sizes[0] > mark:
@@ -152,7 +152,7 @@ def _undo(problem: Problem, given: Conditionals, state: State, work: _Work, mark
             flip(problem.rules, state.setting, given.switch_of[term])
 
 
-@inner
+@lean
 def _move(
     problem: Problem, tuning: Tuning, state: State, work: _Work, term: int, rng: np.random.Generator
 ) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from .compile import inner
+from .compile import inner, lean
 from .state import ACCEPTED, MISMATCH, PROPOSED, TESTED, Problem, State, Tuning, accept
 from .surrogate import Gaussian, extend, subspace
 from .switches import flip
@@ -31,7 +31,7 @@ def _linkage(problem: Problem, columns: Ints, beta: Floats) -> float:
     return log_linkage(problem.target.prior, columns, beta, np.zeros(len(beta)))
 
 
-@inner
+@lean
 def _spend(problem: Problem, state: State, size: int, steps: int) -> None:
     state.effort[0] += (steps + 1) * (400 + 1.5 * problem.target.cost + size * size / 4)
 
@@ -65,7 +65,7 @@ def _commit(
     return True
 
 
-@inner
+@lean
 def _rescale(
     problem: Problem, tuning: Tuning, column: int, log_scales: Floats, entering: bool
 ) -> float:
@@ -200,7 +200,7 @@ def _jump(
             flip(rules, setting, switches[k])
 
 
-@inner
+@lean
 def _leap(
     problem: Problem, state: State, term: int, chosen: Ints, rng: np.random.Generator
 ) -> tuple[int, float]:
@@ -230,7 +230,7 @@ def _leap(
     return count * left, coins * math.log(2)
 
 
-@inner
+@lean
 def _pick(on: Bools, value: bool, rank: int) -> int:
     """The switch that is `rank`th among those set to `value`."""
     for switch in range(len(on)):

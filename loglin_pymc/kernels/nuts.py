@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from .algebra import add_multiple, dot
-from .compile import inner, kernel
+from .compile import inner, kernel, lean
 from .target import Target, evaluate, log_prior, precisions, project
 
 STATISTICS = (
@@ -56,7 +56,7 @@ def _stretch(whitening: Whitening, z: Floats) -> Floats:
     return out
 
 
-@kernel
+@inner
 def log_density(
     target: Target, whitening: Whitening, z: Floats, point: Floats, gradient: Floats
 ) -> float:
@@ -119,7 +119,7 @@ def log_densities(target: Target, whitening: Whitening, z: Floats) -> Floats:
     return out
 
 
-@inner
+@lean
 def _turned(z: Floats, momentum: Floats, first: int, last: int) -> bool:
     """Whether a stretch of the path doubles back, or either half does with one more state."""
     middle = (first + last) // 2

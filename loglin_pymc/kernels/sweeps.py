@@ -34,7 +34,7 @@ def _move_scales(problem: Problem, state: State, rng: np.random.Generator) -> No
             squares[prior.scale_of[j]] += deviation * deviation * prior.precision[j]
     for g in range(1, prior.scales):
         proposed, value = state.log_scales[g], -np.inf
-        for _ in range(3):  # the first turn only evaluates the current scale
+        for _ in range(3 if sizes[g] else 2):  # the first turn only evaluates the current scale
             trial = prior.hyperprior(prior.shape, proposed)[0]
             if sizes[g]:
                 trial -= (sizes[g] * proposed + squares[g] * math.exp(-proposed)) / 2

@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 
 from ..arrays import Bools, Floats, Ints
-from .compile import PACKED, Lists, Packed, Routine, inner, kernel
+from .compile import PACKED, Lists, Packed, Routine, kernel, lean
 
 WEIGHT = types.float64(PACKED, types.boolean[::1])
 
@@ -38,7 +38,7 @@ class Setting(NamedTuple):
     data: Packed  # of `Rules.extra`, which may write to it
 
 
-@kernel
+@lean
 def flip(rules: Rules, setting: Setting, switch: int) -> float:
     """Flip a free switch, and return the change in the log prior weight."""
     sign = -1 if setting.on[switch] else 1
@@ -56,7 +56,7 @@ def flip(rules: Rules, setting: Setting, switch: int) -> float:
     return sign * change
 
 
-@inner
+@lean
 def draw_rates(rules: Rules, setting: Setting, rng: np.random.Generator) -> None:
     for r in range(len(rules.rates.start) - 1):
         on, off = rules.rate_prior

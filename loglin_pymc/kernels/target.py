@@ -150,7 +150,7 @@ def precisions(prior: CompiledPrior, columns: Ints, log_scales: Floats) -> Float
     return out
 
 
-@kernel
+@inner
 def log_linkage(prior: CompiledPrior, columns: Ints, values: Floats, gradient: Floats) -> float:
     """What covariances add to the log density of independent normals. Adds to `gradient` too."""
     if not len(prior.covariance):

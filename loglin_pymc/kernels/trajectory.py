@@ -14,18 +14,18 @@ import numpy as np
 
 from ..arrays import Floats
 from .algebra import add_multiple, dot, multiply_transposed, solve, solve_transposed
-from .compile import inner
+from .compile import inner, lean
 from .surrogate import Gaussian
 from .target import Target, evaluate, project
 
 
-@inner
+@lean
 def _shrink(x: Floats, fading: Floats, factor: float) -> None:
     for i in range(len(fading)):
         add_multiple(x, (factor - 1) * dot(fading[i], x, len(x)), fading[i], len(x))
 
 
-@inner
+@lean
 def _remainder(gaussian: Gaussian, x: Floats, beta: Floats, log_likelihood: float) -> float:
     value = log_likelihood
     for j in range(len(x)):

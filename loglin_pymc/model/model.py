@@ -99,7 +99,7 @@ class Model:
             float(self.cells.totals.sum()),
             300
             + self.predictor.cost
-            + 2 * (len(order) + len(likelihood.groups.items))
+            + 1.5 * (len(order) + len(likelihood.groups.items))
             + rows.size / 4,
         )
 

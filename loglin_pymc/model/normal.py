@@ -2,7 +2,9 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +20,8 @@ from .parts import Prior, Tensor, Variables
 
 if TYPE_CHECKING:
     from .model import Model
+
+_SQUARES = 1e-14, 1e14  # the range of a standardised mean square that the quadrature covers
 
 
 @routine(HYPERPRIOR)
@@ -245,25 +249,13 @@ class ScaleMixture(Normal):
             self.group[columns],
         )
         radial = (
-            self._log_radial(squares[:, group == g].sum(axis=1), np.sum(group == g))
+            _log_radial(self.hyperprior, self.shape, int(np.sum(group == g)))(
+                np.log(squares[:, group == g].mean(axis=1).clip(*_SQUARES))
+            )
             for g in set(group[group >= 0])
         )
         unscaled = (squares[:, group < 0] + np.log(2 * np.pi)).sum(axis=1) / 2
         return sum(radial) - unscaled - np.log(self.variance[columns]).sum() / 2
-
-    def _log_radial(self, squares: Floats, size: int) -> Floats:
-        """The log density of a group's standardised coefficients, from their sum of squares.
-
-        It is by quadrature over the log scale at some such sums, and a spline between them.
-        """
-        from scipy.interpolate import CubicSpline
-
-        logs, step = np.log(squares.clip(1e-20 * size) / size), min(0.25, size**-0.5)
-        knots = np.linspace(logs.min() - 0.1, logs.max() + 0.1, 200)
-        nodes = np.arange(min(knots[0], 0) - 12, max(knots[-1], 0) + 40, step)
-        weights = np.array([self.hyperprior(self.shape, node)[0] for node in nodes])
-        terms = weights - size * (np.exp(knots[:, None] - nodes) + nodes + np.log(2 * np.pi)) / 2
-        return CubicSpline(knots, logsumexp(terms, axis=1) + np.log(step))(logs)
 
     def to_dataset(self) -> xr.Dataset:
         return (
@@ -276,6 +268,21 @@ class ScaleMixture(Normal):
     def from_dataset(cls, data: xr.Dataset, cells: Cells) -> Self:
         group = np.array(data["prior_group"], np.int64)
         return cls.over(Normal.from_dataset(data, cells), group, float(data["prior_shape"]))
+
+
+@cache
+def _log_radial(hyperprior: Routine, shape: float, size: int) -> Callable[[Floats], Floats]:
+    """The log density of a group's standardised coefficients, by the log of their mean square.
+
+    It is a spline through quadratures over the log scale.
+    """
+    from scipy.interpolate import make_interp_spline
+
+    (low, high), step = np.log(_SQUARES), min(0.4, size**-0.5)
+    knots, nodes = np.arange(low - 1, high + 1, 0.2), np.arange(low - 8, high + 40, step)
+    weights = np.array([hyperprior(shape, node)[0] for node in nodes])
+    terms = weights - size * (np.exp(knots[:, None] - nodes) + nodes + np.log(2 * np.pi)) / 2
+    return make_interp_spline(knots, logsumexp(terms, axis=1) + np.log(step), k=5)
 
 
 class InverseGammaMixture(ScaleMixture):

@@ -28,7 +28,7 @@ class Kronecker(Predictor):
         design = self.design
         return (
             len(design.left_index) * design.right.shape[1]
-            + len(design.left) * len(design.cell_order) / 2
+            + len(design.left) * len(design.cell_order) / 4
         ) / 5
 
     @property

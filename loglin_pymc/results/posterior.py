@@ -31,8 +31,8 @@ from ..workers import chunks, generator, seeds, workers
 type Result = xr.DataTree | Posterior
 
 _SAMPLE_DIMS = ("chain", "draw", "sample")
-_MOST_VALUES = 2**24  # draws times cells, beyond which a summary of every cell is thinned
-_LEAST_DRAWS = 400
+_MOST_VALUES = 2**20  # draws times cells, beyond which a summary of every cell is thinned
+_LEAST_DRAWS = 600
 
 
 class Posterior:
