@@ -30,6 +30,8 @@ def centred(model: Model, damping: float = 0.0) -> Model:
         return model
     best, highest, width = model, -np.inf, len(model.term_of)
     nuisance, log_scales = model.start[width:], np.zeros(model.target.prior.scales)
+    if len(log_scales) > 1:  # the modes are compared at the scales that one of them suggests
+        log_scales = corrected_laplace(model.target, model.start, damping).log_scales
     angles = np.r_[model.predictor.angles, np.zeros(len(nuisance), bool)]
     for predictor in model.predictor.attempts():
         for _ in range(10):

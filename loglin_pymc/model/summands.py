@@ -132,7 +132,7 @@ class Scores(Summand):
         table = np.zeros((row.max() + 1, column.max() + 1))
         np.add.at(table, (row, column), counts)
         rows, columns = (helmert(size) for size in table.shape)
-        frame = np.linalg.svd(rows @ np.log(table + 0.5) @ columns.T)[2] @ columns
+        frame = _frame(rows @ np.log(table + 0.5), columns, rank)
         left = np.kron(np.eye(rank), rows).reshape(-1, rank, len(table))
         left *= np.sqrt(table.size / len(counts))
         return cls(own[: len(left)], own[len(left) :], left, row, column, frame)
@@ -173,8 +173,7 @@ class Scores(Summand):
         return replace(self, frame=turned @ self.frame)
 
     def centred(self, beta: Floats) -> Self:
-        turned = np.linalg.svd(self.interaction(beta[None])[0] @ self.frame.T)[2]
-        return replace(self, frame=turned @ self.frame)
+        return replace(self, frame=_frame(self.interaction(beta[None])[0], self.frame, self.rank))
 
     def restate(self, other: Self, beta: Floats) -> None:
         rank, rest = self.rank, self.frame[self.rank :]
@@ -198,6 +197,16 @@ class Scores(Summand):
 
 
 KINDS: Sequence[type[Summand]] = (Slopes, Strengths, Scores)
+
+
+def _frame(interaction: Floats, contrasts: Floats, rank: int) -> Floats:
+    """The singular vectors, with the strongest of the leading ones last.
+
+    A score that turns through a right angle makes the earlier scores' coordinates singular, and
+    a weak one may well turn so far.
+    """
+    vectors = np.linalg.svd(interaction @ contrasts.T)[2] @ contrasts
+    return np.concatenate([vectors[:rank][::-1], vectors[rank:]])
 
 
 @cache
