@@ -12,6 +12,15 @@ import loglin_pymc as ll
 
 type Cell = tuple[int, ...]
 
+EXTRAS = {
+    "covariates": "distance + side",
+    "unidiff": "unidiff(A:B, C)",
+    "rc": "rc(A, B)",
+    "rc2": "rc(A, B, 2)",
+}
+_STEPS = np.subtract(*np.indices((3, 4)))
+COVARIATES = {"distance": 10.0 * abs(_STEPS) + 5, "side": np.sign(_STEPS).astype(str)}
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -26,6 +35,7 @@ class Scenario:
     structural_zero: Cell | None = None
     unobserved: Cell | None = None
     missing: bool = False  # whether three factors lose answers at random
+    extra: str | None = None  # a key of `EXTRAS`, which adds to the terms of `formula`
     scale: float = 1.5
     df: float | None = None  # of a ScaledPrior
     shared: bool = False
@@ -51,6 +61,7 @@ class Scenario:
             np.where(hidden, np.nan, counts * ~impossible),
             fixed=self.fixed,
             symmetry=self.symmetry,
+            covariates=COVARIATES if self.extra == "covariates" else None,
             structural_zeros=impossible,
             unobserved=hidden if hidden.any() else None,
         )
@@ -89,7 +100,8 @@ class Scenario:
             )
         if self.method == "dirichlet_model":
             return ll.sample(ll.dirichlet_model(table, self.concentration), **run)
-        return ll.sample(getattr(ll, self.method)(table, self.formula, prior), **run)
+        formula = f"{self.formula} + {EXTRAS[self.extra]}" if self.extra else self.formula
+        return ll.sample(getattr(ll, self.method)(table, formula, prior), **run)
 
 
 _LISTS = {"shape": (2, 2, 2), "total": 60, "unobserved": (0, 0, 0), "scale": 1.0}
@@ -108,6 +120,12 @@ SCENARIOS = {
     "multinomial-ordinal": Scenario(
         "multinomial_model", formula="A*B", df=3, structural_zero=(0, 3), **_ORDINAL
     ),
+    "covariates": Scenario("poisson_model", (3, 4), 60, "A + B", extra="covariates", scale=0.7),
+    "unidiff": Scenario(
+        "poisson_model", (3, 2, 3), 80, "A*B + B*C", ["C"], extra="unidiff", scale=0.7
+    ),
+    "rc": Scenario("multinomial_model", (4, 3), 150, "A + B", extra="rc", scale=0.7),
+    "rc-two": Scenario("poisson_model", (4, 4), 300, "A + B", extra="rc2", scale=0.7),
     "dirichlet-fixed": Scenario("dirichlet_model", (2, 4), 6, fixed=["A"], structural_zero=(1, 0)),
     "bridge-sparse": Scenario("bridge", (2, 2, 3), 8, fixed=["A"], structural_zero=(0, 0, 0)),
     "bridge-cyclic": Scenario("bridge", (5,), 20, symmetry={"A": ll.Cyclic()}, scale=0.5, df=3),

@@ -10,7 +10,7 @@ from math import prod
 
 import numpy as np
 
-from .scenarios import Scenario
+from .scenarios import COVARIATES, Scenario
 
 type Axes = tuple[int, ...]
 
@@ -26,7 +26,7 @@ class Truth:
 class Simulator:
     def __init__(self, scenario: Scenario) -> None:
         table = scenario.table(np.ones(scenario.shape))
-        components, basis = table.components, table.basis()
+        components, basis = table.components.drop(COVARIATES, errors="ignore"), table.basis()
         self.scenario, self.basis = scenario, basis.values
         self.term_of = np.repeat(components.index.to_numpy(), components["dimension"])
         self.parents = components["parents"]
@@ -87,7 +87,9 @@ class Simulator:
         if scenario.df is not None:
             group = np.unique(self.term_of[used], return_inverse=True)[1] * (not scenario.shared)
             beta *= np.sqrt(scenario.df / rng.chisquare(scenario.df, len(terms)))[group]
-        logits = np.where(self.possible, self.basis[..., used] @ beta, -np.inf)
+        logits = np.where(
+            self.possible, _extended(scenario, self.basis[..., used] @ beta, rng), -np.inf
+        )
         return np.exp(logits - logits.max(self.within, keepdims=True))
 
     def shares(self, pi: np.ndarray) -> np.ndarray:
@@ -111,6 +113,31 @@ class Simulator:
             cells = (stratum == s) & self.observed
             counts[cells] = rng.multinomial(total, shares[cells])
         return Truth(terms, pi, mu, counts)
+
+
+def _centred(values: np.ndarray, *axes: int) -> np.ndarray:
+    for axis in axes:
+        values = values - values.mean(axis, keepdims=True)
+    return values
+
+
+def _extended(scenario: Scenario, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With a draw of the scenario's `extra` terms of A and B."""
+    scale, shape = scenario.scale, scenario.shape
+    if scenario.extra == "covariates":
+        distance = _centred(COVARIATES["distance"], 0, 1)
+        side = np.unique(COVARIATES["side"], return_inverse=True)[1].reshape(shape)
+        slope, effects = rng.normal(0, scale / 4), rng.normal(0, scale / 2, 3)
+        return logits + slope * distance / distance.std() + _centred(effects[side], 0, 1)
+    if scenario.extra == "unidiff":
+        strengths = np.exp(rng.normal(0, scale / np.sqrt(2), shape[2]))
+        return logits + _centred(logits, 0, 1) * (strengths / strengths.mean() - 1)
+    if scenario.extra:
+        rank = 1 + (scenario.extra == "rc2")
+        columns = np.linalg.qr(_centred(rng.standard_normal((shape[1], rank)), 0)).Q
+        rows = rng.normal(0, scale / 2 * np.sqrt((shape[1] - 1) / rank), (shape[0], rank))
+        return logits + _centred(rows, 0) @ columns.T
+    return logits
 
 
 def _span(columns: np.ndarray) -> frozenset[Axes]:

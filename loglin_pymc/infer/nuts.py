@@ -12,6 +12,7 @@ from ..kernels.laplace import ROUNDS, Laplace, add_prior_precision, compiled_lap
 from ..kernels.nuts import STATISTICS, Whitening, nuts
 from ..kernels.surrogate import Surrogate
 from ..kernels.target import Target, average_derivatives, information, precisions, project
+from ..model.extended import may_multiply
 from ..model.modes import corrected_laplace
 from ..workers import interruptible
 
@@ -31,11 +32,12 @@ def no_mode() -> ValueError:
 def find_mode(target: Target, start: Floats, damping: float = 0.0, many: bool = False) -> Laplace:
     """`many` says that enough fits will follow to repay compiling Newton's method."""
     columns, log_scales = np.arange(len(start)), np.zeros(target.prior.scales)
-    fit = (compiled_laplace if many else laplace)(
-        target, columns, start.copy(), log_scales, ROUNDS, damping
-    )
-    if math.isnan(fit.log_evidence):
+    if may_multiply(target.predictor):
         fit = corrected_laplace(target, start, damping)
+    else:
+        fit = (compiled_laplace if many else laplace)(
+            target, columns, start.copy(), log_scales, ROUNDS, damping
+        )
     if math.isnan(fit.log_evidence):
         raise no_mode()
     return fit

@@ -237,6 +237,11 @@ class Extended(Predictor):
         return cls(base, read("basis_plain"), summands, read("basis_start"))
 
 
+def may_multiply(predictor: CompiledPredictor) -> bool:
+    """Whether its information may differ from the Hessian, on which Newton's method relies."""
+    return predictor.apply is _apply
+
+
 @inner
 def _gather(values: Floats, places: Ints) -> Floats:
     out = np.empty(len(places))

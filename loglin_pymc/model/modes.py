@@ -47,7 +47,7 @@ def centred(model: Model, damping: float = 0.0) -> Model:
 
 
 def corrected_laplace(target: Target, start: Floats, damping: float) -> Laplace:
-    """Laplace's approximation, where plain Newton's steps have failed to settle."""
+    """As `laplace`, with steps that settle though the information is not the Hessian."""
     log_scales, volume = np.zeros(target.prior.scales), 0.0
     for _ in range(ROUNDS):
         fit = _climb(target, start, log_scales.copy(), damping, np.zeros(len(start), bool))
