@@ -127,7 +127,7 @@ def _extended(scenario: Scenario, logits: np.ndarray, rng: np.random.Generator) 
     if scenario.extra == "covariates":
         distance = _centred(COVARIATES["distance"], 0, 1)
         side = np.unique(COVARIATES["side"], return_inverse=True)[1].reshape(shape)
-        slope, effects = rng.normal(0, scale / 4), rng.normal(0, scale / 2, 3)
+        slope, effects = rng.normal(0, scale / np.sqrt(8)), rng.normal(0, scale / 2, 3)
         return logits + slope * distance / distance.std() + _centred(effects[side], 0, 1)
     if scenario.extra == "unidiff":
         strengths = np.exp(rng.normal(0, scale / np.sqrt(2), shape[2]))

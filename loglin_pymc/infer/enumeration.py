@@ -13,7 +13,7 @@ from ..model.spaces import Space
 from ..workers import Workers, seeds
 from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, bridge_target, warm_sampler
 from .classical import damping, greatest_log_likelihood, ranks
-from .nuts import find_mode, no_mode
+from .nuts import find_mode, no_mode, thinning
 from .outcome import Outcome, Run, Weights, mixture, weigh
 
 _CHEAP = 2**13  # models times cells, below which every model is bridged
@@ -75,7 +75,10 @@ def _draw(model: Model, task: tuple[Bools, int, int]) -> Floats:
     target, start = model.target_of(chosen), chosen.start
     if not len(start):
         return np.zeros((count, 0))
-    points = warm_sampler(target, start, rng, many=True).draw(count, rng).points
+    sampler = warm_sampler(target, start, rng, many=True)
+    points = sampler.draw(count, rng).points
+    if (step := thinning(target, points[None])) > 1:
+        points = sampler.run(step * count, rng).points[::step]
     return selected.predictor.restated(chosen.predictor, points[:, : len(start)])
 
 

@@ -15,10 +15,12 @@ from ..kernels.target import Target, average_derivatives, information, precision
 from ..model.extended import may_multiply
 from ..model.modes import corrected_laplace
 from ..workers import interruptible
+from .diagnostics import effective_size
 
 DEPTH = 10  # of the longest tree
 
 _WINDOWS = 5  # the most times that warm-up refits the whitening
+_MOST_THINNING = 16
 _MOST_STEPS = 600  # for one draw
 
 
@@ -41,6 +43,17 @@ def find_mode(target: Target, start: Floats, damping: float = 0.0, many: bool = 
     if math.isnan(fit.log_evidence):
         raise no_mode()
     return fit
+
+
+def thinning(target: Target, points: Floats) -> int:
+    """The moves for each kept draw that would make these, by chain, worth a fair share of their number.
+
+    Products of parameters can leave ridges and lesser modes, which a chain is slow to go through.
+    """
+    if not may_multiply(target.predictor) or points.shape[1] < 100:
+        return 1
+    share = effective_size(points).min() / math.prod(points.shape[:2])
+    return 1 if share > 0.15 else min(math.ceil(0.25 / share), _MOST_THINNING)
 
 
 def fit_surrogate(target: Target, draws: Floats) -> Surrogate:

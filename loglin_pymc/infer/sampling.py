@@ -1,7 +1,7 @@
 """Draws from one model's posterior, and from its prior."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from ..model.recognition import Recognised, observations, recognise
 from ..workers import check_cores, check_count, generator, one_blas_thread, progress, seeds, workers
 from .assemble import assemble, cell_variables, check_size, stores_cells
 from .diagnostics import Mixing
-from .nuts import Draws, Sampler, find_mode
+from .nuts import Draws, Sampler, find_mode, thinning
 
 _TARGET_ACCEPT = (0.8, 0.95, 0.995)  # each is tried if the one before it diverged
 _LONGEST_STEP = 1.25  # three such steps are just over half a turn, where the tree stops
@@ -162,6 +162,12 @@ def _sample_stock(
     else:
         if width:
             points, stats = _run_chains(model, options, target_accept)
+            if (
+                step := thinning(model.target, points.reshape(options.chains, options.draws, -1))
+            ) > 1:
+                longer = replace(options, draws=step * options.draws)
+                points, stats = _run_chains(model, longer, target_accept)
+                points, stats = points[::step], {name: v[::step] for name, v in stats.items()}
         else:
             points = np.zeros((total, 0))
             stats["lp"] = np.repeat(log_likelihoods(model.target, points[:1]), total)

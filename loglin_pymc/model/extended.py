@@ -23,7 +23,6 @@ from .parts import Predictor, Tensor
 from .predictors import Kronecker, apply_halves, gram_of_halves, transpose_halves
 from .summands import KINDS, Scores, Slopes, Strengths, Summand, compiled_right
 
-_ATTEMPTS = 8  # at the mode of a model with scores. Strengths need one for each layer.
 _FIRST, _EACH = 6, 7  # where the summands start in the packed data, and how many arrays each has
 
 
@@ -144,16 +143,13 @@ class Extended(Predictor):
         return Extended(base, plain[plain >= 0], kept, self.origin[columns]) if kept else base
 
     def attempts(self) -> Iterator[Predictor]:
-        yield self
-        counts = [
-            _ATTEMPTS if isinstance(each, Scores) else min(int(each.column.max()) + 1, _ATTEMPTS)
-            for each in self.summands
-        ]
         rng = np.random.default_rng(0)  # a model must not depend on a seed
-        for attempt in range(1, 1 + max(counts)):
-            start = np.zeros(len(self.origin))
-            tried = tuple(each.tried(attempt, start, rng) for each in self.summands)
-            yield replace(self, summands=tried, origin=start)
+        for s, each in enumerate(self.summands):
+            for tried, theta in each.attempts(self.origin[each.nonlinear], rng):
+                start = self.origin.copy()
+                start[each.linear], start[each.nonlinear] = 0, theta
+                summands = (*self.summands[:s], tried, *self.summands[s + 1 :])
+                yield replace(self, summands=summands, origin=start)
 
     def centred(self, beta: Floats) -> Predictor:
         moved = replace(self, summands=tuple(each.centred(beta) for each in self.summands))

@@ -6,7 +6,9 @@ several modes.
 
 import math
 from dataclasses import replace
+from typing import Any, cast
 
+import numba
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
@@ -14,10 +16,13 @@ from ..arrays import Bools, Floats
 from ..kernels.compile import kernel
 from ..kernels.laplace import ROUNDS, Laplace, add_prior_precision, integrate_scales
 from ..kernels.target import Target, curvature_size, evaluate, information, log_prior, project
+from ..workers import one_blas_thread
 from .model import Model
+from .parts import Predictor
 
 _STEPS = 300
 _MEMORY = 10  # of the steps that correct the information
+_ROUGH = 1e-4  # the log density that a search may leave unclimbed
 _FAR = 2.0  # from the centre of an rc term's coordinates, in standard deviations of an angle
 
 
@@ -28,29 +33,40 @@ def centred(model: Model, damping: float = 0.0) -> Model:
     """
     if model.predictor.is_linear:
         return model
-    best, highest, width = model, -np.inf, len(model.term_of)
+    with one_blas_thread():  # more are slower here, and could change the result
+        return _best(model, damping)
+
+
+def _best(model: Model, damping: float) -> Model:
+    width = len(model.term_of)
     nuisance, log_scales = model.start[width:], np.zeros(model.target.prior.scales)
-    if len(log_scales) > 1:  # the modes are compared at the scales that one of them suggests
-        log_scales = corrected_laplace(model.target, model.start, damping).log_scales
     angles = np.r_[model.predictor.angles, np.zeros(len(nuisance), bool)]
-    for predictor in model.predictor.attempts():
+    if len(log_scales) > 1:  # the modes are compared at the scales that one of them suggests
+        fit = corrected_laplace(model.target, model.start, damping, _ROUGH)
+        model = replace(model, predictor=model.predictor.centred(fit.mode[:width]))
+        log_scales = fit.log_scales
+
+    def search(predictor: Predictor) -> tuple[float, Predictor]:
         for _ in range(10):
             target = model.target._replace(predictor=predictor.compiled)
-            fit = _climb(target, np.r_[predictor.start, nuisance], log_scales, damping, angles)
+            start = np.r_[predictor.start, nuisance]
+            fit = _climb(target, start, log_scales, damping, _ROUGH, angles)
             predictor = predictor.centred(fit.mode[:width])
             if abs(fit.mode[angles]).max(initial=0) < _FAR / 20:
                 break
         height = fit.log_likelihood if damping else fit.log_evidence
-        if height > highest + 1e-6:
-            best, highest = replace(model, predictor=predictor), height
-    return best
+        return float(np.nan_to_num(height, nan=-np.inf)), predictor
+
+    first = search(model.predictor)
+    found = [first, *map(search, first[1].attempts())]
+    return replace(model, predictor=max(found, key=lambda pair: pair[0])[1])
 
 
-def corrected_laplace(target: Target, start: Floats, damping: float) -> Laplace:
+def corrected_laplace(target: Target, start: Floats, damping: float, slack: float = 0) -> Laplace:
     """As `laplace`, with steps that settle though the information is not the Hessian."""
     log_scales, volume = np.zeros(target.prior.scales), 0.0
     for _ in range(ROUNDS):
-        fit = _climb(target, start, log_scales.copy(), damping, np.zeros(len(start), bool))
+        fit = _climb(target, start, log_scales.copy(), damping, slack, np.zeros(len(start), bool))
         if len(log_scales) == 1 or math.isnan(fit.log_evidence):
             break
         start = fit.mode
@@ -77,13 +93,14 @@ def _derivatives(
 
 
 def _climb(
-    target: Target, beta: Floats, log_scales: Floats, damping: float, angles: Bools
+    target: Target, beta: Floats, log_scales: Floats, damping: float, slack: float, angles: Bools
 ) -> Laplace:
     """Fisher's scoring, with L-BFGS updates near the mode. It stops if the `angles` go far."""
     rounding, ridge, log_evidence = 1e-10 + 1e-15 * target.total, 0.0, np.nan
-    value, log_likelihood, gradient, matrix = _derivatives(
-        target, beta, log_scales, damping, -np.inf
-    )
+    arguments = target, beta, log_scales, float(damping), -np.inf
+    # Numba takes longer to find the types of a target than to do the work, so that is done once.
+    derivatives = cast(Any, _derivatives).compile(tuple(map(numba.typeof, arguments)))
+    value, log_likelihood, gradient, matrix = derivatives(*arguments)
     history, root = list[tuple[Floats, Floats]](), matrix
     for _ in range(_STEPS if matrix.size else 0):
         root, failed = dpotrf(matrix + ridge * np.eye(len(beta)), lower=True)
@@ -91,7 +108,7 @@ def _climb(
             ridge = max(10 * ridge, 1e-12 * target.total)
             continue
         step = dpotrs(root, gradient, lower=True)[0]
-        if (decrement := step @ gradient) < rounding / 10:
+        if (decrement := step @ gradient) < rounding + slack:
             volume = len(beta) / 2 * math.log(2 * math.pi) - np.log(np.diag(root)).sum()
             log_evidence = value + volume
             break
@@ -100,7 +117,7 @@ def _climb(
         step /= max(abs(step[angles]).max(initial=0), 1)
         for _ in range(60):
             floor = value + 0.1 * float(step @ gradient) - 100 * rounding
-            if (found := _derivatives(target, beta + step, log_scales, damping, floor))[0] > floor:
+            if (found := derivatives(target, beta + step, log_scales, damping, floor))[0] > floor:
                 break
             step /= 2
         else:

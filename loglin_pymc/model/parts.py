@@ -78,8 +78,8 @@ class Predictor(ModelPart):
         return self.start
 
     def attempts(self) -> Iterator["Predictor"]:
-        """The same predictor with starts that may lead to different modes."""
-        yield self
+        """The same predictor with starts from which a search may find other modes than this one."""
+        yield from ()
 
     def centred(self, beta: Floats) -> "Predictor":
         """The same predictor with its start at this β, and in coordinates that suit that point."""

@@ -6,7 +6,7 @@ the table. The left side is linear in some coefficients, and the right side is a
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, ClassVar, Self
@@ -24,6 +24,7 @@ from .parts import Tensor
 _WAVES = 64  # in the series for an angle, which is then good to 1e-9
 _REACH = 9.0  # standard deviations, beyond which a normal has no mass in double precision
 _TINY = 1e-30
+_ATTEMPTS = 8  # the most further searches for a mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +58,9 @@ class Summand(ABC):
     def right(self, theta: Tensor, xp: Any = np) -> Tensor:
         """By d and column, after any axes of draws. `xp` is NumPy or PyTensor's likeness of it."""
 
-    def tried(self, attempt: int, start: Floats, rng: np.random.Generator) -> Self:
-        """For another search for the mode, whose `start` it may change in place."""
-        return self
+    def attempts(self, theta: Floats, rng: np.random.Generator) -> Iterator[tuple[Self, Floats]]:
+        """Itself with right sides that may lead to other modes than the one at `theta`."""
+        yield from ()
 
     def centred(self, beta: Floats) -> Self:
         """With coordinates that suit the neighbourhood of `beta`."""
@@ -105,11 +106,12 @@ class Strengths(Summand):
         strengths = xp.exp(logs - logs.max(axis=-1, keepdims=True))
         return (strengths / strengths.mean(axis=-1, keepdims=True) - 1)[..., None, :]
 
-    def tried(self, attempt: int, start: Floats, rng: np.random.Generator) -> Self:
-        """Layers whose patterns disagree make a mode each, so each attempt favours another."""
-        layer = self.layers[:, (attempt - 1) % self.layers.shape[1]]
-        start[self.nonlinear] = 3 * layer / (layer @ layer + _TINY)
-        return self
+    def attempts(self, theta: Floats, rng: np.random.Generator) -> Iterator[tuple[Self, Floats]]:
+        """A layer that contradicts the pattern is left weak, and its own may make a better mode."""
+        strengths = self.right(theta)[0] + 1
+        for c in np.argsort(strengths)[: np.clip((strengths < 0.5).sum(), 1, _ATTEMPTS)]:
+            layer = self.layers[:, c]
+            yield self, 2 * layer / (layer @ layer + _TINY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,9 +170,10 @@ class Scores(Summand):
         left = np.tensordot(beta[:, self.linear], self.left, 1)
         return left.mT @ self.right(beta[:, self.nonlinear])
 
-    def tried(self, attempt: int, start: Floats, rng: np.random.Generator) -> Self:
-        turned = np.linalg.qr(rng.standard_normal((len(self.frame),) * 2)).Q
-        return replace(self, frame=turned @ self.frame)
+    def attempts(self, theta: Floats, rng: np.random.Generator) -> Iterator[tuple[Self, Floats]]:
+        for _ in range(_ATTEMPTS if len(theta) else 0):
+            turned = np.linalg.qr(rng.standard_normal((len(self.frame),) * 2)).Q
+            yield replace(self, frame=turned @ self.frame), 0 * theta
 
     def centred(self, beta: Floats) -> Self:
         return replace(self, frame=_frame(self.interaction(beta[None])[0], self.frame, self.rank))

@@ -41,7 +41,7 @@ class Block:
         }
         sharers = Counter(part.span for part in self.components)
         self.variances = [
-            self._total_variance(part) / (sharers[part.span] * part.dimension)
+            self._total_variance(part) / (sharers[part.span] ** part.shares * part.dimension)
             for part in self.components
         ]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Self
 
 import numpy as np
@@ -34,7 +35,10 @@ class Covariate(Extra):
             spread = centred - sum(centred.mean(tuple(axes - {a}), keepdims=True) for a in axes)
         unit = np.sqrt((spread**2).mean())
         effects = np.array([[1 / unit]])
-        return cls(name, span, 1, 4.0**-order, (), centred[None] / unit, ["per unit"], effects)
+        # It may be as large as the whole of the greatest interaction in which it lies.
+        shares = {f: (size - 1) / (2 * size) for f, size in zip(factors, values.shape, strict=True)}
+        variance = max(prod(shares[f] for f in sorted(each)) for each in span if len(each) == order)
+        return cls(name, span, 1, variance, (), centred[None] / unit, ["per unit"], effects)
 
     @classmethod
     def of_labels(

@@ -92,6 +92,7 @@ class Square(Symmetry):
                 tuple(_label(parent, levels) for parent in needs.get(name, [])),
                 representation,
                 held=name != "shift",
+                shares=name != "trend",  # which is often the whole of the association
             )
 
         n_trend = int(trend is not None)

@@ -30,6 +30,7 @@ class Component:
     parents: tuple[str, ...] = ()
     representation: str | None = None  # shared by copies, whose bases must be aligned
     held: bool = True  # if it is a main effect, whether the default spaces always hold it
+    shares: bool = True  # its span's prior variance with other components, or has all of it
 
     @property
     def order(self) -> int:

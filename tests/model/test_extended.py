@@ -69,10 +69,10 @@ def test_rc_is_on_the_scale_of_the_whole_interaction():
     np.testing.assert_allclose(sizes, sizes[0], rtol=0.05)  # five standard errors
 
 
-@pytest.mark.parametrize("rank", [1, 2, 4])
+@pytest.mark.parametrize("rank", [1, 2, 3])
 def test_a_change_of_frame_keeps_every_table(rank):
     ours = model_of(f"A + rc(A, B, {rank})").predictor
-    theirs = list(ours.attempts())[1]
+    theirs = next(ours.attempts())
     beta = np.random.default_rng(3).standard_normal((50, len(ours.start)))
     moved = ours.restated(theirs, beta)
     np.testing.assert_allclose(log_rates(ours, moved), log_rates(theirs, beta), atol=1e-6)
