@@ -9,6 +9,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import chdtrc
 
 from ..arrays import Bools, Floats, Ints
+from ..kernels.laplace import Laplace
 from ..kernels.margins import log_sums
 from ..kernels.target import Target
 from ..model.coding import readable
@@ -21,7 +22,7 @@ from ..model.identification import (
     with_flat_prior,
 )
 from ..model.model import Model
-from ..model.modes import centred
+from ..model.modes import centred, corrected_laplace
 from ..table.cells import Kind
 from .nuts import find_mode
 
@@ -82,6 +83,20 @@ def _boundary(model: Model) -> Bools:
     return model.cells.possible & (np.exp(log_pi[0]) * model.likelihood.size < 1e-6)
 
 
+def _on_face(model: Model, boundary: Bools) -> Model:
+    cells = replace(model.cells, kind=np.where(boundary, Kind.STRUCTURAL, model.cells.kind))
+    return with_flat_prior(replace(model, likelihood=replace(model.likelihood, cells=cells)))
+
+
+def _fit_products(model: Model) -> tuple[Model, Laplace, Bools]:
+    """The best of several searches, which may be on its way to a limit, and its vanishing cells."""
+    model = centred(model, ridge := damping(model.target))
+    fit, cells = corrected_laplace(model.target, model.start, ridge), model.cells
+    log_pi = model.log_probabilities(fit.mode[None, : len(model.term_of)])[0][0]
+    fitted = np.exp(log_pi) * cells.totals[np.maximum(cells.stratum, 0)]
+    return model, fit, cells.observed & (cells.counts == 0) & (fitted < 1e-5)
+
+
 def fit_classically(model: Model) -> ClassicalFit:
     if model.cells.survey:
         raise ValueError(
@@ -89,11 +104,13 @@ def fit_classically(model: Model) -> ClassicalFit:
             "standard errors would be right for. Use ll.sample, ll.coefficients and ll.check_fit, "
             "which allow for the design."
         )
-    cells, boundary = model.cells, _boundary(model)
-    on_face = replace(cells, kind=np.where(boundary, Kind.STRUCTURAL, cells.kind))
-    face = with_flat_prior(replace(model, likelihood=replace(model.likelihood, cells=on_face)))
-    face = centred(face, damping(face.target))
-    fit = find_mode(face.target, face.start, damping(face.target))
+    if model.predictor.is_linear:
+        face = _on_face(model, boundary := _boundary(model))
+        fit = find_mode(face.target, face.start, damping(face.target))
+    else:
+        model, fit, boundary = _fit_products(with_flat_prior(model))
+        face = _on_face(model, boundary)
+    cells, on_face = model.cells, face.cells
 
     estimates = face.named(fit.mode[None])
     log_fit = face.predictor.log_rates(
@@ -118,22 +135,26 @@ def fit_classically(model: Model) -> ClassicalFit:
     remaining = int(ranks(face, everything)[0]) if boundary.any() else parameters
     deviance = max(face.likelihood.deviance(fitted), 0.0)
     df_adjusted = int(used.sum()) - len(cells.strata) - remaining
+    coefficients, finite = _coefficients(face, fit.mode, fit.root)
     return ClassicalFit(
         deviance=deviance,
         df=int(cells.observed.sum()) - len(cells.strata) - parameters,
         p_value=float(chdtrc(df_adjusted, deviance)) if df_adjusted > 0 else np.nan,
-        exists=not boundary.any(),
+        exists=finite and not (boundary.any() or np.isnan(fit.log_evidence)),
         df_adjusted=df_adjusted,
         log_likelihood=fit.log_likelihood,
         parameters=parameters,
-        coefficients=_coefficients(face, fit.mode, fit.root),
+        coefficients=coefficients,
         fitted=cells.labelled(fitted, "fitted"),
         boundary=cells.labelled(boundary, "boundary"),
     )
 
 
-def _coefficients(model: Model, mode: Floats, root: Floats) -> pd.DataFrame:
-    """`root` is the Cholesky factor of the information, in β and any nuisance parameters."""
+def _coefficients(model: Model, mode: Floats, root: Floats) -> tuple[pd.DataFrame, bool]:
+    """The estimates, and whether those that the cells determine are finite.
+
+    `root` is the Cholesky factor of the information, in β and any nuisance parameters.
+    """
     cells = model.cells
     labels, matrix = readable(cells, model.terms, model.predictor)
     padded = np.pad(matrix, [(0, 0), (0, len(mode) - matrix.shape[1])])
@@ -151,4 +172,8 @@ def _coefficients(model: Model, mode: Floats, root: Floats) -> pd.DataFrame:
     if not (informative.all() and model.predictor.is_orthonormal):
         free = matrix @ null_space(gram_within_strata(model, informative))
         frame[np.linalg.norm(free, axis=1) > 1e-6 * np.linalg.norm(matrix, axis=1)] = np.nan
-    return frame
+    if model.predictor.is_linear:
+        return frame, True
+    runaway = frame["standard_error"] > 100 * np.linalg.norm(matrix, axis=1)  # as a strength of 0
+    frame[runaway] = np.nan
+    return frame, not runaway.any()

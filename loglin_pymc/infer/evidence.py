@@ -262,10 +262,11 @@ def maximum_likelihood(model: pm.Model) -> ClassicalFit:
     own = unedited(recognise(model), "Maximum likelihood")
     fit = fit_classically(own)
     if not fit.exists:
-        names = map(own.cells.name, np.flatnonzero(fit.boundary))
+        names = listing(map(own.cells.name, np.flatnonzero(fit.boundary)))
+        cause = f"the fitted counts of {names} run" if fit.boundary.any() else "a strength runs"
         warn(
-            "The maximum-likelihood estimate does not exist: the fitted counts of "
-            f"{listing(names)} run to zero. This is its limit, on {fit.df_adjusted} adjusted "
+            f"The maximum-likelihood estimate does not exist: {cause} to zero. "
+            f"This is its limit, on {fit.df_adjusted} adjusted "
             "degrees of freedom. The posterior under a proper prior is not affected.",
             BoundaryWarning,
         )

@@ -46,7 +46,7 @@ def find_mode(target: Target, start: Floats, damping: float = 0.0, many: bool = 
 
 
 def thinning(target: Target, points: Floats) -> int:
-    """The moves for each kept draw that would make these, by chain, worth a fair share of their number.
+    """The moves for each kept draw that would lift the worth of these draws, by chain, to ¼.
 
     Products of parameters can leave ridges and lesser modes, which a chain is slow to go through.
     """

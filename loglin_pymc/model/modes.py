@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from ..arrays import Bools, Floats
+from ..errors import warn
 from ..kernels.compile import kernel
 from ..kernels.laplace import ROUNDS, Laplace, add_prior_precision, integrate_scales
 from ..kernels.target import Target, curvature_size, evaluate, information, log_prior, project
@@ -23,6 +24,7 @@ from .parts import Predictor
 _STEPS = 300
 _MEMORY = 10  # of the steps that correct the information
 _ROUGH = 1e-4  # the log density that a search may leave unclimbed
+_RIVAL, _APART = 3, 150  # the log height within which a mode counts, and its squared distance
 _FAR = 2.0  # from the centre of an rc term's coordinates, in standard deviations of an angle
 
 
@@ -57,9 +59,31 @@ def _best(model: Model, damping: float) -> Model:
         height = fit.log_likelihood if damping else fit.log_evidence
         return float(np.nan_to_num(height, nan=-np.inf)), predictor
 
-    first = search(model.predictor)
-    found = [first, *map(search, first[1].attempts())]
-    return replace(model, predictor=max(found, key=lambda pair: pair[0])[1])
+    found = [search(model.predictor)]
+    for _ in range(3):  # a better mode suggests attempts of its own
+        previous, best = max(found, key=lambda pair: pair[0])
+        found += map(search, best.attempts())
+        highest, best = max(found, key=lambda pair: pair[0])
+        if not highest > previous + 0.1:
+            break
+    rivals = [] if damping else [other for height, other in found if height > highest - _RIVAL]
+    if any(_distance(model, best, other) > _APART for other in rivals):
+        warn(
+            "The posterior has far-apart modes of similar height, and chains may stay in one. The "
+            "data hold more than one pattern of association: give rc another dimension, or use "
+            "the whole interaction in place of unidiff."
+        )
+    return replace(model, predictor=best)
+
+
+def _distance(model: Model, *predictors: Predictor) -> float:
+    """The square of the number of standard errors between the tables at two starts."""
+    cells = model.cells
+    a, b = (
+        replace(model, predictor=each).log_probabilities(each.start[None])[0][0, cells.observed]
+        for each in predictors
+    )
+    return float(cells.totals[cells.stratum[cells.observed]] @ ((np.exp(a) - np.exp(b)) * (a - b)))
 
 
 def corrected_laplace(target: Target, start: Floats, damping: float, slack: float = 0) -> Laplace:

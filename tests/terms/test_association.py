@@ -215,3 +215,16 @@ def test_an_average_keeps_strengths_and_scores_through_a_file(tmp_path):
     product = found["strength"] * found["row"] * found["column"]
     np.testing.assert_allclose(product[0], 0.3 * np.outer(columns, rows), atol=0.005)
     assert "The strength is" in ll.report(idata).to_html()
+
+
+def test_layers_that_contradict_each_other_are_met_honestly():
+    pattern = np.array([[900, 300], [300, 900]])
+    formula, weaker = "A*C + B*C + unidiff(A:B, C)", np.array([[400, 800], [800, 400]])
+    with pytest.warns(ll.BoundaryWarning, match="a strength runs to zero"):
+        found = fit(ll.Table(np.dstack([weaker, weaker, pattern])), formula)
+    # One layer can keep its own pattern, or the other two theirs. The rest are independent.
+    lost = [fit(ll.Table(layer), "A + B").deviance for layer in (pattern, 2 * weaker)]
+    assert found.deviance == pytest.approx(min(lost), abs=1e-3)
+    assert found.coefficients["estimate"].isna().any()
+    with pytest.warns(ll.ConvergenceWarning, match="far-apart modes"):
+        ll.poisson_model(ll.Table(np.dstack([pattern, pattern[::-1]])), formula)
