@@ -30,7 +30,8 @@ def _by_hand(table, sd):
         mains, ab, rest, logs = np.split(np.arange(len(sd)), [*ends, -layers.shape[-1]])
         strengths = table.shape[2] * pm.math.softmax(layers[0, 0] @ beta[logs], axis=0)
         eta = (
-            margins @ beta[np.r_[mains, rest]] + strengths * (pattern[:, :, 0] @ beta[ab])[..., None]
+            margins @ beta[np.r_[mains, rest]]
+            + strengths * (pattern[:, :, 0] @ beta[ab])[..., None]
         )
         phi = pm.Flat("phi", shape=table.shape[2])
         pm.Poisson("y", pm.math.exp(phi + eta), observed=table.counts.values)
