@@ -40,6 +40,15 @@ FAULTS = {
     "jump-freed-children": Fault(
         "kernels/gibbs.py", "setting.log_off[child] + total", "total", "jump-ordinal"
     ),
+    "jump-scale-grid": Fault(
+        "kernels/gibbs.py",
+        "prior.hyperprior(prior.shape, low + k * step)[0] if step else 0.0",
+        "0.0",
+        "default-jump",
+    ),
+    "jump-scale-map": Fault(
+        "kernels/jumps.py", "return change + (", "return (", "default-jump-decomposable"
+    ),
 }
 
 

@@ -87,7 +87,7 @@ def _ranks(
     if "included" in posterior:
         sizes = posterior["included"].sum("term").values
         ranks["number of terms"] = _rank(len(truth.terms), sizes, rng)
-    if simulator.scenario.unobserved is not None:
+    if (simulator.possible & ~simulator.observed).any():
         sizes = ll.population_size(idata, random_seed=rng, progressbar=False).values
         ranks["population size"] = _rank(truth.counts.sum(), sizes, rng)
     return ranks

@@ -36,6 +36,10 @@ class Scenario:
     unobserved: Cell | None = None
     missing: bool = False  # whether three factors lose answers at random
     extra: str | None = None  # a key of `EXTRAS`, which adds to the terms of `formula`
+    censored: Cell | None = None
+    bound: int = 0  # of the censored cell
+    offset: np.ndarray | None = None
+    adaptive: bool = False  # or else the prior is normal
     scale: float = 1.5
     df: float | None = None  # of a ScaledPrior
     shared: bool = False
@@ -43,7 +47,7 @@ class Scenario:
     concentration: float = 0.5
     space: str = "hierarchical"
     max_order: int | None = None
-    model_prior: float = 0.5
+    model_prior: float | str = 0.5
 
     @property
     def averages(self) -> bool:
@@ -57,13 +61,16 @@ class Scenario:
 
     def table(self, counts: np.ndarray) -> ll.Table:
         impossible, hidden = self.mask(self.structural_zero), self.mask(self.unobserved)
+        censored = self.mask(self.censored)
         return ll.Table(
-            np.where(hidden, np.nan, counts * ~impossible),
+            np.select([hidden, censored, impossible], [np.nan, self.bound, 0], counts),
             fixed=self.fixed,
             symmetry=self.symmetry,
             covariates=COVARIATES if self.extra == "covariates" else None,
             structural_zeros=impossible,
             unobserved=hidden if hidden.any() else None,
+            censored=censored if censored.any() else None,
+            offset=self.offset,
         )
 
     def partly_known(self, counts: np.ndarray, rng: np.random.Generator) -> ll.Table:
@@ -79,20 +86,22 @@ class Scenario:
             missing="at_random",
         )
 
+    @property
+    def prior(self) -> ll.AdaptivePrior | ll.NormalPrior | ll.ScaledPrior:
+        if self.adaptive:
+            return ll.AdaptivePrior(self.scale)
+        prior = ll.NormalPrior(scale=self.scale, covariance=self.covariance)
+        return prior if self.df is None else ll.ScaledPrior(prior, df=self.df, shared=self.shared)
+
     def fit(self, counts: np.ndarray, rng: np.random.Generator) -> xr.DataTree:
-        table, prior = (
-            self.partly_known(counts, rng) if self.missing else self.table(counts),
-            ll.NormalPrior(scale=self.scale, covariance=self.covariance),
-        )
-        if self.df is not None:
-            prior = ll.ScaledPrior(prior, df=self.df, shared=self.shared)
+        table = self.partly_known(counts, rng) if self.missing else self.table(counts)
         run = {"draws": 400, "chains": 1, "cores": 1, "random_seed": rng, "progressbar": False}
         if self.averages:
             return ll.average(
                 table,
                 self.space,
                 max_order=self.max_order,
-                prior=prior,
+                prior=self.prior,
                 model_prior=self.model_prior,
                 method=self.method,
                 target_mcse=0.04,
@@ -101,7 +110,7 @@ class Scenario:
         if self.method == "dirichlet_model":
             return ll.sample(ll.dirichlet_model(table, self.concentration), **run)
         formula = f"{self.formula} + {EXTRAS[self.extra]}" if self.extra else self.formula
-        return ll.sample(getattr(ll, self.method)(table, formula, prior), **run)
+        return ll.sample(getattr(ll, self.method)(table, formula, self.prior), **run)
 
 
 _LISTS = {"shape": (2, 2, 2), "total": 60, "unobserved": (0, 0, 0), "scale": 1.0}
@@ -113,6 +122,9 @@ _SQUARE = {
     "covariance": {("margins(A, B)", "agreement_by_level(A, B)"): 0.8},  # a correlation of 0.8
 }
 _DIHEDRAL = ll.Permutations([[1, 2, 3, 0], [3, 2, 1, 0]])
+_DEFAULT = {"adaptive": True, "scale": 0.4, "model_prior": "learned"}
+_CENSORED = {"shape": (2, 2, 2), "total": 100, "censored": (0, 0, 0), "bound": 10, **_DEFAULT}
+_EXPOSED = {"shape": (2, 2, 3), "offset": np.sin(np.arange(12)).reshape(2, 2, 3), **_DEFAULT}
 
 SCENARIOS = {
     "poisson-square": Scenario("poisson_model", total=10, formula="A*B", **_SQUARE),
@@ -143,4 +155,14 @@ SCENARIOS = {
         "bridge", (2, 2, 2), 30, fixed=["A"], structural_zero=(1, 1, 1), missing=True
     ),
     "jump-graphical": Scenario("jump", (2, 2, 3), 100, space="graphical"),
+    "default-poisson-offset": Scenario("poisson_model", total=200, formula="A*B*C", **_EXPOSED),
+    "default-poisson-censored": Scenario("poisson_model", formula="A*B + C", **_CENSORED),
+    "default-bridge-offset": Scenario("bridge", total=300, fixed=["A"], **_EXPOSED),
+    "default-bridge-censored": Scenario("bridge", max_order=2, **_CENSORED),
+    "default-jump": Scenario("jump", (2, 2, 2, 3), 2000, **_DEFAULT),
+    "default-jump-square": Scenario("jump", (3, 3), 300, symmetry=_SQUARE["symmetry"], **_DEFAULT),
+    "default-jump-censored": Scenario("jump", **_CENSORED),
+    "default-jump-decomposable": Scenario(
+        "jump", (2, 2, 2, 2), 2000, space="decomposable", **_DEFAULT
+    ),
 }

@@ -5,7 +5,7 @@ Only the basis T and the list of its components come from the library.
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise, permutations
 from math import prod
 
 import numpy as np
@@ -14,13 +14,15 @@ from .scenarios import COVARIATES, Scenario
 
 type Axes = tuple[int, ...]
 
+_GRAPHS = ("graphical", "decomposable")
+
 
 @dataclass(frozen=True)
 class Truth:
     terms: set[str]
     pi: np.ndarray
     mu: np.ndarray
-    counts: np.ndarray  # of every cell, the unobserved one included
+    counts: np.ndarray  # of every cell, the hidden ones included
 
 
 class Simulator:
@@ -35,16 +37,20 @@ class Simulator:
             a for a, f in enumerate(table.factors) if f not in (scenario.fixed or ())
         )
         self.possible = ~scenario.mask(scenario.structural_zero)
-        self.observed = self.possible & ~scenario.mask(scenario.unobserved)
+        self.censored = scenario.mask(scenario.censored)
+        self.observed = self.possible & ~scenario.mask(scenario.unobserved) & ~self.censored
 
         spans = {t: _span(self.basis[..., self.term_of == t]) for t in components.index[1:]}
         self.order = {term: max(map(len, span)) for term, span in spans.items()}
-        self.covariance = self._covariance(spans)
+        self.spans, self.covariance = spans, self._covariance(spans)
+        self.model = None
         if scenario.formula is not None:
             used = np.isin(basis["coefficient"], table.basis(scenario.formula)["coefficient"])
-            self.chance = dict.fromkeys(self.term_of[used], 1.0)
-        else:
-            self.chance = {term: self._chance(term) for term in spans}
+            self.model = set(self.term_of[used]) - self.strata
+
+    def _is_main(self, term: str) -> bool:
+        several = len(self.scenario.shape) > 1
+        return self.order[term] == 1 and several and not term.startswith("shift")
 
     def _covariance(self, spans: dict[str, frozenset[Axes]]) -> np.ndarray:
         """The parts of a nominal term share its total variance equally."""
@@ -52,27 +58,35 @@ class Simulator:
         covariance = np.zeros((len(self.term_of),) * 2)
         for term, span in spans.items():
             own = self.term_of == term
-            total = sum(_total_variance(scenario.shape, axes, scenario.scale) for axes in span)
+            if scenario.adaptive:
+                scale = scenario.scale * (5 if self._is_main(term) else 1)
+            else:
+                scale = scenario.scale * (2 if self.order[term] == 1 else 1)
+            total = scale**2 * sum(_total_variance(scenario.shape, axes) for axes in span)
             covariance[own, own] = total / parts[span] / own.sum()
         for pair, value in scenario.covariance.items():
             first, second = (self.term_of == term for term in pair)
             covariance[first, second] = covariance[second, first] = value
         return covariance
 
-    def _chance(self, term: str) -> float:
+    def _chance(self, term: str, rates: dict[int, float]) -> float:
         """The probability of a term given its parents."""
         scenario, order = self.scenario, self.order[term]
         if scenario.max_order is not None and order > scenario.max_order:
             return 0.0
-        main = order == 1 and len(scenario.shape) > 1 and not term.startswith("shift")
-        clique = order > 2 and scenario.space == "graphical"
-        return 1.0 if clique or (main and scenario.space != "all") else scenario.model_prior
+        clique = order > 2 and scenario.space in _GRAPHS
+        if clique or (self._is_main(term) and scenario.space != "all"):
+            return 1.0
+        return rates.get(order, 0.5) if rates else float(scenario.model_prior)
 
     def _terms(self, rng: np.random.Generator) -> set[str]:
-        terms = set(self.strata)
-        for term, chance in self.chance.items():
+        if self.model is not None:
+            return self.model
+        learned = self.scenario.model_prior == "learned"
+        terms, rates = set(self.strata), {k: rng.beta(6, 2) for k in (1, 2) if learned}
+        for term in self.spans:
             free = self.scenario.space == "all" or terms.issuperset(self.parents[term])
-            if free and rng.random() < chance:
+            if free and rng.random() < self._chance(term, rates):
                 terms.add(term)
         return terms - self.strata
 
@@ -84,12 +98,14 @@ class Simulator:
         used = np.isin(self.term_of, list(terms))
         root = np.linalg.cholesky(self.covariance[np.ix_(used, used)])
         beta = root @ rng.standard_normal(used.sum())
-        if scenario.df is not None:
-            group = np.unique(self.term_of[used], return_inverse=True)[1] * (not scenario.shared)
+        group = np.unique(self.term_of[used], return_inverse=True)[1] * (not scenario.shared)
+        if scenario.adaptive:
+            beta *= (2.5 ** rng.standard_normal(len(terms)))[group]
+        elif scenario.df is not None:
             beta *= np.sqrt(scenario.df / rng.chisquare(scenario.df, len(terms)))[group]
-        logits = np.where(
-            self.possible, _extended(scenario, self.basis[..., used] @ beta, rng), -np.inf
-        )
+        logits = _extended(scenario, self.basis[..., used] @ beta, rng)
+        offset = 0 if scenario.offset is None else scenario.offset
+        logits = np.where(self.possible, logits + offset, -np.inf)
         return np.exp(logits - logits.max(self.within, keepdims=True))
 
     def shares(self, pi: np.ndarray) -> np.ndarray:
@@ -98,6 +114,15 @@ class Simulator:
         return seen / seen.sum(tuple(a - self.observed.ndim for a in self.within), keepdims=True)
 
     def draw(self, rng: np.random.Generator) -> Truth:
+        """A draw given that the model is in the space, and that a censored count is in bounds."""
+        while True:
+            truth = self._propose(rng)
+            edges = {axes for term in truth.terms for axes in self.spans[term] if len(axes) == 2}
+            barred = self.scenario.space == "decomposable" and _has_hole(edges, truth.pi.ndim)
+            if not barred and (truth.counts[self.censored] <= self.scenario.bound).all():
+                return truth
+
+    def _propose(self, rng: np.random.Generator) -> Truth:
         """A draw given the observed totals N.
 
         With φ flat they say nothing of β, and the observed cells' mean total is Gamma(N).
@@ -107,7 +132,7 @@ class Simulator:
         pi = weights / weights.sum(self.within, keepdims=True)
         seen = (pi * self.observed).sum(self.within, keepdims=True)
         mu = pi / seen * rng.gamma(total, size=seen.shape)
-        counts, shares = rng.poisson(mu), self.shares(pi)
+        counts, shares = rng.poisson(mu.clip(max=1e15)), self.shares(pi)
         stratum = np.broadcast_to(np.arange(seen.size).reshape(seen.shape), pi.shape)
         for s in range(seen.size):
             cells = (stratum == s) & self.observed
@@ -155,7 +180,17 @@ def _span(columns: np.ndarray) -> frozenset[Axes]:
     return frozenset(axes for axes in subsets if abs(projection(axes)).max() > 1e-9)
 
 
-def _total_variance(shape: tuple[int, ...], axes: Axes, scale: float) -> float:
-    """A nominal term's dimension times σ = s² n / (2ᵏ m), where a main effect has twice the s."""
-    levels, s = [shape[axis] for axis in axes], scale * (2 if len(axes) == 1 else 1)
-    return prod(r - 1 for r in levels) * s**2 * prod(shape) / (2 ** len(axes) * prod(levels))
+def _total_variance(shape: tuple[int, ...], axes: Axes) -> float:
+    """A nominal term's dimension times σ = n / (2ᵏ m), its variance at a scale of 1."""
+    levels = [shape[axis] for axis in axes]
+    return prod(r - 1 for r in levels) * prod(shape) / (2 ** len(axes) * prod(levels))
+
+
+def _has_hole(edges: set[Axes], vertices: int) -> bool:
+    """Whether some cycle of four or more vertices has no chord."""
+    return any(
+        edges.intersection(combinations(sorted(cycle), 2))
+        == {tuple(sorted(pair)) for pair in pairwise(cycle + cycle[:1])}
+        for length in range(4, vertices + 1)
+        for cycle in permutations(range(vertices), length)
+    )

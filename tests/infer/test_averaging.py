@@ -9,6 +9,7 @@ import loglin_pymc as ll
 from loglin_pymc.infer import averaging, jump
 from tests.tables import DRAWS, QUIET, agree, mean_and_error, shipped, symmetric_tables
 
+NORMAL = {"prior": ll.NormalPrior(), "model_prior": 0.5}
 UNIT = {"prior": ll.NormalPrior.unit_information(), "model_prior": "uniform"}
 DESIGNS = {"ucb": ["Gender", "Dept"], "hair_eye": [], "titanic": []}
 
@@ -22,15 +23,15 @@ def both(table, *space, **keywords):
     [  # from a separate dense implementation
         (
             "ucb",
-            {},
+            NORMAL,
             [0.7698, 0.1897, 0.0405],
             {"Admit:Gender": 0.2302, "Admit:Gender:Dept": 0.1897},
             0.01,
         ),
-        ("hair_eye", {}, [0.7897, 0.1976, 0.0078], {"Hair:Sex": 0.2025, "Eye:Sex": 0.0128}, 0.01),
+        ("hair_eye", NORMAL, [0.7897, 0.1976, 0.0078], {"Hair:Sex": 0.2025, "Eye:Sex": 0.0128}, 0.01),
         (
             "titanic",
-            {},
+            NORMAL,
             [0.7656, 0.1391, 0.0525],
             {"Class:Sex:Age": 0.9389, "Sex:Age": 0.9917},
             0.02,

@@ -97,7 +97,7 @@ OFF_DIAGONAL = [[0, 12, 5], [9, 0, 14], [4, 11, 0]]
     ],
 )
 def test_awkward_tables(counts, keywords, prior, against, expected, given_to):
-    table = ll.Table(counts, **keywords)
+    table, prior = ll.Table(counts, **keywords), prior or ll.NormalPrior()
     formulas = "*".join(table.factors), against or " + ".join(table.factors)
     found = ll.bayes_factor(*(ll.poisson_model(table, f, prior) for f in formulas), random_seed=1)
     assert found.log == pytest.approx(expected, abs=given_to + 3 * found.mcse)
@@ -111,6 +111,7 @@ def test_a_real_association_in_a_large_sparse_table():
         return ll.bayes_factor(*models, method=method, random_seed=1).log
 
     assert log_factor(None, "bridge") > 10
+    assert log_factor(ll.NormalPrior(), "bridge") > 10
     assert log_factor(ll.NormalPrior.unit_information(), "laplace") < -200
 
 

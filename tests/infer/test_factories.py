@@ -50,7 +50,7 @@ def test_the_reference_posteriors():
     lang = ll.multinomial_model(
         shipped("lang", fixed="group"), "group*outcome", ll.NormalPrior(JEFFREYS)
     )
-    ucb = ll.poisson_model(shipped("ucb", fixed=["Gender", "Dept"]), "Admit*Dept")
+    ucb = ll.poisson_model(shipped("ucb", fixed=["Gender", "Dept"]), "Admit*Dept", ll.NormalPrior())
     for model, first, means, log_evidence in [
         (lang, {"outcome": 0}, [0.599033, 0.798149], -9.215),
         (

@@ -129,6 +129,8 @@ CASES = {
         ll.NormalPrior({"C": np.inf}),
     ),
     "covariance": ({"symmetry": ORDINAL}, ll.NormalPrior(2, covariance={("B[1]", "B[3]"): 1.5})),
+    "the default": ({"symmetry": ORDINAL, "fixed": ["C"]}, ll.AdaptivePrior()),
+    "the default, censored": ({"censored": [{"A": 1, "B": 2}]}, ll.AdaptivePrior()),
     "scales": ({}, ll.ScaledPrior(ll.NormalPrior({"C": np.inf}, mean=RNG.random(COUNTS.shape)))),
 }
 
