@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import log
+from typing import Any
 
 import numba
 import numpy as np
@@ -261,7 +262,15 @@ def _call_python(on: Bools) -> float:
     return weight  # noqa: RET504  (Numba needs the name)
 
 
-@routine(WEIGHT)
+class _Uncached(Routine):
+    """Loaded from Numba's cache, a routine loses the Python objects that it calls, and crashes."""
+
+    @cached_property
+    def _compiled(self) -> Any:
+        return numba.cfunc(self._signature)(self._function)
+
+
+@partial(_Uncached, WEIGHT)
 def _from_python(data: Packed, on: Bools) -> float:
     """A user's own function, through a cache of fixed size."""
     keys, weights, key = integers(data, 0), reals(data, 1), 0x6A09E667F3BCC908

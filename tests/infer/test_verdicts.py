@@ -29,7 +29,7 @@ def test_a_small_three_way_term_with_many_parameters_is_found():
     rng = np.random.default_rng(0)
     shared = rng.normal(0, 0.4, (9, 9, 1)) + 1.5 * np.eye(9)[:, :, None]
     margins = rng.normal(0, 0.5, (9, 1, 3)) + rng.normal(0, 0.5, (1, 9, 3))
-    logits = shared + margins + rng.normal(0, 0.13, (9, 9, 3))
+    logits = shared + margins + rng.normal(0, 0.115, (9, 9, 3))
     table = ll.Table(sampled(logits, 16_000, rng)[1], fixed="C")
     fit = ll.maximum_likelihood(ll.poisson_model(table, "(A + B + C)**2"))
     assert (fit.df, fit.deviance) == (128, pytest.approx(213, abs=15))

@@ -8,14 +8,16 @@ from tests.tables import DRAWS, QUIET, shipped
 @pytest.mark.parametrize("shape", [(2, 2), (7, 3, 2), (2, 2, 2, 2, 2)])
 def test_every_log_odds_ratio_has_the_same_spread(shape):
     table = ll.Table(np.ones(shape, int))
-    prior = ll.sample_prior(ll.poisson_model(table, "A*B"), draws=20_000, random_seed=1)
+    prior = ll.sample_prior(ll.poisson_model(table, "A*B", ll.NormalPrior()), draws=20_000, random_seed=1)
     spread = np.log(ll.odds_ratios(prior, "A", "B", group="prior")).std(DRAWS)
     np.testing.assert_allclose(spread, 1.5, atol=4 * 1.5 / np.sqrt(40_000))
 
 
 def test_a_symmetry_shares_the_variance_of_the_term_that_it_splits():
-    model = ll.poisson_model(ll.Table(np.ones(12, int), symmetry={"A": ll.Cyclic()}), "A")
-    np.testing.assert_allclose(model["prior_variance"].data, [4.5 * 11 / 12] * 10 + [4.5 * 11 / 6])
+    table = ll.Table(np.ones(12, int), symmetry={"A": ll.Cyclic()})
+    for prior, spread in (ll.NormalPrior(), 3), (ll.AdaptivePrior(), 0.4):
+        found = ll.poisson_model(table, "A", prior)["prior_variance"].data
+        np.testing.assert_allclose(found, spread**2 / 2 * np.array([11 / 12] * 10 + [11 / 6]))
 
 
 def test_the_named_priors():

@@ -63,7 +63,7 @@ def subsets(items):
 
 
 @pytest.mark.parametrize("name", ["hierarchical", "graphical", "decomposable", "all", "listed"])
-@pytest.mark.parametrize("model_prior", [0.3, "uniform", lambda terms: -0.4 * len(terms)])
+@pytest.mark.parametrize("model_prior", ["learned", 0.3, "uniform", lambda terms: -0.4 * len(terms)])
 def test_with_no_information_the_chain_returns_the_model_prior(name, model_prior):
     """Under so tight a prior, all the models predict alike."""
     table = ll.Table(np.ones((2,) * (4 if name in ("hierarchical", "decomposable") else 3), int))
@@ -86,7 +86,7 @@ def test_with_no_information_the_chain_returns_the_model_prior(name, model_prior
     [
         ((2,) * 6, {"method": "bridge"}, "7,785,062 models.*method='jump'"),
         ((2,) * 8, {"method": "laplace"}, "at least.*method='jump'"),
-        ((2,) * 16, {}, "limit is 10,000.*max_order="),
+        ((2,) * 16, {"max_order": 16}, "limit is 10,000.*max_order="),
         ((2, 2, 2), {"keep": "A:B:C", "max_order": 2}, "0 models.*max_order="),
         ((2, 2, 2), {"space": []}, "0 models"),
         ((2, 2, 2), {"model_prior": lambda terms: -np.inf}, "0 models"),
