@@ -9,10 +9,10 @@ import loglin_pymc as ll
 
 cases = pd.read_csv(ll.datasets.path("leukaemia"))
 table = ll.Table(cases, counts="count", symmetry={"month": ll.Cyclic(list(cases["month"]))})
-prior = ll.NormalPrior.from_dirichlet(0.5)
+priors = {"prior": ll.NormalPrior.from_dirichlet(0.5), "model_prior": "uniform"}  # the paper's
 
 results = {
-    method: ll.average(table, "all", prior=prior, method=method, random_seed=1)
+    method: ll.average(table, "all", **priors, method=method, random_seed=1)
     for method in ("bridge", "laplace", "bic")
 }
 models = ll.model_probabilities(results["bridge"]).rename(columns={"probability": "bridge"})

@@ -28,7 +28,13 @@ def both(table, *space, **keywords):
             {"Admit:Gender": 0.2302, "Admit:Gender:Dept": 0.1897},
             0.01,
         ),
-        ("hair_eye", NORMAL, [0.7897, 0.1976, 0.0078], {"Hair:Sex": 0.2025, "Eye:Sex": 0.0128}, 0.01),
+        (
+            "hair_eye",
+            NORMAL,
+            [0.7897, 0.1976, 0.0078],
+            {"Hair:Sex": 0.2025, "Eye:Sex": 0.0128},
+            0.01,
+        ),
         (
             "titanic",
             NORMAL,
@@ -116,7 +122,7 @@ def test_jump_and_bridge_agree_under_every_prior_and_kind_of_cell(table, keyword
 def test_a_member_of_the_group_changes_nothing(case):
     table, generators = case
     moved = table.counts.copy(data=table.counts.values.ravel()[generators[0]].reshape(table.shape))
-    keywords = {"method": "laplace", "draws": 1, **QUIET}
+    keywords = {"method": "laplace", "prior": ll.NormalPrior(), "draws": 1, **QUIET}
     if len(table.components) > 12:
         keywords["space"] = list(table.components.index[:12])
     first, second = (
@@ -128,13 +134,18 @@ def test_a_member_of_the_group_changes_nothing(case):
 
 
 def test_the_order_of_factors_and_levels_changes_nothing():
+    """Laplace's method integrates a learned scale coefficient by coefficient, so only the exact
+    methods are invariant under the default prior."""
     counts = shipped("hair_eye").counts
     shuffled = counts.transpose("Sex", "Hair", "Eye").isel(Hair=[2, 0, 3, 1])
-    first, second = (
-        ll.model_probabilities(ll.average(ll.Table(c), method="laplace", draws=1, **QUIET))
-        for c in (counts, shuffled)
-    )
+
+    def probabilities(**keywords):
+        results = (ll.average(ll.Table(c), **keywords, **QUIET) for c in (counts, shuffled))
+        return [ll.model_probabilities(idata).reset_index(drop=True) for idata in results]
+
+    first, second = probabilities(method="laplace", draws=1, **NORMAL)
     np.testing.assert_allclose(first.probability, second.probability, rtol=1e-4)
+    assert agree(*probabilities())
 
 
 def test_each_model_is_named_by_a_formula_that_the_factories_accept():

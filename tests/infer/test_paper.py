@@ -21,6 +21,7 @@ from tests.tables import (
     shipped,
 )
 
+PAPER = {"prior": ll.NormalPrior(JEFFREYS), "model_prior": 0.5}
 CYCLIC_MODELS = ["1", "month[1]", "month[6]", "month[1] + month[6]"]
 
 
@@ -56,7 +57,7 @@ def test_the_exact_bayes_factors(method, correct, exact, digit):
     ],
 )
 def test_table_2(method, printed):
-    idata = ll.average(leukaemia(), "all", prior=ll.NormalPrior(JEFFREYS), method=method, **QUIET)
+    idata = ll.average(leukaemia(), "all", **PAPER, method=method, **QUIET)
     assert ll.model_probabilities(idata).probability[CYCLIC_MODELS].round(4).tolist() == printed
 
 
@@ -94,7 +95,7 @@ def by_quadrature():
 
 def test_the_exact_average_over_cyclic_models():
     bridged, jumped = (
-        ll.average(leukaemia(), "all", prior=ll.NormalPrior(JEFFREYS), method=method, **QUIET)
+        ll.average(leukaemia(), "all", **PAPER, method=method, **QUIET)
         for method in ("bridge", "jump")
     )
     found = ll.model_probabilities(bridged).loc[CYCLIC_MODELS]
@@ -111,7 +112,7 @@ def test_only_members_of_the_group_leave_the_models_alone():
 
     def probabilities(counts):
         table = ll.Table(counts, symmetry={"A": ll.Cyclic()})
-        found = ll.average(table, method="laplace", draws=1, **QUIET)
+        found = ll.average(table, **PAPER, method="laplace", draws=1, **QUIET)
         return ll.model_probabilities(found).probability.sort_index()
 
     np.testing.assert_allclose(probabilities(np.roll(counts, 5)), probabilities(counts), atol=1e-6)

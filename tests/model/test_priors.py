@@ -8,7 +8,9 @@ from tests.tables import DRAWS, QUIET, shipped
 @pytest.mark.parametrize("shape", [(2, 2), (7, 3, 2), (2, 2, 2, 2, 2)])
 def test_every_log_odds_ratio_has_the_same_spread(shape):
     table = ll.Table(np.ones(shape, int))
-    prior = ll.sample_prior(ll.poisson_model(table, "A*B", ll.NormalPrior()), draws=20_000, random_seed=1)
+    prior = ll.sample_prior(
+        ll.poisson_model(table, "A*B", ll.NormalPrior()), draws=20_000, random_seed=1
+    )
     spread = np.log(ll.odds_ratios(prior, "A", "B", group="prior")).std(DRAWS)
     np.testing.assert_allclose(spread, 1.5, atol=4 * 1.5 / np.sqrt(40_000))
 

@@ -63,7 +63,9 @@ def subsets(items):
 
 
 @pytest.mark.parametrize("name", ["hierarchical", "graphical", "decomposable", "all", "listed"])
-@pytest.mark.parametrize("model_prior", ["learned", 0.3, "uniform", lambda terms: -0.4 * len(terms)])
+@pytest.mark.parametrize(
+    "model_prior", ["learned", 0.3, "uniform", lambda terms: -0.4 * len(terms)]
+)
 def test_with_no_information_the_chain_returns_the_model_prior(name, model_prior):
     """Under so tight a prior, all the models predict alike."""
     table = ll.Table(np.ones((2,) * (4 if name in ("hierarchical", "decomposable") else 3), int))
