@@ -158,7 +158,9 @@ SCENARIOS = {
     "default-poisson-offset": Scenario("poisson_model", total=200, formula="A*B*C", **_EXPOSED),
     "default-poisson-censored": Scenario("poisson_model", formula="A*B + C", **_CENSORED),
     "default-bridge-offset": Scenario("bridge", total=300, fixed=["A"], **_EXPOSED),
-    "default-bridge-censored": Scenario("bridge", max_order=2, **_CENSORED),
+    "default-bridge-censored": Scenario(
+        "bridge", (2, 3), 100, censored=(0, 0), bound=10, **_DEFAULT
+    ),
     "default-jump": Scenario("jump", (2, 2, 2, 3), 2000, **_DEFAULT),
     "default-jump-square": Scenario("jump", (3, 3), 300, symmetry=_SQUARE["symmetry"], **_DEFAULT),
     "default-jump-censored": Scenario("jump", **_CENSORED),
