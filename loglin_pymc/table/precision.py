@@ -24,7 +24,6 @@ type Axes = tuple[int, ...]
 _PRIOR_UNITS = 3  # the weight with which a smoother fit enters a cell's or a margin's own
 _SWEEPS = 4
 _NEGLIGIBLE = 0.05  # an excess of variance that would widen an interval by a fortieth
-_LARGE_CLUSTER = 0.002  # a share of the sample, below which its leverage is ignored
 _MOST_LEVERAGE = 0.75
 _MOST_SCORES = 1000  # beyond which the noise in terms of three or more factors is not sought
 
@@ -143,27 +142,22 @@ def _whitened(metric: Floats, ends: Ints) -> list[Floats]:
     return bases
 
 
-def _between(by_cluster: csr_array, stratum: Ints, scores: csr_array, white: Floats) -> Floats:
+def _between(by_cluster: csr_array, stratum: Ints, scores: csr_array) -> Floats:
     """The variance of the total score, from that between clusters within strata.
 
     A large cluster pulls the fit towards itself, and so understates its own deviation. That is
-    stretched as a jackknife would, by its excess share of the information in its direction.
+    stretched as a jackknife would: by the share of the sample that goes when it is left out.
     """
     clusters, by_stratum = np.bincount(stratum), csr_array(_indicators([stratum]).T @ by_cluster)
-    factor = (clusters / (clusters - 1))[stratum]
+    factor, sizes = (clusters / (clusters - 1))[stratum], by_cluster.sum(axis=1)
     variance = _products(by_cluster, factor, scores)
     variance -= _products(by_stratum, 1 / (clusters - 1), scores)
 
-    sizes = by_cluster.sum(axis=1)
-    largest = np.flatnonzero(sizes > _LARGE_CLUSTER * sizes.sum())
-    means = diags_array(1 / clusters[stratum[largest]]) @ by_stratum[stratum[largest]]
-    excesses = csr_array(by_cluster[largest] - means)
-    deviations, stretch = (excesses @ scores).toarray(), np.zeros(len(largest))
-    for k, z in enumerate(deviations @ white):
-        own, direction = excesses[[k]], white @ z / max(np.linalg.norm(z), 1e-300)
-        leverage = factor[largest[k]] * own.data @ (scores[own.indices] @ direction) ** 2
-        stretch[k] = (1 - min(leverage, _MOST_LEVERAGE)) ** -2 - 1
-    return variance + deviations.T * (factor[largest] * stretch) @ deviations
+    lost = factor * (sizes - (by_stratum.sum(axis=1) / clusters)[stratum]) / sizes.sum()
+    large = np.flatnonzero(lost > 0.002)
+    means = diags_array(1 / clusters[stratum[large]]) @ by_stratum[stratum[large]]
+    stretch = (1 - lost[large].clip(max=_MOST_LEVERAGE)) ** -2 - 1
+    return variance + _products(by_cluster[large] - means, factor[large] * stretch, scores)
 
 
 def _cluster_noise(
@@ -184,7 +178,11 @@ def _cluster_noise(
     bases = _whitened(metric, ends)[1:]
 
     freedom = len(stratum) - len(np.unique(stratum))
-    excess = _between(by_cluster, stratum, scores, bases[0]) - information
+    # The excess is only an estimate, and a poor one if a few clusters hold much of the sample. It
+    # grows as Student's t does, on Satterthwaite's degrees of freedom.
+    squares = by_cluster.sum(axis=1) ** 2
+    student = 1 + 2.5 / min(freedom, squares.sum() ** 2 / (squares @ squares))
+    excess = _between(by_cluster, stratum, scores) - information
     noise, inflation = [np.zeros((len(pilot), 0))], 1.0
     for higher, white in enumerate(bases):
         values, vectors = np.linalg.eigh(white.T @ excess @ white)
@@ -193,5 +191,5 @@ def _cluster_noise(
         elif len(values):
             inflation += max(values.mean(), 0)
         kept = values > _NEGLIGIBLE
-        noise.append(columns @ (white @ (vectors[:, kept] * np.sqrt(values[kept]))))
+        noise.append(columns @ (white @ (vectors[:, kept] * np.sqrt(student * values[kept]))))
     return np.hstack(noise).T.copy(), inflation
