@@ -12,11 +12,12 @@ import loglin_pymc as ll
 from .common import QUIET, compare, in_r, read, shaped, timed, two_way
 
 CONTING_RECORDED = 0.8  # effective draws a second on Edwards and Havránek's heart table
+NORMAL = {"prior": ll.NormalPrior(), "model_prior": 0.5}
 
 
 def _by_hand(table, formula):
     design = table.basis(formula).values.reshape(table.counts.size, -1)
-    sd = np.sqrt(ll.poisson_model(table, formula)["prior_variance"].data)
+    sd = np.sqrt(ll.poisson_model(table, formula, ll.NormalPrior())["prior_variance"].data)
     with pm.Model():
         log_mean = pm.Flat("phi") + design @ pm.Normal("beta", 0, sd)
         pm.Poisson("y", pm.math.exp(log_mean), observed=table.counts.values.ravel())
@@ -33,7 +34,7 @@ def _median_ess(indicators):
 
 def evidence():
     table = read("titanic")
-    idata, ours = timed(partial(ll.average, table, method="bridge", **QUIET), 3)
+    idata, ours = timed(partial(ll.average, table, method="bridge", **NORMAL, **QUIET), 3)
     assert idata["models"].refined.all()
     formulas = ll.model_probabilities(idata).index[::12]
     _, theirs = timed(lambda: [_by_hand(table, formula) for formula in formulas])
@@ -43,7 +44,7 @@ def evidence():
 
 def six_factors(name, table, folder):
     unit = {"prior": ll.NormalPrior.unit_information(), "model_prior": "uniform", "cores": 1}
-    idata, seconds = timed(partial(ll.average, table, **unit, **QUIET), 3)
+    idata, seconds = timed(partial(ll.average, table, **unit, target_mcse=0.005, **QUIET), 3)
     ours, found = (
         _median_ess(idata.posterior.included.values) / seconds,
         ll.inclusion_probabilities(idata),
@@ -63,7 +64,7 @@ def six_factors(name, table, folder):
     compare(f"{name}, default average", ours, "ten pm.sample calls", 10 * theirs)
 
     if (peer := in_r("BAS", table, folder)) is not None:
-        average = partial(ll.average, table, max_order=2, **QUIET)
+        average = partial(ll.average, table, max_order=2, **NORMAL, **QUIET)
         gap = abs(
             ll.inclusion_probabilities(average(method="bic")).probability.values
             - peer[0].probability

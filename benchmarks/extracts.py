@@ -54,7 +54,7 @@ def run(paths, folder):
     pd.DataFrame(np.random.default_rng(0).integers(2, size=(300, 5)), columns=list("ABCDE")).to_csv(
         small, index=False
     )
-    for path in paths or shipped_extracts(folder):
+    for path in [*shipped_extracts(folder), *paths]:
         ours, theirs = (
             json.loads(python("-m", __name__, side, small, path)) for side in ("ours", "by hand")
         )

@@ -5,10 +5,9 @@ import sys
 import time
 
 start = time.perf_counter()
-side, name, formula, arrays = sys.argv[1:]
+side, prior, name, formula, arrays = sys.argv[1:]
 
 import numpy as np  # noqa: E402
-import nutpie  # noqa: E402
 import pymc as pm  # noqa: E402
 
 if side == "ours":
@@ -17,16 +16,23 @@ if side == "ours":
 
     table, sample, poisson_model = read(name), ll.sample, ll.poisson_model
     imported = time.perf_counter()
-    model = poisson_model(table, formula)
+    model = poisson_model(table, formula, ll.NormalPrior() if prior == "normal" else None)
     idata = sample(model, random_seed=1, progressbar=False)
     finished = time.perf_counter()
     again = sample(model, random_seed=2, progressbar=False)
     sampling = time.perf_counter() - finished
 else:
+    import nutpie
+
     given = np.load(arrays)
     imported = time.perf_counter()
     with pm.Model() as model:
-        beta = pm.Normal("beta", 0, given["sd"])
+        if prior == "normal":
+            beta = pm.Normal("beta", 0, given["sd"])
+        else:
+            scales = pm.LogNormal("scales", 0, np.log(2.5), shape=given["term"].max() + 1)
+            raw = pm.Normal("raw", 0, given["sd"])
+            beta = pm.Deterministic("beta", raw * scales[given["term"]])
         pm.Poisson("y", pm.math.exp(pm.Flat("phi") + given["T"] @ beta), observed=given["y"])
         idata = pm.sample(random_seed=1, progressbar=False)
     finished = time.perf_counter()

@@ -13,11 +13,7 @@ from statsmodels.datasets import fair
 
 import loglin_pymc as ll
 
-PRIORS = {
-    "default": ll.NormalPrior(),
-    "ScaledPrior": ll.ScaledPrior(),
-    "unit information": ll.NormalPrior.unit_information(),
-}
+PRIORS = {"default": {}, "normal": {"prior": ll.NormalPrior(), "model_prior": 0.5}}
 
 
 def population() -> pd.DataFrame:
@@ -33,7 +29,7 @@ def population() -> pd.DataFrame:
 
 def score(sample: pd.DataFrame, truth: np.ndarray, prior, seed: int) -> dict[str, float]:
     table = ll.Table(sample, fixed=[])
-    idata = ll.average(table, prior=prior, draws=250, cores=1, random_seed=seed, progressbar=False)
+    idata = ll.average(table, **prior, draws=250, cores=1, random_seed=seed, progressbar=False)
     predicted = ll.predict_population(idata, int(truth.sum()), random_seed=seed, progressbar=False)
     draws = predicted.predictions["population"].values.reshape(-1, *truth.shape)
     lower, upper = np.quantile(draws, [0.05, 0.95], axis=0, method="inverted_cdf")

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,14 @@ import loglin_pymc as ll
 from .common import compare, python, read, two_way
 
 
-def _both(name, formula, arrays, **environment):
+def _both(prior, name, formula, arrays, **environment):
     ours, theirs = (
         json.loads(
             python(
                 "-m",
                 "benchmarks.one_side",
                 side,
+                prior,
                 name,
                 formula,
                 arrays,
@@ -37,23 +39,36 @@ def run(paths, folder):
         if table.counts.size > 4096:
             continue
         formula, arrays = two_way(table), Path(folder, "model.npz")
-        np.savez(
-            arrays,
-            T=table.basis(formula).values.reshape(table.counts.size, -1),
-            sd=np.sqrt(ll.poisson_model(table, formula)["prior_variance"].data),
-            y=table.counts.values.ravel(),
-        )
+        both = partial(_both, name=name, formula=formula, arrays=arrays)
+        _describe(table, formula, ll.NormalPrior(), arrays)
         if name == "hair_eye":
             empty = {
                 "NUMBA_CACHE_DIR": f"{folder}/numba",
                 "PYTENSOR_FLAGS": f"base_compiledir={folder}/pytensor",
             }
-            ours, theirs = _both(name, formula, arrays, **empty)
+            ours, theirs = both("normal", **empty)
             compare(f"{title}, empty caches", ours["wall"], "PyMC", theirs["wall"], "ESS/s")
-        _both(name, formula, arrays)  # the one earlier run
-        ours, theirs = _both(name, formula, arrays)
+            compare(f"{title}, empty caches", ours["process"], "PyMC", theirs["process"])
+        both("normal")  # the one earlier run
+        ours, theirs = both("normal")
         compare(f"{title}, with compiling", ours["wall"], "PyMC", theirs["wall"], "ESS/s")
         compare(
             f"{title}, sampling alone", ours["sampling"], "low_rank", theirs["sampling"], "ESS/s"
         )
         compare(f"{title}, from import", ours["process"], "PyMC", theirs["process"])
+        _describe(table, formula, None, arrays)
+        ours, theirs = both("default")
+        compare(f"{title}, default prior", ours["wall"], "PyMC", theirs["wall"], "ESS/s")
+
+
+def _describe(table, formula, prior, path):
+    """Save what the model by hand needs."""
+    model = ll.poisson_model(table, formula, prior)
+    dimensions = model["basis_dimension"].data
+    np.savez(
+        path,
+        T=table.basis(formula).values.reshape(table.counts.size, -1),
+        sd=np.sqrt(model["prior_variance"].data),
+        term=np.repeat(np.arange(len(dimensions)), dimensions),
+        y=table.counts.values.ravel(),
+    )

@@ -32,6 +32,10 @@ CASES = {
     ),
     "365 cyclic × 2": (partial(simulated, (365, 2), 10**5, symmetry={"A": ll.Cyclic()}), "A + B"),
     "1,000 strata × 2×2": (partial(simulated, (1000, 2, 2), 10**5, fixed="A"), "A*B + B*C"),
+    **{
+        f"{cells:,} cells": (partial(simulated, (5, 4, *[10] * k), 10**5), "A*B")
+        for k, cells in ((2, 2000), (3, 20_000), (4, 200_000))
+    },
     "2^16": (partial(simulated, (2,) * 16, 10**5), None),
     "2^20": (partial(simulated, (2,) * 20, 10**5), None),
 }
