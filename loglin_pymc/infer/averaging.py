@@ -147,7 +147,7 @@ def _weigh(
     check_size(run.chains * run.draws, len(model.start))
     if method in ("bridge", "laplace", "bic"):
         return Enumeration(space, model, run).average(method), method, run
-    count, exact = space.size(effort=20_000)
+    count, exact = space.size(effort=5000)
     screening = count * laplace_effort(model) if exact and count <= MAX_LISTED_MODELS else np.inf
     if method == "auto" and (space.names or count <= 2 or screening <= _SCREENING_EFFORT):
         listed = Enumeration(space, model, run)

@@ -18,7 +18,7 @@ FIRST_DRAWS = 2000
 POOR_OVERLAP = 6.0  # a bridge's error times the root of its number of draws
 
 _CHUNK = 2**21  # numbers proposed at a time
-_MOST_RUNGS = 200
+_LADDER_EFFORT = 2e11  # some minutes, in about nanoseconds
 _WARM_UP = 120
 
 
@@ -119,7 +119,8 @@ def bridge_target(
         return Bridged(value, 0.0, value)
     sampler, climbed, variance = warm_sampler(target, start, rng, many), 0.0, 0.0
     upper = sampler.draw(count, rng)
-    for _ in range(_MOST_RUNGS):
+    effort = 2 * upper.statistics["n_steps"].sum() * (target.cost + len(start) ** 2)  # of a rung
+    for _ in range(1 + min(int(_LADDER_EFFORT / effort), 200)):
         value, error, ceiling = _to_normal(sampler, upper, rng)
         if not ladder or error * math.sqrt(count) < POOR_OVERLAP:
             return Bridged(value + climbed, math.sqrt(variance + error**2), ceiling + climbed)
@@ -131,7 +132,10 @@ def bridge_target(
         climbed, variance, upper = climbed + step, variance + error**2, sampler.draw(count, rng)
         if math.isinf(variance):
             break
-    raise ValueError("The posterior is too diffuse to integrate. Use smaller prior variances.")
+    raise ValueError(
+        "The posterior is too far from normal to integrate in some minutes. Use fewer terms or "
+        "smaller prior variances, or average with method='jump'."
+    )
 
 
 def affordable_draws(target: Target, first_error: float) -> int:

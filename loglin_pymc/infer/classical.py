@@ -1,6 +1,8 @@
 """Maximum likelihood, which BIC needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -46,9 +48,13 @@ class ClassicalFit:
     df_adjusted: int
     log_likelihood: float
     parameters: int
-    coefficients: pd.DataFrame = field(repr=False)
     fitted: xr.DataArray = field(repr=False)
     boundary: xr.DataArray = field(repr=False)
+    _estimates: Callable[[], tuple[pd.DataFrame, bool]] = field(repr=False)
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame:
+        return self._estimates()[0]
 
 
 def damping(target: Target) -> float:
@@ -135,7 +141,8 @@ def fit_classically(model: Model) -> ClassicalFit:
     remaining = int(ranks(face, everything)[0]) if boundary.any() else parameters
     deviance = max(face.likelihood.deviance(fitted), 0.0)
     df_adjusted = int(used.sum()) - len(cells.strata) - remaining
-    coefficients, finite = _coefficients(face, fit.mode, fit.root)
+    estimates_of = partial(_coefficients, face, fit.mode, fit.root)  # which can take longest
+    finite = model.predictor.is_linear or estimates_of()[1]
     return ClassicalFit(
         deviance=deviance,
         df=int(cells.observed.sum()) - len(cells.strata) - parameters,
@@ -144,7 +151,7 @@ def fit_classically(model: Model) -> ClassicalFit:
         df_adjusted=df_adjusted,
         log_likelihood=fit.log_likelihood,
         parameters=parameters,
-        coefficients=coefficients,
+        _estimates=estimates_of,
         fitted=cells.labelled(fitted, "fitted"),
         boundary=cells.labelled(boundary, "boundary"),
     )

@@ -144,19 +144,20 @@ class Enumeration:
         count, size = len(included), self.model.columns(included).sum(axis=1) + 1
         value, error, exact = laplace.copy(), np.zeros(count), np.zeros(count, bool)
         draws, most = np.zeros((2, count), int)
+        remote = log_prior + laplace < (log_prior + laplace).max() + np.log(_NEGLIGIBLE)
         every = self.listed or count * len(self.model.cells.counts) <= _CHEAP
         todo = np.arange(count) if every else np.argmax(log_prior + laplace, keepdims=True)
         while len(todo):
-            first = (
-                draws[todo] == 0
-            )  # one bridge, whose bound may show that a model does not matter
-            draws[todo] = np.where(exact[todo], 4 * draws[todo], FIRST_DRAWS)
+            first = draws[todo] == 0  # a first bridge's bound may show that a model is unlikely
+            draws[todo] = np.where(
+                exact[todo], 4 * draws[todo], np.where(first & remote[todo], 0.2, 1) * FIRST_DRAWS
+            )
             tasks = list(
                 zip(included[todo], draws[todo], ~first, seeds(run.rng, len(todo)), strict=True)
             )
             found, errors, ceiling, limit = np.transpose(pool.map(refine, tasks, "Bridge sampling"))
             most[todo] = np.where(exact[todo], most[todo], limit)
-            rough = first & ~(errors * np.sqrt(FIRST_DRAWS) < POOR_OVERLAP)
+            rough = first & ~(errors * np.sqrt(draws[todo]) < POOR_OVERLAP)
             gap = abs(ceiling - laplace[todo])[rough] + 1
             found[rough], errors[rough] = ceiling[rough] - gap / 2, gap / 4
             value[todo], error[todo], exact[todo] = found, errors, ~rough

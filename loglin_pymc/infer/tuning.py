@@ -60,7 +60,7 @@ def tune(
     )
     passes = int(np.clip(dense / cheap, 1, _MOST_PASSES)) * bool(len(conditionals.visits))
     jumps_only = (conditionals.term_of < 0).all()
-    wanted = np.clip(1 - (flips + 0.1) / (0.7 * on * off / (on + off + 1) + 0.2), 0.02, 1)
+    wanted = np.clip(2 - 2 * (flips + 0.1) / (on * off / (on + off + 1) + 0.15), 0.02, 1)
     wanted[conditionals.term_of < 0] = np.where((off > 0) | jumps_only, 1, 0.1)[
         conditionals.term_of < 0
     ]

@@ -19,7 +19,7 @@ from .algebra import dot, exp_nonpositive
 from .compile import inner, lean
 from .state import FLIPPED, OFFERED, Conditionals, Problem, State, Tuning, accept
 from .switches import flip
-from .target import evaluate, log_prior
+from .target import Target, evaluate, log_prior
 
 _WINDOW = 11.0  # the log scales that these moves visit lie within this of 0
 _MOST_NODES = 64
@@ -214,24 +214,24 @@ def _move(
 
 @inner
 def _correct(
-    problem: Problem, given: Conditionals, state: State, work: _Work, anchors: Ints
+    target: Target, starts: Ints, rotation: Floats, state: State, work: _Work, anchors: Ints
 ) -> tuple[Floats, float, float]:
     """The coefficients after a batch, their log likelihood, and the surrogate's error."""
-    beta, target = state.beta.copy(), problem.target
+    beta, prior = state.beta.copy(), target.prior
     for n in range(work.sizes[0]):
-        first, stop = problem.starts[work.terms[n]], problem.starts[work.terms[n] + 1]
+        first, stop = starts[work.terms[n]], starts[work.terms[n] + 1]
         beta[first:stop] = 0.0
         for j in range(first, stop):
             for k in range(stop - first):
-                beta[first + k] += work.rotated[j] * given.rotation[j, k]
+                beta[first + k] += work.rotated[j] * rotation[j, k]
     before, after, unused = np.empty(len(anchors)), np.empty(len(anchors)), np.zeros(len(anchors))
     for j in range(len(anchors)):
         before[j], after[j] = beta[anchors[j]], work.slope[anchors[j]]
         beta[anchors[j]] = after[j]
     log_likelihood = evaluate(target, np.arange(len(beta)), beta, unused[:0])[0]
     error = log_likelihood - state.log_likelihood[0] - work.gain[0]
-    error += log_prior(target.prior, anchors, after, state.log_scales, unused)
-    error -= log_prior(target.prior, anchors, before, state.log_scales, unused)
+    error += log_prior(prior, anchors, after, state.log_scales, unused)
+    error -= log_prior(prior, anchors, before, state.log_scales, unused)
     state.effort[0] += target.cost
     return beta, log_likelihood, error
 
@@ -258,9 +258,10 @@ def gibbs(
         np.zeros(2, np.int64),
         np.zeros(1),
     )
+    votes, needed = state.setting.votes, problem.rules.needed
     for term in given.visits:
         first, stop = problem.starts[term], problem.starts[term + 1]
-        if state.setting.votes[term] >= problem.rules.needed[term]:
+        if votes[term] >= needed[term]:
             for j in range(first, stop):
                 _shift(
                     given,
@@ -271,11 +272,11 @@ def gibbs(
                 )
     anchors, count = np.empty(len(given.anchors), np.int64), 0
     for j in given.anchors:
-        if state.setting.votes[problem.term_of[j]] >= problem.rules.needed[problem.term_of[j]]:
+        if votes[problem.term_of[j]] >= needed[problem.term_of[j]]:
             anchors[count], work.slope[j] = j, state.beta[j]
             count += 1
 
-    visits = len(given.visits)
+    visits, target = len(given.visits), problem.target
     for _ in range(passes):
         start, load = 0, rng.random()
         while start < visits:
@@ -297,7 +298,9 @@ def gibbs(
             start = stop
             if not work.sizes[0]:
                 continue
-            beta, log_likelihood, error = _correct(problem, given, state, work, anchors[:count])
+            beta, log_likelihood, error = _correct(
+                target, problem.starts, given.rotation, state, work, anchors[:count]
+            )
             accepted = not exact or accept(error, rng)
             change = math.exp(
                 learning * (1 - _REJECTED - (math.exp(min(error, 0.0)) if error < np.inf else 0.0))

@@ -9,26 +9,26 @@ from .compile import inner, lean
 from .state import ACCEPTED, MISMATCH, PROPOSED, TESTED, Problem, State, Tuning, accept
 from .surrogate import Gaussian, extend, subspace
 from .switches import flip
-from .target import log_linkage, precisions
+from .target import CompiledPrior, log_linkage, precisions
 from .trajectory import trajectory
 
 QUARTER_TURN = math.pi / 2  # takes a Gaussian draw to an independent one
 
 
 @inner
-def _gather(state: State, gaussian: Gaussian, size: int) -> Floats:
-    beta = np.empty(size)
+def _gather(beta: Floats, columns: Ints, size: int) -> Floats:
+    out = np.empty(size)
     for j in range(size):
-        beta[j] = state.beta[gaussian.columns[j]]
-    return beta
+        out[j] = beta[columns[j]]
+    return out
 
 
 @inner
-def _linkage(problem: Problem, columns: Ints, beta: Floats) -> float:
+def _linkage(prior: CompiledPrior, columns: Ints, beta: Floats, state: State, old: Ints) -> float:
     """Trajectories treat the coefficients as independent, and acceptance corrects for that."""
-    if not len(problem.target.prior.covariance):
-        return 0.0
-    return log_linkage(problem.target.prior, columns, beta, np.zeros(len(beta)))
+    unused = np.zeros(len(state.beta))
+    before = log_linkage(prior, old, _gather(state.beta, old, len(old)), unused)
+    return log_linkage(prior, columns, beta, unused) - before
 
 
 @lean
@@ -36,7 +36,7 @@ def _spend(problem: Problem, state: State, size: int, steps: int) -> None:
     state.effort[0] += (steps + 1) * (400 + 1.5 * problem.target.cost + size * size / 4)
 
 
-@inner
+@lean
 def _commit(
     problem: Problem,
     state: State,
@@ -49,8 +49,8 @@ def _commit(
 ) -> bool:
     """Accept or reject the proposal of `beta` for `columns`."""
     size = state.size[0]
-    log_ratio += _linkage(problem, columns, beta)
-    log_ratio -= _linkage(problem, gaussian.columns[:size], _gather(state, gaussian, size))
+    if len(problem.target.prior.covariance):
+        log_ratio += _linkage(problem.target.prior, columns, beta, state, gaussian.columns[:size])
     if not accept(log_ratio, rng):
         return False
     for j in range(size):
@@ -134,7 +134,11 @@ def _change_model(
     if not accept(screen, rng):
         return False, np.nan
 
-    beta, log_likelihood, error = _gather(state, gaussian, union), state.log_likelihood[0], 0.0
+    beta, log_likelihood, error = (
+        _gather(state.beta, gaussian.columns, union),
+        state.log_likelihood[0],
+        0.0,
+    )
     for fading, fade_in in ((births, True), (deaths, False)):
         if exact and len(fading) and error > -np.inf:
             angle = min(state.angle[0], 0.8) * rng.uniform(0.6, 1.1)
@@ -166,7 +170,7 @@ def _change_model(
     return True, error
 
 
-@inner
+@lean
 def _jump(
     problem: Problem,
     tuning: Tuning,
@@ -240,25 +244,28 @@ def _pick(on: Bools, value: bool, rank: int) -> int:
     return -1
 
 
-@inner
+@lean
 def jumps(
     problem: Problem,
     tuning: Tuning,
     state: State,
     gaussian: Gaussian,
+    chosen: Ints,
     exact: bool,
     rng: np.random.Generator,
 ) -> None:
     """Visit each switch, try to swap some that are on for some that are off, and try one leap."""
     setting, attempt = state.setting, tuning.attempt
     on, total = setting.on, len(setting.on)
-    chosen, swaps = np.empty(total + 1, np.int64), (total + 3) // 4
+    swaps = (total + 3) // 4
     for visit in range(total + swaps + 1):
         count, log_odds, chance, mark = 1, 0.0, 1.0, rng.random()
         if visit < total:
             chosen[0] = visit
         elif visit < total + swaps:  # a swap keeps the number that are on, so this is symmetric
-            lit = np.count_nonzero(on)
+            lit = 0
+            for switch in range(total):
+                lit += on[switch]
             if not 0 < lit < total:
                 continue
             chosen[0] = _pick(on, True, int(rng.random() * lit))
@@ -295,7 +302,7 @@ def move_within(
     beta, log_likelihood, gain = trajectory(
         problem.target,
         gaussian,
-        _gather(state, gaussian, size),
+        _gather(state.beta, gaussian.columns, size),
         state.log_likelihood[0],
         np.empty((0, size)),
         False,

@@ -25,10 +25,10 @@ class Trace(NamedTuple):
 @inner
 def _move_scales(problem: Problem, state: State, rng: np.random.Generator) -> None:
     """A random walk on each log scale, given the coefficients. Cauchy steps suit any hyperprior."""
-    prior = problem.target.prior
+    prior, votes, needed = problem.target.prior, state.setting.votes, problem.rules.needed
     sizes, squares = np.zeros(prior.scales), np.zeros(prior.scales)
     for j, term in enumerate(problem.term_of):
-        if state.setting.votes[term] >= problem.rules.needed[term]:
+        if votes[term] >= needed[term]:
             deviation = state.beta[j] - prior.mean[j]
             sizes[prior.scale_of[j]] += 1
             squares[prior.scale_of[j]] += deviation * deviation * prior.precision[j]
@@ -47,11 +47,11 @@ def _move_scales(problem: Problem, state: State, rng: np.random.Generator) -> No
 
 @inner
 def _factorise(problem: Problem, state: State, gaussian: Gaussian) -> None:
-    size = 0
+    size, votes, needed = 0, state.setting.votes, problem.rules.needed
     precision = precisions(problem.target.prior, np.arange(len(state.beta)), state.log_scales)
     for column, term in enumerate(problem.term_of):
         gaussian.precision[column] = precision[column]
-        if state.setting.votes[term] >= problem.rules.needed[term]:
+        if votes[term] >= needed[term]:
             gaussian.columns[size] = column
             size += 1
     state.size[0] = size
@@ -86,19 +86,21 @@ def sweep(
     state.log_likelihood[0] = evaluate(
         problem.target, np.arange(width), state.beta, state.beta[:0]
     )[0]
+    chosen, rules = np.empty(len(setting.on) + 1, np.int64), problem.rules
     for row in range(len(trace.beta)):
         learning = 2 / math.sqrt(row + 16) if adapt else 0.0
         for _ in range(thin):
             if halt[0]:
                 return
-            draw_rates(problem.rules, setting, rng)
+            draw_rates(rules, setting, rng)
             if tuning.passes:
                 gibbs(problem, tuning, state, tuning.passes, learning, exact, rng)
             _factorise(problem, state, gaussian)
-            jumps(problem, tuning, state, gaussian, exact, rng)
+            jumps(problem, tuning, state, gaussian, chosen, exact, rng)
             if exact:
                 change = learning * (move_within(problem, state, gaussian, rng) - 0.82) / 2
                 state.angle[0] = min(max(state.angle[0] * math.exp(change), 0.01), QUARTER_TURN)
+            if exact and len(state.log_scales) > 1:
                 _move_scales(problem, state, rng)
             for switch in range(len(setting.on)):
                 if not setting.parents_off[switch]:

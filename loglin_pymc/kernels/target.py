@@ -5,10 +5,11 @@ that takes `columns` reads the smaller model in which all other columns are zero
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
+from numba import typeof, types
 
 from ..arrays import Floats, Ints
 from .algebra import add_multiple, dot, factor_row, solve, solve_transposed
@@ -58,9 +59,7 @@ class CompiledPrior(NamedTuple):
     covariance: Floats
 
 
-class Target(NamedTuple):
-    """The `nuisance` rows are further columns, last of all, which the likelihood asked for."""
-
+class _Target(NamedTuple):
     predictor: CompiledPredictor
     nuisance: Floats
     likelihood: CompiledLikelihood
@@ -69,13 +68,21 @@ class Target(NamedTuple):
     cost: float  # of one evaluation, in about nanoseconds
 
 
+class Target(_Target):
+    """The `nuisance` rows are further columns, last of all, which the likelihood asked for."""
+
+    @cached_property
+    def _numba_type_(self) -> types.Type:
+        """Numba would work it out at every call, which takes as long as 200 gradients."""
+        return typeof(self)
+
+
 @inner
-def _spread(target: Target, columns: Ints, values: Floats) -> tuple[Floats, int]:
-    """All the parameters, and how many are the predictor's."""
-    theta = np.zeros(len(target.prior.mean))
+def _spread(columns: Ints, values: Floats, size: int) -> Floats:
+    theta = np.zeros(size)
     for j in range(len(columns)):
         theta[columns[j]] = values[j]
-    return theta, len(theta) - len(target.nuisance)
+    return theta
 
 
 @kernel
@@ -83,7 +90,8 @@ def evaluate(
     target: Target, columns: Ints, values: Floats, curvature: Floats
 ) -> tuple[float, Floats]:
     """The log likelihood, and its gradient in η."""
-    theta, width = _spread(target, columns, values)
+    theta = _spread(columns, values, len(target.prior.mean))
+    width = len(theta) - len(target.nuisance)
     eta = target.predictor.apply(target.predictor.data, theta[:width])
     for k in range(len(target.nuisance)):
         add_multiple(eta, theta[width + k], target.nuisance[k], len(eta))
@@ -93,7 +101,8 @@ def evaluate(
 @kernel
 def project(target: Target, columns: Ints, values: Floats, by_cell: Floats) -> Floats:
     """Jᵀ `by_cell`, which makes a gradient in η one in the parameters."""
-    theta, width = _spread(target, columns, values)
+    theta = _spread(columns, values, len(target.prior.mean))
+    width = len(theta) - len(target.nuisance)
     own = target.predictor.transpose(target.predictor.data, theta[:width], by_cell)
     out = np.empty(len(columns))
     for j in range(len(columns)):
@@ -110,7 +119,8 @@ def curvature_size(target: Target) -> int:
 @kernel
 def information(target: Target, columns: Ints, values: Floats, curvature: Floats) -> Floats:
     """Jᵀ (the likelihood's curvature) J. `columns` ascend, and end with all the nuisance ones."""
-    theta, width = _spread(target, columns, values)
+    theta = _spread(columns, values, len(target.prior.mean))
+    width = len(theta) - len(target.nuisance)
     size, cells = len(columns), target.nuisance.shape[1]
     own, groups = size - len(target.nuisance), target.likelihood.groups
     gram = target.predictor.gram(

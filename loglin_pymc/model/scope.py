@@ -88,6 +88,8 @@ def _affordable_order(table: Table, most: int) -> int:
     Pairs are always weighed, triples if all the terms so far have at most 2,500 parameters, and
     each higher order if they have at most `most`.
     """
+    if table.decomposition.size <= most:
+        return 0
     for order in range(3, len(table.factors) + 1):
         terms = (t for t in table.decomposition.terms(order) if not table.is_stratum(t))
         limit = max(most, _TRIPLES) if order == 3 else most
