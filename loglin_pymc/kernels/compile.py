@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.experimental import function_type  # noqa: F401  (which gives a Routine its type)
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 from ..arrays import Floats, Ints
 
@@ -56,6 +56,26 @@ def lean[F: Callable](function: F) -> F:
     return register_jitable(no_cfunc_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(
         function
     )
+
+
+@intrinsic
+def borrowed(_: Any, kind: Any) -> Any:
+    """A kernel's argument, with views that own nothing in place of the arrays in its tuples.
+
+    Its caller keeps them alive, and counting references to them would take half of a small sweep.
+    """
+
+    def view(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        for i, member in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+            item = view(context, builder, member, builder.extract_value(value, i))
+            value = builder.insert_value(value, item, i)
+        return value
+
+    return kind(kind), lambda context, builder, _, values: view(context, builder, kind, values[0])
 
 
 class Routine(types.WrapperAddressProtocol):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .algebra import add_multiple, dot, solve, solve_transposed
-from .compile import inner, kernel
+from .compile import borrowed, inner, kernel
 from .target import (
     CompiledPrior,
     Target,
@@ -192,6 +192,7 @@ def compiled_laplace(
 @kernel
 def laplace_each(target: Target, models: Bools, start: Floats, damping: float) -> Floats:
     """The log evidence and the greatest log likelihood of the columns that each row marks."""
+    target = borrowed(target)
     out, latest = np.empty((len(models), 2)), start.copy()
     log_scales, rounds = np.zeros(target.prior.scales), int(np.int64(ROUNDS))
     for m in range(len(models)):

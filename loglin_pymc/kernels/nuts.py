@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from .algebra import add_multiple, dot
-from .compile import inner, kernel, lean
+from .compile import borrowed, inner, kernel, lean
 from .target import Target, evaluate, log_prior, precisions, project
 
 STATISTICS = (
@@ -113,6 +113,7 @@ def log_density(
 
 @kernel
 def log_densities(target: Target, whitening: Whitening, z: Floats) -> Floats:
+    target, whitening = borrowed(target), borrowed(whitening)
     out, point = np.empty(len(z)), np.empty(z.shape[1])
     for i in range(len(z)):
         out[i] = log_density(target, whitening, z[i], point, point[:0])
@@ -151,6 +152,7 @@ def nuts(
     The remainder is multiplied by `heat`. If `goal` is positive, the step adapts to that rate of
     acceptance. A path holds its states in order of time, from the middle of its arrays outwards.
     """
+    target, whitening = borrowed(target), borrowed(whitening)
     size, home = len(start), 1 << depth_limit
     z, momentum = np.empty((2 * home, size)), np.empty((2 * home, size))
     force, points = np.empty((2 * home, size)), np.empty((2 * home, size))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats
-from .compile import inner, kernel
+from .compile import borrowed, inner, kernel
 from .gibbs import gibbs
 from .jumps import QUARTER_TURN, jumps, move_within
 from .state import FREE_OFF, FREE_ON, Problem, State, Tuning, accept
@@ -74,6 +74,7 @@ def sweep(
 
     Unless `exact`, the chain moves under the surrogate alone.
     """
+    problem, tuning, state = borrowed(problem), borrowed(tuning), borrowed(state)
     width, setting = len(state.beta), state.setting
     gaussian = Gaussian(
         tuning.surrogate,
