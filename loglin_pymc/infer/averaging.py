@@ -247,7 +247,7 @@ def _result(space: Space, model: Model, outcome: Outcome, method: str, run: Run)
 
 def _replicates(model: Model, variables: Variables, run: Run) -> Variables:
     """A replicated table for each draw, or on a large table for the first draws of each chain."""
-    rows = np.arange(len(variables["beta"][1])).reshape(run.chains, -1)
-    rows = rows[:, : max(_REPLICATED // (len(model.cells.counts) * run.chains), 50)].ravel()
+    by_chain = np.arange(len(variables["beta"][1])).reshape(run.chains, -1)
+    rows = by_chain[:, : max(_REPLICATED // (len(model.cells.counts) * run.chains), 50)].ravel()
     some = {name: (dims, v[rows]) for name, (dims, v) in variables.items() if name != "pi"}
     return cell_variables(model, some, ["y"], run.rng, run.cores, run.progressbar)

@@ -48,32 +48,41 @@ def tune(
     mismatch = tally[state.MISMATCH] / (tally[state.TESTED] + 1)
     steps = np.where(mismatch > 1.2, np.clip(2 * steps, 3, _LONGEST_JUMP), steps)
 
-    # A jump refactorises a dense matrix. So it is kept for the switches that the cheap moves
-    # seldom flip, and jumps get at most a fifth of a large sweep's time.
-    sizes, cost = np.diff(problem.starts), problem.target.cost
-    size = shares @ sizes
-    dense = size**2 * (4 + size / 80) + 5 * cost
-    cheap = (
-        1
-        + (shares * sizes)[conditionals.visits].sum() * len(precision) / 4
-        + len(conditionals.visits) * (300 + cost / 8)
-    )
-    passes = int(np.clip(dense / cheap, 1, _MOST_PASSES)) * bool(len(conditionals.visits))
-    jumps_only = (conditionals.term_of < 0).all()
-    wanted = np.clip(2 - 2 * (flips + 0.1) / (on * off / (on + off + 1) + 0.15), 0.02, 1)
-    wanted[conditionals.term_of < 0] = np.where((off > 0) | jumps_only, 1, 0.1)[
-        conditionals.term_of < 0
-    ]
-    dimensions = switches.dimensions(sizes[:-1])
     tried = (on * attempt[1] + off * attempt[0] + 1) / ((on + off).max(initial=0) + 1)
-    each = 1000 + size**2 * (1 + dimensions / 2 + size / 200)
-    budget = max(float(dense + passes * cheap) / 4, 2e5)
-    jumping = wanted if jumps_only else wanted * min(1, budget / (wanted @ (tried * each) + 1))
-    whole = np.array([sum(dimensions[needs]) for needs in switches.ancestry] + [0])
-    leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.5) * (
-        np.diff(problem.rules.ancestry.start) > 1
-    )
+    sticky = np.clip(2 - 2 * (flips + 0.1) / (on * off / (on + off + 1) + 0.15), 0.02, 1)
+    wanted = np.where(conditionals.term_of >= 0, sticky, np.where(off > 0, 1, 0.1))
+    passes, jumping, leaping = _share_time(problem, switches, conditionals, shares, tried, wanted)
     return Tuning(surrogate, conditionals, passes, attempt, jumping, leaping, steps, entry)
+
+
+def _share_time(
+    problem: Problem,
+    switches: Switches,
+    conditionals: Conditionals,
+    shares: Floats,
+    tried: Floats,
+    wanted: Floats,
+) -> tuple[int, Floats, Floats]:
+    """The passes of cheap moves in a sweep, and the chances of jumps and of leaps.
+
+    A jump refactorises a dense matrix. So it is kept for the switches that are `wanted`, which the
+    cheap moves seldom flip, and jumps get at most a fifth of a large sweep's time.
+    """
+    sizes, cost, visits = np.diff(problem.starts), problem.target.cost, conditionals.visits
+    size, dimensions = float(shares @ sizes), switches.dimensions(sizes[:-1])
+    dense = size**2 * (4 + size / 80) + 5 * cost
+    cheap = 1 + (shares * sizes)[visits].sum() * sizes.sum() / 4 + len(visits) * (300 + cost / 8)
+    passes = int(np.clip(dense / cheap, 1, _MOST_PASSES)) * bool(len(visits))
+    budget = max((dense + passes * cheap) / 4, 2e5)
+    each = tried * (1000 + size**2 * (1 + dimensions / 2 + size / 200))
+    whole = np.array([sum(dimensions[needs]) for needs in switches.ancestry] + [0])
+    leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.1)
+    leaping *= np.diff(problem.rules.ancestry.start) > 1
+    if problem.target.prior.scales == 1 and each.sum() < budget:  # jumps alone mix best
+        return 0, np.ones(len(switches)), leaping
+    if (conditionals.term_of < 0).all():  # jumps are the only way between models
+        return passes, np.ones(len(switches)), leaping
+    return passes, wanted * min(1, budget / (wanted @ each + 1)), leaping
 
 
 def _anchors(problem: Problem, surrogate: Surrogate, precision: Floats, shares: Floats) -> Bools:
