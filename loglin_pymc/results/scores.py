@@ -83,8 +83,8 @@ def scores(idata: Result, term: str | None = None, *, weights: str = "marginal")
     --------
     >>> table = ll.read_table(ll.datasets.path("mental_health"), counts="count")
     >>> idata = ll.sample(ll.poisson_model(table, "SES + MHS + rc(SES, MHS)"), random_seed=1)
-    >>> round(float(ll.scores(idata)["strength"].median()), 1)
-    0.2
+    >>> ll.summary(ll.scores(idata)["column"])["median"].round().abs().tolist()
+    [2.0, 0.0, 0.0, 1.0]
     """
     if weights not in WEIGHTS:
         raise unknown("choice of weights=", weights, WEIGHTS)
