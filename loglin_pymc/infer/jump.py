@@ -88,6 +88,9 @@ def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
     chain = _Chain(
         State(setting, beta, log_scales, risk, tally, *numbers), np.random.default_rng(seed)
     )
+    # Every term should get some tries at a leap here, where crossing does not yet bias the draws.
+    leaps = tuning._replace(passes=0, jumping=0 * tuning.jumping, leaping=10 * tuning.leaping)
+    chain.run(job, leaps, min(12 * len(risk), 10**10 // (1 + len(beta)) ** 3), exact=False)
     chain.run(job, tuning, 10, exact=False)
     columns = np.flatnonzero((setting.votes >= problem.rules.needed)[problem.term_of])
     beta[columns] = _fit(job, columns, log_scales).mode
