@@ -22,7 +22,7 @@ voters = pd.DataFrame(
 table = ll.Table(voters, fixed=[])
 print(table)
 
-idata = ll.average(table, method="jump", target_mcse=0.01, random_seed=1)
+idata = ll.average(table, method="jump", random_seed=1)
 run = idata.posterior.attrs
 print(f"\n{run['sweeps']:,} sweeps of each chain; the draws hold {run['models_visited']:,} models")
 print(f"The best model has a probability of {ll.best_models(idata)['probability'].iloc[0]:.3f}")

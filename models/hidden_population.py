@@ -19,7 +19,7 @@ listed = people[people.any(axis=1)]
 table = ll.Table(listed, unobserved={"clinic": 0, "shelter": 0, "police": 0})
 idata = ll.average(table, random_seed=1)
 terms = ll.inclusion_probabilities(idata)
-print(terms[["probability", "mcse"]].round(3).to_string())
+print(terms[["probability", "mcse", "prior"]].round(3).to_string())
 print("Left out, as the lists cannot identify it:", *terms.attrs["unidentified"])
 
 independent = ll.average(table, ["clinic + shelter + police"], random_seed=1)

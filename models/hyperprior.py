@@ -10,7 +10,7 @@ import loglin_pymc as ll
 
 table = ll.read_table(ll.datasets.path("ucb"), counts="count", fixed=["Gender", "Dept"])
 formula = "Admit*Gender*Dept"
-stock = ll.multinomial_model(table, formula)
+stock = ll.multinomial_model(table, formula, ll.NormalPrior())
 
 # A variance of τ²/4 gives a department's log odds ratio a spread of τ around the common one.
 with pm.Model() as extended:

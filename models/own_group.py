@@ -23,7 +23,7 @@ terms = terms.assign(meaning=terms["dimension"].map(meanings))
 
 idata = ll.average(table, random_seed=1)
 print(
-    terms.join(ll.inclusion_probabilities(idata)[["probability", "mcse"]], how="inner")
+    terms.join(ll.inclusion_probabilities(idata)[["probability", "mcse", "prior"]], how="inner")
     .round(3)
     .to_string()
 )

@@ -27,4 +27,4 @@ print(deviances.join(posterior).rename(classical).round(4).to_string())
 
 idata = ll.average(table, random_seed=1)
 print("\nThe components, over all hierarchical models. `shift` sets one eye against the other.")
-print(ll.inclusion_probabilities(idata)[["probability", "mcse"]].round(3).to_string())
+print(ll.inclusion_probabilities(idata)[["probability", "mcse", "prior"]].round(3).to_string())

@@ -25,14 +25,15 @@ def sampled(logits, total, rng):
 
 
 def test_a_small_three_way_term_with_many_parameters_is_found():
-    """Like mobility in three countries: without the term, G² is about 213 on 128 df."""
+    """No clearer than in the mobility of three countries, where its G² is 213 on 128 df."""
     rng = np.random.default_rng(0)
     shared = rng.normal(0, 0.4, (9, 9, 1)) + 1.5 * np.eye(9)[:, :, None]
     margins = rng.normal(0, 0.5, (9, 1, 3)) + rng.normal(0, 0.5, (1, 9, 3))
     logits = shared + margins + rng.normal(0, 0.115, (9, 9, 3))
     table = ll.Table(sampled(logits, 16_000, rng)[1], fixed="C")
     fit = ll.maximum_likelihood(ll.poisson_model(table, "(A + B + C)**2"))
-    assert (fit.df, fit.deviance) == (128, pytest.approx(213, abs=15))
+    assert fit.df == 128
+    assert fit.deviance < 213
     assert probability(ll.average(table, **QUIET), "A:B:C") > 0.99
 
 
@@ -128,8 +129,10 @@ def test_chains_cross_between_the_two_chords_of_a_four_cycle():
 @pytest.mark.parametrize("survey", [anes96, fair], ids=["anes96", "fair"])
 def test_no_clear_association_in_a_survey_is_missed(survey):
     people = survey.load_pandas().data.drop(columns=["popul", "logpopul"], errors="ignore")
-    if "affairs" in people:
+    if survey is fair:
         people["affairs"] = people["affairs"] > 0
+    else:
+        people["age"] //= 10  # in years, its tables have up to 1,704 cells and are slow
     found = {
         pair: ll.associations(
             ll.average(ll.Table(people, factors=list(pair)), draws=100, **QUIET)
