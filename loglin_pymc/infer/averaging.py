@@ -129,7 +129,7 @@ def average(
         models = named_space(table, space, keep, max_order, model_prior)
     else:
         models = listed_space(table, space, model_prior)
-    model = Model.of(table, models.scope.terms, check_prior(prior), models.scope.held)
+    model = Model.of(table, models.scope.terms, check_prior(prior), models.beside_covariates)
     if method == "jump" and not model.predictor.is_linear:
         raise ValueError("Reversible jump does not cover unidiff and rc. Use method='bridge'.")
     _check_prior(models, model)
@@ -220,13 +220,16 @@ def _result(space: Space, model: Model, outcome: Outcome, method: str, run: Run)
     attrs |= {"models_visited": len(has_term), "max_order": scope.max_order}
     idata = assemble(model.to_dataset(), groups, run.chains, {}, None, **attrs)
 
+    prior_has_term, prior_probability, prior_inclusion = space.prior(run.rng)
     models = xr.Dataset(
         {
             "probability": ("model", weights.probability),
             "mcse": ("model", weights.mcse),
             "has_term": (("model", "term"), has_term),
             "inclusion_mcse": ("term", weights.inclusion_mcse),
-            "prior_inclusion": ("term", space.prior_inclusion(run.rng)),
+            "prior_inclusion": ("term", prior_inclusion),
+            "prior_has_term": (("prior_model", "term"), prior_has_term),
+            "prior_probability": ("prior_model", prior_probability),
             "optional": ("term", np.array([t not in scope.held for t in scope.terms], bool)),
             "unidentified": (
                 "unidentified_term",

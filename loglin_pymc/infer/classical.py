@@ -110,6 +110,11 @@ def fit_classically(model: Model) -> ClassicalFit:
             "standard errors would be right for. Use ll.sample, ll.coefficients and ll.check_fit, "
             "which allow for the design."
         )
+    if model.cells.partial and not model.cells.counts.any():
+        raise ValueError(
+            "No unit has every answer, so there is no saturated fit for a deviance. Use ll.sample, "
+            "or choose factors= that some units gave together."
+        )
     if model.predictor.is_linear:
         face = _on_face(model, boundary := _boundary(model))
         fit = find_mode(face.target, face.start, damping(face.target))

@@ -1,5 +1,6 @@
 """Averaging over a space that is small enough to list."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +14,12 @@ from ..model.spaces import Space
 from ..workers import Workers, seeds
 from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, bridge_target, warm_sampler
 from .classical import damping, greatest_log_likelihood, ranks
+from .diagnostics import effective_size
 from .nuts import find_mode, no_mode, thinning
 from .outcome import Outcome, Run, Weights, mixture, weigh
 
 _CHEAP = 2**13  # models times cells, below which every model is bridged
+_FEWEST_EFFECTIVE = 100
 _NEGLIGIBLE = 3e-4  # the most probability that Laplace's method may misplace
 
 
@@ -136,7 +139,22 @@ class Enumeration:
                 tasks = zip(self.included[chosen], counts, seeds(run.rng, len(chosen)), strict=True)
                 return pool.map(_draw, list(tasks), "Drawing")
 
-            return mixture(weights, self.model.columns(self.included), draw, run)
+            outcome = mixture(weights, self.model.columns(self.included), draw, run)
+        return replace(outcome, problem=outcome.problem or self._poor_mixing(outcome))
+
+    def _poor_mixing(self, outcome: Outcome) -> str:
+        """Thinning has a limit, and a chain over products of parameters may need more."""
+        counts = np.bincount(outcome.model)
+        for m in np.flatnonzero(counts >= max(counts.sum() / 10, 4 * _FEWEST_EFFECTIVE)):
+            if not self.model.select(self.included[m]).predictor.is_linear:
+                draws = outcome.parameters[outcome.model == m]
+                size = effective_size(draws[None][..., np.ptp(draws, axis=0) > 0]).min()
+                if size < _FEWEST_EFFECTIVE:
+                    return (
+                        f"The {counts[m]:,} draws of a model with rc or unidiff are worth only "
+                        f"{size:.0f}. Raise draws=, or give rc fewer dimensions."
+                    )
+        return ""
 
     def _bridge(self, pool: Workers) -> Weights:
         """Bridge the models that could matter, then again, for longer, those that err most."""

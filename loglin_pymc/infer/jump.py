@@ -313,7 +313,8 @@ def _audit(space: Space, model: Model, weights: Weights, run: Run, effort: float
     with run.workers(model) as pool:
         value = log_prior + np.concatenate(pool.map(screen, list(included[:, None]), "Checking"))
         error = 2 * laplace_error(model) * (abs(size - size[0]) + 1)
-        if len(suspects := np.flatnonzero(value - value[0] + error > threshold)) == 1:
+        suspects = np.union1d([0], np.flatnonzero(value - value[0] + error > threshold))
+        if len(suspects) == 1:
             return ""
         starts = zip(included[suspects], seeds(run.rng, len(suspects)), strict=True)
         tasks = [(terms, FIRST_DRAWS, True, seed) for terms, seed in starts]

@@ -47,7 +47,7 @@ def mix(
         table,
         space.scope.terms,
         WrittenInPyMC(np.zeros(len(term_of(space.scope.terms)), bool)),
-        space.scope.held,
+        space.beside_covariates,
     )
     on, log_prior = space.settings()
     included = space.switches.included(on)
@@ -134,6 +134,16 @@ def _fit(
             np.where(cells.possible, np.log(row.clip(1e-300)) - cells.offset, 0) for row in pi
         )
     beta = beta + np.array([part.predictor.coefficients(row) for row in logits])
+    if found is not None and "beta" in posterior:
+        own, restated = (
+            model.log_probabilities(rows[:5])[0][:, cells.possible]
+            for model, rows in ((found.model, posterior["beta"].values), (part, beta))
+        )
+        if not np.allclose(own, restated, atol=1e-4):
+            raise ValueError(
+                "A model in space= has other covariates or symmetries than the table. Give one "
+                "table all the covariates, under different names, and build every model from it."
+            )
     return evidence, np.hstack(
         [beta, *(posterior[block.name].values for block in part.likelihood.nuisance)]
     )

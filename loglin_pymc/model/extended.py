@@ -27,7 +27,7 @@ _FIRST, _EACH = 6, 7  # where the summands start in the packed data, and how man
 
 
 def predictor_of(table: Table, terms: Sequence[Term], held: Collection[Term]) -> Predictor:
-    """`held` are the terms that no smaller model will lack."""
+    """`held` are the terms that no smaller model with a covariate will lack."""
     basis, owner = table.decomposition, term_of(terms)
     base = Kronecker(basis.design([term for term in terms if not term.extra]))
     if not any(term.extra for term in terms):

@@ -46,7 +46,7 @@ class Model:
         prior: TermPrior | Prior,
         held: Collection[Term] | None = None,
     ) -> "Model":
-        """`held` are the terms that `select` will always keep, if not all."""
+        """`held` are the terms that `select` will keep with any covariate, if not all."""
         predictor = predictor_of(table, terms, terms if held is None else held)
         resolved = prior.resolve(table, terms) if isinstance(prior, TermPrior) else prior
         if predictor.angles.any():

@@ -18,6 +18,7 @@ from ..kernels.compile import Packed, pack, reals, routine
 from ..kernels.switches import WEIGHT
 from ..limits import MAX_LISTED_MODELS
 from ..table.table import Table
+from ..terms.covariates import Covariate
 from ..terms.term import Term
 from .switches import CompiledWeight, Switches
 
@@ -115,14 +116,20 @@ class Space(ABC):
             raise _empty()
         return on[weight > -np.inf], weight[weight > -np.inf]
 
-    def prior_inclusion(self, rng: np.random.Generator) -> Floats:
-        """The prior probability of each term."""
+    def prior(self, rng: np.random.Generator) -> tuple[Bools, Floats, Floats]:
+        """The terms and probability of every model, or of a sample, and each term's probability."""
         count, exact = self.size(effort=_FEW_MODELS)
         if not self.names and not (exact and count <= _FEW_MODELS):
-            return self.switches.prior_inclusion(self.start(0.5, rng), rng)
+            drawn, inclusion = self.switches.prior_sample(self.start(0.5, rng), rng)
+            return drawn, np.full(len(drawn), 1 / len(drawn)), inclusion
         on, weight = self.settings()
-        included = self.switches.included(on)
-        return np.where(included.all(axis=0), 1, softmax(weight) @ included)
+        included, probability = self.switches.included(on), softmax(weight)
+        return included, probability, np.where(included.all(axis=0), 1, probability @ included)
+
+    @property
+    def beside_covariates(self) -> set[Term]:
+        """The terms that every model with a covariate has."""
+        return self.scope.held
 
     def start(self, density: float, rng: np.random.Generator) -> Bools:
         """A model from which to start a chain: the smallest at density 0, the largest at 1."""
@@ -169,6 +176,11 @@ class Listed(Space):
         self.names, self.models = list(models), list(models.values())
         terms = table.decomposition.sort(set().union(*self.models))
         super().__init__(Scope(table, terms, set.intersection(*self.models)), model_prior)
+
+    @property
+    def beside_covariates(self) -> set[Term]:
+        having = [m for m in self.models if any(isinstance(t.extra, Covariate) for t in m)]
+        return set.intersection(*having or self.models)
 
     def declare(self) -> Switches:
         owners = [

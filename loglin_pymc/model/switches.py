@@ -21,6 +21,7 @@ from ..kernels.switches import WEIGHT, Rules, Setting, prior_shares
 RATE_PRIOR = 6.0, 2.0  # the parameters of the beta prior on a learned rate
 
 _CACHED_WEIGHTS = 2**16
+_PRIOR_DRAWS, _CHAIN_DRAWS = 4000, 1000
 _asking = threading.local()
 
 
@@ -168,20 +169,31 @@ class Switches:
             return weight + self.extra.each(on)
         return weight if self.extra is None else weight + [self.extra(row) for row in on]
 
-    def prior_inclusion(self, start: Bools, rng: np.random.Generator) -> Floats:
-        """Each term's prior probability: exactly, or else from a chain that begins at `start`."""
+    def prior_sample(self, start: Bools, rng: np.random.Generator) -> tuple[Bools, Floats]:
+        """The terms of models drawn from the prior, and each term's prior probability.
+
+        Both are exact, or else come from a chain that begins at `start`.
+        """
         if self.extra is not None or self.chance is None:
+            slow = not isinstance(self.extra, CompiledWeight | None)
+            sweeps = (10**5 if slow else 10**6) // (len(self) + 1) // _CHAIN_DRAWS + 1
+            setting, on, shares = self.setting(start), [], []
             with self.asking():
-                slow = not isinstance(self.extra, CompiledWeight | None)
-                sweeps = (10**5 if slow else 10**6) // (len(self) + 1) + 500
-                return prior_shares(self.rules, self.setting(start), sweeps, rng)[:-1].round(9)
+                for _ in range(_CHAIN_DRAWS):
+                    shares.append(prior_shares(self.rules, setting, sweeps, rng)[:-1])
+                    on.append(setting.on.copy())
+            return self.included(np.array(on)), np.mean(shares, axis=0).round(9)
+        chances = np.full((_PRIOR_DRAWS, len(self)), self.chance)
+        for shared in self.rates:
+            chances[:, list(shared)] = rng.beta(*RATE_PRIOR, (_PRIOR_DRAWS, 1))
+        drawn = self.included(self._rooted(rng.random(chances.shape) < chances))
         needs = _incidence(self.ancestry, len(self))
         log_chance, fixed = np.zeros(len(self.needed)), needs.sum(axis=1)
         for shared in self.rates:
             count = needs[:, list(shared)].sum(axis=1)
             log_chance += _log_rate_mean(count, 0 * count)
             fixed = fixed - count
-        return np.exp(log_chance) * self.chance**fixed
+        return drawn, np.exp(log_chance) * self.chance**fixed
 
     def allows(self, on: Bools) -> bool:
         rooted = all(on[self.parents[s]].all() for s in np.flatnonzero(on))
@@ -189,9 +201,11 @@ class Switches:
 
     def random(self, density: float, rng: np.random.Generator) -> Bools:
         """A setting that obeys the parents, with about that share of the free switches on."""
-        on = rng.random(len(self)) < density
+        return self._rooted(rng.random(len(self)) < density)
+
+    def _rooted(self, on: Bools) -> Bools:
         for s, parents in enumerate(self.parents):
-            on[s] &= on[parents].all()
+            on[..., s] &= on[..., parents].all(axis=-1)
         return on
 
     def settings(self) -> Bools:

@@ -6,6 +6,7 @@ from itertools import combinations, compress
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ..arrays import Bools, Floats
 from ..infer.diagnostics import mcse
@@ -200,11 +201,12 @@ def evidence(posterior: Posterior, sets: Bools) -> pd.DataFrame:
     """For each column's set of terms, the evidence that the model has at least one of them."""
     models = posterior.models
     optional = models["optional"].values.astype(bool)
-    priors = np.broadcast_to(models.get("prior_inclusion", np.nan), optional.shape)
-    # Where terms enter in order, some term of a set is in exactly when its likeliest one is.
-    prior = np.where(sets, priors[:, None], 0).max(axis=0, initial=0)
+    if "prior_has_term" in models:
+        prior = _chances(models, sets, "prior_")[0]
+    else:
+        prior = np.where(sets.any(axis=0), np.nan, 0)
     prior[sets[~optional].any(axis=0)] = 1
-    probability, absence = _chances(posterior, sets)
+    probability, absence = _chances(models, sets)
     with np.errstate(all="ignore"):
         odds = probability / absence
         factor = np.where((prior > 0) & (prior < 1), odds * (1 - prior) / prior, np.nan)
@@ -225,21 +227,21 @@ def verdicts(bayes_factors: Floats) -> np.ndarray:
     return np.select(decided, ["found", "absent"], "undecided")
 
 
-def _chances(posterior: Posterior, sets: Bools) -> tuple[Floats, Floats]:
+def _chances(models: xr.Dataset, sets: Bools, prefix: str = "") -> tuple[Floats, Floats]:
     """For each column's set of terms: the probabilities that the model has some, and none.
 
     The second is summed apart, as rounding would lose it beside a first that is nearly 1.
     """
-    models = posterior.models
-    has, weights = models["has_term"].values.astype(bool), models["probability"].values
+    has = models[f"{prefix}has_term"].values.astype(bool)
+    weights, inclusion = models[f"{prefix}probability"].values, models.get(f"{prefix}inclusion")
     some, none = np.zeros((2, sets.shape[1]))
     for i, members in enumerate(sets.T):
         holds = has[:, members].any(axis=1)
         some[i], none[i] = weights[holds].sum(), weights[~holds].sum()
-        if "inclusion" in models and members.any():
+        if inclusion is not None and members.any():
             # That finer estimate serves if one term is in whenever any of the set is.
-            likeliest = np.flatnonzero(members)[models["inclusion"].values[members].argmax()]
-            finer = models["inclusion"].values[likeliest]
+            likeliest = np.flatnonzero(members)[inclusion.values[members].argmax()]
+            finer = inclusion.values[likeliest]
             if np.array_equal(holds, has[:, likeliest]) and abs(finer - some[i]) > 1e-12:
                 some[i], none[i] = finer, 1 - finer
     return np.where(none > 0, some.clip(0, 1), 1.0), none

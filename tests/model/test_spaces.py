@@ -55,7 +55,9 @@ def test_the_default_model_prior_needs_no_normalising():
     assert np.exp(weight).sum() == pytest.approx(1)
     assert np.exp(weight[on[:, 0]]).sum() == pytest.approx(0.3)
     by_term = np.exp(weight) @ models.switches.included(on)
-    np.testing.assert_allclose(models.switches.prior_inclusion(on[0], None), by_term)
+    drawn, exact = models.switches.prior_sample(on[0], np.random.default_rng(1))
+    np.testing.assert_allclose(exact, by_term)
+    np.testing.assert_allclose(drawn.mean(axis=0), by_term, atol=4 * np.sqrt(0.25 / len(drawn)))
 
 
 def subsets(items):
