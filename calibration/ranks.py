@@ -88,7 +88,9 @@ def _ranks(
         sizes = posterior["included"].sum("term").values
         ranks["number of terms"] = _rank(len(truth.terms), sizes, rng)
     if (simulator.possible & ~simulator.observed).any():
-        sizes = ll.population_size(idata, random_seed=rng, progressbar=False).values
+        with warnings.catch_warnings():  # a size that the prior sets must be calibrated too
+            warnings.filterwarnings("ignore", ".*no upper bound on the population")
+            sizes = ll.population_size(idata, random_seed=rng, progressbar=False).values
         ranks["population size"] = _rank(truth.counts.sum(), sizes, rng)
     return ranks
 

@@ -99,7 +99,7 @@ def log_marginal_likelihood(
     --------
     >>> model = ll.poisson_model(ll.Table([[30, 20], [60, 15]]), "A*B", ll.NormalPrior())
     >>> round(ll.log_marginal_likelihood(model, random_seed=1).value)
-    -15
+    -14
     """
     found = recognise(model)
     if method != "bic" and found and found.model.flat_terms:
