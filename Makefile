@@ -9,21 +9,22 @@ help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
 
 setup: $(READY) ## Create .venv, install the library and compile its kernels
+	@echo "Compiling the kernels, unless that is done."
+	$(BIN)/python -c "import loglin_pymc as ll; t = ll.Table([[3, 2], [1, 4]]); \
+		[ll.average(t, method=method, progressbar=False) for method in ('bridge', 'jump')]; \
+		ll.sample(ll.poisson_model(t, 'A*B'), progressbar=False)"
 
 $(READY): pyproject.toml constraints.txt
 	@test -n "$(PYTHON)" || { echo "Python 3.12 or later is needed: make PYTHON=/path/to/python"; exit 1; }
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -c constraints.txt -e . --group dev
-	@echo "Compiling the kernels, once."
-	$(BIN)/python -c "import loglin_pymc as ll; t = ll.Table([[3, 2], [1, 4]]); \
-		ll.average(t, progressbar=False); ll.sample(ll.poisson_model(t, 'A*B'), progressbar=False)"
 	touch $@
 
 demo: $(READY) ## Average over the models of the Berkeley admissions table
 	$(BIN)/python models/admissions.py
 
-test: $(READY) ## Run the tests, the examples and the notebooks
+test: setup ## Run the tests, the examples and the notebooks
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: $(READY) ## Check style, types and the order of the layers

@@ -30,7 +30,7 @@ else:
         if prior == "normal":
             beta = pm.Normal("beta", 0, given["sd"])
         else:
-            scales = pm.LogNormal("scales", 0, np.log(2.5), shape=given["term"].max() + 1)
+            scales = pm.LogNormal("scales", 0, np.log(2.5), shape=len(set(given["term"])))
             raw = pm.Normal("raw", 0, given["sd"])
             beta = pm.Deterministic("beta", raw * scales[given["term"]])
         pm.Poisson("y", pm.math.exp(pm.Flat("phi") + given["T"] @ beta), observed=given["y"])

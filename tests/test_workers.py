@@ -73,16 +73,17 @@ def test_a_lost_worker_loses_nothing(case, client):
 
 
 def test_the_table_is_sent_only_until_a_worker_has_it():
-    parcels = []
+    parcels = {}  # by job: the chains are one, and the check of their neighbours another
 
     class Watched(ThreadPoolExecutor):
         def submit(self, function, *arguments):
-            parcels.append(arguments[2] is not None)
+            parcels.setdefault(arguments[1], []).append(arguments[2] is not None)
             return super().submit(function, *arguments)
 
     with Watched(1) as pool:
         run("jump", executor=pool)
-    assert sum(parcels) == 1 < len(parcels)
+    assert all(sum(sent) == 1 < len(sent) for sent in parcels.values())
+    assert 1 <= len(parcels) <= 2
 
 
 def test_ctrl_c_stops_the_chains(monkeypatch):
