@@ -10,6 +10,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 
+FEWEST_EFFECTIVE = 100  # draws, for a run to count as converged
+
 _RANKED = 2
 
 
@@ -94,4 +96,6 @@ class Mixing:
 
     @property
     def converged(self) -> bool:
-        return self.r_hat <= 1.04 and self.effective_draws >= 100 and not self.divergences
+        return (
+            self.r_hat <= 1.04 and self.effective_draws >= FEWEST_EFFECTIVE and not self.divergences
+        )

@@ -14,12 +14,11 @@ from ..model.spaces import Space
 from ..workers import Workers, seeds
 from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, bridge_target, warm_sampler
 from .classical import damping, greatest_log_likelihood, ranks
-from .diagnostics import effective_size
+from .diagnostics import FEWEST_EFFECTIVE, effective_size
 from .nuts import find_mode, no_mode, thinning
 from .outcome import Outcome, Run, Weights, mixture, weigh
 
 _CHEAP = 2**13  # models times cells, below which every model is bridged
-_FEWEST_EFFECTIVE = 100
 _NEGLIGIBLE = 3e-4  # the most probability that Laplace's method may misplace
 
 
@@ -145,11 +144,10 @@ class Enumeration:
     def _poor_mixing(self, outcome: Outcome) -> str:
         """Thinning has a limit, and a chain over products of parameters may need more."""
         counts = np.bincount(outcome.model)
-        for m in np.flatnonzero(counts >= max(counts.sum() / 10, 4 * _FEWEST_EFFECTIVE)):
+        for m in np.flatnonzero(counts >= max(counts.sum() / 10, 4 * FEWEST_EFFECTIVE)):
             if not self.model.select(self.included[m]).predictor.is_linear:
-                draws = outcome.parameters[outcome.model == m]
-                size = effective_size(draws[None][..., np.ptp(draws, axis=0) > 0]).min()
-                if size < _FEWEST_EFFECTIVE:
+                size = effective_size(outcome.parameters[None, outcome.model == m]).min()
+                if size < FEWEST_EFFECTIVE:
                     return (
                         f"The {counts[m]:,} draws of a model with rc or unidiff are worth only "
                         f"{size:.0f}. Raise draws=, or give rc fewer dimensions."
