@@ -1,6 +1,7 @@
 """The ways in which code is compiled, and the plain forms in which it is given data."""
 
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial, update_wrapper
 from pathlib import Path
@@ -16,17 +17,25 @@ from ..arrays import Floats, Ints
 
 # Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_KERNELS = Path(__file__).parent
 
 
 @cache
-def _version(*folders: str) -> str:
-    """Numba checks a cached function against its own file alone, and not against what it calls."""
-    package = Path(__file__).parents[1]
-    paths = sorted(path for folder in folders for path in (package / folder).glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
+def _version(path: Path) -> str:
+    """A hash of a module, and of those that it imports from its own folder or from this one.
+
+    Numba checks a cached function against its own file alone, and not against what it calls.
+    """
+    source = path.read_text("utf-8")
+    for folder, name in re.findall(r"^from \.(\.kernels\.)?(\w+) import", source, re.MULTILINE):
+        source += _version((_KERNELS if folder else path.parent) / f"{name}.py")
+    return hashlib.sha256(source.encode()).hexdigest()[:8]
 
 
-def _cached(compiler: Callable, function: Callable, version: str) -> Any:
+def _cached(compiler: Callable, function: Callable) -> Any:
+    path = Path(function.__code__.co_filename)
+    own = _KERNELS.parent in path.parents  # a user's routine is built on `target`
+    version = _version(path if own else _KERNELS / "target.py")
     function.__qualname__ += f"_{version}"  # which names the cache's files
     try:
         return compiler(cache=True, **_OPTIONS)(function)
@@ -37,7 +46,7 @@ def _cached(compiler: Callable, function: Callable, version: str) -> Any:
 def kernel[F: Callable](function: F) -> F:
     """For a function that Python calls: it releases the GIL, and is cached on disk."""
     compiler = partial(numba.njit, nogil=True, no_cfunc_wrapper=True)
-    return _cached(compiler, function, _version("kernels"))
+    return _cached(compiler, function)
 
 
 def inner[F: Callable](function: F) -> F:
@@ -92,7 +101,7 @@ class Routine(types.WrapperAddressProtocol):
     @cached_property
     def _compiled(self) -> Any:
         compiler = partial(numba.cfunc, self._signature)
-        return _cached(compiler, self._function, _version("kernels", "model"))
+        return _cached(compiler, self._function)
 
     def __call__(self, *arguments: Any) -> Any:
         return self._function(*arguments)
