@@ -24,7 +24,7 @@ from ..model.identification import (
     with_flat_prior,
 )
 from ..model.model import Model
-from ..model.modes import centred, corrected_laplace
+from ..model.modes import centred, summit
 from ..table.cells import Kind
 from .nuts import find_mode
 
@@ -97,7 +97,7 @@ def _on_face(model: Model, boundary: Bools) -> Model:
 def _fit_products(model: Model) -> tuple[Model, Laplace, Bools]:
     """The best of several searches, which may be on its way to a limit, and its vanishing cells."""
     model = centred(model, ridge := damping(model.target))
-    fit, cells = corrected_laplace(model.target, model.start, ridge), model.cells
+    fit, cells = summit(model.target, model.start, ridge), model.cells
     log_pi = model.log_probabilities(fit.mode[None, : len(model.term_of)])[0][0]
     fitted = np.exp(log_pi) * cells.totals[np.maximum(cells.stratum, 0)]
     return model, fit, cells.observed & (cells.counts == 0) & (fitted < 1e-5)

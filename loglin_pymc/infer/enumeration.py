@@ -9,7 +9,7 @@ from ..arrays import Bools, Floats, Ints
 from ..kernels.laplace import laplace_each
 from ..model.identification import with_flat_prior
 from ..model.model import Model
-from ..model.modes import centred, corrected_laplace
+from ..model.modes import centred, summit
 from ..model.spaces import Space
 from ..workers import Workers, seeds
 from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, bridge_target, warm_sampler
@@ -51,7 +51,7 @@ def screen(model: Model, included: Bools, flat: bool = False) -> Floats:
     if not model.predictor.is_linear:  # each model then has a start of its own
         each = (centred(model.select(row), ridge) for row in included)
         if flat:  # where a search may end on its way to a limit
-            fits = [corrected_laplace(m.target, m.start, ridge).log_likelihood for m in each]
+            fits = [summit(m.target, m.start, ridge).log_likelihood for m in each]
             return np.array(fits)
         return np.array([find_mode(m.target, m.start).log_evidence for m in each])
     found = laplace_each(model.target, model.columns(included), model.start, ridge)

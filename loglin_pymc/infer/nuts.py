@@ -13,7 +13,6 @@ from ..kernels.nuts import STATISTICS, Whitening, nuts
 from ..kernels.surrogate import Surrogate
 from ..kernels.target import Target, average_derivatives, information, precisions, project
 from ..model.extended import may_multiply
-from ..model.modes import corrected_laplace
 from ..workers import interruptible
 from .diagnostics import effective_size
 
@@ -34,12 +33,8 @@ def no_mode() -> ValueError:
 def find_mode(target: Target, start: Floats, damping: float = 0.0, many: bool = False) -> Laplace:
     """`many` says that enough fits will follow to repay compiling Newton's method."""
     columns, log_scales = np.arange(len(start)), np.zeros(target.prior.scales)
-    if may_multiply(target.predictor):
-        fit = corrected_laplace(target, start, damping)
-    else:
-        fit = (compiled_laplace if many else laplace)(
-            target, columns, start.copy(), log_scales, ROUNDS, damping
-        )
+    search = compiled_laplace if many or may_multiply(target.predictor) else laplace
+    fit = search(target, columns, start.copy(), log_scales, ROUNDS, damping)
     if math.isnan(fit.log_evidence):
         raise no_mode()
     return fit

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from numba import types
-from numba.experimental import function_type  # noqa: F401  (which gives a Routine its type)
+from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 from ..arrays import Floats, Ints
+from .records import record
 
 # Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
@@ -87,7 +88,27 @@ def borrowed(_: Any, kind: Any) -> Any:
     return kind(kind), lambda context, builder, _, values: view(context, builder, kind, values[0])
 
 
-class Routine(types.WrapperAddressProtocol):
+@intrinsic
+def folded(_: Any, flat: Any, rows: Any, columns: Any) -> Any:
+    """`flat.reshape(rows, columns)` with no checks, which are slow to compile and to run."""
+    kind = flat.copy(ndim=2)
+
+    def view(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        source = context.make_array(flat)(context, builder, values[0])
+        array, size = context.make_array(kind)(context, builder), source.itemsize
+        array.meminfo, array.data, array.itemsize = source.meminfo, source.data, size
+        array.nitems, array.shape = (
+            builder.mul(*values[1:]),
+            cgutils.pack_array(builder, values[1:]),
+        )
+        array.strides = cgutils.pack_array(builder, [builder.mul(values[2], size), size])
+        context.nrt.incref(builder, flat, values[0])
+        return array._getvalue()
+
+    return (kind(flat, types.intp, types.intp), view) if flat.layout == "C" else None
+
+
+class Routine:
     """A part's own function, which kernels call by its address.
 
     All the routines of one signature have one type. So the samplers compile once, whatever a
@@ -96,30 +117,33 @@ class Routine(types.WrapperAddressProtocol):
 
     def __init__(self, signature: Any, function: Callable) -> None:
         self._signature, self._function = signature, function
+        self._numba_type_ = types.ExternalFunctionPointer(signature, _address)
         update_wrapper(self, function)
 
     @cached_property
     def _compiled(self) -> Any:
-        compiler = partial(numba.cfunc, self._signature)
-        return _cached(compiler, self._function)
+        return _cached(partial(numba.cfunc, self._signature), self._function)
+
+    @property
+    def address(self) -> int:
+        return self._compiled.address
 
     def __call__(self, *arguments: Any) -> Any:
         return self._function(*arguments)
 
-    def __wrapper_address__(self) -> int:
-        return self._compiled.address
-
-    def signature(self) -> Any:
-        return self._signature
-
     def __reduce__(self) -> str:
         return self._function.__name__
+
+
+def _address(routine: Routine) -> int:
+    return routine.address
 
 
 def routine(signature: Any) -> Callable[[Callable], Routine]:
     return partial(Routine, signature)
 
 
+@record
 class Packed(NamedTuple):
     """Any arrays, as one type. `integers` starts with the start, rows and columns of each."""
 
@@ -150,7 +174,7 @@ def reals(data: Packed, k: int) -> Floats:
 
 @inner
 def matrix(data: Packed, k: int) -> Floats:
-    return reals(data, k).reshape(data.integers[3 * k + 1], data.integers[3 * k + 2])
+    return folded(reals(data, k), data.integers[3 * k + 1], data.integers[3 * k + 2])
 
 
 @inner

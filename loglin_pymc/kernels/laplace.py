@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .algebra import add_multiple, dot, solve, solve_transposed
-from .compile import borrowed, inner, kernel
+from .compile import inner, kernel
 from .target import (
     CompiledPrior,
     Target,
@@ -23,6 +23,10 @@ from .target import (
 ROUNDS = 20  # the most that Laplace's method spends on the scales
 
 _NODES = 33  # of the quadrature over a log scale
+_STEPS = 1000
+_MEMORY = 20  # the most steps from one computation of the information
+_NEAR = 10  # the squared distance from the mode, in standard errors, within which it is kept
+_TRUST = 0.3  # further off, it is kept while it predicts the gain of a step to this share
 
 
 class Laplace(NamedTuple):
@@ -49,55 +53,117 @@ def add_prior_precision(
 
 @inner
 def _log_joint(
-    target: Target, columns: Ints, beta: Floats, log_scales: Floats, curvature: Floats
+    target: Target, columns: Ints, beta: Floats, log_scales: Floats
 ) -> tuple[float, float, Floats]:
     """Given the scales: the log posterior, the log likelihood and the gradient."""
-    log_likelihood, by_cell = evaluate(target, columns, beta, curvature)
+    log_likelihood, by_cell = evaluate(target, columns, beta, beta[:0])
     gradient = project(target, columns, beta, by_cell)
     value = log_likelihood + log_prior(target.prior, columns, beta, log_scales, gradient)
     return value, log_likelihood, gradient
+
+
+@kernel
+def _direction(root: Floats, gradient: Floats, steps: Floats, changes: Floats) -> Floats:
+    """The gradient over the precision, once BFGS has fitted that to each step and its change."""
+    size, direction, shares = len(gradient), gradient.copy(), np.empty((len(steps), 2))
+    for k in range(len(steps) - 1, -1, -1):
+        shares[k, 1] = dot(steps[k], changes[k], size)
+        shares[k, 0] = dot(steps[k], direction, size) / shares[k, 1]
+        add_multiple(direction, -shares[k, 0], changes[k], size)
+    solve(root, direction, size)
+    solve_transposed(root, direction, size)
+    for k in range(len(steps)):
+        share = shares[k, 0] - dot(changes[k], direction, size) / shares[k, 1]
+        add_multiple(direction, share, steps[k], size)
+    return direction
 
 
 @inner
 def _newton(
     target: Target, columns: Ints, beta: Floats, log_scales: Floats, damping: float
 ) -> Laplace:
-    """Damping the steps lets a singular problem converge, and does not move its optimum.
+    """Newton's method, with BFGS updates between one computation of the information and the next.
 
-    Where the log posterior is not concave, a step is damped until it leads uphill.
+    They are cheaper, and they settle where the information is not the Hessian, as with products of
+    parameters. Damping lets a singular problem converge, and does not move its optimum. Where the
+    log posterior is not concave, a step is damped until it leads uphill.
     """
     size, curvature = len(columns), np.empty(curvature_size(target))
+    steps, changes = np.empty((_MEMORY, size)), np.empty((_MEMORY, size))
     rounding = 1e-10 + 1e-15 * target.total
-    value, log_likelihood, gradient = _log_joint(target, columns, beta, log_scales, curvature)
-    log_evidence, root, ridge = np.nan, np.empty((0, 0)), 0.0
-    for _ in range(300):
-        root = information(target, columns, beta, curvature)
-        add_prior_precision(target.prior, columns, log_scales, damping + ridge, root)
-        try:
-            root = np.linalg.cholesky(root).copy() if size else root
-        except Exception:
-            ridge = max(10 * ridge, 1e-6 * target.total)
-        else:
-            step = gradient.copy()
-            solve(root, step, size)
-            if dot(step, step, size) < rounding:
-                log_evidence = np.nan if ridge else value + size / 2 * math.log(2 * math.pi)
-                for j in range(size):
-                    log_evidence -= math.log(root[j, j])
+    value, log_likelihood, gradient = _log_joint(target, columns, beta, log_scales)
+    log_evidence, root, ridge, known = np.nan, steps, 0.0, 0
+    for _ in range(_STEPS):
+        if not known:
+            evaluate(target, columns, beta, curvature)
+            root = information(target, columns, beta, curvature)
+            add_prior_precision(target.prior, columns, log_scales, damping + ridge, root)
+            try:
+                root = np.linalg.cholesky(root).copy() if size else root
+            except Exception:
+                ridge = max(10 * ridge, 10 * damping if damping else 1e-6 * target.total)
+                continue
+        step = _direction(root, gradient, steps[:known], changes[:known])
+        slope = dot(step, gradient, size)
+        if slope < rounding and not known:
+            if ridge <= 1000 * damping:
+                log_evidence = value + size / 2 * math.log(2 * math.pi)
+            for j in range(size):
+                log_evidence -= math.log(root[j, j])
+            break
+        length, ridge = 1.0, 0.0
+        for _ in range(100):
+            trial = beta.copy()
+            add_multiple(trial, length, step, size)
+            found = _log_joint(target, columns, trial, log_scales)
+            if found[0] > value + 0.1 * length * slope - 100 * rounding:
                 break
-            solve_transposed(root, step, size)
-            floor, length, ridge = value - 100 * rounding, 1.0, 0.0
-            for _ in range(100):
-                trial = beta.copy()
-                add_multiple(trial, length, step, size)
-                value, log_likelihood, gradient = _log_joint(
-                    target, columns, trial, log_scales, curvature
-                )
-                if value > floor:
-                    beta = trial
-                    break
-                length /= 2
+            length /= 2
+        else:
+            if not known:
+                break
+            known = 0
+            continue
+        for j in range(size):
+            steps[known, j], changes[known, j] = trial[j] - beta[j], gradient[j] - found[2][j]
+        trusted = slope < _NEAR or (
+            length == 1 and abs(2 * (found[0] - value) / slope - 1) < _TRUST
+        )
+        useful = slope > rounding and dot(steps[known], changes[known], size) > 0
+        known = (known + 1) % _MEMORY if trusted and useful else 0
+        beta, (value, log_likelihood, gradient) = trial, found
     return Laplace(beta, root, log_scales, np.ones(len(log_scales)), log_likelihood, log_evidence)
+
+
+@inner
+def _principal(
+    prior: CompiledPrior, columns: Ints, fit: Laplace, scale: int
+) -> tuple[Floats, Floats]:
+    """The posterior variance and mean along each principal axis of the coefficients of a scale.
+
+    Both are in units in which their prior is standard normal, so neither depends on their basis.
+    """
+    size, count = len(columns), 0
+    for j in range(size):
+        count += prior.scale_of[columns[j]] == scale
+    rows, mean, i = np.zeros((count, size)), np.empty(count), 0
+    for j, column in enumerate(columns):
+        if prior.scale_of[column] == scale:
+            rows[i, j] = math.sqrt(prior.precision[column]) * math.exp(-fit.log_scales[scale] / 2)
+            mean[i] = rows[i, j] * (fit.mode[j] - prior.mean[column])
+            solve(fit.root, rows[i], size)
+            i += 1
+    covariance = np.empty((count, count))
+    for i in range(count):
+        for j in range(i + 1):
+            covariance[i, j] = covariance[j, i] = dot(rows[i], rows[j], size)
+    if count < 2:
+        return covariance.ravel(), mean
+    variances, axes = np.linalg.eigh(covariance)
+    along = np.empty(count)
+    for i in range(count):
+        along[i] = dot(axes.T[i], mean, count)
+    return variances, along
 
 
 @kernel
@@ -106,54 +172,35 @@ def integrate_scales(
 ) -> tuple[float, float]:
     """Set each log scale to its posterior mean, and `fit.spreads` to its standard deviation.
 
-    Returns what integrating over the scales adds to the log evidence, and how far any moved. Each
-    coefficient is taken to have the likelihood that its Gaussian marginal implies.
+    Returns what integrating over the scales adds to the log evidence, and how far any moved. The
+    coefficients of a scale are taken to have the likelihood that their Gaussian marginal implies.
     """
-    size, precision = len(columns), precisions(prior, columns, fit.log_scales)
-    counts = np.zeros(prior.scales)
-    for j in range(size):
-        counts[prior.scale_of[columns[j]]] += 1
-    nodes, steps = np.empty((prior.scales, _NODES)), np.empty(prior.scales)
+    nodes, volume, moved = np.empty(_NODES), 0.0, 0.0
     for g in range(1, prior.scales):
-        steps[g] = min(0.75, 1.5 / math.sqrt(max(counts[g], 1.0)))
+        variances, means = _principal(prior, columns, fit, g)
+        if not len(means):
+            continue
+        step, top = min(0.75, 1.5 / math.sqrt(len(means))), -np.inf
         for k in range(_NODES):
-            nodes[g, k] = prior.hyperprior(
-                prior.shape, log_scales[g] + (k - _NODES // 2) * steps[g]
-            )[0]
-    for j in range(size):
-        g = prior.scale_of[columns[j]]
-        if g:
-            unit = np.zeros(size)
-            unit[j] = 1
-            solve(fit.root, unit, size)
-            total = 1 / dot(unit, unit, size)
-            data, slope = (
-                max(total - precision[j], 0.0),
-                (fit.mode[j] - prior.mean[columns[j]]) * total,
-            )
-            q, ratio = precision[j] * math.exp(_NODES // 2 * steps[g]), math.exp(-steps[g])
-            for k in range(_NODES):
-                nodes[g, k] += slope * slope * (1 / (data + q) - 1 / (data + precision[j])) / 2
-                nodes[g, k] += math.log(q * (data + precision[j]) / ((data + q) * precision[j])) / 2
-                q *= ratio
-    volume = moved = 0.0
-    for g in range(1, prior.scales):
-        if counts[g]:
-            top, mass, mean, square = -np.inf, 0.0, 0.0, 0.0
-            for k in range(_NODES):
-                top = max(top, nodes[g, k])
-            for k in range(_NODES):
-                weight, shift = math.exp(nodes[g, k] - top), (k - _NODES // 2) * steps[g]
-                mass, mean, square = (
-                    mass + weight,
-                    mean + weight * shift,
-                    square + weight * shift * shift,
-                )
-            mean /= mass
-            volume += top + math.log(mass * steps[g])
-            fit.spreads[g] = math.sqrt(max(square / mass - mean * mean, steps[g] * steps[g] / 4))
-            log_scales[g] += mean
-            moved = max(moved, abs(mean) / fit.spreads[g])
+            shift = (k - _NODES // 2) * step
+            node, q = prior.hyperprior(prior.shape, log_scales[g] + shift)[0], math.exp(-shift)
+            for j in range(len(means)):
+                total = 1 / max(variances[j], 1e-16)
+                data, slope = max(total - 1, 0.0), means[j] * total
+                node += slope * slope * (1 - q) / ((data + q) * (data + 1)) / 2
+                node += math.log(q * (data + 1) / (data + q)) / 2
+            nodes[k], top = node, max(top, node)
+        mass = mean = square = 0.0
+        for k in range(_NODES):
+            weight, shift = math.exp(nodes[k] - top), (k - _NODES // 2) * step
+            mass += weight
+            mean += weight * shift
+            square += weight * shift * shift
+        mean /= mass
+        volume += top + math.log(mass * step)
+        fit.spreads[g] = math.sqrt(max(square / mass - mean * mean, step * step / 4))
+        log_scales[g] += mean
+        moved = max(moved, abs(mean) / fit.spreads[g])
     return volume, moved
 
 
@@ -192,7 +239,6 @@ def compiled_laplace(
 @kernel
 def laplace_each(target: Target, models: Bools, start: Floats, damping: float) -> Floats:
     """The log evidence and the greatest log likelihood of the columns that each row marks."""
-    target = borrowed(target)
     out, latest = np.empty((len(models), 2)), start.copy()
     log_scales, rounds = np.zeros(target.prior.scales), int(np.int64(ROUNDS))
     for m in range(len(models)):

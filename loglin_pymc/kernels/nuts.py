@@ -11,8 +11,9 @@ import numpy as np
 
 from ..arrays import Bools, Floats
 from .algebra import add_multiple, dot
-from .compile import borrowed, inner, kernel, lean
-from .target import Target, evaluate, log_prior, precisions, project
+from .compile import inner, kernel, lean
+from .records import record
+from .target import Target, evaluate, every, log_prior, precisions, project
 
 STATISTICS = (
     "lp",
@@ -27,6 +28,7 @@ STATISTICS = (
 )
 
 
+@record
 class Whitening(NamedTuple):
     """The map from z to the coefficients and then the learned log scales.
 
@@ -62,7 +64,7 @@ def log_density(
 ) -> float:
     """The log posterior in z. Fills `point` with the parameters, and `gradient` if it has room."""
     prior, root, size = target.prior, whitening.root, len(whitening.mean)
-    columns, y = np.arange(size), _stretch(whitening, z)
+    columns, y = every(size), _stretch(whitening, z)
     add_multiple(y, 1.0, whitening.shift, len(y))
     log_scales, slopes, volume, value = np.zeros(prior.scales), np.zeros(prior.scales), 1.0, 0.0
     for g in range(1, prior.scales):
@@ -113,7 +115,6 @@ def log_density(
 
 @kernel
 def log_densities(target: Target, whitening: Whitening, z: Floats) -> Floats:
-    target, whitening = borrowed(target), borrowed(whitening)
     out, point = np.empty(len(z)), np.empty(z.shape[1])
     for i in range(len(z)):
         out[i] = log_density(target, whitening, z[i], point, point[:0])
@@ -152,7 +153,6 @@ def nuts(
     The remainder is multiplied by `heat`. If `goal` is positive, the step adapts to that rate of
     acceptance. A path holds its states in order of time, from the middle of its arrays outwards.
     """
-    target, whitening = borrowed(target), borrowed(whitening)
     size, home = len(start), 1 << depth_limit
     z, momentum = np.empty((2 * home, size)), np.empty((2 * home, size))
     force, points = np.empty((2 * home, size)), np.empty((2 * home, size))

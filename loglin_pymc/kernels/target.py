@@ -5,23 +5,25 @@ that takes `columns` reads the smaller model in which all other columns are zero
 """
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numba import typeof, types
+from numba import types
 
 from ..arrays import Floats, Ints
-from .algebra import add_multiple, dot, factor_row, solve, solve_transposed
-from .compile import INTEGERS, PACKED, REALS, Lists, Packed, Routine, inner, kernel
+from .algebra import add_multiple, dot
+from .compile import INTEGERS, PACKED, REALS, Lists, Packed, Routine, inner, kernel, lean
+from .records import record
 
 APPLY = REALS(PACKED, REALS)
 TRANSPOSE = REALS(PACKED, REALS, REALS)
 GRAM = types.float64[:, ::1](PACKED, REALS, INTEGERS, REALS)
 EVALUATE = types.float64(PACKED, REALS, REALS)
 HYPERPRIOR = types.UniTuple(types.float64, 2)(types.float64, types.float64)
+LINKAGE = types.float64(REALS, REALS, INTEGERS, types.float64[:, ::1], INTEGERS, REALS, REALS)
 
 
+@record
 class CompiledPredictor(NamedTuple):
     """With J for the Jacobian of η in β, which is T for a linear predictor."""
 
@@ -31,6 +33,7 @@ class CompiledPredictor(NamedTuple):
     gram: Routine  # (data, β, columns, w) → Jᵀ diag(w) J, for those columns
 
 
+@record
 class CompiledLikelihood(NamedTuple):
     """`evaluate(data, η, curvature)` gives the log likelihood, and turns η into its gradient.
 
@@ -45,6 +48,7 @@ class CompiledLikelihood(NamedTuple):
     signs: Floats
 
 
+@record
 class CompiledPrior(NamedTuple):
     """Normal, with each variance times a scale. Scale 0 is 1, and the others are learned."""
 
@@ -57,9 +61,13 @@ class CompiledPrior(NamedTuple):
     shape: float
     linked: Ints  # the row of `covariance` of each column that has one
     covariance: Floats
+    linkage: Routine  # `log_linkage`, which only a prior with covariances need compile
 
 
-class _Target(NamedTuple):
+@record
+class Target(NamedTuple):
+    """The `nuisance` rows are further columns, last of all, which the likelihood asked for."""
+
     predictor: CompiledPredictor
     nuisance: Floats
     likelihood: CompiledLikelihood
@@ -68,13 +76,13 @@ class _Target(NamedTuple):
     cost: float  # of one evaluation, in about nanoseconds
 
 
-class Target(_Target):
-    """The `nuisance` rows are further columns, last of all, which the likelihood asked for."""
-
-    @cached_property
-    def _numba_type_(self) -> types.Type:
-        """Numba would work it out at every call, which takes as long as 200 gradients."""
-        return typeof(self)
+@inner
+def every(size: int) -> Ints:
+    """All the columns. `np.arange` takes four times as long to compile."""
+    columns = np.empty(size, np.int64)
+    for j in range(size):
+        columns[j] = j
+    return columns
 
 
 @inner
@@ -137,7 +145,9 @@ def information(target: Target, columns: Ints, values: Floats, curvature: Floats
             vectors[g, j], signed[g, j] = vector[j], target.likelihood.signs[g] * vector[j]
         for k in range(groups.start[g], groups.start[g + 1]):
             by_cell[groups.items[k]] = 0
-    out = vectors.T @ signed if count and size else np.zeros((size, size))
+    out = np.zeros((size, size))
+    if count and size:
+        np.dot(vectors.T, signed, out)
     for j in range(own):
         add_multiple(out[j], 1.0, gram[j], own)
     for j in range(own, size):
@@ -160,31 +170,14 @@ def precisions(prior: CompiledPrior, columns: Ints, log_scales: Floats) -> Float
     return out
 
 
-@inner
+@lean
 def log_linkage(prior: CompiledPrior, columns: Ints, values: Floats, gradient: Floats) -> float:
     """What covariances add to the log density of independent normals. Adds to `gradient` too."""
     if not len(prior.covariance):
         return 0.0
-    size, value = 0, 0.0
-    where, x = np.empty(len(prior.covariance), np.int64), np.empty(len(prior.covariance))
-    root = np.empty(prior.covariance.shape)
-    for j in range(len(columns)):
-        row, precision = prior.linked[columns[j]], prior.precision[columns[j]]
-        if row >= 0:
-            where[size], x[size] = j, values[j] - prior.mean[columns[j]]
-            for k in range(size + 1):
-                root[size, k] = prior.covariance[row, prior.linked[columns[where[k]]]]
-            factor_row(root, size)
-            pivot = root[size, size] * root[size, size]
-            value += (x[size] * x[size] * precision - math.log(precision * pivot)) / 2
-            gradient[j] += x[size] * precision
-            size += 1
-    solve(root, x, size)
-    value -= dot(x, x, size) / 2
-    solve_transposed(root, x, size)
-    for k in range(size):
-        gradient[where[k]] -= x[k]
-    return value
+    return prior.linkage(
+        prior.mean, prior.precision, prior.linked, prior.covariance, columns, values, gradient
+    )
 
 
 @kernel
@@ -213,7 +206,7 @@ def log_priors(prior: CompiledPrior, columns: Ints, points: Floats, log_scales: 
 @kernel
 def log_likelihoods(target: Target, points: Floats) -> Floats:
     """The log likelihood at each row of `points`."""
-    columns, out = np.arange(points.shape[1]), np.empty(len(points))
+    columns, out = every(points.shape[1]), np.empty(len(points))
     for i in range(len(points)):
         out[i] = evaluate(target, columns, points[i], out[:0])[0]
     return out
@@ -222,7 +215,7 @@ def log_likelihoods(target: Target, points: Floats) -> Floats:
 @kernel
 def average_derivatives(target: Target, draws: Floats) -> tuple[Floats, Floats]:
     """The likelihood's gradient in η and its curvature, averaged over rows of `draws`."""
-    columns, size = np.arange(draws.shape[1]), curvature_size(target)
+    columns, size = every(draws.shape[1]), curvature_size(target)
     gradient, mean, curvature = np.zeros(target.nuisance.shape[1]), np.zeros(size), np.empty(size)
     for i in range(len(draws)):
         by_cell = evaluate(target, columns, draws[i], curvature)[1]

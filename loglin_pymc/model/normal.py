@@ -16,6 +16,7 @@ from ..kernels.compile import Routine, routine
 from ..kernels.counts import log_gamma
 from ..kernels.target import HYPERPRIOR, CompiledPrior, log_priors
 from ..table.cells import Cells
+from .linkage import linkage, unlinked
 from .parts import Prior, Tensor, Variables
 
 if TYPE_CHECKING:
@@ -71,7 +72,8 @@ class Normal(Prior):
             _inverse_gamma,  # which nothing calls, as there is no scale to learn
             1.0,
             np.r_[self.linked, zeros - 1],
-            self.covariance,
+            np.array(self.covariance, float, order="C"),
+            linkage if len(self.covariance) else unlinked,
         )
 
     def covariances(self) -> Floats:
