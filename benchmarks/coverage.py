@@ -18,8 +18,8 @@ import loglin_pymc as ll
 
 PRIORS = {
     "default": {},
-    "half": {"prior": ll.AdaptivePrior(ll.AdaptivePrior().scale / 2)},
-    "twice": {"prior": ll.AdaptivePrior(ll.AdaptivePrior().scale * 2)},
+    "narrow": {"prior": ll.AdaptivePrior(0.4)},
+    "wide": {"prior": ll.AdaptivePrior(0.8)},
     "fixed-rate": {"model_prior": 0.5},
     "normal": {"prior": ll.NormalPrior(), "model_prior": 0.5},
 }

@@ -13,8 +13,8 @@ from ..arrays import Floats
 from ..errors import unknown
 from ..infer.averaging import average
 from ..model.adaptive import check_prior
-from ..model.priors import TermPrior, check_positive
-from ..table.table import Table
+from ..model.priors import check_positive
+from ..table.table import Table, check_table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress
 from .models import inclusion_probabilities, interacting
@@ -127,8 +127,10 @@ def prior_sensitivity(
     if not (estimate is None or callable(estimate)):
         raise TypeError("estimate= takes a function of a result, such as ll.population_size.")
     prior = check_prior(keywords.pop("prior", None))
-    _check_scale_matters(prior, keywords)
-    scales = _check_scales([prior.scale * k for k in _MULTIPLES] if scales is None else scales)
+    check_table(table)
+    own = prior.scale_for(table)
+    _check_scale_matters(own, keywords)
+    scales = _check_scales([own * k for k in _MULTIPLES] if scales is None else scales)
     frames = {}
     with progress("Prior scales", len(scales), keywords.get("progressbar", True)) as bar:
         for scale in scales:
@@ -137,7 +139,7 @@ def prior_sensitivity(
             bar.update()
     frame, models = pd.concat(frames, names=["scale"]), posterior.models
     held = models["term"].values[~models["optional"].values].tolist()
-    frame.attrs |= {"scale": prior.scale, "held": held}
+    frame.attrs |= {"scale": own, "held": held}
     return frame
 
 
@@ -186,8 +188,8 @@ def _terms(posterior: Posterior) -> pd.DataFrame:
     )
 
 
-def _check_scale_matters(prior: TermPrior, keywords: dict[str, Any]) -> None:
-    check_positive(prior.scale, "The scale of prior=")
+def _check_scale_matters(scale: Any, keywords: dict[str, Any]) -> None:
+    check_positive(scale, "The scale of prior=")
     if isinstance(keywords.get("space"), Mapping):
         raise ValueError("A mapping of models has its own priors. List formulas in space= instead.")
     if keywords.get("method") == "bic":

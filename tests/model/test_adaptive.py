@@ -20,7 +20,7 @@ def mixed(function, x, median):
 
 @pytest.mark.parametrize(
     ("shape", "prior", "median"),
-    [((2, 2), None, 0.4), ((7, 3, 2), None, 0.4), ((3, 4), ll.AdaptivePrior(0.1), 0.1)],
+    [((2, 2), None, 0.8), ((7, 3, 2), None, 0.8), ((3, 4), ll.AdaptivePrior(0.1), 0.1)],
 )
 def test_contrasts_are_normal_with_a_log_normal_scale_for_each_term(shape, prior, median):
     model = ll.poisson_model(ll.Table(np.ones(shape, int)), "A*B", prior)
@@ -34,11 +34,18 @@ def test_contrasts_are_normal_with_a_log_normal_scale_for_each_term(shape, prior
     assert stats.spearmanr(abs(odds), abs(ratio)).pvalue > 0.001
 
 
+@pytest.mark.parametrize(("size", "scale"), [(40, 0.8), (640, 0.5), (1000, 0.4), (10**6, 0.4)])
+def test_the_default_scale_falls_with_the_sample_size(size, scale):
+    table = ll.Table(np.full((2, 2), size // 4))
+    assert ll.AdaptivePrior().scale_for(table) == pytest.approx(scale)
+    assert ll.AdaptivePrior(0.3).scale_for(table) == 0.3
+
+
 @pytest.mark.parametrize("counts", [[[30, 20], [60, 15]], [[5, 0], [0, 5]], [[50, 50], [49, 51]]])
 def test_two_binomials_against_quadrature(counts):
     """Over the mean of the rows' log odds, and their difference."""
     (a, b), (c, d) = counts
-    axis = 0.01 * np.sinh(np.linspace(-11, 11, 1201))
+    axis = 0.01 * np.sinh(np.linspace(-12, 12, 1301))
     mean, difference = axis[:, None], axis
 
     def log_mass(median):
@@ -50,23 +57,25 @@ def test_two_binomials_against_quadrature(counts):
         return kernel + np.log(comb(a + b, a) * comb(c + d, c))
 
     joint = log_likelihood(mean + difference / 2, mean - difference / 2)
-    joint += log_mass(2)[:, None] + log_mass(0.4)
-    exact = {"A*B": logsumexp(joint), "B": logsumexp(log_likelihood(axis, axis) + log_mass(2))}
+    joint += log_mass(4)[:, None] + log_mass(0.8)
+    exact = {"A*B": logsumexp(joint), "B": logsumexp(log_likelihood(axis, axis) + log_mass(4))}
     table = ll.Table(counts, fixed="A")
     for formula, value in exact.items():
         found = ll.log_marginal_likelihood(ll.poisson_model(table, formula), random_seed=1)
         assert found.value == pytest.approx(value, abs=4 * found.mcse)
 
     chance = expit(exact["A*B"] - exact["B"] + np.log(3))  # the mean of Beta(6, 2) is 3/4
-    ratio = np.exp(joint - exact["A*B"]).sum(axis=0) @ difference
-    results = [(ll.sample(ll.poisson_model(table, "A*B"), **QUIET), ratio)]
+    # Yule's Y is bounded. Where a table separates, the log odds ratio has too long a tail to
+    # estimate the error of its mean.
+    yule = np.exp(joint - exact["A*B"]).sum(axis=0) @ np.tanh(difference / 4)
+    results = [(ll.sample(ll.poisson_model(table, "A*B"), **QUIET), yule)]
     for method in "bridge", "jump":
         idata = ll.average(table, method=method, **QUIET)
         term = ll.inclusion_probabilities(idata).loc["A:B"]
         assert term.probability == pytest.approx(chance, abs=4 * term.mcse)
-        results.append((idata, chance * ratio))
+        results.append((idata, chance * yule))
     for idata, expected in results:
-        found, error = mean_and_error(np.log(ll.odds_ratios(idata, "A", "B")))
+        found, error = mean_and_error(np.tanh(np.log(ll.odds_ratios(idata, "A", "B")) / 4))
         assert abs(found - expected) < 4 * error
 
 

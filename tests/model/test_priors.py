@@ -17,7 +17,7 @@ def test_every_log_odds_ratio_has_the_same_spread(shape):
 
 def test_a_symmetry_shares_the_variance_of_the_term_that_it_splits():
     table = ll.Table(np.ones(12, int), symmetry={"A": ll.Cyclic()})
-    for prior, spread in (ll.NormalPrior(), 3), (ll.AdaptivePrior(), 0.4):
+    for prior, spread in (ll.NormalPrior(), 3), (ll.AdaptivePrior(0.4), 0.4):
         found = ll.poisson_model(table, "A", prior)["prior_variance"].data
         np.testing.assert_allclose(found, spread**2 / 2 * np.array([11 / 12] * 10 + [11 / 6]))
 
