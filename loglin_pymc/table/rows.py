@@ -198,10 +198,11 @@ def check_shape(shape: Mapping[str, int], qualifier: str = "") -> None:
     if cells > MAX_CELLS or len(shape) > MAX_FACTORS:
         largest = sorted(shape, key=lambda name: -shape[name])
         size = f"{cells:,}" if cells < 10**30 else f"about 10^{math.log10(cells):.0f}"
-        raise ValueError(
+        raise Refusal(
             f"The table would have {qualifier}{size} cells in {len(shape):,} factors, and the "
             f"limit is {MAX_CELLS:,} cells in {MAX_FACTORS} factors. Choose fewer with factors=, "
-            f"or merge levels. Levels: {listing((f'{n} {shape[n]:,}' for n in largest), 5)}."
+            f"or merge levels. Levels: {listing((f'{n} {shape[n]:,}' for n in largest), 5)}.",
+            *_as_weights(largest[:1]),
         )
 
 

@@ -97,7 +97,8 @@ def design_columns(**arguments: object) -> dict[str, str]:
 def read_design(rows: Rows, columns: Mapping[str, str]) -> tuple[Rows, Sampling | None]:
     """The rows whose weight is not zero, and their design.
 
-    A cluster counts even if none of its rows is used, as it must for a subgroup's variance.
+    A cluster counts even if none of its rows is used, as it must for a subgroup's variance. A row
+    with no weight needs no cluster or stratum.
     """
     if not columns:
         return rows, None
@@ -107,11 +108,15 @@ def read_design(rows: Rows, columns: Mapping[str, str]) -> tuple[Rows, Sampling 
             f"{role}={name!r} names a column, so the data must have a row for each individual."
         )
     names = {role: find(name, rows.source.columns) for role, name in columns.items()}
-    data = {role: rows.source[name].iloc[rows.places] for role, name in names.items()}
-    weight = np.ones(rows.shape)
-    if "weights" in data:
-        weight[rows.places] = _weights(data["weights"], rows)
-    labels = {role: _labels(data[role], role, rows) for role in data if role != "weights"}
+    source, weight = rows.source, np.ones(rows.shape)
+    if "weights" in names:
+        weight[rows.places] = _weights(source[names["weights"]].iloc[rows.places], rows)
+    zeros = int((weight[rows.places] == 0).sum())
+    groups = {role: source[name] for role, name in names.items() if role != "weights"}
+    for column in groups.values() if zeros else ():
+        labelled = encode(str(column.name), column, listed=False).codes >= 0
+        rows = rows.only((labelled | (weight > 0))[rows.places])
+    labels = {role: _labels(groups[role].iloc[rows.places], role, rows) for role in groups}
     strata = labels.get("strata", Factor(pd.Index([""]), np.zeros(len(rows.places), int)))
     cluster, stratum = None, np.zeros(0, np.int64)
     if "clusters" in labels:
@@ -120,9 +125,9 @@ def read_design(rows: Rows, columns: Mapping[str, str]) -> tuple[Rows, Sampling 
         stratum = np.empty(own.max() + 1, np.int64)
         stratum[own] = strata.codes
         _refuse_lone_clusters(stratum, strata, names, rows)
-    if (zero := weight[rows.places] == 0).any():
-        rows = rows.only(~zero).noting(
-            f"Left out {counted(int(zero.sum()), 'row')} whose {names['weights']!r} is 0."
+    if zeros:
+        rows = rows.only(weight[rows.places] > 0).noting(
+            f"Left out {counted(zeros, 'row')} whose {names['weights']!r} is 0."
         )
     return rows, Sampling(names, weight, cluster, stratum, len(strata.levels))
 

@@ -104,6 +104,15 @@ def test_a_zero_weight_leaves_a_row_out_and_keeps_its_cluster(survey):
     assert "60 clusters" in str(table)
 
 
+def test_a_row_with_no_weight_needs_no_cluster(survey, tmp_path):
+    outside = survey[:5].assign(w=0, psu=np.nan, zone=[np.nan, 0, 1, 98, 99])
+    frame = pd.concat([outside, survey], ignore_index=True)
+    frame.to_csv(tmp_path / "survey.csv", index=False)
+    for table in ll.Table(frame, **DESIGN), ll.read_table(tmp_path / "survey.csv", **DESIGN):
+        assert "Left out 5 rows whose 'w' is 0." in table.account
+        assert table.account[-2:] == ll.Table(survey, **DESIGN).account[-2:]
+
+
 def test_a_column_of_the_design_may_be_a_factor(survey):
     assert ll.Table(survey, **DESIGN).factors == ("A", "B", "C")
     assert ll.Table(survey, factors=["zone", "A"], **DESIGN).shape == (10, 2)
@@ -207,4 +216,6 @@ def test_a_column_of_weights_among_the_factors_is_offered(survey):
     for keywords in ({}, {"counts": False}):
         with pytest.raises(ValueError, match="weights='weight'"):
             ll.Table(frame, **keywords)
+    with pytest.raises(ValueError, match=r"the limit is.*weights='weight'"):
+        ll.Table(survey.assign(D=survey.index % 9).rename(columns={"w": "weight"}), counts=False)
     assert "'weight' as sampling weights; see weights=" in str(ll.Table(frame, factors="A"))
