@@ -27,6 +27,10 @@ STATISTICS = (
     "diverging",
 )
 
+# The data can bound a scale below by a wall that steepens exponentially, and would fling a path
+# away. So its force is capped. Any force that depends on position alone leaves the draws exact.
+_PUSH = 8.0
+
 
 @record
 class Whitening(NamedTuple):
@@ -106,7 +110,7 @@ def log_density(
             )
             y[j] = total * widths[j]
         for g in range(1, prior.scales):
-            y[size + g - 1] = slopes[g] * whitening.spreads[g]
+            y[size + g - 1] = min(slopes[g] * whitening.spreads[g], _PUSH)
         y = _stretch(whitening, y)
         for j in range(len(z)):
             gradient[j] = y[j]
