@@ -7,6 +7,7 @@ import time
 start = time.perf_counter()
 side, prior, name, formula, arrays = sys.argv[1:]
 
+import arviz as az  # noqa: E402  (both sides need it, and it counts in the seconds from import)
 import numpy as np  # noqa: E402
 import pymc as pm  # noqa: E402
 
@@ -40,8 +41,6 @@ else:
     before = time.perf_counter()
     again = nutpie.sample(compiled, chains=4, seed=2, adaptation="low_rank", progress_bar=False)
     sampling = time.perf_counter() - before
-
-import arviz as az  # noqa: E402
 
 first, second = (float(az.ess(draws, var_names="beta").beta.min()) for draws in (idata, again))
 measured = {

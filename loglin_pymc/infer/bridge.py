@@ -19,7 +19,6 @@ POOR_OVERLAP = 6.0  # a bridge's error times the root of its number of draws
 
 _CHUNK = 2**21  # numbers proposed at a time
 _LADDER_EFFORT = 2e11  # some minutes, in about nanoseconds
-_WARM_UP = 120
 
 
 class Bridged(NamedTuple):
@@ -81,12 +80,6 @@ def _worth(series: Floats) -> float:
     return min(float(effective_size(series > np.median(series))), series.size)
 
 
-def warm_sampler(
-    target: Target, start: Floats, rng: np.random.Generator, many: bool = False
-) -> Sampler:
-    return Sampler.warmed(target, find_mode(target, start, many=many), _WARM_UP, rng)
-
-
 def _tempered(sampler: Sampler, z: Floats, values: Floats | None = None) -> Floats:
     values = log_densities(sampler.target, sampler.whitening, z) if values is None else values
     return sampler.heat * values - (1 - sampler.heat) * (z**2).sum(axis=1) / 2
@@ -117,8 +110,8 @@ def bridge_target(
     if not len(start):
         value = float(log_likelihoods(target, start[None])[0])
         return Bridged(value, 0.0, value)
-    sampler, climbed, variance = warm_sampler(target, start, rng, many), 0.0, 0.0
-    upper = sampler.draw(count, rng)
+    sampler = Sampler.warmed(target, find_mode(target, start, many=many), rng)
+    upper, climbed, variance = sampler.draw(count, rng), 0.0, 0.0
     effort = 2 * upper.statistics["n_steps"].sum() * (target.cost + len(start) ** 2)  # of a rung
     for _ in range(1 + min(int(_LADDER_EFFORT / effort), 200)):
         value, error, ceiling = _to_normal(sampler, upper, rng)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpotrf
 from scipy.special import chdtrc
 
 from ..arrays import Bools, Floats, Ints
@@ -25,8 +26,10 @@ from ..model.identification import (
 )
 from ..model.model import Model
 from ..model.modes import centred, summit
-from ..table.cells import Kind
+from ..table.cells import Cells, Kind
 from .nuts import find_mode
+
+_RUNAWAY = 100  # the standard error of a coefficient on its way to a limit, as a strength of 0
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,18 @@ class ClassicalFit:
     df_adjusted: int
     log_likelihood: float
     parameters: int
-    fitted: xr.DataArray = field(repr=False)
-    boundary: xr.DataArray = field(repr=False)
+    _cells: Cells = field(repr=False)
+    _fitted: Floats = field(repr=False)
+    _boundary: Bools = field(repr=False)
     _estimates: Callable[[], tuple[pd.DataFrame, bool]] = field(repr=False)
+
+    @cached_property
+    def fitted(self) -> xr.DataArray:
+        return self._cells.labelled(self._fitted, "fitted")
+
+    @cached_property
+    def boundary(self) -> xr.DataArray:
+        return self._cells.labelled(self._boundary, "boundary")
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
@@ -147,7 +159,7 @@ def fit_classically(model: Model) -> ClassicalFit:
     deviance = max(face.likelihood.deviance(fitted), 0.0)
     df_adjusted = int(used.sum()) - len(cells.strata) - remaining
     estimates_of = partial(_coefficients, face, fit.mode, fit.root)  # which can take longest
-    finite = model.predictor.is_linear or estimates_of()[1]
+    finite = model.predictor.is_linear or _all_precise(fit.root) or estimates_of()[1]
     return ClassicalFit(
         deviance=deviance,
         df=int(cells.observed.sum()) - len(cells.strata) - parameters,
@@ -157,9 +169,15 @@ def fit_classically(model: Model) -> ClassicalFit:
         log_likelihood=fit.log_likelihood,
         parameters=parameters,
         _estimates=estimates_of,
-        fitted=cells.labelled(fitted, "fitted"),
-        boundary=cells.labelled(boundary, "boundary"),
+        _cells=cells,
+        _fitted=fitted,
+        _boundary=boundary,
     )
+
+
+def _all_precise(root: Floats) -> bool:
+    """Whether no combination of the parameters has the standard error of one that runs away."""
+    return not dpotrf(root @ root.T - np.eye(len(root)) / _RUNAWAY**2)[1]
 
 
 def _coefficients(model: Model, mode: Floats, root: Floats) -> tuple[pd.DataFrame, bool]:
@@ -186,6 +204,6 @@ def _coefficients(model: Model, mode: Floats, root: Floats) -> tuple[pd.DataFram
         frame[np.linalg.norm(free, axis=1) > 1e-6 * np.linalg.norm(matrix, axis=1)] = np.nan
     if model.predictor.is_linear:
         return frame, True
-    runaway = frame["standard_error"] > 100 * np.linalg.norm(matrix, axis=1)  # as a strength of 0
+    runaway = frame["standard_error"] > _RUNAWAY * np.linalg.norm(matrix, axis=1)
     frame[runaway] = np.nan
     return frame, not runaway.any()

@@ -1,7 +1,7 @@
 """Averaging over a space that is small enough to list."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from ..model.model import Model
 from ..model.modes import centred, summit
 from ..model.spaces import Space
 from ..workers import Workers, seeds
-from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, bridge_target, warm_sampler
+from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, bridge_target
 from .classical import damping, greatest_log_likelihood, ranks
 from .diagnostics import FEWEST_EFFECTIVE, effective_size
-from .nuts import find_mode, no_mode, thinning
+from .nuts import Sampler, find_mode, no_mode, thinned
 from .outcome import Outcome, Run, Weights, mixture, weigh
 
 _CHEAP = 2**13  # models times cells, below which every model is bridged
+_FEW = 100  # draws of a model, which would take less time than its warm-up
 _NEGLIGIBLE = 3e-4  # the most probability that Laplace's method may misplace
 
 
@@ -79,10 +80,10 @@ def _draw(model: Model, task: tuple[Bools, int, int]) -> Floats:
     target, start = model.target_of(chosen), chosen.start
     if not len(start):
         return np.zeros((count, 0))
-    sampler = warm_sampler(target, start, rng, many=True)
-    points = sampler.draw(count, rng).points
-    if (step := thinning(target, points[None])) > 1:
-        points = sampler.run(step * count, rng).points[::step]
+    sampler = Sampler.at(target, fit := find_mode(target, start, many=True), np.pi / 2)
+    if count > _FEW or not sampler.is_near_normal(rng):
+        sampler = Sampler.warmed(target, fit, rng)
+    points = thinned(target, partial(sampler.draw, rng=rng), count).points
     return selected.predictor.restated(chosen.predictor, points[:, : len(start)])
 
 

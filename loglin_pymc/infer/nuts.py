@@ -1,6 +1,7 @@
 """One model's sampler: its mode, its whitening, its warm-up and its draws."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -38,17 +39,6 @@ def find_mode(target: Target, start: Floats, damping: float = 0.0, many: bool = 
     if math.isnan(fit.log_evidence):
         raise no_mode()
     return fit
-
-
-def thinning(target: Target, points: Floats) -> int:
-    """The moves for each kept draw that would lift the worth of these draws, by chain, to ¼.
-
-    Products of parameters can leave ridges and lesser modes, which a chain is slow to go through.
-    """
-    if not may_multiply(target.predictor) or points.shape[1] < 100:
-        return 1
-    share = effective_size(points).min() / math.prod(points.shape[:2])
-    return 1 if share > 0.15 else min(math.ceil(0.25 / share), _MOST_THINNING)
 
 
 def fit_surrogate(target: Target, draws: Floats) -> Surrogate:
@@ -126,6 +116,25 @@ class Draws(NamedTuple):
     points: Floats  # the parameters and then the learned log scales
     statistics: dict[str, Floats]
 
+    def every(self, step: int) -> "Draws":
+        statistics = {name: values[::step] for name, values in self.statistics.items()}
+        return Draws(self.z[::step], self.points[::step], statistics)
+
+
+def thinned(target: Target, draw: Callable[[int], Draws], count: int, chains: int = 1) -> Draws:
+    """`draw(count)`, or else a longer run, thinned so that the draws are worth a quarter as many.
+
+    Products of parameters can leave ridges and lesser modes, which a chain is slow to go through.
+    """
+    draws = draw(count)
+    if not may_multiply(target.predictor) or count < 100:
+        return draws
+    share = effective_size(draws.points.reshape(chains, count, -1)).min() / (chains * count)
+    if share > 0.15:
+        return draws
+    step = min(math.ceil(0.25 / share), _MOST_THINNING)
+    return draw(step * count).every(step)
+
 
 @dataclass
 class Sampler:
@@ -136,12 +145,22 @@ class Sampler:
     heat: float = 1.0  # below 1, the density is between the posterior and the standard normal
 
     @classmethod
-    def warmed(
-        cls, target: Target, fit: Laplace, length: int, rng: np.random.Generator, goal: float = 0.8
-    ) -> "Sampler":
-        """Whitened by Laplace's approximation, and then by windows of draws, until it fits them."""
+    def at(cls, target: Target, fit: Laplace, step: float = 1.0) -> "Sampler":
+        """At the mode, and whitened by Laplace's approximation."""
         whitening = _whitening(target, fit.mode, fit.root, fit.log_scales, fit.spreads)
-        sampler = cls(target, whitening, np.zeros(len(whitening.shift)))
+        return cls(target, whitening, np.zeros(len(whitening.shift)), step)
+
+    @classmethod
+    def warmed(
+        cls,
+        target: Target,
+        fit: Laplace,
+        rng: np.random.Generator,
+        length: int = 120,
+        goal: float = 0.8,
+    ) -> "Sampler":
+        """Whitened again after each window of draws, until it fits them."""
+        sampler = cls.at(target, fit)
         for window in range(_WINDOWS if length >= 20 else 0):
             draws = sampler.run(length << min(window, 2), rng, goal)
             settled = not len(_wide_directions(draws.z[length // 5 :])[1])
@@ -192,6 +211,10 @@ class Sampler:
             if goal:
                 self.step = float(np.exp(np.log(found["step_size"][count // 2 :]).mean()))
         return Draws(z, points, found)
+
+    def is_near_normal(self, rng: np.random.Generator) -> bool:
+        """Whether single steps are mostly accepted. Trying them also moves it off its start."""
+        return self.run(30, rng, depth=1).statistics["acceptance_rate"].mean() > 0.85
 
     def copy(self) -> "Sampler":
         return replace(self)

@@ -1,7 +1,7 @@
 """Draws from one model's posterior, and from its prior."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from ..arrays import Floats, Seed
+from ..arrays import Seed
 from ..errors import listing, warn
 from ..kernels.counts import draw_counts
 from ..kernels.target import log_likelihoods
@@ -20,7 +20,7 @@ from ..model.recognition import Recognised, observations, recognise
 from ..workers import check_cores, check_count, generator, one_blas_thread, progress, seeds, workers
 from .assemble import assemble, cell_variables, check_size, stores_cells
 from .diagnostics import Mixing
-from .nuts import Draws, Sampler, find_mode, thinning
+from .nuts import Draws, Sampler, find_mode, thinned
 
 _TARGET_ACCEPT = (0.8, 0.95, 0.995)  # each is tried if the one before it diverged
 _LONGEST_STEP = 1.25  # three such steps are just over half a turn, where the tree stops
@@ -98,9 +98,9 @@ def sample(
         progressbar,
     )
     if found is None or found.edited or found.extended:
-        idata = _without_divergences(partial(_sample_graph, model, found, options))
+        idata = _without_divergences(partial(_sample_graph, model, found, options), _divergences)
     else:
-        idata = _without_divergences(partial(_sample_stock, model, found, options))
+        idata = _sample_stock(model, found, options)
     posterior = idata["posterior"].variables
     mixing = Mixing.of((posterior[rv.name].values for rv in model.free_RVs), _divergences(idata))
     if not mixing.converged:
@@ -117,11 +117,11 @@ def _divergences(idata: xr.DataTree) -> int:
     return int(stats["diverging"].values.sum()) if "diverging" in stats else 0
 
 
-def _without_divergences(run: Callable[[float], xr.DataTree]) -> xr.DataTree:
+def _without_divergences[T](run: Callable[[float], T], divergences: Callable[[T], Any]) -> T:
     for target_accept in _TARGET_ACCEPT:
-        if not _divergences(idata := run(target_accept)):
+        if not divergences(draws := run(target_accept)):
             break
-    return idata
+    return draws
 
 
 def _sample_graph(
@@ -151,9 +151,7 @@ def _sample_graph(
 
 
 @one_blas_thread()
-def _sample_stock(
-    built: pm.Model, found: Recognised, options: _Options, target_accept: float
-) -> xr.DataTree:
+def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.DataTree:
     model, total, rng = found.model, options.chains * options.draws, options.rng
     check_size(total, width := len(model.start))
     stats: dict[str, Any] = {"diverging": np.zeros(total, bool)}
@@ -161,13 +159,9 @@ def _sample_stock(
         variables = model.prior.posterior(model, total, rng)
     else:
         if width:
-            points, stats = _run_chains(model, options, target_accept)
-            if (
-                step := thinning(model.target, points.reshape(options.chains, options.draws, -1))
-            ) > 1:
-                longer = replace(options, draws=step * options.draws)
-                points, stats = _run_chains(model, longer, target_accept)
-                points, stats = points[::step], {name: v[::step] for name, v in stats.items()}
+            _, points, stats = _without_divergences(
+                partial(_draw, model, options), lambda draws: draws.statistics["diverging"].any()
+            )
         else:
             points = np.zeros((total, 0))
             stats["lp"] = np.repeat(log_likelihoods(model.target, points[:1]), total)
@@ -185,16 +179,19 @@ def _sample_stock(
     return assemble(found.data, groups, options.chains, built.coords, observed)
 
 
-def _run_chains(
-    model: Model, options: _Options, target_accept: float
-) -> tuple[Floats, dict[str, np.ndarray]]:
+def _draw(model: Model, options: _Options, target_accept: float) -> Draws:
+    run = partial(_run_chains, model, options, target_accept)
+    return thinned(model.target, run, options.draws, options.chains)
+
+
+def _run_chains(model: Model, options: _Options, target_accept: float, draws: int) -> Draws:
     """One warm-up fits the whitening. Each chain then starts apart, and tunes its own step."""
     target, tune = model.target, 200 if options.tune is None else options.tune
     size = max(1, int(_ROUND_EFFORT / (20 * target.cost + 5 * len(model.start) ** 2)))
-    rounds = [min(size, options.draws - first) for first in range(0, options.draws, size)]
+    rounds = [min(size, draws - first) for first in range(0, draws, size)]
 
     def warm(_: None, rng: np.random.Generator) -> Sampler:
-        return Sampler.warmed(target, find_mode(target, model.start), tune // 2, rng, target_accept)
+        return Sampler.warmed(target, find_mode(target, model.start), rng, tune // 2, target_accept)
 
     def run(warmed: Sampler, seed: int) -> list[Draws]:
         sampler, rng, parts = warmed.copy(), np.random.default_rng(seed), []
@@ -206,7 +203,7 @@ def _run_chains(
             bar.update(count)
         return parts
 
-    with progress("Sampling", options.chains * options.draws, options.progressbar) as bar:
+    with progress("Sampling", options.chains * draws, options.progressbar) as bar:
         with workers(None, 1) as pool:  # on a thread, so that Ctrl-C is heard
             (warmed,) = pool.map(warm, [options.rng])
         with workers(warmed, options.cores) as pool:
@@ -221,7 +218,8 @@ def _run_chains(
         )
         for name in parts[0].statistics
     }
-    return np.concatenate([part.points for part in parts]), stats
+    z, points, _ = zip(*parts, strict=True)
+    return Draws(np.concatenate(z), np.concatenate(points), stats)
 
 
 def sample_prior(model: pm.Model, *, draws: int = 1000, random_seed: Seed = None) -> xr.DataTree:

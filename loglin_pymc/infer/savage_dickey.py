@@ -9,8 +9,8 @@ from ..kernels.target import log_likelihoods, log_priors
 from ..model.model import Model
 from ..model.normal import Normal
 from ..workers import chunks, one_blas_thread
-from .bridge import warm_sampler
 from .diagnostics import mcse
+from .nuts import Sampler, find_mode
 
 _DRAWS, _COMPANIONS = 8000, 24
 _LEAST_EFFECTIVE = 200
@@ -31,7 +31,7 @@ def savage_dickey(model: Model, against: Model, rng: np.random.Generator) -> tup
     prior, target, extra = _common_prior(large, small, shared), large.target, ~large.columns(shared)
     if not extra.any():
         return 0.0, 0.0
-    sampler = warm_sampler(target, large.start, rng)
+    sampler = Sampler.warmed(target, find_mode(target, large.start), rng)
     draws, (mean, root) = sampler.draw(_DRAWS, rng).points, sampler.whitening[:2]
     half = solve_triangular(root, np.eye(len(root))[:, extra], lower=True)
     covariance = solve_triangular(root, half, lower=True, trans="T")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.linalg.lapack import dpotrf
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import listing
@@ -35,7 +36,9 @@ def rank(gram: Floats) -> int:
 
 
 def null_space(gram: Floats) -> Floats:
-    return eigh(gram, subset_by_value=(-1, _ROUNDING))[1] if len(gram) else gram
+    if not len(gram) or not dpotrf(gram - _ROUNDING * np.eye(len(gram)))[1]:  # the quicker test
+        return gram[:, :0]
+    return eigh(gram, subset_by_value=(-1, _ROUNDING))[1]
 
 
 def uninformed_terms(model: Model, ancestry: Bools) -> Bools:

@@ -135,10 +135,14 @@ class Model:
     def observing(self, y: np.ndarray) -> "Model":
         return replace(self, likelihood=self.likelihood.observing(y))
 
+    @cached_property
+    def _offset(self) -> Floats:
+        return np.where(self.cells.possible, self.cells.offset, -np.inf)
+
     def log_probabilities(self, beta: Floats) -> tuple[Floats, Floats]:
         """log π for each row of `beta`, and what was taken from each stratum to normalise it."""
         cells = self.cells
-        eta = self.predictor.log_rates(beta, np.where(cells.possible, cells.offset, -np.inf))
+        eta = self.predictor.log_rates(beta, self._offset)
         sums = log_sums(eta, cells.stratum, len(cells.strata))
         eta -= sums[:, np.maximum(cells.stratum, 0)] if len(cells.strata) > 1 else sums
         return eta, sums

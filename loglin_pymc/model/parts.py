@@ -114,9 +114,8 @@ class Predictor(ModelPart):
 
     def log_rates(self, beta: Floats, offset: Floats) -> Floats:
         """η + offset in the table's order, for each row of `beta`."""
-        return log_rates(
-            self.compiled, self.cell_order, np.array(beta, float, order="C"), np.array(offset)
-        )
+        beta, offset = (np.require(each, float, "CW") for each in (beta, offset))
+        return log_rates(self.compiled, self.cell_order, beta, offset)
 
 
 @dataclass(frozen=True)

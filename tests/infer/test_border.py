@@ -123,10 +123,10 @@ def test_a_run_that_diverges_is_repeated_with_smaller_steps(monkeypatch):
     run, steps = sampling._run_chains, []
 
     def diverge_once(*arguments):
-        points, stats = run(*arguments)
+        stats = (draws := run(*arguments)).statistics
         stats["diverging"][0] = not steps
         steps.append(stats["step_size"].mean())
-        return points, stats
+        return draws
 
     monkeypatch.setattr(sampling, "_run_chains", diverge_once)
     idata = ll.sample(

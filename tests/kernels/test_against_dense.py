@@ -146,7 +146,7 @@ def test_the_kernels_compute_the_density_of_the_graph(case):
         np.random.default_rng(1),
         len(model.start),
     )
-    whitening = Sampler.warmed(target, find_mode(target, model.start), 40, rng).whitening
+    whitening = Sampler.warmed(target, find_mode(target, model.start), rng, 40).whitening
     size = len(whitening.shift)
     whitening = whitening._replace(
         shift=rng.normal(size=size),
