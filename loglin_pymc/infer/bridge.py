@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats
 from ..kernels.nuts import log_densities
 from ..kernels.target import Target, log_likelihoods
 from .diagnostics import effective_size, mcse
@@ -101,17 +101,21 @@ def bridge_target(
     rng: np.random.Generator,
     ladder: bool = True,
     many: bool = False,
+    within: Callable[[Floats], Bools] | None = None,
 ) -> Bridged:
     """The log evidence of a model that the kernels compute, from `count` draws.
 
     A vague prior on a large sparse table leaves a posterior that no normal overlaps. With `ladder`,
     it is then bridged to densities ever nearer the normal, with as many draws each, until one does.
+    `within` marks the points that count, if it is only the evidence of a region.
     """
     if not len(start):
         value = float(log_likelihoods(target, start[None])[0])
         return Bridged(value, 0.0, value)
     sampler = Sampler.warmed(target, find_mode(target, start, many=many), rng)
     upper, climbed, variance = sampler.draw(count, rng), 0.0, 0.0
+    if within:  # the same draws, so that it matters not how often they left the region
+        climbed = math.log(max(within(upper.points).mean(), 1e-300))
     effort = 2 * upper.statistics["n_steps"].sum() * (target.cost + len(start) ** 2)  # of a rung
     for _ in range(1 + min(int(_LADDER_EFFORT / effort), 200)):
         value, error, ceiling = _to_normal(sampler, upper, rng)

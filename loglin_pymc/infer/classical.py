@@ -25,7 +25,7 @@ from ..model.identification import (
     with_flat_prior,
 )
 from ..model.model import Model
-from ..model.modes import centred, summit
+from ..model.modes import modes, summit
 from ..table.cells import Cells, Kind
 from .nuts import find_mode
 
@@ -108,7 +108,7 @@ def _on_face(model: Model, boundary: Bools) -> Model:
 
 def _fit_products(model: Model) -> tuple[Model, Laplace, Bools]:
     """The best of several searches, which may be on its way to a limit, and its vanishing cells."""
-    model = centred(model, ridge := damping(model.target))
+    (model,) = modes(model, ridge := damping(model.target))
     fit, cells = summit(model.target, model.start, ridge), model.cells
     log_pi = model.log_probabilities(fit.mode[None, : len(model.term_of)])[0][0]
     fitted = np.exp(log_pi) * cells.totals[np.maximum(cells.stratum, 0)]

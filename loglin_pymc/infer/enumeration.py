@@ -7,16 +7,18 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..kernels.laplace import laplace_each
+from ..kernels.target import Target
 from ..model.identification import with_flat_prior
 from ..model.model import Model
-from ..model.modes import centred, summit
+from ..model.modes import modes, summit
 from ..model.spaces import Space
 from ..workers import Workers, seeds
-from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws, bridge_target
+from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws
 from .classical import damping, greatest_log_likelihood, ranks
 from .diagnostics import FEWEST_EFFECTIVE, effective_size
-from .nuts import Sampler, find_mode, no_mode, thinned
+from .nuts import Draws, Sampler, find_mode, no_mode, thinned
 from .outcome import Outcome, Run, Weights, mixture, weigh
+from .territories import Territories
 
 _CHEAP = 2**13  # models times cells, below which every model is bridged
 _FEW = 100  # draws of a model, which would take less time than its warm-up
@@ -50,11 +52,10 @@ def screen(model: Model, included: Bools, flat: bool = False) -> Floats:
     model = with_flat_prior(model) if flat else model
     ridge = damping(model.target) * flat
     if not model.predictor.is_linear:  # each model then has a start of its own
-        each = (centred(model.select(row), ridge) for row in included)
         if flat:  # where a search may end on its way to a limit
-            fits = [summit(m.target, m.start, ridge).log_likelihood for m in each]
-            return np.array(fits)
-        return np.array([find_mode(m.target, m.start).log_evidence for m in each])
+            each = (modes(model.select(row), ridge)[0] for row in included)
+            return np.array([summit(m.target, m.start, ridge).log_likelihood for m in each])
+        return np.array([Territories(model.select(row), model).laplace() for row in included])
     found = laplace_each(model.target, model.columns(included), model.start, ridge)
     if np.isnan(found).any():
         raise no_mode()
@@ -68,23 +69,23 @@ def _screen_flat(model: Model, included: Bools) -> Floats:
 def refine(model: Model, task: tuple[Bools, int, bool, int]) -> tuple[float, float, float, int]:
     """The `Bridged` evidence of some terms, and the most draws that it could be given."""
     included, count, ladder, seed = task
-    chosen = centred(model.select(included))
-    target, start = model.target_of(chosen), chosen.start
-    found = bridge_target(target, start, int(count), np.random.default_rng(seed), ladder, many=True)
-    return *found, affordable_draws(target, found.error)
+    territories = Territories(model.select(included), model)
+    found = territories.bridge(int(count), np.random.default_rng(seed), ladder)
+    return *found, affordable_draws(territories.targets[0], found.error)
 
 
 def _draw(model: Model, task: tuple[Bools, int, int]) -> Floats:
     selected, count, rng = model.select(task[0]), int(task[1]), np.random.default_rng(task[2])
-    chosen = centred(selected)
-    target, start = model.target_of(chosen), chosen.start
-    if not len(start):
+    if not len(selected.start):
         return np.zeros((count, 0))
-    sampler = Sampler.at(target, fit := find_mode(target, start, many=True), np.pi / 2)
-    if count > _FEW or not sampler.is_near_normal(rng):
-        sampler = Sampler.warmed(target, fit, rng)
-    points = thinned(target, partial(sampler.draw, rng=rng), count).points
-    return selected.predictor.restated(chosen.predictor, points[:, : len(start)])
+
+    def run(target: Target, start: Floats) -> Draws:
+        sampler = Sampler.at(target, fit := find_mode(target, start, many=True), np.pi / 2)
+        if count > _FEW or not sampler.is_near_normal(rng):
+            sampler = Sampler.warmed(target, fit, rng)
+        return thinned(target, partial(sampler.draw, rng=rng), count)
+
+    return Territories(selected, model).draw(run, rng).points[:, : len(selected.start)]
 
 
 class Enumeration:

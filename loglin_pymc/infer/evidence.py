@@ -13,13 +13,13 @@ from ..model.model import Model
 from ..model.parts import Conjugate
 from ..model.recognition import Recognised, recognise, unedited
 from ..workers import generator, one_blas_thread
-from .bridge import FIRST_DRAWS, affordable_draws, bridge_target
+from .bridge import FIRST_DRAWS, affordable_draws
 from .classical import ClassicalFit, fit_classically, greatest_log_likelihood, ranks
 from .graph import GraphDensity
 from .identity import Identity
-from .nuts import find_mode
 from .sampling import sample
 from .savage_dickey import savage_dickey
+from .territories import Territories
 
 METHODS = ("bridge", "laplace", "bic")
 
@@ -189,7 +189,7 @@ def estimate(
     elif isinstance(found.model.prior, Conjugate):
         value, method = found.model.prior.log_evidence(found.model), "exact"
     elif method == "laplace":
-        value = find_mode(found.model.target, found.model.start).log_evidence
+        value = Territories(found.model).laplace()
     else:
         sizes = {} if idata is None else idata["posterior"].sizes
         value, error = _from_kernels(found.model, sizes.get("chain", 1) * sizes.get("draw", 0), rng)
@@ -206,13 +206,14 @@ def estimate(
 
 
 def _from_kernels(model: Model, least: int, rng: np.random.Generator) -> tuple[float, float]:
-    value, error, _ = bridge_target(model.target, model.start, FIRST_DRAWS, rng)
+    territories = Territories(model)
+    value, error, _ = territories.bridge(FIRST_DRAWS, rng)
     most = affordable_draws(model.target, error)
     # Even a small error is steadier from more draws, so a cheap model always gets them.
     count = max(int(min(max(FIRST_DRAWS * (error / _GOAL) ** 2, most / 8), most)), least)
     # The first run is set aside, so that the length of the second does not depend on its own luck.
     if count >= 2 * FIRST_DRAWS:
-        value, error, _ = bridge_target(model.target, model.start, count, rng)
+        value, error, _ = territories.bridge(count, rng)
     return value, error
 
 

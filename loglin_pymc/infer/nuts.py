@@ -1,14 +1,14 @@
 """One model's sampler: its mode, its whitening, its warm-up and its draws."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..kernels.laplace import ROUNDS, Laplace, add_prior_precision, compiled_laplace, laplace
 from ..kernels.nuts import STATISTICS, Whitening, nuts
 from ..kernels.surrogate import Surrogate
@@ -116,9 +116,15 @@ class Draws(NamedTuple):
     points: Floats  # the parameters and then the learned log scales
     statistics: dict[str, Floats]
 
-    def every(self, step: int) -> "Draws":
-        statistics = {name: values[::step] for name, values in self.statistics.items()}
-        return Draws(self.z[::step], self.points[::step], statistics)
+    @classmethod
+    def joined(cls, parts: Sequence["Draws"]) -> "Draws":
+        z, points, statistics = zip(*parts, strict=True)
+        whole = {name: np.concatenate([each[name] for each in statistics]) for name in STATISTICS}
+        return cls(np.concatenate(z), np.concatenate(points), whole)
+
+    def rows(self, rows: slice | Ints) -> "Draws":
+        statistics = {name: values[rows] for name, values in self.statistics.items()}
+        return Draws(self.z[rows], self.points[rows], statistics)
 
 
 def thinned(target: Target, draw: Callable[[int], Draws], count: int, chains: int = 1) -> Draws:
@@ -133,7 +139,7 @@ def thinned(target: Target, draw: Callable[[int], Draws], count: int, chains: in
     if share > 0.15:
         return draws
     step = min(math.ceil(0.25 / share), _MOST_THINNING)
-    return draw(step * count).every(step)
+    return draw(step * count).rows(slice(None, None, step))
 
 
 @dataclass
@@ -214,7 +220,7 @@ class Sampler:
 
     def is_near_normal(self, rng: np.random.Generator) -> bool:
         """Whether single steps are mostly accepted. Trying them also moves it off its start."""
-        return self.run(30, rng, depth=1).statistics["acceptance_rate"].mean() > 0.85
+        return float(self.run(30, rng, depth=1).statistics["acceptance_rate"].mean()) > 0.85
 
     def copy(self) -> "Sampler":
         return replace(self)

@@ -9,18 +9,18 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from ..arrays import Seed
+from ..arrays import Floats, Seed
 from ..errors import listing, warn
 from ..kernels.counts import draw_counts
-from ..kernels.target import log_likelihoods
+from ..kernels.target import Target, log_likelihoods
 from ..limits import MAX_STORED_VALUES
-from ..model.model import Model
 from ..model.parts import Conjugate, Variables
 from ..model.recognition import Recognised, observations, recognise
 from ..workers import check_cores, check_count, generator, one_blas_thread, progress, seeds, workers
 from .assemble import assemble, cell_variables, check_size, stores_cells
 from .diagnostics import Mixing
 from .nuts import Draws, Sampler, find_mode, thinned
+from .territories import Territories
 
 _TARGET_ACCEPT = (0.8, 0.95, 0.995)  # each is tried if the one before it diverged
 _LONGEST_STEP = 1.25  # three such steps are just over half a turn, where the tree stops
@@ -159,9 +159,8 @@ def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.D
         variables = model.prior.posterior(model, total, rng)
     else:
         if width:
-            _, points, stats = _without_divergences(
-                partial(_draw, model, options), lambda draws: draws.statistics["diverging"].any()
-            )
+            _, points, raw = Territories(model).draw(partial(_draw, options), rng)
+            stats = {name: v.astype(_TYPES.get(name, float)) for name, v in raw.items()}
         else:
             points = np.zeros((total, 0))
             stats["lp"] = np.repeat(log_likelihoods(model.target, points[:1]), total)
@@ -179,19 +178,24 @@ def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.D
     return assemble(found.data, groups, options.chains, built.coords, observed)
 
 
-def _draw(model: Model, options: _Options, target_accept: float) -> Draws:
-    run = partial(_run_chains, model, options, target_accept)
-    return thinned(model.target, run, options.draws, options.chains)
+def _draw(options: _Options, target: Target, start: Floats) -> Draws:
+    def run(target_accept: float) -> Draws:
+        chains = partial(_run_chains, target, start, options, target_accept)
+        return thinned(target, chains, options.draws, options.chains)
+
+    return _without_divergences(run, lambda draws: draws.statistics["diverging"].any())
 
 
-def _run_chains(model: Model, options: _Options, target_accept: float, draws: int) -> Draws:
+def _run_chains(
+    target: Target, start: Floats, options: _Options, target_accept: float, draws: int
+) -> Draws:
     """One warm-up fits the whitening. Each chain then starts apart, and tunes its own step."""
-    target, tune = model.target, 200 if options.tune is None else options.tune
-    size = max(1, int(_ROUND_EFFORT / (20 * target.cost + 5 * len(model.start) ** 2)))
+    tune = 200 if options.tune is None else options.tune
+    size = max(1, int(_ROUND_EFFORT / (20 * target.cost + 5 * len(start) ** 2)))
     rounds = [min(size, draws - first) for first in range(0, draws, size)]
 
     def warm(_: None, rng: np.random.Generator) -> Sampler:
-        return Sampler.warmed(target, find_mode(target, model.start), rng, tune // 2, target_accept)
+        return Sampler.warmed(target, find_mode(target, start), rng, tune // 2, target_accept)
 
     def run(warmed: Sampler, seed: int) -> list[Draws]:
         sampler, rng, parts = warmed.copy(), np.random.default_rng(seed), []
@@ -207,19 +211,8 @@ def _run_chains(model: Model, options: _Options, target_accept: float, draws: in
         with workers(None, 1) as pool:  # on a thread, so that Ctrl-C is heard
             (warmed,) = pool.map(warm, [options.rng])
         with workers(warmed, options.cores) as pool:
-            parts = [
-                part
-                for chain in pool.map(run, seeds(options.rng, options.chains))
-                for part in chain
-            ]
-    stats: dict[str, np.ndarray] = {
-        name: np.concatenate([part.statistics[name] for part in parts]).astype(
-            _TYPES.get(name, float)
-        )
-        for name in parts[0].statistics
-    }
-    z, points, _ = zip(*parts, strict=True)
-    return Draws(np.concatenate(z), np.concatenate(points), stats)
+            chains = pool.map(run, seeds(options.rng, options.chains))
+    return Draws.joined([part for chain in chains for part in chain])
 
 
 def sample_prior(model: pm.Model, *, draws: int = 1000, random_seed: Seed = None) -> xr.DataTree:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from ..errors import warn
 from ..table.table import Table, check_table
 from ..terms.basis import check_parameters
 from .adaptive import check_prior
@@ -12,7 +13,7 @@ from .dirichlet import Dirichlet
 from .guess import positive_per_cell
 from .identification import check_propriety
 from .model import Model
-from .modes import centred
+from .modes import modes
 from .priors import TermPrior
 from .recognition import to_pymc
 from .scope import free_terms
@@ -106,4 +107,11 @@ def model_of(table: Table, formula: str, prior: TermPrior | None = None) -> Mode
     check_table(table)
     model = Model.of(table, free_terms(table, formula), check_prior(prior))
     check_propriety(model)
-    return centred(model)
+    best, *rivals = modes(model)
+    if rivals:
+        warn(
+            "The posterior has far-apart modes. ll.sample gives each its share, but a mean can lie "
+            "between them, and pm.sample may stay in one. The data hold more than one pattern of "
+            "association: give rc another dimension, or use the whole interaction for unidiff."
+        )
+    return best

@@ -1,33 +1,41 @@
-"""The search for the best of the several modes that a model whose parameters multiply may have."""
+"""The search for the several modes that a model whose parameters multiply may have."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Floats
-from ..errors import warn
 from ..kernels.laplace import ROUNDS, Laplace, compiled_laplace
 from ..kernels.target import Target
-from ..workers import one_blas_thread
+from ..workers import chunks, one_blas_thread
 from .model import Model
 from .parts import Predictor
 
-_RIVAL, _APART = 3, 150  # the log height within which a mode counts, and its squared distance
+_RIVAL, _APART = 6, 150  # the log height within which a mode counts, and its squared distance
 _CENTRED = 0.1  # the most that a mode's angles may be, in their standard deviations
 
 
-def centred(model: Model, damping: float = 0.0) -> Model:
-    """The same model, set to start at the best mode that several starts reach.
+def modes(model: Model, damping: float = 0.0) -> list[Model]:
+    """The same model, set to start at the best mode found, and then at each far-off rival.
 
-    A `damping` is for a flat prior, under which the best has the greatest likelihood.
+    A `damping` is for a flat prior, under which the best has the greatest likelihood, and no rival.
     """
     if model.predictor.is_linear:
-        return model
+        return [model]
     with one_blas_thread():  # more are slower here, and could change the result
-        return _best(model, damping)
+        (highest, best), *others = sorted(_searches(model, damping), key=lambda pair: -pair[0])
+    found = [replace(model, predictor=best)]
+    for height, predictor in others:
+        if not damping and height > highest - _RIVAL:
+            rival = replace(model, predictor=predictor)
+            if distances(rival, predictor.start[None], found).min() > _APART:
+                found.append(rival)
+    return found
 
 
-def _best(model: Model, damping: float) -> Model:
+def _searches(model: Model, damping: float) -> list[tuple[float, Predictor]]:
+    """The log height and the start that each reaches."""
     width = len(model.term_of)
     nuisance, log_scales = model.start[width:], np.zeros(model.target.prior.scales)
     angles = np.r_[model.predictor.angles, np.zeros(len(nuisance), bool)]
@@ -51,27 +59,21 @@ def _best(model: Model, damping: float) -> Model:
     for _ in range(3):  # a better mode suggests attempts of its own
         previous, best = max(found, key=lambda pair: pair[0])
         found += map(search, best.attempts())
-        highest, best = max(found, key=lambda pair: pair[0])
-        if not highest > previous + 0.1:
+        if not max(height for height, _ in found) > previous + 0.1:
             break
-    rivals = [] if damping else [other for height, other in found if height > highest - _RIVAL]
-    if any(_distance(model, best, other) > _APART for other in rivals):
-        warn(
-            "The posterior has far-apart modes of similar height, and chains may stay in one. The "
-            "data hold more than one pattern of association: give rc another dimension, or use "
-            "the whole interaction in place of unidiff."
-        )
-    return replace(model, predictor=best)
+    return found
 
 
-def _distance(model: Model, *predictors: Predictor) -> float:
-    """The square of the number of standard errors between the tables at two starts."""
-    cells = model.cells
-    a, b = (
-        replace(model, predictor=each).log_probabilities(each.start[None])[0][0, cells.observed]
-        for each in predictors
-    )
-    return float(cells.totals[cells.stratum[cells.observed]] @ ((np.exp(a) - np.exp(b)) * (a - b)))
+def distances(model: Model, beta: Floats, others: Sequence[Model]) -> Floats:
+    """The squared standard errors from the table of each row of `beta` to each other's start."""
+    seen, out = model.cells.observed, np.empty((len(beta), len(others)))
+    totals = model.cells.totals[model.cells.stratum[seen]]
+    ends = [each.log_probabilities(each.predictor.start[None])[0][:, seen] for each in others]
+    for rows in chunks(len(beta), len(seen)):
+        own = model.log_probabilities(beta[rows])[0][:, seen]
+        for k, end in enumerate(ends):
+            out[rows, k] = ((np.exp(own) - np.exp(end)) * (own - end)) @ totals
+    return out
 
 
 def summit(

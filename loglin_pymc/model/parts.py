@@ -114,7 +114,7 @@ class Predictor(ModelPart):
 
     def log_rates(self, beta: Floats, offset: Floats) -> Floats:
         """η + offset in the table's order, for each row of `beta`."""
-        beta, offset = (np.require(each, float, "CW") for each in (beta, offset))
+        beta, offset = (np.require(each, float, ["C", "W"]) for each in (beta, offset))
         return log_rates(self.compiled, self.cell_order, beta, offset)
 
 

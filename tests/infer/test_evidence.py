@@ -209,3 +209,12 @@ def test_savage_dickey_on_a_sparse_table_and_where_it_does_not_apply():
     ]:
         with pytest.raises(ValueError, match=message):
             ll.bayes_factor(*pair, method="savage-dickey", random_seed=1)
+
+
+def test_laplaces_method_does_not_depend_on_the_order_of_the_levels():
+    counts = np.array([[41, 3, 0, 9], [12, 20, 2, 1], [0, 7, 30, 4]])
+    first, second = (
+        ll.log_marginal_likelihood(ll.poisson_model(ll.Table(each), "A*B"), method="laplace").value
+        for each in (counts, counts[[2, 0, 1]][:, [1, 3, 0, 2]])
+    )
+    assert first == pytest.approx(second, abs=1e-6)

@@ -5,8 +5,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logsumexp
-from scipy.stats import multinomial
+from scipy.special import logsumexp, softmax
+from scipy.stats import multinomial, norm
 
 import loglin_pymc as ll
 from tests.tables import shipped
@@ -226,5 +226,27 @@ def test_layers_that_contradict_each_other_are_met_honestly():
     lost = [fit(ll.Table(layer), "A + B").deviance for layer in (pattern, 2 * weaker)]
     assert found.deviance == pytest.approx(min(lost), abs=1e-3)
     assert found.coefficients["estimate"].isna().any()
+
+
+def test_far_apart_modes_each_count_in_the_evidence_and_the_draws():
+    """Either layer can keep its pattern. Without margins there are two parameters to integrate."""
+    counts = np.dstack([[[450, 150], [150, 450]], [[150, 450], [451, 150]]])
+    table, prior = ll.Table(counts), ll.NormalPrior(scale=1)
+    pattern, logs = np.meshgrid(np.linspace(-3, 3, 601), np.linspace(-9, 9, 901))
+    strengths = 2 * softmax(np.stack([logs, -logs], -1) / 2, axis=-1)
+    signs = np.array([[1, -1], [-1, 1]])[..., None]
+    logits = ((pattern[..., None] * strengths)[:, :, None, None] * signs / 4).reshape(-1, 8)
+    heights = multinomial.logpmf(counts.ravel(), counts.sum(), softmax(logits, axis=1))
+    heights += (norm.logpdf(pattern) + norm.logpdf(logs)).ravel() + np.log(0.01 * 0.02)
+
     with pytest.warns(ll.ConvergenceWarning, match="far-apart modes"):
-        ll.poisson_model(ll.Table(np.dstack([pattern, pattern[::-1]])), formula)
+        model = ll.multinomial_model(table, "unidiff(A:B, C)", prior)
+    found = ll.log_marginal_likelihood(model, random_seed=1)
+    assert found.value == pytest.approx(logsumexp(heights), abs=4 * found.mcse)
+    share = softmax(heights) @ (logs > 0).ravel()
+    options = {"random_seed": 1, "progressbar": False}
+    for idata in (
+        ll.sample(model, **options),
+        ll.average(table, ["1", "unidiff(A:B, C)"], prior=prior, **options),
+    ):
+        assert (ll.layer_strengths(idata).sel(C=1) < 1).mean() == pytest.approx(share, abs=0.035)

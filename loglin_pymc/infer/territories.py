@@ -1,0 +1,77 @@
+"""The evidence and the draws of a posterior that may have modes too far apart for one chain.
+
+Each mode has a chain, and answers for the tables that are nearer to its own than to any other.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from ..arrays import Bools, Floats
+from ..kernels.target import Target
+from ..model.model import Model
+from ..model.modes import distances, modes
+from .bridge import FIRST_DRAWS, Bridged, bridge_target
+from .nuts import Draws, find_mode
+
+
+class Territories:
+    """If `model` was selected from `whole`, they share a likelihood, and many fits will follow."""
+
+    def __init__(self, model: Model, whole: Model | None = None) -> None:
+        self.model, self.modes, self.many = model, modes(model), whole is not None
+        self.targets = [whole.target_of(each) if whole else each.target for each in self.modes]
+
+    def _within(self, k: int, points: Floats) -> Bools:
+        """Which of these draws of mode k's chain are its own."""
+        beta = points[:, : len(self.model.term_of)]
+        return distances(self.modes[k], beta, self.modes).argmin(axis=1) == k
+
+    def laplace(self) -> float:
+        fits = map(find_mode, self.targets, (each.start for each in self.modes))
+        return float(logsumexp([fit.log_evidence for fit in fits]))
+
+    def _bridges(self, count: int, rng: np.random.Generator, ladder: bool = True) -> list[Bridged]:
+        rivals = len(self.modes) > 1
+        return [
+            bridge_target(
+                target,
+                self.modes[k].start,
+                count,
+                rng,
+                ladder,
+                self.many,
+                partial(self._within, k) if rivals else None,
+            )
+            for k, target in enumerate(self.targets)
+        ]
+
+    def bridge(self, count: int, rng: np.random.Generator, ladder: bool = True) -> Bridged:
+        first, *rivals = self._bridges(count, rng, ladder)
+        if not rivals:
+            return first
+        values, errors, ceilings = np.transpose([first, *rivals])
+        error = float(np.linalg.norm(softmax(values) * errors))
+        return Bridged(logsumexp(values), error, logsumexp(ceilings))
+
+    def draw(self, run: Callable[[Target, Floats], Draws], rng: np.random.Generator) -> Draws:
+        """Each mode gives its share of the draws of `run(target, start)`, in their order."""
+        runs = [
+            run(target, each.start) for target, each in zip(self.targets, self.modes, strict=True)
+        ]
+        owned = [self._within(k, draws.points) for k, draws in enumerate(runs) if len(runs) > 1]
+        for k, each in enumerate(self.modes):
+            runs[k] = runs[k]._replace(
+                points=self.model.predictor.restated(each.predictor, runs[k].points)
+            )
+        if not owned:
+            return runs[0]
+        values = [found.value for found in self._bridges(2 * FIRST_DRAWS, rng)]
+        shares, size = softmax(np.where(np.any(owned, axis=1), values, -np.inf)), len(owned[0])
+        source, rows = rng.choice(len(runs), size, p=shares), np.empty(size, int)
+        for k in np.unique(source):
+            own, count = np.flatnonzero(owned[k]), np.sum(source == k)
+            rows[source == k] = k * size + own[np.arange(count) * len(own) // count]
+        return Draws.joined(runs).rows(rows)
