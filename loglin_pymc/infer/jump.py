@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import listing
+from ..kernels.gibbs import Work
 from ..kernels.laplace import ROUNDS, Laplace, compiled_laplace
 from ..kernels.state import ACCEPTED, FLIPPED, MISMATCH, OFFERED, PROPOSED, Problem, State, Tuning
 from ..kernels.sweeps import Trace, sweep
@@ -64,7 +65,8 @@ class _Chain:
             np.zeros(rows),
         )
         with interruptible() as halt, job.switches.asking():
-            sweep(job.problem, tuning, state, trace, thin, adapt, exact, self.rng, halt)
+            work = Work.empty(tuning.conditionals, state)
+            sweep(job.problem, tuning, state, work, trace, thin, adapt, exact, self.rng, halt)
         return trace
 
 
@@ -75,6 +77,10 @@ def _fit(job: _Job, columns: Ints, log_scales: Floats, rounds: int = 1) -> Lapla
     return fit
 
 
+def _first_risk(problem: Problem) -> Floats:
+    return np.full(len(problem.own_scale), min(0.05, 5 / len(problem.own_scale)))
+
+
 def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
     """Leave a poor first model under the surrogate alone, and go to the mode of the next.
 
@@ -83,13 +89,15 @@ def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
     (tuning, on, mode, seed), problem = task, job.problem
     setting, log_scales = job.switches.setting(on), tuning.entry[0].copy()
     beta = mode * (setting.votes >= problem.rules.needed)[problem.term_of]
-    risk, tally = np.full(len(setting.votes), 0.05), np.zeros((MISMATCH + 1, len(on)))
-    numbers = np.ones(1), np.zeros(1, np.int64), np.zeros(1), np.zeros(1)
+    risk, tally = _first_risk(problem), np.zeros((MISMATCH + 1, len(on)))
+    numbers = np.ones(2), np.zeros(1, np.int64), np.zeros(1), np.zeros(1)
     chain = _Chain(
         State(setting, beta, log_scales, risk, tally, *numbers), np.random.default_rng(seed)
     )
     # Every term should get some tries at a leap here, where crossing does not yet bias the draws.
-    leaps = tuning._replace(passes=0, jumping=0 * tuning.jumping, leaping=10 * tuning.leaping)
+    leaps = tuning._replace(
+        passes=0, periods=np.ones(2, int), jumping=0 * tuning.jumping, leaping=10 * tuning.leaping
+    )
     chain.run(job, leaps, min(12 * len(risk), 10**10 // (1 + len(beta)) ** 3), exact=False)
     chain.run(job, tuning, 10, exact=False)
     columns = np.flatnonzero((setting.votes >= problem.rules.needed)[problem.term_of])
@@ -130,7 +138,7 @@ class _Sampler:
             np.zeros((MISMATCH + 1, len(switches))),
         )
         shares = np.where(problem.rules.needed, 0.5, 1.0)
-        self.tuning = tune(problem, switches, surrogate, shares, log_scales, tally, fit)
+        self.tuning = tune(problem, switches, surrogate, shares, log_scales, tally, _first_risk(problem), fit)
         starts = zip(np.linspace(1, 0, count), seeds(rng, count), strict=True)
         tasks = [(self.tuning, space.start(density, rng), mode, seed) for density, seed in starts]
         self.chains, self.effort = self.pool.map(_begin, tasks), 1.0
@@ -144,11 +152,12 @@ class _Sampler:
                 )
                 shares = np.append(switches.included(on).mean(axis=0), 1)
                 surrogate, tally = fit_surrogate(problem.target, beta), self.tally()
+                risk = np.exp(np.log([chain.state.risk for chain in self.chains]).mean(axis=0))
                 self.tuning = tune(
-                    problem, switches, surrogate, shares, scales.mean(axis=0), tally, self.tuning
+                    problem, switches, surrogate, shares, scales.mean(axis=0), tally, risk, self.tuning
                 )
                 for chain in self.chains:
-                    chain.state.tally[:] = 0
+                    chain.state.tally[:], chain.state.risk[:] = 0, risk
                 bar.update(window)
 
     def _run(self, rows: int, thin: int, adapt: bool = False) -> list[Trace]:

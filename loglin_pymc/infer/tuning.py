@@ -1,9 +1,11 @@
 """What warm-up learns for the chain over models. None of it changes the stationary distribution."""
 
-import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+import math
 
-from ..arrays import Bools, Floats
+import numpy as np
+from scipy.linalg import cho_solve
+
+from ..arrays import Bools, Floats, Ints
 from ..kernels import state
 from ..kernels.laplace import Laplace
 from ..kernels.state import Conditionals, Problem, Tuning
@@ -14,7 +16,8 @@ from ..model.switches import Switches
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # certain attempts could make the chain periodic
 _LONGEST_JUMP = 48  # steps
 _CERTAIN = 8.0  # the log Bayes factor past which a term may be an anchor
-_MOST_PASSES = 3
+KNOBS = np.array([0.25, 0.0])
+PASSES, SHARE, CLUSTER = 1, 0.4, 0
 
 
 def tune(
@@ -24,6 +27,7 @@ def tune(
     shares: Floats,
     log_scales: Floats,
     tally: Floats,
+    risk: Floats,
     earlier: Tuning | Laplace,
 ) -> Tuning:
     """From a window of warm-up: how often each term was in, the mean log scales and the tally.
@@ -32,10 +36,10 @@ def tune(
     """
     if isinstance(earlier, Laplace):
         entry = np.array([earlier.log_scales, np.minimum(0.8 * earlier.spreads, 1)])
-        passes, steps = 1, np.zeros(len(switches), np.int64)
+        steps = np.zeros(len(switches), np.int64)
     else:
-        entry, passes, steps = earlier.entry, max(earlier.passes, 1), earlier.steps
-    flips = tally[state.FLIPPED] / passes
+        entry, steps = earlier.entry, earlier.steps
+    flips = tally[state.FLIPPED]
     precision = precisions(problem.target.prior, np.arange(len(problem.term_of)), log_scales)
     anchored = _anchors(problem, surrogate, precision, shares)
     conditionals = _conditionals(problem, switches, surrogate, precision, anchored)
@@ -51,8 +55,15 @@ def tune(
     tried = (on * attempt[1] + off * attempt[0] + 1) / ((on + off).max(initial=0) + 1)
     sticky = np.clip(2 - 2 * (flips + 0.1) / (on * off / (on + off + 1) + 0.15), 0.02, 1)
     wanted = np.where(conditionals.term_of >= 0, sticky, np.where(off > 0, 1, 0.1))
-    passes, jumping, leaping = _share_time(problem, switches, conditionals, shares, tried, wanted)
-    return Tuning(surrogate, conditionals, passes, attempt, jumping, leaping, steps, entry)
+    passes, periods, jumping, leaping = _share_time(
+        problem, switches, conditionals, shares, risk, tried, wanted
+    )
+    rescaling = np.ones(len(log_scales))  # a grid through a scale serves for several sweeps
+    gridded = conditionals.visits[conditionals.nodes[conditionals.visits] > 1]
+    rescaling[problem.target.prior.scale_of[problem.starts[gridded]]] = 1 / 8
+    return Tuning(
+        surrogate, conditionals, passes, periods, rescaling, KNOBS, attempt, jumping, leaping, steps, entry
+    )
 
 
 def _share_time(
@@ -60,9 +71,10 @@ def _share_time(
     switches: Switches,
     conditionals: Conditionals,
     shares: Floats,
+    risk: Floats,
     tried: Floats,
     wanted: Floats,
-) -> tuple[int, Floats, Floats]:
+) -> tuple[int, Ints, Floats, Floats]:
     """The passes of cheap moves in a sweep, and the chances of jumps and of leaps.
 
     A jump refactorises a dense matrix. So it is kept for the switches that are `wanted`, which the
@@ -70,19 +82,22 @@ def _share_time(
     """
     sizes, cost, visits = np.diff(problem.starts), problem.target.cost, conditionals.visits
     size, dimensions = float(shares @ sizes), switches.dimensions(sizes[:-1])
-    dense = size**2 * (4 + size / 80) + 5 * cost
-    cheap = 1 + (shares * sizes)[visits].sum() * sizes.sum() / 4 + len(visits) * (300 + cost / 8)
-    passes = int(np.clip(dense / cheap, 1, _MOST_PASSES)) * bool(len(visits))
-    budget = max((dense + passes * cheap) / 4, 2e5)
+    anchored = 5 * cost + len(conditionals.anchors) ** 2 + 2000
+    dense = size**2 * (4 + size / 80) + 6 * cost + size * sizes.sum() / 8 + 4000
+    cheap = PASSES * (shares * (200 + sizes * sizes.sum() / 8))[visits].sum()
+    cheap += (risk[visits].sum() + 0.5) * (cost + 500)
+    budget = max(dense / 2, 2e5 if (conditionals.term_of < 0).all() else 2e4)
     each = tried * (1000 + size**2 * (1 + dimensions / 2 + size / 200))
     whole = np.array([sum(dimensions[needs]) for needs in switches.ancestry] + [0])
     leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.1)
     leaping *= np.diff(problem.rules.ancestry.start) > 1
-    if problem.target.prior.scales == 1 and each.sum() < budget:  # jumps alone mix best
-        return 0, np.ones(len(switches)), leaping
     if (conditionals.term_of < 0).all():  # jumps are the only way between models
-        return passes, np.ones(len(switches)), leaping
-    return passes, wanted * min(1, budget / (wanted @ each + 1)), leaping
+        passes = int(problem.target.prior.scales > 1)
+        return passes, np.ones(2, np.int64), np.ones(len(switches)), leaping
+    jumping = wanted * min(1, budget / (wanted @ each + 1))
+    short = min(math.ceil(anchored / (SHARE * cheap)), 3)
+    long = math.ceil((dense + jumping @ each) / (SHARE * cheap + anchored / short) / short) * short
+    return PASSES, np.array([short, long]), jumping, leaping
 
 
 def _anchors(problem: Problem, surrogate: Surrogate, precision: Floats, shares: Floats) -> Bools:
@@ -115,13 +130,12 @@ def _conditionals(
     starts, mean = problem.starts, problem.target.prior.mean.copy()
     anchors, visits = np.flatnonzero(anchored[problem.term_of]), np.flatnonzero(~anchored)
     matrix, slope = surrogate
-    root = cho_factor(
-        matrix[np.ix_(anchors, anchors)] + np.diag(precision[anchors]), check_finite=False
-    )
-    regression = cho_solve(root, matrix[anchors], check_finite=False)
+    root = np.linalg.cholesky(matrix[np.ix_(anchors, anchors)] + np.diag(precision[anchors]))
+    regression = cho_solve((root, True), matrix[anchors], check_finite=False)
+    centre = cho_solve((root, True), (slope + precision * mean)[anchors], check_finite=False)
     slope = slope - (slope + precision * mean)[anchors] @ regression
     coupling = matrix - matrix[anchors].T @ regression
-    coupling[:, anchors] = regression.T
+    coupling[:, anchors], slope[anchors] = regression.T, centre
     sizes = np.diff(starts)
     rotation = np.ones((len(slope), sizes[visits].max(initial=1)))
     for term in visits[sizes[visits] > 1]:
@@ -133,28 +147,26 @@ def _conditionals(
             turn @ mean[own],
         )
         coupling[:, own] = coupling[:, own] @ turn.T
+        coupling[own, own] = np.diag(np.diag(coupling[own, own]))
 
-    switch_of, term_of, room = np.full(len(sizes), -1), np.full(len(switches), -1), sizes + 1
+    switch_of, term_of = np.full(len(sizes), -1), np.full(len(switches), -1)
     if (owner := switches.owners) is not None and switches.extra is None:
         below = problem.rules.descendants
         for switch, term in enumerate(owner):
             family = owner[[switch, *below.items[below.start[switch] : below.start[switch + 1]]]]
             if not anchored[family].any():
-                switch_of[term], term_of[switch], room[term] = (
-                    switch,
-                    term,
-                    (sizes[family] + 1).sum(),
-                )
-    diagonal = np.diag(coupling).clip(0)
+                switch_of[term], term_of[switch] = switch, term
+    np.fill_diagonal(coupling, np.diag(coupling).clip(0))
+    if CLUSTER and len(visits) > 2:
+        from scipy.cluster.hierarchy import leaves_list, linkage
+        sd = np.sqrt(np.diag(coupling) + precision + 1e-30)
+        c = (coupling / sd / sd[:, None]) ** 2
+        c = np.add.reduceat(np.add.reduceat(np.pad(c, (0, 1)), starts[:-1], 0), starts[:-1], 1)
+        c = np.sqrt(c[np.ix_(visits, visits)])
+        visits = visits[leaves_list(linkage((c.max() - c)[np.triu_indices(len(c), 1)], "average"))]
+    coupling = coupling.astype(np.float32)
+    diagonal = np.diag(coupling).astype(float)
+    nodes = np.where(problem.own_scale, 16 * np.ceil(np.sqrt(sizes) / 3.2).clip(1, 8), 1).astype(int)
     return Conditionals(
-        visits,
-        anchors,
-        switch_of,
-        term_of,
-        rotation,
-        coupling,
-        diagonal,
-        slope,
-        mean,
-        int(room.sum()),
+        visits, anchors, switch_of, term_of, rotation, coupling, diagonal, slope, mean, nodes, root
     )

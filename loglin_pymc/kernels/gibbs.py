@@ -15,86 +15,123 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from .algebra import dot, exp_nonpositive
-from .compile import inner, lean
-from .state import FLIPPED, OFFERED, Conditionals, Problem, State, Tuning, accept
+from .algebra import add_multiple, dot, exp_nonpositive
+from .compile import inner, kernel, lean
+from .state import FLIPPED, OFFERED, Conditionals, Problem, State, Tuning, accept, linkage
 from .switches import flip
-from .target import Target, evaluate, log_prior
+from .target import evaluate
 
 _WINDOW = 11.0  # the log scales that these moves visit lie within this of 0
-_MOST_NODES = 64
-_REJECTED = 0.25  # the share of batches that warm-up aims to have rejected
+
+_NOW, _BATCH, _FAMILY = range(3)  # the moves so far, and two points to which they may be undone
+_PRECISION, _CHANCE, _BASE = range(3)
 
 
-class _Work(NamedTuple):
-    """The moves so far, and what undoes them."""
+class Work(NamedTuple):
+    rotated: Floats  # the coefficients, at each of the three points
+    slope: Floats  # of the surrogate in them; for an anchor, its conditional mean
+    gain: Floats  # the rise in the surrogate
+    log_scales: Floats
+    on: Bools
+    lowest: Floats  # by term, where its grid of log scales starts
+    grids: Floats  # by term and node: precision, prior chance, and log weight at slope 0
+    weights: Floats  # by node, given the data, for the term that was last weighed
+    change: Floats  # of one term's coefficients
 
-    rotated: Floats  # the coefficients
-    slope: Floats  # of the surrogate in them; for an anchor, its value
-    nodes: Floats  # the weights of a grid of scales: under the prior, and given the data
-    terms: Ints  # those changed, in order
-    flipped: Bools
-    old: Floats  # for each change, the coefficients and then the log scale
-    sizes: Ints  # how much of `terms` and of `old` is in use
-    gain: Floats  # one number: the rise in the surrogate
+    @classmethod
+    def empty(cls, given: Conditionals, state: State) -> "Work":
+        terms, nodes, width = len(given.nodes), given.nodes.max(), len(state.beta)
+        return cls(
+            np.zeros((3, width)),
+            np.zeros((3, width)),
+            np.zeros(3),
+            np.zeros((3, len(state.log_scales))),
+            np.zeros((3, len(state.setting.on)), bool),
+            np.full(terms, np.nan),
+            np.zeros((terms, 3, nodes)),
+            np.zeros(nodes),
+            np.zeros(width),
+        )
 
 
-@lean
-def _grid(problem: Problem, state: State, term: int) -> tuple[float, float, int]:
-    """The start, step and size of an even grid through the term's log scale, or size 0."""
-    first, stop = problem.starts[term], problem.starts[term + 1]
-    log_scale = state.log_scales[problem.target.prior.scale_of[first]]
-    if not problem.own_scale[term]:
-        return log_scale, 0.0, 1
-    step = max(min(2.2, 4.4 / math.sqrt(stop - first)), 2 * _WINDOW / (_MOST_NODES - 1))
-    low = log_scale - step * math.floor((log_scale + _WINDOW) / step)
-    return low, step, int((_WINDOW - low) / step) + 1 if abs(log_scale) < _WINDOW else 0
-
-
-@lean
-def _weigh(problem: Problem, given: Conditionals, state: State, work: _Work, term: int) -> float:
-    """The term's log Bayes factor given the others, over its grid of scales. Fills `nodes`."""
-    prior, nodes = problem.target.prior, work.nodes
-    first, stop = problem.starts[term], problem.starts[term + 1]
-    low, step, count = _grid(problem, state, term)
-    precision, ratio = prior.precision[first] * math.exp(-low), math.exp(-step)
+@inner
+def _lay_grid(
+    problem: Problem, given: Conditionals, work: Work, term: int, lowest: float, step: float
+) -> None:
+    prior, grid, count = problem.target.prior, work.grids[term], given.nodes[term]
+    first, stop, total = problem.starts[term], problem.starts[term + 1], 0.0
     for k in range(count):
-        nodes[0, k] = prior.hyperprior(prior.shape, low + k * step)[0] if step else 0.0
-        nodes[1, k], nodes[2, k], nodes[3, k] = nodes[0, k], precision, 1.0
-        precision *= ratio
+        grid[_BASE, k] = prior.hyperprior(prior.shape, lowest + k * step)[0] if count > 1 else 0.0
+        grid[_CHANCE, k] = math.exp(grid[_BASE, k])
+        total += grid[_CHANCE, k]
+    for k in range(count):
+        grid[_PRECISION, k] = q = prior.precision[first] * math.exp(-lowest - k * step)
+        grid[_CHANCE, k] /= total
+        product = 1 / (total * total)
+        for j in range(first, stop):
+            product *= q / (q + given.diagonal[j])
+            if product < 1e-100 or j + 1 == stop:
+                grid[_BASE, k] += math.log(product) / 2
+                product = 1.0
+    work.lowest[term] = lowest
+
+
+@lean
+def _on_grid(problem: Problem, given: Conditionals, state: State, work: Work, term: int) -> bool:
+    """Have an even grid ready that passes through the term's log scale, unless out of reach."""
+    lowest = state.log_scales[problem.target.prior.scale_of[problem.starts[term]]]
+    step = 2 * _WINDOW / given.nodes[term]
+    if given.nodes[term] > 1:
+        if abs(lowest) >= _WINDOW:
+            return False
+        lowest -= step * math.floor((lowest + _WINDOW) / step)
+    if not abs(lowest - work.lowest[term]) < 1e-10:
+        _lay_grid(problem, given, work, term, lowest, step)
+    return True
+
+
+@lean
+def _weigh(problem: Problem, given: Conditionals, state: State, work: Work, term: int) -> float:
+    """The term's log Bayes factor given the others, over its grid of scales. Fills `weights`."""
+    first, stop = problem.starts[term], problem.starts[term + 1]
+    grids, weights, count = work.grids, work.weights, given.nodes[term]
+    for k in range(count):
+        weights[k] = grids[term, _BASE, k]
     for j in range(first, stop):
         data, mean = given.diagonal[j], given.mean[j]
-        slope = work.slope[j] + data * work.rotated[j]
+        slope = work.slope[_NOW, j] + data * work.rotated[_NOW, j]
+        square, shift = slope * slope / 2, mean * (slope - data * mean / 2)
         for k in range(count):
-            q = nodes[2, k]
-            variance = 1 / (data + q)
-            nodes[1, k] += (slope * slope + q * mean * (2 * slope - data * mean)) * variance / 2
-            nodes[3, k] *= q * variance
-        if j + 1 == stop or (j - first) % 8 == 7:  # before the product can underflow
-            for k in range(count):
-                nodes[1, k] += math.log(nodes[3, k]) / 2
-                nodes[3, k] = 1
-    log_factor = 0.0
-    for side in range(2):
-        top, total = -np.inf, 0.0
-        for k in range(count):
-            top = max(top, nodes[side, k])
-        for k in range(count):
-            total += exp_nonpositive(nodes[side, k] - top)
-            nodes[side, k] = total
-        log_factor += (2 * side - 1) * (top + math.log(total))
-    state.effort[0] += 150 + count * (40 + stop - first)
-    return log_factor
+            q = grids[term, _PRECISION, k]
+            weights[k] += (square + q * shift) / (data + q)
+    state.effort[0] += 40 + count * (4 + (stop - first) / 2)
+    top, total = weights[0], 0.0
+    if count == 1:
+        return top
+    for k in range(count):
+        top = max(top, weights[k])
+    for k in range(count):
+        weights[k] = exp_nonpositive(weights[k] - top)
+        total += weights[k]
+    for k in range(count):
+        weights[k] /= total
+    return top + math.log(total)
 
 
-@lean
-def _shift(given: Conditionals, state: State, work: _Work, j: int, value: float) -> None:
-    change, slope = value - work.rotated[j], work.slope
-    work.gain[0] += change * (slope[j] - change * given.diagonal[j] / 2)
-    work.rotated[j] = value
-    for k in range(len(slope)):
-        slope[k] -= change * given.coupling[j, k]
-    state.effort[0] += 15 + len(slope) / 6
+@kernel
+def _carry(coupling: np.ndarray, change: Floats, first: int, stop: int, slope: Floats) -> None:
+    """Bring `slope` up to date with a change in some coefficients, four rows at a time."""
+    while first + 4 <= stop:
+        a, b = np.float32(change[first]), np.float32(change[first + 1])
+        c, d = np.float32(change[first + 2]), np.float32(change[first + 3])
+        w, x, y, z = coupling[first], coupling[first + 1], coupling[first + 2], coupling[first + 3]
+        for k in range(len(slope)):
+            slope[k] -= a * w[k] + b * x[k] + c * y[k] + d * z[k]
+        first += 4
+    for j in range(first, stop):
+        value, row = change[j], coupling[j]
+        for k in range(len(slope)):
+            slope[k] -= value * row[k]
 
 
 @lean
@@ -102,59 +139,66 @@ def _draw(
     problem: Problem,
     given: Conditionals,
     state: State,
-    work: _Work,
+    work: Work,
     term: int,
     on: int,
     rng: np.random.Generator,
 ) -> None:
     """Put a term that was just weighed in or out, with a new scale and new coefficients."""
-    first, stop = problem.starts[term], problem.starts[term + 1]
-    low, step, count = _grid(problem, state, term)
-    scale, mark, k = (
-        problem.target.prior.scale_of[first],
-        rng.random() * work.nodes[on, count - 1],
-        0,
-    )
-    while work.nodes[on, k] < mark:
-        k += 1
+    first, stop, count, k = problem.starts[term], problem.starts[term + 1], given.nodes[term], 0
+    if count > 1:
+        mark = rng.random()
+        for node in range(count - 1):
+            mark -= work.weights[node] if on else work.grids[term, _CHANCE, node]
+            k += mark > 0
+        scale = problem.target.prior.scale_of[first]
+        state.log_scales[scale] = work.lowest[term] + k * 2 * _WINDOW / count
+    q = work.grids[term, _PRECISION, k]
     for j in range(first, stop):
-        work.old[work.sizes[1] + j - first] = work.rotated[j]
-        total = given.diagonal[j] + work.nodes[2, k]
-        slope = (
-            work.slope[j] + given.diagonal[j] * work.rotated[j] + work.nodes[2, k] * given.mean[j]
-        )
-        value = (slope + math.sqrt(total) * rng.standard_normal()) / total if on else 0.0
-        _shift(given, state, work, j, value)
-    work.old[work.sizes[1] + stop - first] = state.log_scales[scale]
-    state.log_scales[scale] = low + k * step
-    flipped = (state.setting.votes[term] >= problem.rules.needed[term]) != on
-    if flipped:
+        data, slope, old = given.diagonal[j], work.slope[_NOW, j], work.rotated[_NOW, j]
+        value = 0.0
+        if on:
+            noise = math.sqrt(data + q) * rng.standard_normal()
+            value = (slope + data * old + q * given.mean[j] + noise) / (data + q)
+        work.rotated[_NOW, j], work.change[j] = value, value - old
+        work.gain[_NOW] += (value - old) * (slope - (value - old) * data / 2)
+    _carry(given.coupling, work.change, first, stop, work.slope[_NOW])
+    state.effort[0] += 40 + (stop - first) * (15 + len(work.change) / 8)
+    if (state.setting.votes[term] >= problem.rules.needed[term]) != on:
         flip(problem.rules, state.setting, given.switch_of[term])
-    work.terms[work.sizes[0]], work.flipped[work.sizes[0]] = term, flipped
-    work.sizes[0] += 1
-    work.sizes[1] += stop - first + 1
 
 
 @lean
-def _undo(problem: Problem, given: Conditionals, state: State, work: _Work, mark: int) -> None:
-    """Take back all but the first `mark` changes."""
-    while work.sizes[0] > mark:
-        work.sizes[0] -= 1
-        term = work.terms[work.sizes[0]]
-        first, stop = problem.starts[term], problem.starts[term + 1]
-        work.sizes[1] -= stop - first + 1
-        for j in range(first, stop):
-            _shift(given, state, work, j, work.old[work.sizes[1] + j - first])
-        state.log_scales[problem.target.prior.scale_of[first]] = work.old[
-            work.sizes[1] + stop - first
-        ]
-        if work.flipped[work.sizes[0]]:
-            flip(problem.rules, state.setting, given.switch_of[term])
+def _copy(work: Work, source: int, target: int) -> None:
+    work.gain[target] = work.gain[source]
+    for j in range(len(work.change)):
+        work.rotated[target, j] = work.rotated[source, j]
+    for j in range(len(work.change)):
+        work.slope[target, j] = work.slope[source, j]
+
+
+@lean
+def _mark(state: State, work: Work, point: int) -> None:
+    _copy(work, _NOW, point)
+    for g in range(len(state.log_scales)):
+        work.log_scales[point, g] = state.log_scales[g]
+    for switch in range(len(state.setting.on)):
+        work.on[point, switch] = state.setting.on[switch]
+
+
+@lean
+def _undo(problem: Problem, state: State, work: Work, point: int) -> None:
+    _copy(work, point, _NOW)
+    for g in range(len(state.log_scales)):
+        state.log_scales[g] = work.log_scales[point, g]
+    for switch in range(len(state.setting.on)):
+        if state.setting.on[switch] != work.on[point, switch]:
+            flip(problem.rules, state.setting, switch)
 
 
 @lean
 def _move(
-    problem: Problem, tuning: Tuning, state: State, work: _Work, term: int, rng: np.random.Generator
+    problem: Problem, tuning: Tuning, state: State, work: Work, term: int, rng: np.random.Generator
 ) -> None:
     """Redraw a term, or try to flip it along with the descendants that need it.
 
@@ -176,25 +220,25 @@ def _move(
         count *= freed
     if flipping:
         state.tally[OFFERED, switch] += 1
-    mark, log_odds = work.sizes[0], 0.0
+    log_odds, drawn = 0.0, False
     for n in range(count + 1):
         place = count - n if was else n  # 0 is the term itself
         child = below.items[below.start[switch] + place - 1] if place else switch
         if place and setting.parents_off[child]:
             continue
         own = given.term_of[child] if place else term
-        if not _grid(problem, state, own)[2]:  # its scale is out of reach, so it stays as it is
-            if not place or setting.on[child]:
-                _undo(problem, given, state, work, mark)
-                return
-            log_odds += setting.log_off[child]
+        if not _on_grid(problem, given, state, work, own):  # so it stays as it is
+            log_odds += setting.log_off[child] if place and not setting.on[child] else -np.inf
+            if log_odds == -np.inf:
+                flipping = drawn
+                break
             continue
         log_factor, on = _weigh(problem, given, state, work, own), 1 - was
         if not flipping:
             on = 1
         elif place:
             odds = setting.log_on[child] - setting.log_off[child] + log_factor
-            total = max(odds, 0.0) + math.log1p(math.exp(-abs(odds)))
+            total = max(odds, 0.0) + math.log(1 + math.exp(-abs(odds)))
             log_odds += setting.log_off[child] + total
             on = int(not was and rng.random() < math.exp(odds - total))
             if not on and not setting.on[child]:
@@ -203,37 +247,66 @@ def _move(
             log_odds += setting.log_on[switch] - setting.log_off[switch] + log_factor
             log_odds += math.log(tuning.attempt[1, switch] / tuning.attempt[0, switch])
             if was or not count:  # all is weighed, so a rejection need not be drawn and undone
-                flipping = False
                 if not accept(-log_odds if was else log_odds, rng):
-                    _undo(problem, given, state, work, mark)
-                    return
+                    log_odds = -np.inf
+                    break
+                flipping = False
+        if flipping and not drawn:
+            _mark(state, work, _FAMILY)
+        drawn = True
         _draw(problem, given, state, work, own, on, rng)
-    if flipping and not accept(log_odds, rng):
-        _undo(problem, given, state, work, mark)
+    if flipping and drawn and not accept(log_odds, rng):
+        _undo(problem, state, work, _FAMILY)
+
+
+@inner
+def enter(starts: Ints, given: Conditionals, beta: Floats, work: Work) -> None:
+    """Set `work` to these coefficients."""
+    for j in range(len(beta)):
+        work.slope[_NOW, j] = given.slope[j]
+    for term in given.visits:
+        first, stop, used = starts[term], starts[term + 1], False
+        for j in range(first, stop):
+            used |= beta[j] != 0
+        for j in range(first, stop):
+            value = dot(given.rotation[j], beta[first:stop], stop - first) if used else 0.0
+            work.rotated[_NOW, j] = value
+        if used:
+            _carry(given.coupling, work.rotated[_NOW], first, stop, work.slope[_NOW])
 
 
 @inner
 def _correct(
-    target: Target, starts: Ints, rotation: Floats, state: State, work: _Work, anchors: Ints
+    problem: Problem,
+    given: Conditionals,
+    state: State,
+    work: Work,
+    precision: Floats,
+    anchors: Ints,
+    changed: Bools,
 ) -> tuple[Floats, float, float]:
     """The coefficients after a batch, their log likelihood, and the surrogate's error."""
-    beta, prior = state.beta.copy(), target.prior
-    for n in range(work.sizes[0]):
-        first, stop = starts[work.terms[n]], starts[work.terms[n] + 1]
-        beta[first:stop] = 0.0
-        for j in range(first, stop):
+    beta, target, error, some = state.beta.copy(), problem.target, -work.gain[_NOW], False
+    for term in given.visits:
+        first, stop = problem.starts[term], problem.starts[term + 1]
+        changed[term] = work.rotated[_NOW, first] != work.rotated[_BATCH, first]
+        if changed[term]:
+            own, some = beta[first:stop], True
             for k in range(stop - first):
-                beta[first + k] += work.rotated[j] * rotation[j, k]
-    before, after, unused = np.empty(len(anchors)), np.empty(len(anchors)), np.zeros(len(anchors))
-    for j in range(len(anchors)):
-        before[j], after[j] = beta[anchors[j]], work.slope[anchors[j]]
-        beta[anchors[j]] = after[j]
-    log_likelihood = evaluate(target, np.arange(len(beta)), beta, unused[:0])[0]
-    error = log_likelihood - state.log_likelihood[0] - work.gain[0]
-    error += log_prior(prior, anchors, after, state.log_scales, unused)
-    error -= log_prior(prior, anchors, before, state.log_scales, unused)
-    state.effort[0] += target.cost
-    return beta, log_likelihood, error
+                own[k] = 0.0
+            for j in range(first, stop):
+                add_multiple(own, work.rotated[_NOW, j], given.rotation[j], stop - first)
+    if not some:
+        return beta, state.log_likelihood[0], 0.0
+    for j in anchors:
+        step = work.slope[_NOW, j] - work.slope[_BATCH, j]
+        error -= precision[j] * step * (beta[j] - target.prior.mean[j] + step / 2)
+        beta[j] += step
+    if len(target.prior.covariance):
+        error += linkage(target.prior, anchors, beta) - linkage(target.prior, anchors, state.beta)
+    log_likelihood = evaluate(target, np.arange(len(beta)), beta, beta[:0])[0]
+    state.effort[0] += target.cost + 300 + 2 * len(beta)
+    return beta, log_likelihood, error + log_likelihood - state.log_likelihood[0]
 
 
 @inner
@@ -241,77 +314,48 @@ def gibbs(
     problem: Problem,
     tuning: Tuning,
     state: State,
-    passes: int,
+    work: Work,
+    precision: Floats,
+    anchors: Ints,
     learning: float,
     exact: bool,
     rng: np.random.Generator,
 ) -> None:
-    """Visit every term but the anchors, in batches that `learning` may resize."""
-    given, width, room = tuning.conditionals, len(state.beta), tuning.conditionals.room
-    work = _Work(
-        np.zeros(width),
-        given.slope.copy(),
-        np.empty((4, _MOST_NODES)),
-        np.empty(room, np.int64),
-        np.empty(room, np.bool_),
-        np.empty(room),
-        np.zeros(2, np.int64),
-        np.zeros(1),
-    )
-    votes, needed = state.setting.votes, problem.rules.needed
-    for term in given.visits:
-        first, stop = problem.starts[term], problem.starts[term + 1]
-        if votes[term] >= needed[term]:
-            for j in range(first, stop):
-                _shift(
-                    given,
-                    state,
-                    work,
-                    j,
-                    dot(given.rotation[j], state.beta[first:stop], stop - first),
-                )
-    anchors, count = np.empty(len(given.anchors), np.int64), 0
-    for j in given.anchors:
-        if votes[problem.term_of[j]] >= needed[problem.term_of[j]]:
-            anchors[count], work.slope[j] = j, state.beta[j]
-            count += 1
-
-    visits, target = len(given.visits), problem.target
-    for _ in range(passes):
-        start, load = 0, rng.random()
-        while start < visits:
-            stop = start + 1
-            load += state.risk[given.visits[start]]
-            while stop < visits and load + state.risk[given.visits[stop]] < 1:
-                load, stop = load + state.risk[given.visits[stop]], stop + 1
-            work.gain[0], work.sizes[0], work.sizes[1], load = 0.0, 0, 0, 0.0
-            backwards = rng.random() < 0.5  # which makes the batch reversible
+    """Visit every term but the `anchors` that are in, in batches that `learning` may resize."""
+    given, changed = tuning.conditionals, np.empty(len(state.risk), np.bool_)
+    visits = given.visits.copy()
+    if tuning.knobs[1]:
+        for i in range(len(visits)):
+            k = int(rng.random() * (i + 1))
+            visits[i], visits[k] = visits[k], visits[i]
+    start, load = 0, rng.random()
+    while start < len(visits):
+        stop = start + 1
+        load += state.risk[visits[start]]
+        while stop < len(visits) and load + state.risk[visits[stop]] < 1:
+            load, stop = load + state.risk[visits[stop]], stop + 1
+        work.gain[_NOW] = load = 0.0
+        _mark(state, work, _BATCH)
+        backwards = rng.random() < 0.5  # which makes the batch reversible
+        for _ in range(tuning.passes):
             for n in range(start, stop):
-                _move(
-                    problem,
-                    tuning,
-                    state,
-                    work,
-                    given.visits[start + stop - 1 - n if backwards else n],
-                    rng,
-                )
-            start = stop
-            if not work.sizes[0]:
-                continue
-            beta, log_likelihood, error = _correct(
-                target, problem.starts, given.rotation, state, work, anchors[:count]
-            )
-            accepted = not exact or accept(error, rng)
-            change = math.exp(
-                learning * (1 - _REJECTED - (math.exp(min(error, 0.0)) if error < np.inf else 0.0))
-            )
-            for n in range(work.sizes[0]):
-                state.risk[work.terms[n]] = min(max(state.risk[work.terms[n]] * change, 0.01), 1.0)
-                if accepted and work.flipped[n]:
-                    state.tally[FLIPPED, given.switch_of[work.terms[n]]] += 1
-            if accepted:
-                state.log_likelihood[0] = log_likelihood
-                for j in range(width):
-                    state.beta[j] = beta[j]
-            else:
-                _undo(problem, given, state, work, 0)
+                term = visits[start + stop - 1 - n if backwards else n]
+                _move(problem, tuning, state, work, term, rng)
+        start = stop
+        beta, log_likelihood, error = _correct(
+            problem, given, state, work, precision, anchors, changed
+        )
+        if learning:
+            chance = math.exp(min(error, 0.0)) if error < np.inf else 0.0
+            factor = math.exp(learning * (1 - tuning.knobs[0] - chance))
+            for term in visits:
+                if changed[term]:
+                    state.risk[term] = min(max(state.risk[term] * factor, 1e-4), 1.0)
+        if not exact or accept(error, rng):
+            state.log_likelihood[0] = log_likelihood
+            for j in range(len(beta)):
+                state.beta[j] = beta[j]
+            for switch in range(len(state.setting.on)):
+                state.tally[FLIPPED, switch] += state.setting.on[switch] != work.on[_BATCH, switch]
+        else:
+            _undo(problem, state, work, _BATCH)

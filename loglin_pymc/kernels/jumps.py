@@ -6,29 +6,13 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .compile import inner, lean
-from .state import ACCEPTED, MISMATCH, PROPOSED, TESTED, Problem, State, Tuning, accept
+from .state import ACCEPTED, MISMATCH, PROPOSED, TESTED, WHOLE, Problem, State, Tuning, accept, linkage
 from .surrogate import Gaussian, extend, subspace
 from .switches import flip
-from .target import CompiledPrior, log_linkage, precisions
+from .target import CompiledPrior, precisions
 from .trajectory import trajectory
 
 QUARTER_TURN = math.pi / 2  # takes a Gaussian draw to an independent one
-
-
-@inner
-def _gather(beta: Floats, columns: Ints, size: int) -> Floats:
-    out = np.empty(size)
-    for j in range(size):
-        out[j] = beta[columns[j]]
-    return out
-
-
-@inner
-def _linkage(prior: CompiledPrior, columns: Ints, beta: Floats, state: State, old: Ints) -> float:
-    """Trajectories treat the coefficients as independent, and acceptance corrects for that."""
-    unused = np.zeros(len(state.beta))
-    before = log_linkage(prior, old, _gather(state.beta, old, len(old)), unused)
-    return log_linkage(prior, columns, beta, unused) - before
 
 
 @lean
@@ -36,32 +20,27 @@ def _spend(problem: Problem, state: State, size: int, steps: int) -> None:
     state.effort[0] += (steps + 1) * (400 + 1.5 * problem.target.cost + size * size / 4)
 
 
-@lean
+@inner
 def _commit(
-    problem: Problem,
+    prior: CompiledPrior,
     state: State,
-    gaussian: Gaussian,
-    columns: Ints,
+    old: Ints,
+    new: Ints,
     beta: Floats,
     log_likelihood: float,
     log_ratio: float,
     rng: np.random.Generator,
 ) -> bool:
-    """Accept or reject the proposal of `beta` for `columns`."""
-    size = state.size[0]
-    if len(problem.target.prior.covariance):
-        log_ratio += _linkage(problem.target.prior, columns, beta, state, gaussian.columns[:size])
+    """Accept or reject the proposal of `beta` for the `new` columns, in place of the `old`."""
+    if len(prior.covariance):
+        log_ratio += linkage(prior, new, beta) - linkage(prior, old, state.beta)
     if not accept(log_ratio, rng):
         return False
-    for j in range(size):
-        state.beta[gaussian.columns[j]] = 0
-    unchanged = len(columns)
-    for j, column in enumerate(columns):
-        if gaussian.columns[j] != column:
-            unchanged = min(unchanged, j)
-        gaussian.columns[j], state.beta[column] = column, beta[j]
-    state.effort[0] += extend(gaussian, unchanged, len(columns))
-    state.size[0], state.log_likelihood[0] = len(columns), log_likelihood
+    for column in old:
+        state.beta[column] = 0
+    for column in new:
+        state.beta[column] = beta[column]
+    state.log_likelihood[0] = log_likelihood
     return True
 
 
@@ -134,17 +113,14 @@ def _change_model(
     if not accept(screen, rng):
         return False, np.nan
 
-    beta, log_likelihood, error = (
-        _gather(state.beta, gaussian.columns, union),
-        state.log_likelihood[0],
-        0.0,
-    )
+    beta, log_likelihood, error = state.beta, state.log_likelihood[0], 0.0
     for fading, fade_in in ((births, True), (deaths, False)):
         if exact and len(fading) and error > -np.inf:
-            angle = min(state.angle[0], 0.8) * rng.uniform(0.6, 1.1)
+            angle = min(state.angles[WHOLE], 0.8) * rng.uniform(0.6, 1.1)
             beta, log_likelihood, gain = trajectory(
                 problem.target,
                 gaussian,
+                union,
                 beta,
                 log_likelihood,
                 fading,
@@ -158,13 +134,16 @@ def _change_model(
     columns, kept = np.empty(union, np.int64), 0
     for j in range(union):
         if j - kept >= n_leaving or leaving[j - kept] != j:
-            columns[kept], beta[kept] = gaussian.columns[j], beta[j]
+            columns[kept] = gaussian.columns[j]
             kept += 1
     log_ratio += error - screen
-    if not _commit(
-        problem, state, gaussian, columns[:kept], beta[:kept], log_likelihood, log_ratio, rng
-    ):
+    prior, old = problem.target.prior, gaussian.columns[:size]
+    if not _commit(prior, state, old, columns[:kept], beta, log_likelihood, log_ratio, rng):
         return False, error
+    for j in range(kept):
+        gaussian.columns[j] = columns[j]
+    state.effort[0] += extend(gaussian, leaving[0] if n_leaving else kept, kept)
+    state.size[0] = kept
     for g in range(len(log_scales)):
         state.log_scales[g] = log_scales[g]
     return True, error
@@ -291,18 +270,19 @@ def jumps(
 
 @inner
 def move_within(
-    problem: Problem, state: State, gaussian: Gaussian, rng: np.random.Generator
+    problem: Problem, state: State, gaussian: Gaussian, angle: float, rng: np.random.Generator
 ) -> float:
     """A Hamiltonian move of about a quarter turn. Returns its chance of acceptance."""
     size = state.size[0]
-    steps = math.ceil(QUARTER_TURN / state.angle[0] * rng.uniform(0.7, 1.3) - 0.3)
-    angle = state.angle[0] * rng.uniform(0.8, 1.1)
+    steps = math.ceil(QUARTER_TURN / angle * rng.uniform(0.7, 1.3) - 0.3)
+    angle *= rng.uniform(0.8, 1.1)
     if rng.random() < 0.1:  # short steps free a chain where the curvature is far above average
         angle *= rng.random()
     beta, log_likelihood, gain = trajectory(
         problem.target,
         gaussian,
-        _gather(state.beta, gaussian.columns, size),
+        size,
+        state.beta,
         state.log_likelihood[0],
         np.empty((0, size)),
         False,
@@ -311,5 +291,6 @@ def move_within(
         rng,
     )
     _spend(problem, state, size, steps)
-    _commit(problem, state, gaussian, gaussian.columns[:size], beta, log_likelihood, gain, rng)
+    columns = gaussian.columns[:size]
+    _commit(problem.target.prior, state, columns, columns, beta, log_likelihood, gain, rng)
     return math.exp(min(gain, 0.0))

@@ -8,11 +8,12 @@ from ..arrays import Bools, Floats, Ints
 from .compile import inner
 from .surrogate import Surrogate
 from .switches import Rules, Setting
-from .target import Target
+from .target import CompiledPrior, Target, log_linkage
 
 # The rows of a tally, which has a column for each switch. `gibbs` offers and flips, and the rest
 # after those count jumps.
 FREE_OFF, FREE_ON, OFFERED, FLIPPED, PROPOSED, TESTED, ACCEPTED, MISMATCH = range(8)
+ANCHORS, WHOLE = range(2)  # what a Hamiltonian move covers
 
 
 class Problem(NamedTuple):
@@ -33,11 +34,12 @@ class Conditionals(NamedTuple):
     switch_of: Ints  # by term; -1 if it may not flip the term
     term_of: Ints  # by switch
     rotation: Floats
-    coupling: Floats  # the information between columns, and for an anchor its regression
+    coupling: np.ndarray  # in 32 bits: the information, and for an anchor its regression
     diagonal: Floats
     slope: Floats
     mean: Floats  # of the prior
-    room: int  # the most numbers that one pass can change
+    nodes: Ints  # by term, the size of its grid of scales
+    root: Floats  # the Cholesky factor of the anchors' precision
 
 
 class Tuning(NamedTuple):
@@ -45,7 +47,10 @@ class Tuning(NamedTuple):
 
     surrogate: Surrogate
     conditionals: Conditionals
-    passes: int  # of `gibbs` in each sweep
+    passes: int  # of `gibbs` over each batch
+    periods: Ints  # the sweeps to each Hamiltonian move: of the anchors, and of the whole model
+    rescaling: Floats  # by scale, the chance of its random walk in a sweep
+    knobs: Floats
     attempt: Floats  # the chance of trying to turn a switch on (row 0) and off (row 1)
     jumping: Floats  # by switch, a further chance that applies to its jumps
     leaping: Floats  # by term, the chance of going on with a jump of its whole ancestry
@@ -59,8 +64,8 @@ class State(NamedTuple):
     log_scales: Floats
     risk: Floats  # by term, the share of a batch that it takes up
     tally: Floats
-    angle: Floats  # one number, like the three below: the step of the integrator
-    size: Ints  # how many columns the model has
+    angles: Floats  # the step of the integrator, for each kind of Hamiltonian move
+    size: Ints  # one number, like the two below: how many columns are in the Gaussian
     log_likelihood: Floats
     effort: Floats  # a count of work, in units of about a nanosecond
 
@@ -69,3 +74,12 @@ class State(NamedTuple):
 def accept(log_ratio: float, rng: np.random.Generator) -> bool:
     """The Metropolis test. Every move ends here, and NaN fails it."""
     return log_ratio > -rng.standard_exponential()
+
+
+@inner
+def linkage(prior: CompiledPrior, columns: Ints, beta: Floats) -> float:
+    """Proposals treat the coefficients as independent, and acceptance corrects for that."""
+    values, unused = np.empty(len(columns)), np.zeros(len(columns))
+    for j, column in enumerate(columns):
+        values[j] = beta[column]
+    return log_linkage(prior, columns, values, unused)

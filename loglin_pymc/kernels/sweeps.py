@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats
-from .compile import borrowed, inner, kernel
-from .gibbs import gibbs
+from ..arrays import Bools, Floats, Ints
+from .algebra import multiply_transposed
+from .compile import borrowed, inner, kernel, lean
+from .gibbs import Work, enter, gibbs
 from .jumps import QUARTER_TURN, jumps, move_within
-from .state import FREE_OFF, FREE_ON, Problem, State, Tuning, accept
+from .state import ANCHORS, FREE_OFF, FREE_ON, WHOLE, Problem, State, Tuning, accept
 from .surrogate import Gaussian, extend
 from .switches import draw_rates
-from .target import evaluate, precisions
+from .target import evaluate
 
 
 class Trace(NamedTuple):
@@ -23,7 +24,7 @@ class Trace(NamedTuple):
 
 
 @inner
-def _move_scales(problem: Problem, state: State, rng: np.random.Generator) -> None:
+def _move_scales(problem: Problem, chances: Floats, state: State, rng: np.random.Generator) -> None:
     """A random walk on each log scale, given the coefficients. Cauchy steps suit any hyperprior."""
     prior, votes, needed = problem.target.prior, state.setting.votes, problem.rules.needed
     sizes, squares = np.zeros(prior.scales), np.zeros(prior.scales)
@@ -33,6 +34,9 @@ def _move_scales(problem: Problem, state: State, rng: np.random.Generator) -> No
             sizes[prior.scale_of[j]] += 1
             squares[prior.scale_of[j]] += deviation * deviation * prior.precision[j]
     for g in range(1, prior.scales):
+        if rng.random() >= chances[g]:
+            continue
+        state.effort[0] += 150
         proposed, value = state.log_scales[g], -np.inf
         for _ in range(3 if sizes[g] else 2):  # the first turn only evaluates the current scale
             trial = prior.hyperprior(prior.shape, proposed)[0]
@@ -42,20 +46,21 @@ def _move_scales(problem: Problem, state: State, rng: np.random.Generator) -> No
                 state.log_scales[g], value = proposed, trial
             step = math.tan(math.pi * rng.random()) * 1.5 / math.sqrt(sizes[g] / 2 + 0.2)
             proposed = state.log_scales[g] + step
-    state.effort[0] += 100 * prior.scales
 
 
-@inner
-def _factorise(problem: Problem, state: State, gaussian: Gaussian) -> None:
-    size, votes, needed = 0, state.setting.votes, problem.rules.needed
-    precision = precisions(problem.target.prior, np.arange(len(state.beta)), state.log_scales)
-    for column, term in enumerate(problem.term_of):
-        gaussian.precision[column] = precision[column]
-        if votes[term] >= needed[term]:
-            gaussian.columns[size] = column
-            size += 1
-    state.size[0] = size
-    state.effort[0] += extend(gaussian, size - size, size)
+@lean
+def _columns_in(problem: Problem, state: State, among: Ints, found: Ints, precision: Floats) -> int:
+    """List those of some columns that the model has, note their `precision`, and count them."""
+    prior, count, scale, factor = problem.target.prior, 0, -1, 1.0
+    for column in among:
+        term = problem.term_of[column]
+        if state.setting.votes[term] >= problem.rules.needed[term]:
+            if prior.scale_of[column] != scale:
+                scale = prior.scale_of[column]
+                factor = math.exp(-min(max(state.log_scales[scale], -300.0), 300.0))
+            found[count], precision[column] = column, prior.precision[column] * factor
+            count += 1
+    return count
 
 
 @kernel
@@ -63,6 +68,7 @@ def sweep(
     problem: Problem,
     tuning: Tuning,
     state: State,
+    work: Work,
     trace: Trace,
     thin: int,
     adapt: bool,
@@ -75,34 +81,46 @@ def sweep(
     Unless `exact`, the chain moves under the surrogate alone.
     """
     problem, tuning, state = borrowed(problem), borrowed(tuning), borrowed(state)
-    width, setting = len(state.beta), state.setting
-    gaussian = Gaussian(
-        tuning.surrogate,
-        problem.target.prior.mean,
-        np.empty(width),
-        np.empty(width, np.int64),
-        np.empty((width, width)),
-        np.empty(width),
-    )
-    state.log_likelihood[0] = evaluate(
-        problem.target, np.arange(width), state.beta, state.beta[:0]
-    )[0]
-    chosen, rules = np.empty(len(setting.on) + 1, np.int64), problem.rules
+    work, given, rules = borrowed(work), tuning.conditionals, problem.rules
+    width, setting, prior = len(state.beta), state.setting, problem.target.prior
+    precision, centre, every = np.empty(width), np.empty(width), np.arange(width)
+    room = np.empty(width, np.int64), np.empty((width, width))
+    whole = Gaussian(tuning.surrogate, prior.mean, precision, room[0], room[1], centre)
+    anchored = Gaussian(tuning.surrogate, prior.mean, precision, given.anchors, given.root, centre)
+    state.log_likelihood[0] = evaluate(problem.target, every, state.beta, state.beta[:0])[0]
+    chosen, anchors = np.empty(len(setting.on) + 1, np.int64), given.anchors.copy()
+    clock, stale = int(rng.random() * tuning.periods[WHOLE]), True
     for row in range(len(trace.beta)):
         learning = 2 / math.sqrt(row + 16) if adapt else 0.0
         for _ in range(thin):
             if halt[0]:
                 return
             draw_rates(rules, setting, rng)
-            if tuning.passes:
-                gibbs(problem, tuning, state, tuning.passes, learning, exact, rng)
-            _factorise(problem, state, gaussian)
-            jumps(problem, tuning, state, gaussian, chosen, exact, rng)
             if exact:
-                change = learning * (move_within(problem, state, gaussian, rng) - 0.82) / 2
-                state.angle[0] = min(max(state.angle[0] * math.exp(change), 0.01), QUARTER_TURN)
-            if exact and len(state.log_scales) > 1:
-                _move_scales(problem, state, rng)
+                _move_scales(problem, tuning.rescaling, state, rng)
+            count = _columns_in(problem, state, given.anchors, anchors, precision)
+            if tuning.passes:
+                if stale:
+                    enter(problem.starts, given, state.beta, work)
+                gibbs(
+                    problem, tuning, state, work, precision, anchors[:count], learning, exact, rng
+                )
+            clock = (clock + 1) % tuning.periods[WHOLE]
+            kind, gaussian, stale = (ANCHORS, anchored, False) if clock else (WHOLE, whole, True)
+            if kind == WHOLE:
+                state.size[0] = size = _columns_in(problem, state, every, whole.columns, precision)
+                state.effort[0] += extend(whole, size - size, size)
+                jumps(problem, tuning, state, whole, chosen, exact, rng)
+            due = kind == WHOLE or (clock % tuning.periods[ANCHORS] == 0 and count == len(anchors))
+            if exact and due:
+                if kind == ANCHORS:
+                    state.size[0] = count
+                    for j in range(count):
+                        centre[j] = work.slope[0, anchors[j]]
+                    multiply_transposed(given.root, centre, count)
+                angle = state.angles[kind]
+                change = learning * (move_within(problem, state, gaussian, angle, rng) - 0.82) / 2
+                state.angles[kind] = min(max(angle * math.exp(change), 0.01), QUARTER_TURN)
             for switch in range(len(setting.on)):
                 if not setting.parents_off[switch]:
                     state.tally[FREE_ON if setting.on[switch] else FREE_OFF, switch] += 1

@@ -31,17 +31,18 @@ def _remainder(gaussian: Gaussian, x: Floats, beta: Floats, log_likelihood: floa
     for j in range(len(x)):
         column = gaussian.columns[j]
         value += (x[j] - gaussian.centre[j]) ** 2 / 2
-        value -= gaussian.precision[column] * (beta[j] - gaussian.mean[column]) ** 2 / 2
+        value -= gaussian.precision[column] * (beta[column] - gaussian.mean[column]) ** 2 / 2
     return value
 
 
 @inner
 def _force(target: Target, gaussian: Gaussian, x: Floats, beta: Floats, by_cell: Floats) -> Floats:
     """The gradient of the remainder in x."""
-    columns = gaussian.columns[: len(x)]
-    force = project(target, columns, beta, by_cell)
-    for j, column in enumerate(columns):
-        force[j] -= gaussian.precision[column] * (beta[j] - gaussian.mean[column])
+    gradient, force = project(target, np.arange(len(beta)), beta, by_cell), np.empty(len(x))
+    for j in range(len(x)):
+        column = gaussian.columns[j]
+        pull = gaussian.precision[column] * (beta[column] - gaussian.mean[column])
+        force[j] = gradient[column] - pull
     solve(gaussian.root, force, len(x))
     for j in range(len(x)):
         force[j] += x[j] - gaussian.centre[j]
@@ -52,6 +53,7 @@ def _force(target: Target, gaussian: Gaussian, x: Floats, beta: Floats, by_cell:
 def trajectory(
     target: Target,
     gaussian: Gaussian,
+    size: int,
     beta: Floats,
     log_likelihood: float,
     fading: Floats,
@@ -60,10 +62,13 @@ def trajectory(
     angle: float,
     rng: np.random.Generator,
 ) -> tuple[Floats, float, float]:
-    """The new coefficients, their log likelihood, and the fall in energy. `steps` may be 0."""
-    size, centre = len(beta), gaussian.centre
-    columns = gaussian.columns[:size]
-    x = beta.copy()
+    """The new coefficients, their log likelihood, and the fall in energy.
+
+    Only the Gaussian's first `size` columns move. `steps` may be 0.
+    """
+    beta, x, centre, columns = beta.copy(), np.empty(size), gaussian.centre, gaussian.columns
+    for j in range(size):
+        x[j] = beta[columns[j]]
     multiply_transposed(gaussian.root, x, size)
     gain = -_remainder(gaussian, x, beta, log_likelihood)
     if fade_in:
@@ -80,9 +85,11 @@ def trajectory(
         strength = progress if fade_in else 1 - progress
         shrunk = x.copy()
         _shrink(shrunk, fading, strength)
-        beta = shrunk.copy()
-        solve_transposed(gaussian.root, beta, size)
-        log_likelihood, by_cell = evaluate(target, columns, beta, beta[:0])
+        values = shrunk.copy()
+        solve_transposed(gaussian.root, values, size)
+        for j in range(size):
+            beta[columns[j]] = values[j]
+        log_likelihood, by_cell = evaluate(target, np.arange(len(beta)), beta, beta[:0])
         if not math.isfinite(log_likelihood):
             return beta, log_likelihood, -np.inf
         if steps:
