@@ -9,7 +9,7 @@ from ..arrays import Bools, Floats, Ints
 from ..errors import listing
 from ..kernels.gibbs import Work
 from ..kernels.laplace import ROUNDS, Laplace, compiled_laplace
-from ..kernels.state import ACCEPTED, FLIPPED, MISMATCH, OFFERED, PROPOSED, Problem, State, Tuning
+from ..kernels.state import ACCEPTED, FLIPPED, MISMATCH, OFFERED, PROPOSED, Problem, Schedule, State, Tuning
 from ..kernels.sweeps import Trace, sweep
 from ..model.model import Model
 from ..model.spaces import Space
@@ -95,9 +95,9 @@ def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
         State(setting, beta, log_scales, risk, tally, *numbers), np.random.default_rng(seed)
     )
     # Every term should get some tries at a leap here, where crossing does not yet bias the draws.
-    leaps = tuning._replace(
-        passes=0, periods=np.ones(2, int), jumping=0 * tuning.jumping, leaping=10 * tuning.leaping
-    )
+    usual = tuning.schedule
+    only_leaps = Schedule(False, 0.0, np.ones(2, np.int64), 0 * usual.jumping, 10 * usual.leaping)
+    leaps = tuning._replace(schedule=only_leaps)
     chain.run(job, leaps, min(12 * len(risk), 10**10 // (1 + len(beta)) ** 3), exact=False)
     chain.run(job, tuning, 10, exact=False)
     columns = np.flatnonzero((setting.votes >= problem.rules.needed)[problem.term_of])
@@ -111,20 +111,21 @@ def _advance(job: _Job, task: tuple[_Chain, Tuning, int, int, bool]) -> tuple[_C
 
 
 class _Sampler:
-    """Keeps from `draws` to twice as many for each chain, thinning further as the run grows.
+    """Keeps the models of many sweeps, and the parameters of fewer. Both thin as the run grows.
 
     One chain cannot show that it has mixed, so it is given a second, which is not returned.
     """
 
     def __init__(self, pool: Workers, space: Space, run: Run, effort: float) -> None:
         self.pool, self.switches, self.run = pool, space.switches, run
-        self.count, self.sweeps, self.thin = 0, 0, 1
+        self.count, self.sweeps = 0, 0
+        self.thin, self.spacing = 1, 1  # sweeps to a row of `on`, and rows to one of `beta`
         self._warm_up(space, max(run.chains, 2), effort)
         affordable = min(int(effort / len(self.chains) / self.effort), _MOST_SWEEPS)
         self.budget = run.max_sweeps or max(affordable, _WINDOWS[-1])
-        shape = len(self.chains), 2 * run.draws
-        self.on = np.zeros((*shape, len(self.switches)), bool)
-        self.beta, self.log_likelihood = np.zeros((*shape, len(pool.shared.start))), np.zeros(shape)
+        shape = len(self.chains), 4 * run.draws
+        self.on, self.log_likelihood = np.zeros((*shape, len(self.switches)), bool), np.zeros(shape)
+        self.beta = np.zeros((len(self.chains), 2 * run.draws, len(pool.shared.start)))
 
     def _warm_up(self, space: Space, count: int, effort: float) -> None:
         job, rng, switches = self.pool.shared, self.run.rng, self.switches
@@ -173,41 +174,39 @@ class _Sampler:
     def tally(self) -> Floats:
         return np.sum([chain.state.tally for chain in self.chains], axis=0)
 
-    def advance(self) -> None:
-        """One round, which ends at the next check if not before."""
+    def advance(self, until: int) -> None:
+        """One round, which goes little further than `until` sweeps."""
         draws = self.run.draws
-        kept: list[np.ndarray] = [self.on, self.beta, self.log_likelihood]
-        if self.count == 2 * draws:
-            for array in kept:
-                array[:, :draws] = array[:, 1::2]
-            self.count, self.thin = draws, 2 * self.thin
-        affordable = math.ceil(_ROUND_EFFORT / (self.effort * self.thin))
-        remaining = math.ceil((self.budget - self.sweeps) / self.thin)
-        more = min(
-            affordable, remaining, next(c for c in self.checks if c > self.count) - self.count
-        )
+        if self.count == 2 * draws * self.spacing:
+            self.beta[:, :draws], self.spacing = self.beta[:, 1::2], 2 * self.spacing
+        if self.count == 4 * draws:
+            for array in (self.on, self.log_likelihood):
+                array[:, : 2 * draws] = array[:, 1::2]
+            self.count, self.thin, self.spacing = 2 * draws, 2 * self.thin, self.spacing // 2
+        sweeps = min(_ROUND_EFFORT / self.effort, until - self.sweeps)
+        more = min(math.ceil(sweeps / self.thin), 2 * draws * self.spacing - self.count)
+        rows = self.count + np.arange(more)
+        spaced = (rows + 1) % self.spacing == 0
         for c, trace in enumerate(self._run(more, self.thin)):
-            for array, new in zip(kept, (trace.on, trace.beta, trace.log_likelihood), strict=True):
-                array[c, self.count : self.count + more] = new
+            self.on[c, rows], self.log_likelihood[c, rows] = trace.on, trace.log_likelihood
+            self.beta[c, rows[spaced] // self.spacing] = trace.beta[spaced]
         self.count, self.sweeps = self.count + more, self.sweeps + more * self.thin
 
-    @property
-    def checks(self) -> list[int]:
-        return [self.run.draws * thirds // 3 for thirds in (3, 4, 5, 6)]
-
-    def rows(self) -> Ints:
-        """At most `draws` evenly spaced positions among those kept."""
-        return np.linspace(0, self.count - 1, min(self.count, self.run.draws)).round().astype(int)
+    def draws(self) -> tuple[Ints, Ints]:
+        """At most `draws` evenly spaced rows of `beta`, and those of `on` that go with them."""
+        stored = self.count // self.spacing
+        rows = np.linspace(0, stored - 1, min(stored, self.run.draws)).round().astype(int)
+        return rows, (rows + 1) * self.spacing - 1
 
     def included(self) -> Bools:
-        """The terms, by chain and draw."""
-        return np.stack([self.switches.included(chain) for chain in self.on[:, self.rows()]])
+        """The terms, by chain and row."""
+        return np.stack([self.switches.included(chain) for chain in self.on[:, : self.count]])
 
     def diagnose(self) -> tuple[float, float]:
         """The largest standard error of an inclusion probability, and the largest R-hat."""
         included = self.included()
         varying = included[:, :, included.any(axis=(0, 1)) & ~included.all(axis=(0, 1))]
-        fit = Mixing.of([self.log_likelihood[:, self.rows()].round(6)], 0).r_hat
+        fit = Mixing.of([self.log_likelihood[:, self.draws()[1]].round(6)], 0).r_hat
         error = mcse(varying[: self.run.chains]).max(initial=0)
         return float(error), indicator_r_hat(varying).max(initial=fit)
 
@@ -223,8 +222,10 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
     with run.workers(_Job(problem, space.switches, model.start)) as pool:
         sampler = _Sampler(pool, space, run, effort)
         stopped = _converge(sampler, run)
-    kept = np.ix_(np.arange(run.chains), sampler.rows())
-    weights, models = _frequencies(sampler.on[kept], sampler.included()[: run.chains], space)
+    chains, (stored, rows) = slice(run.chains), sampler.draws()
+    on, included = sampler.on[chains, : sampler.count], sampler.included()[chains]
+    weights, visited = _frequencies(on, included, space)
+    models = visited[:, rows].ravel()
     if stopped:
         error, disagreement = sampler.diagnose()
         failure = (
@@ -241,10 +242,10 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
     return Outcome(
         weights,
         models,
-        sampler.beta[kept].reshape(len(models), len(model.start)),
+        sampler.beta[chains, stored].reshape(len(models), len(model.start)),
         failure,
         {"sweeps": sampler.sweeps, "jump_acceptance_rate": float(min(accepted, 1))},
-        {"model_log_likelihood": sampler.log_likelihood[kept].ravel()},
+        {"model_log_likelihood": sampler.log_likelihood[chains, rows].ravel()},
         interrupted=bool(stopped) and sampler.sweeps < sampler.budget,
     )
 
@@ -253,21 +254,23 @@ def _converge(sampler: _Sampler, run: Run) -> str:
     """Advance until the chains are precise and agree. Returns why not, if it stops short."""
     # R-hat is noisy in a short run, by about 4 over the number of draws in a chain.
     tolerated = max(_R_HAT, 1 + 12 / run.draws)
-    with progress("Jumping", run.draws, sampler.pool.progressbar) as bar:
+    check = min(run.draws, sampler.budget)  # the sweeps at which to look next
+    with progress("Jumping", check, sampler.pool.progressbar) as bar:
         try:
             while True:
                 before = sampler.sweeps
-                sampler.advance()
-                spent = sampler.sweeps >= sampler.budget
-                due = sampler.count in sampler.checks or spent
+                sampler.advance(check)
+                due = sampler.sweeps >= check
                 if due or (not bar.disable and sampler.count >= 50):
                     error, disagreement = sampler.diagnose()
                     if due and error <= run.target_mcse and disagreement <= min(tolerated, 1.1):
                         return ""
-                    if spent:
+                    if sampler.sweeps >= sampler.budget:
                         return "did not converge: it used its budget"
-                    needed = sampler.sweeps * max(min(error / run.target_mcse, 100) ** 2, 1.1)
-                    bar.total = min(max(needed, run.draws), sampler.budget)
+                    needed = sampler.sweeps * max(min(error / run.target_mcse, 100) ** 2, 1.15)
+                    if due:
+                        check = min(math.ceil(needed), 2 * sampler.sweeps, sampler.budget)
+                    bar.total = min(max(needed, check), sampler.budget)
                     bar.set_postfix_str(f"largest error {error:.4f}", refresh=False)
                 bar.total = max(bar.total, sampler.sweeps)
                 bar.update(sampler.sweeps - before)
@@ -283,13 +286,13 @@ def _frequencies(on: Bools, included: Bools, space: Space) -> tuple[Weights, Int
     flat = on.reshape(chains * draws, width)
     packed = np.packbits(np.c_[flat, np.zeros(len(flat), bool)], axis=1)
     keys = packed.view(f"V{packed.shape[1]}").ravel()
-    _, first, model = np.unique(keys, return_index=True, return_inverse=True)
+    _, first, model = np.unique(keys.reshape(chains, draws), return_index=True, return_inverse=True)
     resolution = 2 / len(flat)  # by the rule of three, for a share of 0 in draws that cluster
     optional = [term not in space.scope.held for term in space.scope.terms]
     weights = Weights(
         flat[first],
-        np.bincount(model) / len(flat),
-        np.maximum(share_mcse(model.reshape(chains, draws)), resolution * any(optional)),
+        np.bincount(model.ravel()) / len(flat),
+        np.maximum(share_mcse(model), resolution * any(optional)),
         np.maximum(mcse(included), resolution) * optional,
     )
     return weights, model

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from scipy.linalg import cho_solve
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats
 from ..kernels import state
 from ..kernels.laplace import Laplace
-from ..kernels.state import Conditionals, Problem, Tuning
+from ..kernels.state import Conditionals, Problem, Schedule, Tuning
 from ..kernels.surrogate import Surrogate
 from ..kernels.target import precisions
 from ..model.switches import Switches
@@ -16,8 +16,7 @@ from ..model.switches import Switches
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # certain attempts could make the chain periodic
 _LONGEST_JUMP = 48  # steps
 _CERTAIN = 8.0  # the log Bayes factor past which a term may be an anchor
-KNOBS = np.array([0.25, 0.0])
-PASSES, SHARE, CLUSTER = 1, 0.4, 0
+REJ, SHARE = 0.55, 0.4
 
 
 def tune(
@@ -55,18 +54,16 @@ def tune(
     tried = (on * attempt[1] + off * attempt[0] + 1) / ((on + off).max(initial=0) + 1)
     sticky = np.clip(2 - 2 * (flips + 0.1) / (on * off / (on + off + 1) + 0.15), 0.02, 1)
     wanted = np.where(conditionals.term_of >= 0, sticky, np.where(off > 0, 1, 0.1))
-    passes, periods, jumping, leaping = _share_time(
-        problem, switches, conditionals, shares, risk, tried, wanted
-    )
+    schedule = _schedule(problem, switches, conditionals, shares, risk, tried, wanted)
     rescaling = np.ones(len(log_scales))  # a grid through a scale serves for several sweeps
     gridded = conditionals.visits[conditionals.nodes[conditionals.visits] > 1]
     rescaling[problem.target.prior.scale_of[problem.starts[gridded]]] = 1 / 8
     return Tuning(
-        surrogate, conditionals, passes, periods, rescaling, KNOBS, attempt, jumping, leaping, steps, entry
+        surrogate, conditionals, schedule, rescaling, attempt, steps, entry
     )
 
 
-def _share_time(
+def _schedule(
     problem: Problem,
     switches: Switches,
     conditionals: Conditionals,
@@ -74,30 +71,34 @@ def _share_time(
     risk: Floats,
     tried: Floats,
     wanted: Floats,
-) -> tuple[int, Ints, Floats, Floats]:
-    """The passes of cheap moves in a sweep, and the chances of jumps and of leaps.
+) -> Schedule:
+    """Dearer moves are made more rarely, so that none takes most of the time.
 
     A jump refactorises a dense matrix. So it is kept for the switches that are `wanted`, which the
-    cheap moves seldom flip, and jumps get at most a fifth of a large sweep's time.
+    cheap moves seldom flip.
     """
     sizes, cost, visits = np.diff(problem.starts), problem.target.cost, conditionals.visits
     size, dimensions = float(shares @ sizes), switches.dimensions(sizes[:-1])
+    moving = (shares * (300 + sizes * sizes.sum() / 8))[visits].sum() + 2000
+    correcting = (risk[visits].sum() + 0.5) * (cost + 500)
     anchored = 5 * cost + len(conditionals.anchors) ** 2 + 2000
     dense = size**2 * (4 + size / 80) + 6 * cost + size * sizes.sum() / 8 + 4000
-    cheap = PASSES * (shares * (200 + sizes * sizes.sum() / 8))[visits].sum()
-    cheap += (risk[visits].sum() + 0.5) * (cost + 500)
-    budget = max(dense / 2, 2e5 if (conditionals.term_of < 0).all() else 2e4)
+    # Smaller batches are rejected less, and are worth it as far as corrections are cheap.
+    rejected = float(np.clip(REJ * correcting / (moving + correcting), 0.05, 0.4))
+
+    only_jumps = (conditionals.term_of < 0).all()
+    budget = max(dense / 2, 2e5 if only_jumps else 2e4)
     each = tried * (1000 + size**2 * (1 + dimensions / 2 + size / 200))
     whole = np.array([sum(dimensions[needs]) for needs in switches.ancestry] + [0])
     leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.1)
     leaping *= np.diff(problem.rules.ancestry.start) > 1
-    if (conditionals.term_of < 0).all():  # jumps are the only way between models
-        passes = int(problem.target.prior.scales > 1)
-        return passes, np.ones(2, np.int64), np.ones(len(switches)), leaping
-    jumping = wanted * min(1, budget / (wanted @ each + 1))
-    short = min(math.ceil(anchored / (SHARE * cheap)), 3)
-    long = math.ceil((dense + jumping @ each) / (SHARE * cheap + anchored / short) / short) * short
-    return PASSES, np.array([short, long]), jumping, leaping
+    if only_jumps:
+        scaled = problem.target.prior.scales > 1
+        return Schedule(scaled, rejected, np.ones(2, np.int64), np.ones(len(switches)), leaping)
+    jumping, spare = wanted * min(1, budget / (wanted @ each + 1)), SHARE * (moving + correcting)
+    short = min(math.ceil(anchored / spare), 3)
+    long = short * math.ceil((dense + jumping @ each) / (short * spare + anchored))
+    return Schedule(True, rejected, np.array([short, long]), jumping, leaping)
 
 
 def _anchors(problem: Problem, surrogate: Surrogate, precision: Floats, shares: Floats) -> Bools:
@@ -157,13 +158,6 @@ def _conditionals(
             if not anchored[family].any():
                 switch_of[term], term_of[switch] = switch, term
     np.fill_diagonal(coupling, np.diag(coupling).clip(0))
-    if CLUSTER and len(visits) > 2:
-        from scipy.cluster.hierarchy import leaves_list, linkage
-        sd = np.sqrt(np.diag(coupling) + precision + 1e-30)
-        c = (coupling / sd / sd[:, None]) ** 2
-        c = np.add.reduceat(np.add.reduceat(np.pad(c, (0, 1)), starts[:-1], 0), starts[:-1], 1)
-        c = np.sqrt(c[np.ix_(visits, visits)])
-        visits = visits[leaves_list(linkage((c.max() - c)[np.triu_indices(len(c), 1)], "average"))]
     coupling = coupling.astype(np.float32)
     diagonal = np.diag(coupling).astype(float)
     nodes = np.where(problem.own_scale, 16 * np.ceil(np.sqrt(sizes) / 3.2).clip(1, 8), 1).astype(int)

@@ -324,10 +324,9 @@ def gibbs(
     """Visit every term but the `anchors` that are in, in batches that `learning` may resize."""
     given, changed = tuning.conditionals, np.empty(len(state.risk), np.bool_)
     visits = given.visits.copy()
-    if tuning.knobs[1]:
-        for i in range(len(visits)):
-            k = int(rng.random() * (i + 1))
-            visits[i], visits[k] = visits[k], visits[i]
+    for i in range(len(visits)):  # so that a term that sticks does not hold the same others back
+        k = int(rng.random() * (i + 1))
+        visits[i], visits[k] = visits[k], visits[i]
     start, load = 0, rng.random()
     while start < len(visits):
         stop = start + 1
@@ -337,17 +336,16 @@ def gibbs(
         work.gain[_NOW] = load = 0.0
         _mark(state, work, _BATCH)
         backwards = rng.random() < 0.5  # which makes the batch reversible
-        for _ in range(tuning.passes):
-            for n in range(start, stop):
-                term = visits[start + stop - 1 - n if backwards else n]
-                _move(problem, tuning, state, work, term, rng)
+        for n in range(start, stop):
+            term = visits[start + stop - 1 - n if backwards else n]
+            _move(problem, tuning, state, work, term, rng)
         start = stop
         beta, log_likelihood, error = _correct(
             problem, given, state, work, precision, anchors, changed
         )
         if learning:
             chance = math.exp(min(error, 0.0)) if error < np.inf else 0.0
-            factor = math.exp(learning * (1 - tuning.knobs[0] - chance))
+            factor = math.exp(learning * (1 - tuning.schedule.rejected - chance))
             for term in visits:
                 if changed[term]:
                     state.risk[term] = min(max(state.risk[term] * factor, 1e-4), 1.0)

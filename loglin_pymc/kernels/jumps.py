@@ -250,15 +250,15 @@ def jumps(
             chosen[0] = _pick(on, True, int(rng.random() * lit))
             chosen[1], count = _pick(on, False, int(rng.random() * (total - lit))), 2
         else:
-            term = int(rng.random() * len(tuning.leaping))
-            if mark >= tuning.leaping[term]:
+            term = int(rng.random() * len(tuning.schedule.leaping))
+            if mark >= tuning.schedule.leaping[term]:
                 continue
             count, log_odds = _leap(problem, state, term, chosen, rng)
         if visit < total + swaps:
             if setting.children_on[chosen[0]] or setting.parents_off[chosen[count - 1]]:
                 continue
             for switch in chosen[:count]:
-                chance *= attempt[int(on[switch]), switch] * tuning.jumping[switch]
+                chance *= attempt[int(on[switch]), switch] * tuning.schedule.jumping[switch]
             if mark >= chance:
                 continue
             for switch in chosen[:count]:

@@ -42,18 +42,24 @@ class Conditionals(NamedTuple):
     root: Floats  # the Cholesky factor of the anchors' precision
 
 
+class Schedule(NamedTuple):
+    """How a chain shares its time between the kinds of move."""
+
+    gibbs: bool  # whether each sweep runs it
+    rejected: float  # the share of its batches that warm-up aims to have rejected
+    periods: Ints  # the sweeps to each kind of Hamiltonian move. Jumps go with the second.
+    jumping: Floats  # by switch, a further chance that applies to its jumps
+    leaping: Floats  # by term, the chance of going on with a jump of its whole ancestry
+
+
 class Tuning(NamedTuple):
     """What warm-up adapts for all the chains. None of it changes the stationary distribution."""
 
     surrogate: Surrogate
     conditionals: Conditionals
-    passes: int  # of `gibbs` over each batch
-    periods: Ints  # the sweeps to each Hamiltonian move: of the anchors, and of the whole model
+    schedule: Schedule
     rescaling: Floats  # by scale, the chance of its random walk in a sweep
-    knobs: Floats
     attempt: Floats  # the chance of trying to turn a switch on (row 0) and off (row 1)
-    jumping: Floats  # by switch, a further chance that applies to its jumps
-    leaping: Floats  # by term, the chance of going on with a jump of its whole ancestry
     steps: Ints  # by switch, the length of the trajectory that carries its jump
     entry: Floats  # by scale, the shift (row 0) and slope (row 1) of `_rescale`
 

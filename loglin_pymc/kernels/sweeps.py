@@ -89,7 +89,8 @@ def sweep(
     anchored = Gaussian(tuning.surrogate, prior.mean, precision, given.anchors, given.root, centre)
     state.log_likelihood[0] = evaluate(problem.target, every, state.beta, state.beta[:0])[0]
     chosen, anchors = np.empty(len(setting.on) + 1, np.int64), given.anchors.copy()
-    clock, stale = int(rng.random() * tuning.periods[WHOLE]), True
+    periods = tuning.schedule.periods
+    clock, stale = int(rng.random() * periods[WHOLE]), True
     for row in range(len(trace.beta)):
         learning = 2 / math.sqrt(row + 16) if adapt else 0.0
         for _ in range(thin):
@@ -99,19 +100,19 @@ def sweep(
             if exact:
                 _move_scales(problem, tuning.rescaling, state, rng)
             count = _columns_in(problem, state, given.anchors, anchors, precision)
-            if tuning.passes:
+            if tuning.schedule.gibbs:
                 if stale:
                     enter(problem.starts, given, state.beta, work)
                 gibbs(
                     problem, tuning, state, work, precision, anchors[:count], learning, exact, rng
                 )
-            clock = (clock + 1) % tuning.periods[WHOLE]
+            clock = (clock + 1) % periods[WHOLE]
             kind, gaussian, stale = (ANCHORS, anchored, False) if clock else (WHOLE, whole, True)
             if kind == WHOLE:
                 state.size[0] = size = _columns_in(problem, state, every, whole.columns, precision)
                 state.effort[0] += extend(whole, size - size, size)
                 jumps(problem, tuning, state, whole, chosen, exact, rng)
-            due = kind == WHOLE or (clock % tuning.periods[ANCHORS] == 0 and count == len(anchors))
+            due = kind == WHOLE or (clock % periods[ANCHORS] == 0 and count == len(anchors))
             if exact and due:
                 if kind == ANCHORS:
                     state.size[0] = count
