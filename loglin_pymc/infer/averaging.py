@@ -31,6 +31,7 @@ METHODS = ("auto", "bridge", "jump", "laplace", "bic")
 
 _SCREENING_EFFORT = 1e9  # that "auto" may spend to learn how many models matter
 _MOST_CONTENDERS = 16  # models, beyond which jumping is quicker than bridging each
+_MOST_BRIDGED = 200  # parameters, likewise
 _TARGET_MCSE = 0.01
 _REPLICATED = 2**20  # draws times cells
 
@@ -149,7 +150,14 @@ def _weigh(
         return Enumeration(space, model, run).average(method), method, run
     count, exact = space.size(effort=5000)
     screening = count * laplace_effort(model) if exact and count <= MAX_LISTED_MODELS else np.inf
-    if method == "auto" and (space.names or count <= 2 or screening <= _SCREENING_EFFORT):
+    small = len(model.start) <= _MOST_BRIDGED and (count <= 2 or screening <= _SCREENING_EFFORT)
+    if method == "auto" and (
+        space.names
+        or small
+        or not count > 1
+        or (len(model.start) > MAX_JUMP_PARAMETERS
+        and count <= 2)
+    ):
         listed = Enumeration(space, model, run)
         if space.names or listed.contenders() <= _MOST_CONTENDERS:
             return listed.average("bridge"), "bridge", run
@@ -157,7 +165,9 @@ def _weigh(
     can_list = method == "auto" and screening < EFFORT
     jumping = plan("jump")
     check_size(jumping.chains * jumping.draws, len(model.start))
-    outcome = jump(space, model, jumping, min(2e10 + 2 * screening, EFFORT) if can_list else EFFORT)
+    outcome = jump(
+        space, model, jumping, min(2e10 + 20 * screening, EFFORT) if can_list else EFFORT
+    )
     if outcome.problem and can_list and not outcome.interrupted:
         return (listed or Enumeration(space, model, run)).average("bridge"), "bridge", run
     return outcome, "jump", jumping

@@ -9,7 +9,17 @@ from ..arrays import Bools, Floats, Ints
 from ..errors import listing
 from ..kernels.gibbs import Work
 from ..kernels.laplace import ROUNDS, Laplace, compiled_laplace
-from ..kernels.state import ACCEPTED, FLIPPED, MISMATCH, OFFERED, PROPOSED, Problem, Schedule, State, Tuning
+from ..kernels.state import (
+    ACCEPTED,
+    FLIPPED,
+    MISMATCH,
+    OFFERED,
+    PROPOSED,
+    Problem,
+    Schedule,
+    State,
+    Tuning,
+)
 from ..kernels.sweeps import Trace, sweep
 from ..model.model import Model
 from ..model.spaces import Space
@@ -139,7 +149,9 @@ class _Sampler:
             np.zeros((MISMATCH + 1, len(switches))),
         )
         shares = np.where(problem.rules.needed, 0.5, 1.0)
-        self.tuning = tune(problem, switches, surrogate, shares, log_scales, tally, _first_risk(problem), fit)
+        self.tuning = tune(
+            problem, switches, surrogate, shares, log_scales, tally, _first_risk(problem), fit
+        )
         starts = zip(np.linspace(1, 0, count), seeds(rng, count), strict=True)
         tasks = [(self.tuning, space.start(density, rng), mode, seed) for density, seed in starts]
         self.chains, self.effort = self.pool.map(_begin, tasks), 1.0
@@ -155,7 +167,14 @@ class _Sampler:
                 surrogate, tally = fit_surrogate(problem.target, beta), self.tally()
                 risk = np.exp(np.log([chain.state.risk for chain in self.chains]).mean(axis=0))
                 self.tuning = tune(
-                    problem, switches, surrogate, shares, scales.mean(axis=0), tally, risk, self.tuning
+                    problem,
+                    switches,
+                    surrogate,
+                    shares,
+                    scales.mean(axis=0),
+                    tally,
+                    risk,
+                    self.tuning,
                 )
                 for chain in self.chains:
                     chain.state.tally[:], chain.state.risk[:] = 0, risk

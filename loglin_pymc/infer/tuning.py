@@ -16,7 +16,7 @@ from ..model.switches import Switches
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # certain attempts could make the chain periodic
 _LONGEST_JUMP = 48  # steps
 _CERTAIN = 8.0  # the log Bayes factor past which a term may be an anchor
-REJ, SHARE = 0.55, 0.4
+_SPARE = 0.4  # the time of each dearer kind of move, over that of the cheap ones
 
 
 def tune(
@@ -51,16 +51,14 @@ def tune(
     mismatch = tally[state.MISMATCH] / (tally[state.TESTED] + 1)
     steps = np.where(mismatch > 1.2, np.clip(2 * steps, 3, _LONGEST_JUMP), steps)
 
-    tried = (on * attempt[1] + off * attempt[0] + 1) / ((on + off).max(initial=0) + 1)
+    free = np.array([off, on]) / (on + off).max(initial=1)
     sticky = np.clip(2 - 2 * (flips + 0.1) / (on * off / (on + off + 1) + 0.15), 0.02, 1)
     wanted = np.where(conditionals.term_of >= 0, sticky, np.where(off > 0, 1, 0.1))
-    schedule = _schedule(problem, switches, conditionals, shares, risk, tried, wanted)
+    schedule = _schedule(problem, switches, conditionals, shares, risk, free, attempt, wanted)
     rescaling = np.ones(len(log_scales))  # a grid through a scale serves for several sweeps
     gridded = conditionals.visits[conditionals.nodes[conditionals.visits] > 1]
     rescaling[problem.target.prior.scale_of[problem.starts[gridded]]] = 1 / 8
-    return Tuning(
-        surrogate, conditionals, schedule, rescaling, attempt, steps, entry
-    )
+    return Tuning(surrogate, conditionals, schedule, rescaling, attempt, steps, entry)
 
 
 def _schedule(
@@ -69,7 +67,8 @@ def _schedule(
     conditionals: Conditionals,
     shares: Floats,
     risk: Floats,
-    tried: Floats,
+    free: Floats,
+    attempt: Floats,
     wanted: Floats,
 ) -> Schedule:
     """Dearer moves are made more rarely, so that none takes most of the time.
@@ -84,20 +83,24 @@ def _schedule(
     anchored = 5 * cost + len(conditionals.anchors) ** 2 + 2000
     dense = size**2 * (4 + size / 80) + 6 * cost + size * sizes.sum() / 8 + 4000
     # Smaller batches are rejected less, and are worth it as far as corrections are cheap.
-    rejected = float(np.clip(REJ * correcting / (moving + correcting), 0.05, 0.4))
+    rejected = float(np.clip(0.55 * correcting / (moving + correcting), 0.05, 0.4))
 
     only_jumps = (conditionals.term_of < 0).all()
     budget = max(dense / 2, 2e5 if only_jumps else 2e4)
-    each = tried * (1000 + size**2 * (1 + dimensions / 2 + size / 200))
+    each = (free * attempt + 1e-3).sum(axis=0) * (
+        1000 + size**2 * (1 + dimensions / 2 + size / 200)
+    )
     whole = np.array([sum(dimensions[needs]) for needs in switches.ancestry] + [0])
     leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.1)
     leaping *= np.diff(problem.rules.ancestry.start) > 1
     if only_jumps:
         scaled = problem.target.prior.scales > 1
-        return Schedule(scaled, rejected, np.ones(2, np.int64), np.ones(len(switches)), leaping)
-    jumping, spare = wanted * min(1, budget / (wanted @ each + 1)), SHARE * (moving + correcting)
+        return Schedule(scaled, rejected, np.ones(2, np.int64), attempt, leaping)
+    chance, spare = wanted * min(1, budget / (wanted @ each + 1)), _SPARE * (moving + correcting)
+    jumping = chance * attempt
+    jumping[0, conditionals.term_of < 0] = _MOST_ATTEMPT  # an anchor that leaves must soon be back
     short = min(math.ceil(anchored / spare), 3)
-    long = short * math.ceil((dense + jumping @ each) / (short * spare + anchored))
+    long = short * math.ceil((dense + chance @ each) / (short * spare + anchored))
     return Schedule(True, rejected, np.array([short, long]), jumping, leaping)
 
 
@@ -106,7 +109,7 @@ def _anchors(problem: Problem, surrogate: Surrogate, precision: Floats, shares: 
     prior, starts = problem.target.prior, problem.starts
     anchored = np.bincount(problem.term_of, (prior.linked >= 0) | (precision == 0), len(shares)) > 0
     anchored[-1] = True
-    columns = np.flatnonzero(shares[problem.term_of] > 0.99)
+    columns = np.flatnonzero(shares[problem.term_of] > 0.25)  # which could explain a term away
     covariance = np.linalg.inv(
         surrogate.information[np.ix_(columns, columns)] + np.diag(precision[columns])
     )
@@ -160,7 +163,9 @@ def _conditionals(
     np.fill_diagonal(coupling, np.diag(coupling).clip(0))
     coupling = coupling.astype(np.float32)
     diagonal = np.diag(coupling).astype(float)
-    nodes = np.where(problem.own_scale, 16 * np.ceil(np.sqrt(sizes) / 3.2).clip(1, 8), 1).astype(int)
+    nodes = np.where(problem.own_scale, 16 * np.ceil(np.sqrt(sizes) / 3.2).clip(1, 8), 1).astype(
+        int
+    )
     return Conditionals(
         visits, anchors, switch_of, term_of, rotation, coupling, diagonal, slope, mean, nodes, root
     )

@@ -63,7 +63,8 @@ def multiply_transposed(root: Floats, x: Floats, size: int) -> None:
 
 
 _LOG_2 = math.log(2)
-_TAYLOR = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_TAYLOR = tuple((1 / math.factorial(k), 1 / math.factorial(k + 1)) for k in range(10, -1, -2))
+_BIAS = 2.0**52 + 1023  # added to k, it leaves the exponent of 2ᵏ in the lowest bits
 
 
 @inner
@@ -71,8 +72,9 @@ def exp_nonpositive(x: float) -> float:
     """exp(x) for x ≤ 0, as 2ᵏ exp(r). Unlike the C library's, a loop over it vectorises."""
     clipped = x if x > -708.0 else -708.0
     k = np.floor(clipped * (1 / _LOG_2) + 0.5)
-    r, series = clipped - k * _LOG_2, 0.0
-    for coefficient in _TAYLOR:
-        series = series * r + coefficient
-    power = np.int64((np.int32(k) + 1023) << 52).view(np.float64)
-    return series * power if x > -708.0 else 0.0
+    r = clipped - k * _LOG_2
+    even, odd, square = 1 / 479001600, 0.0, r * r  # two series, which run side by side
+    for first, second in _TAYLOR:
+        even, odd = even * square + first, odd * square + second
+    power = np.int64(np.float64(k + _BIAS).view(np.int64) << 52).view(np.float64)
+    return (even + r * odd) * power if x > -708.0 else 0.0

@@ -6,7 +6,18 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .compile import inner, lean
-from .state import ACCEPTED, MISMATCH, PROPOSED, TESTED, WHOLE, Problem, State, Tuning, accept, linkage
+from .state import (
+    ACCEPTED,
+    MISMATCH,
+    PROPOSED,
+    TESTED,
+    WHOLE,
+    Problem,
+    State,
+    Tuning,
+    accept,
+    linkage,
+)
 from .surrogate import Gaussian, extend, subspace
 from .switches import flip
 from .target import CompiledPrior, precisions
@@ -234,7 +245,7 @@ def jumps(
     rng: np.random.Generator,
 ) -> None:
     """Visit each switch, try to swap some that are on for some that are off, and try one leap."""
-    setting, attempt = state.setting, tuning.attempt
+    setting, attempt = state.setting, tuning.schedule.jumping
     on, total = setting.on, len(setting.on)
     swaps = (total + 3) // 4
     for visit in range(total + swaps + 1):
@@ -258,7 +269,7 @@ def jumps(
             if setting.children_on[chosen[0]] or setting.parents_off[chosen[count - 1]]:
                 continue
             for switch in chosen[:count]:
-                chance *= attempt[int(on[switch]), switch] * tuning.schedule.jumping[switch]
+                chance *= attempt[int(on[switch]), switch]
             if mark >= chance:
                 continue
             for switch in chosen[:count]:

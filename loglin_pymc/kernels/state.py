@@ -48,7 +48,7 @@ class Schedule(NamedTuple):
     gibbs: bool  # whether each sweep runs it
     rejected: float  # the share of its batches that warm-up aims to have rejected
     periods: Ints  # the sweeps to each kind of Hamiltonian move. Jumps go with the second.
-    jumping: Floats  # by switch, a further chance that applies to its jumps
+    jumping: Floats  # the chance of trying a jump that turns a switch on (row 0) and off (row 1)
     leaping: Floats  # by term, the chance of going on with a jump of its whole ancestry
 
 
@@ -59,7 +59,7 @@ class Tuning(NamedTuple):
     conditionals: Conditionals
     schedule: Schedule
     rescaling: Floats  # by scale, the chance of its random walk in a sweep
-    attempt: Floats  # the chance of trying to turn a switch on (row 0) and off (row 1)
+    attempt: Floats  # the chance that `gibbs` tries to turn a switch on (row 0) and off (row 1)
     steps: Ints  # by switch, the length of the trajectory that carries its jump
     entry: Floats  # by scale, the shift (row 0) and slope (row 1) of `_rescale`
 

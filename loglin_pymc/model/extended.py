@@ -20,10 +20,11 @@ from ..terms.covariates import Covariate
 from ..terms.products import RowColumn, Unidiff
 from ..terms.term import Term, term_of
 from .parts import Predictor, Tensor
-from .predictors import Kronecker, apply_halves, gram_of_halves, transpose_halves
+from .predictors import HALVES, Kronecker, apply_halves, gram_of_halves, transpose_halves
 from .summands import KINDS, Scores, Slopes, Strengths, Summand, compiled_right
 
-_FIRST, _EACH = 6, 7  # where the summands start in the packed data, and how many arrays each has
+_PLAIN, _CODES, _FIRST = range(HALVES, HALVES + 3)  # places in the packed data
+_EACH = 7  # arrays for each summand, from `_FIRST` on
 
 
 def predictor_of(table: Table, terms: Sequence[Term], held: Collection[Term]) -> Predictor:
@@ -164,7 +165,7 @@ class Extended(Predictor):
 
     def compile(self) -> CompiledPredictor:
         order = self.cell_order
-        arrays = [*self.base.design[:4], self.plain, [each.code for each in self.summands]]
+        arrays = [*self.base.arrays, self.plain, [each.code for each in self.summands]]
         for each in self.summands:
             sides = each.row[order], each.column[order]
             left, shape = each.left.reshape(len(each.left), -1), each.left.shape[1:]
@@ -256,7 +257,7 @@ def _sides(data: Packed, s: int, beta: Floats, slopes: np.bool_) -> tuple[Floats
         add_multiple(left, beta[linear[k]], columns[k], len(left))
     first, second = matrix(data, at + 1), matrix(data, at + 2)
     return left, compiled_right(
-        integers(data, 5)[s], first, second, theta, len(theta) if slopes else 0
+        integers(data, _CODES)[s], first, second, theta, len(theta) if slopes else 0
     )
 
 
@@ -271,8 +272,8 @@ def _add_products(data: Packed, s: int, left: Floats, right: Floats, out: Floats
 
 @routine(APPLY)
 def _apply(data: Packed, beta: Floats) -> Floats:
-    eta = apply_halves(data, _gather(beta, integers(data, 4)))
-    for s in range(len(integers(data, 5))):
+    eta = apply_halves(data, _gather(beta, integers(data, _PLAIN)))
+    for s in range(len(integers(data, _CODES))):
         left, right = _sides(data, s, beta, np.bool_(False))
         _add_products(data, s, left, right[0], eta)
     return eta
@@ -280,10 +281,10 @@ def _apply(data: Packed, beta: Floats) -> Floats:
 
 @routine(TRANSPOSE)
 def _transpose(data: Packed, beta: Floats, values: Floats) -> Floats:
-    out, plain, size = np.zeros(len(beta)), integers(data, 4), len(values)
+    out, plain, size = np.zeros(len(beta)), integers(data, _PLAIN), len(values)
     for j, total in enumerate(transpose_halves(data, values)):
         out[plain[j]] = total
-    for s in range(len(integers(data, 5))):
+    for s in range(len(integers(data, _CODES))):
         at, (left, right) = _FIRST + _EACH * s, _sides(data, s, beta, np.bool_(True))
         places, shape = integers(data, at + 5), integers(data, at + 6)
         by_row, by_column = np.zeros(len(left)), np.zeros(right.shape[1])
@@ -304,7 +305,7 @@ def _transpose(data: Packed, beta: Floats, values: Floats) -> Floats:
 @routine(GRAM)
 def _gram(data: Packed, beta: Floats, columns: Ints, weights: Floats) -> Floats:
     """J is T plus the summands' derivatives, of which only the second is ever formed."""
-    size, plain, count = len(columns), integers(data, 4), len(integers(data, 5))
+    size, plain, count = len(columns), integers(data, _PLAIN), len(integers(data, _CODES))
     place, slot, owner = np.full(len(beta), -1), np.full(len(beta), -1), np.empty(size, np.int64)
     for j in range(size):
         place[columns[j]] = j

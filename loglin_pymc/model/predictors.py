@@ -6,13 +6,18 @@ from typing import Self
 
 import numpy as np
 import xarray as xr
+from scipy.sparse import csr_array
 
 from ..arrays import Floats, Ints
-from ..kernels.compile import Packed, inner, integers, matrix, pack, routine
+from ..kernels.compile import Packed, inner, integers, matrix, pack, reals, routine
 from ..kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
 from ..table.cells import Cells
-from ..terms.design import WORTH_BLAS, Design
+from ..terms.design import WORTH_BLAS, Design, led_by_left, work
 from .parts import Predictor, Tensor
+
+HALVES = 10
+
+_MANY_LEVELS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +30,32 @@ class Kronecker(Predictor):
 
     @property
     def cost(self) -> float:
-        design = self.design
-        return (
-            len(design.left_index) * design.right.shape[1]
-            + len(design.left) * len(design.cell_order) / 4
-        ) / 5
+        left, right, u, v, _ = self.design
+        if self._steps.nnz:
+            return 10 * len(u) + (2 + len(left) / 8) * len(self.cell_order)
+        return work(u, v, left.shape[1], right.shape[1])
+
+    @cached_property
+    def _steps(self) -> csr_array:
+        """Where the rows of the right half change, if seldom, as a factor's of many levels do."""
+        right = self.design.right
+        if right.shape[1] >= _MANY_LEVELS:
+            steps = np.diff(right, prepend=0)
+            if np.count_nonzero(steps) < steps.size / 16:
+                return csr_array(steps)
+        return csr_array((1, 1))
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        """What the routines read: `HALVES` arrays."""
+        _, _, u, v, _ = self.design
+        led, steps = led_by_left(u, v) | bool(self._steps.nnz), self._steps
+        (lefts, first), (rights, second) = (
+            np.unique(x, return_inverse=True) for x in (u[led], v[~led])
+        )
+        slot = np.empty(len(u), np.int64)
+        slot[led], slot[~led] = first, len(lefts) + second
+        return [*self.design[:4], slot, lefts, rights, steps.indptr, steps.indices, steps.data]
 
     @property
     def start(self) -> Floats:
@@ -53,7 +79,7 @@ class Kronecker(Predictor):
         return Kronecker(self.design.select(columns))
 
     def compile(self) -> CompiledPredictor:
-        return CompiledPredictor(pack(*self.design[:4]), _apply, _transpose, _gram)
+        return CompiledPredictor(pack(*self.arrays), _apply, _transpose, _gram)
 
     def graph(self, beta: Tensor) -> Tensor:
         import pytensor.tensor as pt
@@ -113,26 +139,74 @@ def _product(a: Floats, b: Floats) -> Floats:
 
 
 @inner
+def _factors(data: Packed) -> tuple[Floats, Floats]:
+    """A and B, for T β = Aᵀ B. Each pair of their rows has a leading half, and room for a sum."""
+    left, right, lefts, rights = (
+        matrix(data, 0),
+        matrix(data, 1),
+        integers(data, 5),
+        integers(data, 6),
+    )
+    if len(lefts) == len(left) and not len(rights):
+        return left, np.zeros((len(left), right.shape[1]))
+    rank = len(lefts) + len(rights)
+    a, b = np.zeros((rank, left.shape[1])), np.zeros((rank, right.shape[1]))
+    for s, u in enumerate(lefts):
+        for k in range(left.shape[1]):
+            a[s, k] = left[u, k]
+    for s, v in enumerate(rights):
+        row = b[len(lefts) + s]
+        for k in range(right.shape[1]):
+            row[k] = right[v, k]
+    return a, b
+
+
+@inner
 def apply_halves(data: Packed, beta: Floats) -> Floats:
     left, right, left_index, right_index = _halves(data)
-    partial = np.zeros((len(left), right.shape[1]))
+    slot, leading, (a, b) = integers(data, 4), len(integers(data, 5)), _factors(data)
+    starts, places, steps = integers(data, 7), integers(data, 8), reals(data, 9)
     for j in range(len(beta)):
-        u, v, value = left_index[j], right_index[j], beta[j]
-        if value != 0:
+        s, u, v, value = slot[j], left_index[j], right_index[j], beta[j]
+        if value == 0:
+            continue
+        if len(steps):
+            for k in range(starts[v], starts[v + 1]):
+                b[s, places[k]] += value * steps[k]
+        elif s < leading:
             for k in range(right.shape[1]):
-                partial[u, k] += value * right[v, k]
-    return _product(left.T, partial).ravel()
+                b[s, k] += value * right[v, k]
+        else:
+            for k in range(left.shape[1]):
+                a[s, k] += value * left[u, k]
+    for s in range(leading if len(steps) else 0):
+        for k in range(1, right.shape[1]):
+            b[s, k] += b[s, k - 1]
+    return _product(a.T, b).ravel()
 
 
 @inner
 def transpose_halves(data: Packed, values: Floats) -> Floats:
     left, right, left_index, right_index = _halves(data)
-    partial = _product(left, values.reshape(left.shape[1], right.shape[1]))
-    out = np.empty(len(left_index))
+    slot, leading, (a, b) = integers(data, 4), len(integers(data, 5)), _factors(data)
+    starts, places, steps = integers(data, 7), integers(data, 8), reals(data, 9)
+    grid = values.reshape(left.shape[1], right.shape[1])
+    a, b = _product(b[leading:], grid.T) if leading < len(b) else a, _product(a[:leading], grid)
+    for s in range(leading if len(steps) else 0):
+        for k in range(right.shape[1] - 2, -1, -1):
+            b[s, k] += b[s, k + 1]
+    out = np.empty(len(slot))
     for j in range(len(out)):
-        u, v, total = left_index[j], right_index[j], 0.0
-        for k in range(right.shape[1]):
-            total += partial[u, k] * right[v, k]
+        s, u, v, total = slot[j], left_index[j], right_index[j], 0.0
+        if len(steps):
+            for k in range(starts[v], starts[v + 1]):
+                total += b[s, places[k]] * steps[k]
+        elif s < leading:
+            for k in range(right.shape[1]):
+                total += b[s, k] * right[v, k]
+        else:
+            for k in range(left.shape[1]):
+                total += a[s - leading, k] * left[u, k]
         out[j] = total
     return out
 

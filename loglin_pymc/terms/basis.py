@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..limits import MAX_BASIS_ENTRIES, MAX_PARAMETERS
 from .covariates import Covariate
-from .design import WORTH_BLAS, Design
+from .design import Design, work
 from .symmetry import TRIVIAL, Component, Levels, Symmetry, span
 from .term import Extra, Part, Term
 
@@ -161,12 +161,10 @@ class Basis:
         sizes = [block.size for block in blocks]
         code = np.ravel_multi_index(tuple(numbers.T), sizes)
 
-        def cost(split: int) -> int:
-            """Each column passes over the right half. BLAS, 4 times as fast, does the rest."""
+        def cost(split: int) -> float:
             width = prod(sizes[split:])
-            products = len(np.unique(code // width)) * (self.size // width)
-            by_blas = products * width > WORTH_BLAS
-            return (4 * len(code) + (1 if by_blas else 4) * products) * (width + 16)
+            halves = (np.unique(half, return_inverse=True)[1] for half in np.divmod(code, width))
+            return work(next(halves), next(halves), self.size // width, width)
 
         split = min(range(len(blocks)), key=cost)
         left_code, right_code = np.divmod(code, prod(sizes[split:]))

@@ -4,9 +4,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 
-WORTH_BLAS = 4096  # multiplications, below which a plain loop is faster
+WORTH_BLAS = 2048  # multiplications, below which a plain loop is faster
+
+_FEW_HALVES = 12
+
+
+def led_by_left(left_index: Ints, right_index: Ints) -> Bools:
+    """Which columns to sum by their left half: those for which more columns share that one.
+
+    T β is then a sum of few outer products, one for each half that leads some columns.
+    """
+    shared = np.bincount(left_index)[left_index] >= np.bincount(right_index)[right_index]
+    return shared | (left_index.max(initial=0) < _FEW_HALVES)
+
+
+def work(left_index: Ints, right_index: Ints, height: int, width: int) -> float:
+    """About the nanoseconds that applying T takes, for halves of these lengths."""
+    led = led_by_left(left_index, right_index)
+    rank = len(np.unique(left_index[led])) + len(np.unique(right_index[~led]))
+    product = rank * height * width
+    by_blas = 150 + product / 16 + height * width / 3
+    sums = (led.sum() * (width + 24) + (~led).sum() * (height + 24) + rank * (height + width)) / 6
+    return sums + (by_blas if product > WORTH_BLAS else rank * height * (width + 16) / 5)
 
 
 class Design(NamedTuple):

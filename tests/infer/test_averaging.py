@@ -221,10 +221,10 @@ def test_a_run_that_stops_short_says_what_to_change(six_factors):
 def test_an_interrupt_returns_the_draws_so_far(six_factors, monkeypatch):
     advance = jump._Sampler.advance
 
-    def interrupted(sampler):
+    def interrupted(sampler, until):
         if sampler.count:
             raise KeyboardInterrupt
-        advance(sampler)
+        advance(sampler, until)
 
     monkeypatch.setattr(jump._Sampler, "advance", interrupted)
     monkeypatch.setattr(jump, "_ROUND_EFFORT", 1e7)

@@ -214,7 +214,7 @@ def test_a_trajectory_is_undone_by_the_reverse_schedule():
     def run(beta, fade_in, normals):
         source = SimpleNamespace(standard_normal=iter(normals).__next__)
         start = log_likelihoods(target, beta[None])[0]
-        return trajectory(target, gaussian, beta.copy(), start, fading, fade_in, 6, 0.3, source)
+        return trajectory(target, gaussian, 5, beta, start, fading, fade_in, 6, 0.3, source)
 
     momentum = rng.normal(size=5)
     smaller, _, gain = run(beta, False, momentum)
