@@ -155,8 +155,7 @@ def _weigh(
         space.names
         or small
         or not count > 1
-        or (len(model.start) > MAX_JUMP_PARAMETERS
-        and count <= 2)
+        or (len(model.start) > MAX_JUMP_PARAMETERS and count <= 2)
     ):
         listed = Enumeration(space, model, run)
         if space.names or listed.contenders() <= _MOST_CONTENDERS:

@@ -20,6 +20,7 @@ from ..kernels.state import (
     State,
     Tuning,
 )
+from ..kernels.surrogate import Gaussian
 from ..kernels.sweeps import Trace, sweep
 from ..model.model import Model
 from ..model.spaces import Space
@@ -74,9 +75,26 @@ class _Chain:
             np.zeros((rows, len(state.log_scales))),
             np.zeros(rows),
         )
+        given, width = tuning.conditionals, len(state.beta)
+        work, (precision, centre) = Work.empty(given, state), np.empty((2, width))
+        room = np.empty(width, np.int64), np.empty((width, width))
+        whole = Gaussian(tuning.surrogate, job.problem.target.prior.mean, precision, *room, centre)
+        anchored = whole._replace(columns=given.anchors, root=given.root)
         with interruptible() as halt, job.switches.asking():
-            work = Work.empty(tuning.conditionals, state)
-            sweep(job.problem, tuning, state, work, trace, thin, adapt, exact, self.rng, halt)
+            sweep(
+                job.problem,
+                tuning,
+                state,
+                work,
+                whole,
+                anchored,
+                trace,
+                thin,
+                adapt,
+                exact,
+                self.rng,
+                halt,
+            )
         return trace
 
 
@@ -121,21 +139,20 @@ def _advance(job: _Job, task: tuple[_Chain, Tuning, int, int, bool]) -> tuple[_C
 
 
 class _Sampler:
-    """Keeps the models of many sweeps, and the parameters of fewer. Both thin as the run grows.
+    """Keeps from `draws` to twice as many for each chain, thinning further as the run grows.
 
     One chain cannot show that it has mixed, so it is given a second, which is not returned.
     """
 
     def __init__(self, pool: Workers, space: Space, run: Run, effort: float) -> None:
         self.pool, self.switches, self.run = pool, space.switches, run
-        self.count, self.sweeps = 0, 0
-        self.thin, self.spacing = 1, 1  # sweeps to a row of `on`, and rows to one of `beta`
+        self.count, self.sweeps, self.thin = 0, 0, 1
         self._warm_up(space, max(run.chains, 2), effort)
         affordable = min(int(effort / len(self.chains) / self.effort), _MOST_SWEEPS)
         self.budget = run.max_sweeps or max(affordable, _WINDOWS[-1])
-        shape = len(self.chains), 4 * run.draws
-        self.on, self.log_likelihood = np.zeros((*shape, len(self.switches)), bool), np.zeros(shape)
-        self.beta = np.zeros((len(self.chains), 2 * run.draws, len(pool.shared.start)))
+        shape = len(self.chains), 2 * run.draws
+        self.on = np.zeros((*shape, len(self.switches)), bool)
+        self.beta, self.log_likelihood = np.zeros((*shape, len(pool.shared.start))), np.zeros(shape)
 
     def _warm_up(self, space: Space, count: int, effort: float) -> None:
         job, rng, switches = self.pool.shared, self.run.rng, self.switches
@@ -196,36 +213,31 @@ class _Sampler:
     def advance(self, until: int) -> None:
         """One round, which goes little further than `until` sweeps."""
         draws = self.run.draws
-        if self.count == 2 * draws * self.spacing:
-            self.beta[:, :draws], self.spacing = self.beta[:, 1::2], 2 * self.spacing
-        if self.count == 4 * draws:
-            for array in (self.on, self.log_likelihood):
-                array[:, : 2 * draws] = array[:, 1::2]
-            self.count, self.thin, self.spacing = 2 * draws, 2 * self.thin, self.spacing // 2
+        kept: list[np.ndarray] = [self.on, self.beta, self.log_likelihood]
+        if self.count == 2 * draws:
+            for array in kept:
+                array[:, :draws] = array[:, 1::2]
+            self.count, self.thin = draws, 2 * self.thin
         sweeps = min(_ROUND_EFFORT / self.effort, until - self.sweeps)
-        more = min(math.ceil(sweeps / self.thin), 2 * draws * self.spacing - self.count)
-        rows = self.count + np.arange(more)
-        spaced = (rows + 1) % self.spacing == 0
+        more = min(math.ceil(sweeps / self.thin), 2 * draws - self.count)
         for c, trace in enumerate(self._run(more, self.thin)):
-            self.on[c, rows], self.log_likelihood[c, rows] = trace.on, trace.log_likelihood
-            self.beta[c, rows[spaced] // self.spacing] = trace.beta[spaced]
+            for array, new in zip(kept, (trace.on, trace.beta, trace.log_likelihood), strict=True):
+                array[c, self.count : self.count + more] = new
         self.count, self.sweeps = self.count + more, self.sweeps + more * self.thin
 
-    def draws(self) -> tuple[Ints, Ints]:
-        """At most `draws` evenly spaced rows of `beta`, and those of `on` that go with them."""
-        stored = self.count // self.spacing
-        rows = np.linspace(0, stored - 1, min(stored, self.run.draws)).round().astype(int)
-        return rows, (rows + 1) * self.spacing - 1
+    def rows(self) -> Ints:
+        """At most `draws` evenly spaced positions among those kept."""
+        return np.linspace(0, self.count - 1, min(self.count, self.run.draws)).round().astype(int)
 
     def included(self) -> Bools:
-        """The terms, by chain and row."""
-        return np.stack([self.switches.included(chain) for chain in self.on[:, : self.count]])
+        """The terms, by chain and draw."""
+        return np.stack([self.switches.included(chain) for chain in self.on[:, self.rows()]])
 
     def diagnose(self) -> tuple[float, float]:
         """The largest standard error of an inclusion probability, and the largest R-hat."""
         included = self.included()
         varying = included[:, :, included.any(axis=(0, 1)) & ~included.all(axis=(0, 1))]
-        fit = Mixing.of([self.log_likelihood[:, self.draws()[1]].round(6)], 0).r_hat
+        fit = Mixing.of([self.log_likelihood[:, self.rows()].round(6)], 0).r_hat
         error = mcse(varying[: self.run.chains]).max(initial=0)
         return float(error), indicator_r_hat(varying).max(initial=fit)
 
@@ -241,10 +253,8 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
     with run.workers(_Job(problem, space.switches, model.start)) as pool:
         sampler = _Sampler(pool, space, run, effort)
         stopped = _converge(sampler, run)
-    chains, (stored, rows) = slice(run.chains), sampler.draws()
-    on, included = sampler.on[chains, : sampler.count], sampler.included()[chains]
-    weights, visited = _frequencies(on, included, space)
-    models = visited[:, rows].ravel()
+    kept = np.ix_(np.arange(run.chains), sampler.rows())
+    weights, models = _frequencies(sampler.on[kept], sampler.included()[: run.chains], space)
     if stopped:
         error, disagreement = sampler.diagnose()
         failure = (
@@ -261,10 +271,10 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
     return Outcome(
         weights,
         models,
-        sampler.beta[chains, stored].reshape(len(models), len(model.start)),
+        sampler.beta[kept].reshape(len(models), len(model.start)),
         failure,
         {"sweeps": sampler.sweeps, "jump_acceptance_rate": float(min(accepted, 1))},
-        {"model_log_likelihood": sampler.log_likelihood[chains, rows].ravel()},
+        {"model_log_likelihood": sampler.log_likelihood[kept].ravel()},
         interrupted=bool(stopped) and sampler.sweeps < sampler.budget,
     )
 
@@ -286,7 +296,9 @@ def _converge(sampler: _Sampler, run: Run) -> str:
                         return ""
                     if sampler.sweeps >= sampler.budget:
                         return "did not converge: it used its budget"
-                    needed = sampler.sweeps * max(min(error / run.target_mcse, 100) ** 2, 1.15)
+                    # Independent draws would leave about half the variance, which does not fall.
+                    excess = 2 * min(error / run.target_mcse, 100) ** 2 - 1
+                    needed = sampler.sweeps * max(excess, 1.25)
                     if due:
                         check = min(math.ceil(needed), 2 * sampler.sweeps, sampler.budget)
                     bar.total = min(max(needed, check), sampler.budget)
@@ -305,13 +317,13 @@ def _frequencies(on: Bools, included: Bools, space: Space) -> tuple[Weights, Int
     flat = on.reshape(chains * draws, width)
     packed = np.packbits(np.c_[flat, np.zeros(len(flat), bool)], axis=1)
     keys = packed.view(f"V{packed.shape[1]}").ravel()
-    _, first, model = np.unique(keys.reshape(chains, draws), return_index=True, return_inverse=True)
+    _, first, model = np.unique(keys, return_index=True, return_inverse=True)
     resolution = 2 / len(flat)  # by the rule of three, for a share of 0 in draws that cluster
     optional = [term not in space.scope.held for term in space.scope.terms]
     weights = Weights(
         flat[first],
-        np.bincount(model.ravel()) / len(flat),
-        np.maximum(share_mcse(model), resolution * any(optional)),
+        np.bincount(model) / len(flat),
+        np.maximum(share_mcse(model.reshape(chains, draws)), resolution * any(optional)),
         np.maximum(mcse(included), resolution) * optional,
     )
     return weights, model

@@ -69,26 +69,6 @@ def lean[F: Callable](function: F) -> F:
 
 
 @intrinsic
-def borrowed(_: Any, kind: Any) -> Any:
-    """A kernel's argument, with views that own nothing in place of the arrays in its tuples.
-
-    Its caller keeps them alive, and counting references to them would take half of a small sweep.
-    """
-
-    def view(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-        if isinstance(kind, types.Array):
-            array = context.make_array(kind)(context, builder, value)
-            array.meminfo = array.meminfo.type(None)
-            return array._getvalue()
-        for i, member in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
-            item = view(context, builder, member, builder.extract_value(value, i))
-            value = builder.insert_value(value, item, i)
-        return value
-
-    return kind(kind), lambda context, builder, _, values: view(context, builder, kind, values[0])
-
-
-@intrinsic
 def folded(_: Any, flat: Any, rows: Any, columns: Any) -> Any:
     """`flat.reshape(rows, columns)` with no checks, which are slow to compile and to run."""
     kind = flat.copy(ndim=2)

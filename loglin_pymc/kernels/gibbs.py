@@ -17,9 +17,10 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from .algebra import add_multiple, dot, exp_nonpositive
 from .compile import inner, kernel, lean
+from .records import record
 from .state import FLIPPED, OFFERED, Conditionals, Problem, State, Tuning, accept, linkage
 from .switches import flip
-from .target import evaluate
+from .target import evaluate, every
 
 _WINDOW = 11.0  # the log scales that these moves visit lie within this of 0
 
@@ -27,6 +28,7 @@ _NOW, _BATCH, _FAMILY = range(3)  # the moves so far, and two points to which th
 _PRECISION, _CHANCE, _BASE = range(3)
 
 
+@record
 class Work(NamedTuple):
     rotated: Floats  # the coefficients, at each of the three points
     slope: Floats  # of the surrogate in them; for an anchor, its conditional mean
@@ -304,7 +306,7 @@ def _correct(
         beta[j] += step
     if len(target.prior.covariance):
         error += linkage(target.prior, anchors, beta) - linkage(target.prior, anchors, state.beta)
-    log_likelihood = evaluate(target, np.arange(len(beta)), beta, beta[:0])[0]
+    log_likelihood = evaluate(target, every(len(beta)), beta, beta[:0])[0]
     state.effort[0] += target.cost + 300 + 2 * len(beta)
     return beta, log_likelihood, error + log_likelihood - state.log_likelihood[0]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .compile import inner
+from .records import record
 from .surrogate import Surrogate
 from .switches import Rules, Setting
 from .target import CompiledPrior, Target, log_linkage
@@ -16,6 +17,7 @@ FREE_OFF, FREE_ON, OFFERED, FLIPPED, PROPOSED, TESTED, ACCEPTED, MISMATCH = rang
 ANCHORS, WHOLE = range(2)  # what a Hamiltonian move covers
 
 
+@record
 class Problem(NamedTuple):
     """The nuisance columns count as a last term, which is always in."""
 
@@ -26,6 +28,7 @@ class Problem(NamedTuple):
     own_scale: Bools  # whether a term has a learned scale to itself
 
 
+@record
 class Conditionals(NamedTuple):
     """The surrogate as `gibbs` reads it, by rotated column."""
 
@@ -42,6 +45,7 @@ class Conditionals(NamedTuple):
     root: Floats  # the Cholesky factor of the anchors' precision
 
 
+@record
 class Schedule(NamedTuple):
     """How a chain shares its time between the kinds of move."""
 
@@ -52,6 +56,7 @@ class Schedule(NamedTuple):
     leaping: Floats  # by term, the chance of going on with a jump of its whole ancestry
 
 
+@record
 class Tuning(NamedTuple):
     """What warm-up adapts for all the chains. None of it changes the stationary distribution."""
 
@@ -64,6 +69,7 @@ class Tuning(NamedTuple):
     entry: Floats  # by scale, the shift (row 0) and slope (row 1) of `_rescale`
 
 
+@record
 class State(NamedTuple):
     setting: Setting
     beta: Floats  # by column; 0 outside the model

@@ -12,8 +12,10 @@ import numpy as np
 from ..arrays import Floats, Ints
 from .algebra import add_multiple, dot, factor_row, solve
 from .compile import inner
+from .records import record
 
 
+@record
 class Surrogate(NamedTuple):
     """log likelihood ≈ slope · β − βᵀ information β / 2"""
 
@@ -21,6 +23,7 @@ class Surrogate(NamedTuple):
     slope: Floats
 
 
+@record
 class Gaussian(NamedTuple):
     """The surrogate posterior of the leading `columns`, where x = Lᵀ β is Normal(centre, I)."""
 

@@ -7,15 +7,17 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .algebra import multiply_transposed
-from .compile import borrowed, inner, kernel, lean
+from .compile import inner, kernel, lean
 from .gibbs import Work, enter, gibbs
 from .jumps import QUARTER_TURN, jumps, move_within
+from .records import record
 from .state import ANCHORS, FREE_OFF, FREE_ON, WHOLE, Problem, State, Tuning, accept
 from .surrogate import Gaussian, extend
 from .switches import draw_rates
-from .target import evaluate
+from .target import evaluate, every
 
 
+@record
 class Trace(NamedTuple):
     on: Bools
     beta: Floats
@@ -69,6 +71,8 @@ def sweep(
     tuning: Tuning,
     state: State,
     work: Work,
+    whole: Gaussian,
+    anchored: Gaussian,
     trace: Trace,
     thin: int,
     adapt: bool,
@@ -78,16 +82,12 @@ def sweep(
 ) -> None:
     """Fill `trace`, with `thin` sweeps a row, unless another thread sets `halt`.
 
-    Unless `exact`, the chain moves under the surrogate alone.
+    The Gaussians are room for that of the whole model and that of the anchors, and share their
+    `precision`. Unless `exact`, the chain moves under the surrogate alone.
     """
-    problem, tuning, state = borrowed(problem), borrowed(tuning), borrowed(state)
-    work, given, rules = borrowed(work), tuning.conditionals, problem.rules
-    width, setting, prior = len(state.beta), state.setting, problem.target.prior
-    precision, centre, every = np.empty(width), np.empty(width), np.arange(width)
-    room = np.empty(width, np.int64), np.empty((width, width))
-    whole = Gaussian(tuning.surrogate, prior.mean, precision, room[0], room[1], centre)
-    anchored = Gaussian(tuning.surrogate, prior.mean, precision, given.anchors, given.root, centre)
-    state.log_likelihood[0] = evaluate(problem.target, every, state.beta, state.beta[:0])[0]
+    given, rules, setting = tuning.conditionals, problem.rules, state.setting
+    width, precision, columns = len(state.beta), whole.precision, every(len(state.beta))
+    state.log_likelihood[0] = evaluate(problem.target, columns, state.beta, state.beta[:0])[0]
     chosen, anchors = np.empty(len(setting.on) + 1, np.int64), given.anchors.copy()
     periods = tuning.schedule.periods
     clock, stale = int(rng.random() * periods[WHOLE]), True
@@ -109,7 +109,9 @@ def sweep(
             clock = (clock + 1) % periods[WHOLE]
             kind, gaussian, stale = (ANCHORS, anchored, False) if clock else (WHOLE, whole, True)
             if kind == WHOLE:
-                state.size[0] = size = _columns_in(problem, state, every, whole.columns, precision)
+                state.size[0] = size = _columns_in(
+                    problem, state, columns, whole.columns, precision
+                )
                 state.effort[0] += extend(whole, size - size, size)
                 jumps(problem, tuning, state, whole, chosen, exact, rng)
             due = kind == WHOLE or (clock % periods[ANCHORS] == 0 and count == len(anchors))
@@ -117,8 +119,8 @@ def sweep(
                 if kind == ANCHORS:
                     state.size[0] = count
                     for j in range(count):
-                        centre[j] = work.slope[0, anchors[j]]
-                    multiply_transposed(given.root, centre, count)
+                        anchored.centre[j] = work.slope[0, anchors[j]]
+                    multiply_transposed(anchored.root, anchored.centre, count)
                 angle = state.angles[kind]
                 change = learning * (move_within(problem, state, gaussian, angle, rng) - 0.82) / 2
                 state.angles[kind] = min(max(angle * math.exp(change), 0.01), QUARTER_TURN)

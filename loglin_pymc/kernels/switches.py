@@ -8,10 +8,12 @@ from numba import types
 
 from ..arrays import Bools, Floats, Ints
 from .compile import PACKED, Lists, Packed, Routine, kernel, lean
+from .records import record
 
 WEIGHT = types.float64(PACKED, types.boolean[::1])
 
 
+@record
 class Rules(NamedTuple):
     """The switches as compiled code reads them."""
 
@@ -26,6 +28,7 @@ class Rules(NamedTuple):
     extra: Routine  # (data, on) → what else the model's log weight has
 
 
+@record
 class Setting(NamedTuple):
     """The switches that are on, and counts that make each flip a local update."""
 

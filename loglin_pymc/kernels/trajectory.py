@@ -16,7 +16,7 @@ from ..arrays import Floats
 from .algebra import add_multiple, dot, multiply_transposed, solve, solve_transposed
 from .compile import inner, lean
 from .surrogate import Gaussian
-from .target import Target, evaluate, project
+from .target import Target, evaluate, every, project
 
 
 @lean
@@ -38,7 +38,7 @@ def _remainder(gaussian: Gaussian, x: Floats, beta: Floats, log_likelihood: floa
 @inner
 def _force(target: Target, gaussian: Gaussian, x: Floats, beta: Floats, by_cell: Floats) -> Floats:
     """The gradient of the remainder in x."""
-    gradient, force = project(target, np.arange(len(beta)), beta, by_cell), np.empty(len(x))
+    gradient, force = project(target, every(len(beta)), beta, by_cell), np.empty(len(x))
     for j in range(len(x)):
         column = gaussian.columns[j]
         pull = gaussian.precision[column] * (beta[column] - gaussian.mean[column])
@@ -89,7 +89,7 @@ def trajectory(
         solve_transposed(gaussian.root, values, size)
         for j in range(size):
             beta[columns[j]] = values[j]
-        log_likelihood, by_cell = evaluate(target, np.arange(len(beta)), beta, beta[:0])
+        log_likelihood, by_cell = evaluate(target, every(len(beta)), beta, beta[:0])
         if not math.isfinite(log_likelihood):
             return beta, log_likelihood, -np.inf
         if steps:
