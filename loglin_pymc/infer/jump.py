@@ -31,7 +31,7 @@ from .diagnostics import Mixing, indicator_r_hat, mcse, share_mcse
 from .enumeration import laplace_effort, laplace_error, refine, screen
 from .nuts import fit_surrogate, no_mode
 from .outcome import Outcome, Run, Weights
-from .tuning import tune
+from .tuning import Experience, tune
 
 EFFORT = 4e11  # the default budget of all the chains together: some minutes
 
@@ -41,6 +41,7 @@ _AUDIT_EFFORT = 1e9  # the least that the audit may spend
 _MOST_SWEEPS = 2_000_000
 _R_HAT = 1.01
 _SMALL = 400  # parameters, below which the first fit finds the scales too
+_LARGE = 1000  # parameters, from which tuning is dear enough to do less often
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,15 @@ class _Chain:
     state: State
     rng: np.random.Generator
 
+    def trace(self, *shape: int) -> Trace:
+        state = self.state
+        return Trace(
+            np.zeros((*shape, len(state.setting.on)), bool),
+            np.zeros((*shape, len(state.beta))),
+            np.zeros((*shape, len(state.log_scales))),
+            np.zeros(shape),
+        )
+
     def run(
         self,
         job: _Job,
@@ -68,13 +78,7 @@ class _Chain:
         adapt: bool = False,
         exact: bool = True,
     ) -> Trace:
-        state = self.state
-        trace = Trace(
-            np.zeros((rows, len(state.setting.on)), bool),
-            np.zeros((rows, len(state.beta))),
-            np.zeros((rows, len(state.log_scales))),
-            np.zeros(rows),
-        )
+        state, trace = self.state, self.trace(rows)
         given, width = tuning.conditionals, len(state.beta)
         work, (precision, centre) = Work.empty(given, state), np.empty((2, width))
         room = np.empty(width, np.int64), np.empty((width, width))
@@ -105,8 +109,10 @@ def _fit(job: _Job, columns: Ints, log_scales: Floats, rounds: int = 1) -> Lapla
     return fit
 
 
-def _first_risk(problem: Problem) -> Floats:
-    return np.full(len(problem.own_scale), min(0.05, 5 / len(problem.own_scale)))
+def _blank(problem: Problem, switches: int) -> tuple[Floats, Floats]:
+    """A chain's first tally and risks."""
+    terms = len(problem.own_scale)
+    return np.zeros((MISMATCH + 1, switches)), np.full(terms, min(0.05, 5 / terms))
 
 
 def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
@@ -117,7 +123,7 @@ def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
     (tuning, on, mode, seed), problem = task, job.problem
     setting, log_scales = job.switches.setting(on), tuning.entry[0].copy()
     beta = mode * (setting.votes >= problem.rules.needed)[problem.term_of]
-    risk, tally = _first_risk(problem), np.zeros((MISMATCH + 1, len(on)))
+    tally, risk = _blank(problem, len(on))
     numbers = np.ones(2), np.zeros(1, np.int64), np.zeros(1), np.zeros(1)
     chain = _Chain(
         State(setting, beta, log_scales, risk, tally, *numbers), np.random.default_rng(seed)
@@ -147,55 +153,58 @@ class _Sampler:
     def __init__(self, pool: Workers, space: Space, run: Run, effort: float) -> None:
         self.pool, self.switches, self.run = pool, space.switches, run
         self.count, self.sweeps, self.thin = 0, 0, 1
-        self._warm_up(space, max(run.chains, 2), effort)
-        affordable = min(int(effort / len(self.chains) / self.effort), _MOST_SWEEPS)
-        self.budget = run.max_sweeps or max(affordable, _WINDOWS[-1])
-        shape = len(self.chains), 2 * run.draws
-        self.on = np.zeros((*shape, len(self.switches)), bool)
-        self.beta, self.log_likelihood = np.zeros((*shape, len(pool.shared.start))), np.zeros(shape)
+        self.allowed = effort / max(run.chains, 2)  # what each chain may still spend
+        self._warm_up(space, max(run.chains, 2))
+        self.kept = self.chains[0].trace(len(self.chains), 2 * run.draws)
 
-    def _warm_up(self, space: Space, count: int, effort: float) -> None:
+    @property
+    def budget(self) -> int:
+        affordable = min(self.sweeps + int(self.allowed / self.effort), _MOST_SWEEPS)
+        return self.run.max_sweeps or max(affordable, _WINDOWS[-1])
+
+    def _warm_up(self, space: Space, count: int) -> None:
         job, rng, switches = self.pool.shared, self.run.rng, self.switches
         problem, log_scales = job.problem, np.zeros(job.problem.target.prior.scales)
-        fit = _fit(
-            job, np.arange(len(job.start)), log_scales, ROUNDS if len(job.start) < _SMALL else 1
+        rounds = ROUNDS if len(job.start) < _SMALL else 1
+        fit = _fit(job, np.arange(len(job.start)), log_scales, rounds)
+        seen = Experience(
+            fit_surrogate(problem.target, fit.mode[None]),
+            np.where(problem.rules.needed, 0.5, 1.0),
+            fit.log_scales,
+            *_blank(problem, len(switches)),
         )
-        mode, log_scales = fit.mode, fit.log_scales
-        surrogate, tally = (
-            fit_surrogate(problem.target, mode[None]),
-            np.zeros((MISMATCH + 1, len(switches))),
-        )
-        shares = np.where(problem.rules.needed, 0.5, 1.0)
-        self.tuning = tune(
-            problem, switches, surrogate, shares, log_scales, tally, _first_risk(problem), fit
-        )
+        self.tuning = tune(problem, switches, seen, fit)
         starts = zip(np.linspace(1, 0, count), seeds(rng, count), strict=True)
-        tasks = [(self.tuning, space.start(density, rng), mode, seed) for density, seed in starts]
+        tasks = [(self.tuning, space.start(share, rng), fit.mode, seed) for share, seed in starts]
         self.chains, self.effort = self.pool.map(_begin, tasks), 1.0
-        with progress("Warming up", sum(_WINDOWS), self.pool.progressbar) as bar:
-            for window in _WINDOWS:
-                length = int(np.clip(effort / (20 * count * self.effort), _WINDOWS[0], window))
+        windows = _WINDOWS if len(job.start) < _LARGE else _WINDOWS[1::2]
+        with progress("Warming up", sum(windows), self.pool.progressbar) as bar:
+            for window in windows:
+                length = int(np.clip(self.allowed / (20 * self.effort), _WINDOWS[0], window))
                 traces = self._run(length, 1, adapt=True)
-                on, beta, scales, _ = (
-                    np.concatenate([part[length // 5 :] for part in parts])
-                    for parts in zip(*traces, strict=True)
-                )
-                shares = np.append(switches.included(on).mean(axis=0), 1)
-                surrogate, tally = fit_surrogate(problem.target, beta), self.tally()
-                risk = np.exp(np.log([chain.state.risk for chain in self.chains]).mean(axis=0))
-                self.tuning = tune(
-                    problem,
-                    switches,
-                    surrogate,
-                    shares,
-                    scales.mean(axis=0),
-                    tally,
-                    risk,
-                    self.tuning,
-                )
-                for chain in self.chains:
-                    chain.state.tally[:], chain.state.risk[:] = 0, risk
+                on, beta, log_scales, _ = (np.stack(part) for part in zip(*traces, strict=True))
+                self._tune(*(part[:, length // 5 :] for part in (on, beta, log_scales)))
                 bar.update(window)
+
+    def _tune(self, on: Bools, beta: Floats, log_scales: Floats) -> None:
+        """From some draws, by chain."""
+        problem, states = self.pool.shared.problem, [chain.state for chain in self.chains]
+        seen = Experience(
+            fit_surrogate(problem.target, np.concatenate(beta)),
+            np.append(self.switches.included(np.concatenate(on)).mean(axis=0), 1),
+            log_scales.mean(axis=(0, 1)),
+            self.tally(),
+            np.exp(np.log([state.risk for state in states]).mean(axis=0)),
+        )
+        self.tuning = tune(problem, self.switches, seen, self.tuning)
+        for state in states:
+            state.tally[:], state.risk[:] = 0, seen.risk
+
+    def retune(self, ahead: float) -> None:
+        """Learn from the run so far, which has seen what is too rare for warm-up, if that pays."""
+        if ahead * self.effort > 1e7 + self.kept.beta.shape[2] ** 3:
+            self._tune(*(part[:, self.rows()] for part in self.kept[:3]))
+            self._run(_WINDOWS[1], 1, adapt=True)
 
     def _run(self, rows: int, thin: int, adapt: bool = False) -> list[Trace]:
         for chain in self.chains:
@@ -205,6 +214,7 @@ class _Sampler:
         )
         self.chains = [chain for chain, _ in results]
         self.effort = 1e3 + max(chain.state.effort[0] for chain in self.chains) / (rows * thin)
+        self.allowed -= self.effort * rows * thin
         return [trace for _, trace in results]
 
     def tally(self) -> Floats:
@@ -213,15 +223,14 @@ class _Sampler:
     def advance(self, until: int) -> None:
         """One round, which goes little further than `until` sweeps."""
         draws = self.run.draws
-        kept: list[np.ndarray] = [self.on, self.beta, self.log_likelihood]
         if self.count == 2 * draws:
-            for array in kept:
+            for array in self.kept:
                 array[:, :draws] = array[:, 1::2]
             self.count, self.thin = draws, 2 * self.thin
         sweeps = min(_ROUND_EFFORT / self.effort, until - self.sweeps)
         more = min(math.ceil(sweeps / self.thin), 2 * draws - self.count)
         for c, trace in enumerate(self._run(more, self.thin)):
-            for array, new in zip(kept, (trace.on, trace.beta, trace.log_likelihood), strict=True):
+            for array, new in zip(self.kept, trace, strict=True):
                 array[c, self.count : self.count + more] = new
         self.count, self.sweeps = self.count + more, self.sweeps + more * self.thin
 
@@ -231,13 +240,13 @@ class _Sampler:
 
     def included(self) -> Bools:
         """The terms, by chain and draw."""
-        return np.stack([self.switches.included(chain) for chain in self.on[:, self.rows()]])
+        return np.stack([self.switches.included(chain) for chain in self.kept.on[:, self.rows()]])
 
     def diagnose(self) -> tuple[float, float]:
         """The largest standard error of an inclusion probability, and the largest R-hat."""
         included = self.included()
         varying = included[:, :, included.any(axis=(0, 1)) & ~included.all(axis=(0, 1))]
-        fit = Mixing.of([self.log_likelihood[:, self.rows()].round(6)], 0).r_hat
+        fit = Mixing.of([self.kept.log_likelihood[:, self.rows()].round(6)], 0).r_hat
         error = mcse(varying[: self.run.chains]).max(initial=0)
         return float(error), indicator_r_hat(varying).max(initial=fit)
 
@@ -254,7 +263,7 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
         sampler = _Sampler(pool, space, run, effort)
         stopped = _converge(sampler, run)
     kept = np.ix_(np.arange(run.chains), sampler.rows())
-    weights, models = _frequencies(sampler.on[kept], sampler.included()[: run.chains], space)
+    weights, models = _frequencies(sampler.kept.on[kept], sampler.included()[: run.chains], space)
     if stopped:
         error, disagreement = sampler.diagnose()
         failure = (
@@ -271,10 +280,10 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
     return Outcome(
         weights,
         models,
-        sampler.beta[kept].reshape(len(models), len(model.start)),
+        sampler.kept.beta[kept].reshape(len(models), len(model.start)),
         failure,
         {"sweeps": sampler.sweeps, "jump_acceptance_rate": float(min(accepted, 1))},
-        {"model_log_likelihood": sampler.log_likelihood[kept].ravel()},
+        {"model_log_likelihood": sampler.kept.log_likelihood[kept].ravel()},
         interrupted=bool(stopped) and sampler.sweeps < sampler.budget,
     )
 
@@ -289,7 +298,7 @@ def _converge(sampler: _Sampler, run: Run) -> str:
             while True:
                 before = sampler.sweeps
                 sampler.advance(check)
-                due = sampler.sweeps >= check
+                due = sampler.sweeps >= min(check, sampler.budget)
                 if due or (not bar.disable and sampler.count >= 50):
                     error, disagreement = sampler.diagnose()
                     if due and error <= run.target_mcse and disagreement <= min(tolerated, 1.1):
@@ -300,6 +309,8 @@ def _converge(sampler: _Sampler, run: Run) -> str:
                     excess = 2 * min(error / run.target_mcse, 100) ** 2 - 1
                     needed = sampler.sweeps * max(excess, 1.25)
                     if due:
+                        if needed > 1.5 * sampler.sweeps:
+                            sampler.retune(needed - sampler.sweeps)
                         check = min(math.ceil(needed), 2 * sampler.sweeps, sampler.budget)
                     bar.total = min(max(needed, check), sampler.budget)
                     bar.set_postfix_str(f"largest error {error:.4f}", refresh=False)

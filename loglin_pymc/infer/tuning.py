@@ -1,11 +1,12 @@
 """What warm-up learns for the chain over models. None of it changes the stationary distribution."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import cho_solve, lapack, solve_triangular
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, Ints
 from ..kernels import state
 from ..kernels.laplace import Laplace
 from ..kernels.state import Conditionals, Problem, Schedule, Tuning
@@ -16,31 +17,30 @@ from ..model.switches import Switches
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # certain attempts could make the chain periodic
 _LONGEST_JUMP = 48  # steps
 _CERTAIN = 8.0  # the log Bayes factor past which a term may be an anchor
-_SPARE = 0.4  # the time of each dearer kind of move, over that of the cheap ones
+
+
+class Experience(NamedTuple):
+    """What the chains have seen since they were last tuned."""
+
+    surrogate: Surrogate
+    shares: Floats  # of the time that each term was in
+    log_scales: Floats  # their means
+    tally: Floats
+    risk: Floats
 
 
 def tune(
-    problem: Problem,
-    switches: Switches,
-    surrogate: Surrogate,
-    shares: Floats,
-    log_scales: Floats,
-    tally: Floats,
-    risk: Floats,
-    earlier: Tuning | Laplace,
+    problem: Problem, switches: Switches, seen: Experience, earlier: Tuning | Laplace
 ) -> Tuning:
-    """From a window of warm-up: how often each term was in, the mean log scales and the tally.
-
-    The first tuning starts from the largest model's fit, and the others from the one before.
-    """
+    """The first tuning starts from the largest model's fit, and the others from the one before."""
     if isinstance(earlier, Laplace):
         entry = np.array([earlier.log_scales, np.minimum(0.8 * earlier.spreads, 1)])
         steps = np.zeros(len(switches), np.int64)
     else:
         entry, steps = earlier.entry, earlier.steps
-    flips = tally[state.FLIPPED]
-    precision = precisions(problem.target.prior, np.arange(len(problem.term_of)), log_scales)
-    anchored = _anchors(problem, surrogate, precision, shares)
+    prior, surrogate, tally = problem.target.prior, seen.surrogate, seen.tally
+    precision = precisions(prior, np.arange(len(problem.term_of)), seen.log_scales)
+    anchored = _anchors(problem, surrogate, precision, seen.shares)
     conditionals = _conditionals(problem, switches, surrogate, precision, anchored)
 
     # Seldom try to leave a setting that is nearly always right. The way back gets likelier.
@@ -51,57 +51,61 @@ def tune(
     mismatch = tally[state.MISMATCH] / (tally[state.TESTED] + 1)
     steps = np.where(mismatch > 1.2, np.clip(2 * steps, 3, _LONGEST_JUMP), steps)
 
-    free = np.array([off, on]) / (on + off).max(initial=1)
-    sticky = np.clip(2 - 2 * (flips + 0.1) / (on * off / (on + off + 1) + 0.15), 0.02, 1)
-    wanted = np.where(conditionals.term_of >= 0, sticky, np.where(off > 0, 1, 0.1))
-    schedule = _schedule(problem, switches, conditionals, shares, risk, free, attempt, wanted)
-    rescaling = np.ones(len(log_scales))  # a grid through a scale serves for several sweeps
+    rescaling = np.ones(prior.scales)  # a grid through a scale serves for several sweeps
     gridded = conditionals.visits[conditionals.nodes[conditionals.visits] > 1]
-    rescaling[problem.target.prior.scale_of[problem.starts[gridded]]] = 1 / 8
+    rescaling[prior.scale_of[problem.starts[gridded]]] = 1 / 8
+    schedule = _schedule(problem, switches, seen, conditionals, attempt)
     return Tuning(surrogate, conditionals, schedule, rescaling, attempt, steps, entry)
 
 
 def _schedule(
-    problem: Problem,
-    switches: Switches,
-    conditionals: Conditionals,
-    shares: Floats,
-    risk: Floats,
-    free: Floats,
-    attempt: Floats,
-    wanted: Floats,
+    problem: Problem, switches: Switches, seen: Experience, given: Conditionals, attempt: Floats
 ) -> Schedule:
     """Dearer moves are made more rarely, so that none takes most of the time.
 
-    A jump refactorises a dense matrix. So it is kept for the switches that are `wanted`, which the
-    cheap moves seldom flip.
+    A jump refactorises a dense matrix. So it is kept for the switches that the cheap moves seldom
+    flip, and gets more time the more those hold the errors up.
     """
-    sizes, cost, visits = np.diff(problem.starts), problem.target.cost, conditionals.visits
-    size, dimensions = float(shares @ sizes), switches.dimensions(sizes[:-1])
-    moving = (shares * (300 + sizes * sizes.sum() / 8))[visits].sum() + 2000
-    correcting = (risk[visits].sum() + 0.5) * (cost + 500)
-    anchored = 5 * cost + len(conditionals.anchors) ** 2 + 2000
+    sizes, cost, visits = np.diff(problem.starts), problem.target.cost, given.visits
+    size, dimensions = float(seen.shares @ sizes), switches.dimensions(sizes[:-1])
+    moving = (seen.shares * (400 + sizes * sizes.sum() / 6))[visits].sum() + 2000
+    correcting = (seen.risk[visits].clip(max=1).sum() + 0.5) * (cost + 500)
+    anchored = 5 * cost + len(given.anchors) ** 2 + 2000
     dense = size**2 * (4 + size / 80) + 6 * cost + size * sizes.sum() / 8 + 4000
     # Smaller batches are rejected less, and are worth it as far as corrections are cheap.
     rejected = float(np.clip(0.55 * correcting / (moving + correcting), 0.05, 0.4))
 
-    only_jumps = (conditionals.term_of < 0).all()
-    budget = max(dense / 2, 2e5 if only_jumps else 2e4)
-    each = (free * attempt + 1e-3).sum(axis=0) * (
-        1000 + size**2 * (1 + dimensions / 2 + size / 200)
-    )
+    off, on = free = seen.tally[[state.FREE_OFF, state.FREE_ON]]
+    sweeps, unreached = (on + off).max(initial=1), given.term_of < 0
+    budget = max(dense / 2, 2e5 if unreached.all() else 2e4)
     whole = np.array([sum(dimensions[needs]) for needs in switches.ancestry] + [0])
     leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.1)
     leaping *= np.diff(problem.rules.ancestry.start) > 1
-    if only_jumps:
+    if unreached.all() and len(switches):  # jumps are the only way between models
         scaled = problem.target.prior.scales > 1
         return Schedule(scaled, rejected, np.ones(2, np.int64), attempt, leaping)
-    chance, spare = wanted * min(1, budget / (wanted @ each + 1)), _SPARE * (moving + correcting)
+
+    doubt, flips = on * off / (on + off + 1), seen.tally[state.FLIPPED]
+    sticky = np.clip(2 - 2 * (flips + 0.1) / (doubt + 0.15), 0.02, 1)
+    wanted = np.where(unreached, np.where(off > 0, 1, 0.1), sticky)
+    each = (free / sweeps * attempt + 1e-3).sum(axis=0)
+    each *= 1000 + size**2 * (1 + dimensions / 2 + size / 200)
+    chance = wanted * min(1, budget / (wanted @ each + 1))
     jumping = chance * attempt
-    jumping[0, conditionals.term_of < 0] = _MOST_ATTEMPT  # an anchor that leaves must soon be back
+    jumping[0, unreached] = _MOST_ATTEMPT  # an anchor that leaves must soon be back
+
+    # The variance that a switch would add under those flips alone, over an independent coin's.
+    slowest = (16 * doubt**2 / sweeps / (flips + 1)).max(initial=0)
+    spare = 0.4 * (moving + correcting) * np.clip(slowest / 4, 1, 10)
     short = min(math.ceil(anchored / spare), 3)
     long = short * math.ceil((dense + chance @ each) / (short * spare + anchored))
     return Schedule(True, rejected, np.array([short, long]), jumping, leaping)
+
+
+def _root(surrogate: Surrogate, precision: Floats, columns: Ints) -> Floats:
+    matrix = surrogate.information[np.ix_(columns, columns)]
+    matrix[np.diag_indices_from(matrix)] += precision[columns]
+    return np.linalg.cholesky(matrix)
 
 
 def _anchors(problem: Problem, surrogate: Surrogate, precision: Floats, shares: Floats) -> Bools:
@@ -110,19 +114,18 @@ def _anchors(problem: Problem, surrogate: Surrogate, precision: Floats, shares: 
     anchored = np.bincount(problem.term_of, (prior.linked >= 0) | (precision == 0), len(shares)) > 0
     anchored[-1] = True
     columns = np.flatnonzero(shares[problem.term_of] > 0.25)  # which could explain a term away
-    covariance = np.linalg.inv(
-        surrogate.information[np.ix_(columns, columns)] + np.diag(precision[columns])
-    )
-    mean = covariance @ (surrogate.slope + precision * prior.mean)[columns]
+    if not len(columns):
+        return anchored
+    root = _root(surrogate, precision, columns)
+    mean = cho_solve((root, True), (surrogate.slope + precision * prior.mean)[columns])
+    covariance = lapack.dpotri(root, lower=True)[0]  # its lower triangle
     for term in np.flatnonzero((shares > 0.99) & ~anchored):
         own = slice(*np.searchsorted(columns, starts[term : term + 2]))
-        relative = covariance[own, own] * precision[starts[term]]
-        log_factor = (
-            mean[own] @ np.linalg.solve(covariance[own, own], mean[own])
-            + np.linalg.slogdet(relative)[1]
-        ) / 2
-        informed = not problem.own_scale[term] or np.diag(relative).mean() < 0.5
-        anchored[term] = (not problem.rules.needed[term] and (informed or len(relative) < 4)) or (
+        spread, q = np.linalg.cholesky(covariance[own, own]), precision[starts[term]]
+        z = solve_triangular(spread, mean[own], lower=True, check_finite=False)
+        log_factor = (z @ z + np.log(q * np.diag(spread) ** 2).sum()) / 2
+        informed = not problem.own_scale[term] or q * np.diag(covariance)[own].mean() < 0.5
+        anchored[term] = (not problem.rules.needed[term] and (informed or len(z) < 4)) or (
             informed and log_factor > _CERTAIN
         )
     return anchored
@@ -134,7 +137,7 @@ def _conditionals(
     starts, mean = problem.starts, problem.target.prior.mean.copy()
     anchors, visits = np.flatnonzero(anchored[problem.term_of]), np.flatnonzero(~anchored)
     matrix, slope = surrogate
-    root = np.linalg.cholesky(matrix[np.ix_(anchors, anchors)] + np.diag(precision[anchors]))
+    root = _root(surrogate, precision, anchors)
     regression = cho_solve((root, True), matrix[anchors], check_finite=False)
     centre = cho_solve((root, True), (slope + precision * mean)[anchors], check_finite=False)
     slope = slope - (slope + precision * mean)[anchors] @ regression

@@ -148,25 +148,34 @@ def _draw(
 ) -> None:
     """Put a term that was just weighed in or out, with a new scale and new coefficients."""
     first, stop, count, k = problem.starts[term], problem.starts[term + 1], given.nodes[term], 0
+    was, scale = (
+        state.setting.votes[term] >= problem.rules.needed[term],
+        problem.target.prior.scale_of[first],
+    )
+    fresh, kept, old_q = 1.0, 0.0, 0.0
+    if was and state.risk[term] > 1:  # too much for one batch, so it keeps some of its residuals
+        fresh, kept = math.sqrt(1 / state.risk[term]), math.sqrt(1 - 1 / state.risk[term])
+        old_q = problem.target.prior.precision[first] * math.exp(-state.log_scales[scale])
     if count > 1:
         mark = rng.random()
         for node in range(count - 1):
             mark -= work.weights[node] if on else work.grids[term, _CHANCE, node]
             k += mark > 0
-        scale = problem.target.prior.scale_of[first]
         state.log_scales[scale] = work.lowest[term] + k * 2 * _WINDOW / count
     q = work.grids[term, _PRECISION, k]
     for j in range(first, stop):
         data, slope, old = given.diagonal[j], work.slope[_NOW, j], work.rotated[_NOW, j]
         value = 0.0
         if on:
-            noise = math.sqrt(data + q) * rng.standard_normal()
-            value = (slope + data * old + q * given.mean[j] + noise) / (data + q)
+            z = fresh * rng.standard_normal()
+            if kept:
+                z += kept * (old_q * (old - given.mean[j]) - slope) / math.sqrt(data + old_q)
+            value = (slope + data * old + q * given.mean[j] + math.sqrt(data + q) * z) / (data + q)
         work.rotated[_NOW, j], work.change[j] = value, value - old
         work.gain[_NOW] += (value - old) * (slope - (value - old) * data / 2)
     _carry(given.coupling, work.change, first, stop, work.slope[_NOW])
     state.effort[0] += 40 + (stop - first) * (15 + len(work.change) / 8)
-    if (state.setting.votes[term] >= problem.rules.needed[term]) != on:
+    if was != on:
         flip(problem.rules, state.setting, given.switch_of[term])
 
 
@@ -350,7 +359,8 @@ def gibbs(
             factor = math.exp(learning * (1 - tuning.schedule.rejected - chance))
             for term in visits:
                 if changed[term]:
-                    state.risk[term] = min(max(state.risk[term] * factor, 1e-4), 1.0)
+                    most = max((problem.starts[term + 1] - problem.starts[term]) / 16, 1.0)
+                    state.risk[term] = min(max(state.risk[term] * factor, 1e-4), most)
         if not exact or accept(error, rng):
             state.log_likelihood[0] = log_likelihood
             for j in range(len(beta)):
