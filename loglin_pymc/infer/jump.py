@@ -79,11 +79,11 @@ class _Chain:
         exact: bool = True,
     ) -> Trace:
         state, trace = self.state, self.trace(rows)
-        given, width = tuning.conditionals, len(state.beta)
-        work, (precision, centre) = Work.empty(given, state), np.empty((2, width))
-        room = np.empty(width, np.int64), np.empty((width, width))
-        whole = Gaussian(tuning.surrogate, job.problem.target.prior.mean, precision, *room, centre)
+        given, prior, width = tuning.conditionals, job.problem.target.prior, len(state.beta)
+        room = np.empty(width, np.int64), np.empty((width, width)), np.empty(width)
+        whole = Gaussian(tuning.surrogate, prior.mean, prior.precision.copy(), *room)
         anchored = whole._replace(columns=given.anchors, root=given.root)
+        work = Work.empty(given, state)
         with interruptible() as halt, job.switches.asking():
             sweep(
                 job.problem,
@@ -182,17 +182,19 @@ class _Sampler:
             for window in windows:
                 length = int(np.clip(self.allowed / (20 * self.effort), _WINDOWS[0], window))
                 traces = self._run(length, 1, adapt=True)
-                on, beta, log_scales, _ = (np.stack(part) for part in zip(*traces, strict=True))
-                self._tune(*(part[:, length // 5 :] for part in (on, beta, log_scales)))
+                self._tune(
+                    Trace(*map(np.stack, zip(*traces, strict=True))), np.arange(length // 5, length)
+                )
                 bar.update(window)
 
-    def _tune(self, on: Bools, beta: Floats, log_scales: Floats) -> None:
-        """From some draws, by chain."""
+    def _tune(self, traces: Trace, rows: Ints) -> None:
+        """From those rows of every chain."""
         problem, states = self.pool.shared.problem, [chain.state for chain in self.chains]
+        on, beta, log_scales = (np.concatenate(part[:, rows]) for part in traces[:3])
         seen = Experience(
-            fit_surrogate(problem.target, np.concatenate(beta)),
-            np.append(self.switches.included(np.concatenate(on)).mean(axis=0), 1),
-            log_scales.mean(axis=(0, 1)),
+            fit_surrogate(problem.target, beta),
+            np.append(self.switches.included(on).mean(axis=0), 1),
+            log_scales.mean(axis=0),
             self.tally(),
             np.exp(np.log([state.risk for state in states]).mean(axis=0)),
         )
@@ -203,7 +205,7 @@ class _Sampler:
     def retune(self, ahead: float) -> None:
         """Learn from the run so far, which has seen what is too rare for warm-up, if that pays."""
         if ahead * self.effort > 1e7 + self.kept.beta.shape[2] ** 3:
-            self._tune(*(part[:, self.rows()] for part in self.kept[:3]))
+            self._tune(self.kept, self.rows())
             self._run(_WINDOWS[1], 1, adapt=True)
 
     def _run(self, rows: int, thin: int, adapt: bool = False) -> list[Trace]:
@@ -223,14 +225,15 @@ class _Sampler:
     def advance(self, until: int) -> None:
         """One round, which goes little further than `until` sweeps."""
         draws = self.run.draws
+        kept: tuple[np.ndarray, ...] = self.kept
         if self.count == 2 * draws:
-            for array in self.kept:
+            for array in kept:
                 array[:, :draws] = array[:, 1::2]
             self.count, self.thin = draws, 2 * self.thin
         sweeps = min(_ROUND_EFFORT / self.effort, until - self.sweeps)
         more = min(math.ceil(sweeps / self.thin), 2 * draws - self.count)
         for c, trace in enumerate(self._run(more, self.thin)):
-            for array, new in zip(self.kept, trace, strict=True):
+            for array, new in zip(kept, trace, strict=True):
                 array[c, self.count : self.count + more] = new
         self.count, self.sweeps = self.count + more, self.sweeps + more * self.thin
 
