@@ -177,11 +177,11 @@ def test_a_short_run_warns():
 
 
 def test_counts_that_were_replaced_are_the_ones_that_results_use():
-    counts = np.array([[100, 300], [550, 50]])
-    model = ll.poisson_model(ll.Table([[30, 10], [5, 55]], fixed="A"), "A*B")
+    counts, prior = np.array([[100, 300], [550, 50]]), ll.AdaptivePrior(0.4)
+    model = ll.poisson_model(ll.Table([[30, 10], [5, 55]], fixed="A"), "A*B", prior)
     observed, rebuilt = (
         pm.observe(model, {"y": counts.ravel()}),
-        ll.poisson_model(ll.Table(counts, fixed="A"), "A*B"),
+        ll.poisson_model(ll.Table(counts, fixed="A"), "A*B", prior),
     )
     idata = ll.sample(observed, **QUIET)
     assert (ll.predict_population(idata, {0: 400, 1: 600}).predictions.population == counts).all()
