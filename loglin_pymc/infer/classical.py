@@ -154,12 +154,16 @@ def fit_classically(model: Model) -> ClassicalFit:
     used = face.cells.observed
 
     everything = np.ones((1, len(model.terms)), bool)
-    parameters = int(ranks(model, everything)[0])
-    remaining = int(ranks(face, everything)[0]) if boundary.any() else parameters
+    precise = not model.predictor.is_linear and _all_precise(fit, damping(model.target))
+    if precise and not (cells.partial or cells.censored.any() or boundary.any()):
+        parameters = remaining = len(model.term_of)
+    else:
+        parameters = int(ranks(model, everything)[0])
+        remaining = int(ranks(face, everything)[0]) if boundary.any() else parameters
     deviance = max(face.likelihood.deviance(fitted), 0.0)
     df_adjusted = int(used.sum()) - len(cells.strata) - remaining
     estimates_of = partial(_coefficients, face, fit.mode, fit.root)  # which can take longest
-    finite = model.predictor.is_linear or _all_precise(fit.root) or estimates_of()[1]
+    finite = model.predictor.is_linear or precise or estimates_of()[1]
     return ClassicalFit(
         deviance=deviance,
         df=int(cells.observed.sum()) - len(cells.strata) - parameters,
@@ -175,9 +179,10 @@ def fit_classically(model: Model) -> ClassicalFit:
     )
 
 
-def _all_precise(root: Floats) -> bool:
-    """Whether no combination of the parameters has the standard error of one that runs away."""
-    return not dpotrf(root @ root.T - np.eye(len(root)) / _RUNAWAY**2)[1]
+def _all_precise(fit: Laplace, ridge: float) -> bool:
+    """A quick proof that the data determine every parameter, and that none runs away."""
+    least = (_RUNAWAY**-2 + 1e4 * ridge) * np.eye(len(fit.root))
+    return np.isfinite(fit.log_evidence) and not dpotrf(fit.root @ fit.root.T - least)[1]
 
 
 def _coefficients(model: Model, mode: Floats, root: Floats) -> tuple[pd.DataFrame, bool]:

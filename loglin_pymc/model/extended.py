@@ -20,7 +20,14 @@ from ..terms.covariates import Covariate
 from ..terms.products import RowColumn, Unidiff
 from ..terms.term import Term, term_of
 from .parts import Predictor, Tensor
-from .predictors import HALVES, Kronecker, apply_halves, gram_of_halves, transpose_halves
+from .predictors import (
+    HALVES,
+    Kronecker,
+    apply_halves,
+    gram_of_halves,
+    project_rows,
+    transpose_halves,
+)
 from .summands import KINDS, Scores, Slopes, Strengths, Summand, compiled_right
 
 _PLAIN, _CODES, _FIRST = range(HALVES, HALVES + 3)  # places in the packed data
@@ -309,10 +316,10 @@ def _gram(data: Packed, beta: Floats, columns: Ints, weights: Floats) -> Floats:
     place, slot, owner = np.full(len(beta), -1), np.full(len(beta), -1), np.empty(size, np.int64)
     for j in range(size):
         place[columns[j]] = j
-    chosen, used, formed = np.empty(len(plain), np.int64), 0, 0
+    chosen, where, used, formed = np.empty(size, np.int64), np.empty(size, np.int64), 0, 0
     for k in range(len(plain)):
         if place[plain[k]] >= 0:
-            chosen[used], used = k, used + 1
+            chosen[used], where[used], used = k, place[plain[k]], used + 1
     for s in range(count):
         for side in range(3, 5):
             for j in integers(data, _FIRST + _EACH * s + side):
@@ -328,20 +335,21 @@ def _gram(data: Packed, beta: Floats, columns: Ints, weights: Floats) -> Floats:
             if slot[j] >= 0:
                 _add_products(data, s, left, right[1 + k], slopes[slot[j]])
 
-    out, own = np.zeros((size, size)), gram_of_halves(data, chosen[:used], weights)
-    for a in range(used):
-        for b in range(used):
-            out[place[plain[chosen[a]]], place[plain[chosen[b]]]] = own[a, b]
     for a in range(formed):
         for i in range(len(weights)):
             weighted[a, i] = slopes[a, i] * weights[i]
-        across = transpose_halves(data, weighted[a])
-        for k in chosen[:used]:
-            out[owner[a], place[plain[k]]] += across[k]
-            out[place[plain[k]], owner[a]] += across[k]
+    out, chosen, where = np.zeros((size, size)), chosen[:used], where[:used]
+    _add_block(out, where, where, gram_of_halves(data, chosen, weights))
     if formed:
-        own = weighted @ slopes.T
-        for a in range(formed):
-            for b in range(formed):
-                out[owner[a], owner[b]] += own[a, b]
+        across, owner = project_rows(data, chosen, weighted), owner[:formed]
+        _add_block(out, where, owner, across)
+        _add_block(out.T, where, owner, across)
+        _add_block(out, owner, owner, np.dot(weighted, slopes.T, np.empty((formed, formed))))
     return out
+
+
+@inner
+def _add_block(out: Floats, rows: Ints, columns: Ints, block: Floats) -> None:
+    for a, row in enumerate(rows):
+        for b, column in enumerate(columns):
+            out[np.uint64(row), np.uint64(column)] += block[a, b]

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.sparse import csr_array
 
 from ..arrays import Floats, Ints
-from ..kernels.compile import Packed, inner, integers, matrix, pack, reals, routine
+from ..kernels.compile import Packed, folded, inner, integers, matrix, pack, reals, routine
 from ..kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
 from ..table.cells import Cells
 from ..terms.design import WORTH_BLAS, Design, led_by_left, work
@@ -39,7 +39,7 @@ class Kronecker(Predictor):
     def _steps(self) -> csr_array:
         """Where the rows of the right half change, if seldom, as a factor's of many levels do."""
         right = self.design.right
-        if right.shape[1] >= _MANY_LEVELS:
+        if min(right.shape) >= _MANY_LEVELS:
             steps = np.diff(right, prepend=0)
             if np.count_nonzero(steps) < steps.size / 16:
                 return csr_array(steps)
@@ -127,10 +127,12 @@ def _halves(data: Packed) -> tuple[Floats, Floats, Ints, Ints]:
 
 @inner
 def _product(a: Floats, b: Floats) -> Floats:
+    out = np.empty((a.shape[0], b.shape[1]))
     if a.shape[0] * b.size > WORTH_BLAS:
-        return a @ b
-    out = np.zeros((a.shape[0], b.shape[1]))
+        return np.dot(a, b, out)  # which compiles quicker than `@`, and writes no zeros first
     for i in range(a.shape[0]):
+        for j in range(b.shape[1]):
+            out[i, j] = 0.0
         for k in range(b.shape[0]):
             factor = a[i, k]
             for j in range(b.shape[1]):
@@ -190,7 +192,7 @@ def transpose_halves(data: Packed, values: Floats) -> Floats:
     left, right, left_index, right_index = _halves(data)
     slot, leading, (a, b) = integers(data, 4), len(integers(data, 5)), _factors(data)
     starts, places, steps = integers(data, 7), integers(data, 8), reals(data, 9)
-    grid = values.reshape(left.shape[1], right.shape[1])
+    grid = folded(values, left.shape[1], right.shape[1])
     a, b = _product(b[leading:], grid.T) if leading < len(b) else a, _product(a[:leading], grid)
     for s in range(leading if len(steps) else 0):
         for k in range(right.shape[1] - 2, -1, -1):
@@ -216,7 +218,7 @@ def gram_of_halves(data: Packed, columns: Ints, weights: Floats) -> Floats:
     """The left halves are summed out once for each pair of them."""
     left, right, left_index, right_index = _halves(data)
     size, width = len(columns), right.shape[1]
-    grid = weights.reshape(left.shape[1], width)
+    grid = folded(weights, left.shape[1], width)
     out = np.empty((size, size))
     own, later = np.empty(size, np.int64), np.empty(size, np.int64)
     own_rows, later_rows = np.empty((size, width)), np.empty((size, width))
@@ -240,10 +242,26 @@ def gram_of_halves(data: Packed, columns: Ints, weights: Floats) -> Floats:
                 later[n_later] = j
                 n_later += 1
         if n_own:
-            block = own_rows[:n_own] @ later_rows[:n_later].T
+            block = np.dot(own_rows[:n_own], later_rows[:n_later].T, np.empty((n_own, n_later)))
             for i in range(n_own):
                 for j in range(n_later):
                     out[own[i], later[j]] = out[later[j], own[i]] = block[i, j]
+    return out
+
+
+@inner
+def project_rows(data: Packed, columns: Ints, rows: Floats) -> Floats:
+    """Tᵀ times each of many rows, for some columns of T. It has a row for each of those."""
+    left, right, left_index, right_index = _halves(data)
+    height, out = left.shape[1], np.empty((len(columns), len(rows)))
+    partial = _product(right, folded(rows.ravel(), len(rows) * height, right.shape[1]).T)
+    for j, column in enumerate(columns):
+        u, v = left_index[column], right_index[column]
+        for r in range(len(rows)):
+            total = 0.0
+            for i in range(height):
+                total += left[u, i] * partial[v, np.uint64(r * height + i)]
+            out[j, r] = total
     return out
 
 

@@ -162,9 +162,11 @@ class Basis:
         code = np.ravel_multi_index(tuple(numbers.T), sizes)
 
         def cost(split: int) -> float:
+            """Of a product, and of a share of the information, which sums each pair of lefts."""
             width = prod(sizes[split:])
-            halves = (np.unique(half, return_inverse=True)[1] for half in np.divmod(code, width))
-            return work(next(halves), next(halves), self.size // width, width)
+            u, v = (np.unique(half, return_inverse=True)[1] for half in np.divmod(code, width))
+            information = ((u.max() + 1) ** 2 * self.size + len(code) ** 2 * width) / 16
+            return work(u, v, self.size // width, width) + information / 100
 
         split = min(range(len(blocks)), key=cost)
         left_code, right_code = np.divmod(code, prod(sizes[split:]))
