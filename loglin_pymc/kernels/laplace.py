@@ -62,7 +62,7 @@ def _log_joint(
     return value, log_likelihood, gradient
 
 
-@kernel
+@inner
 def _direction(root: Floats, gradient: Floats, steps: Floats, changes: Floats) -> Floats:
     """The gradient over the precision, once BFGS has fitted that to each step and its change."""
     size, direction, shares = len(gradient), gradient.copy(), np.empty((len(steps), 2))
@@ -204,7 +204,6 @@ def integrate_scales(
     return volume, moved
 
 
-@inner
 def laplace(
     target: Target, columns: Ints, beta: Floats, log_scales: Floats, rounds: int, damping: float
 ) -> Laplace:
@@ -228,12 +227,8 @@ def laplace(
     )
 
 
-@kernel
-def compiled_laplace(
-    target: Target, columns: Ints, beta: Floats, log_scales: Floats, rounds: int, damping: float
-) -> Laplace:
-    """For the many fits of an average. One fit is quicker as Python, which needs no compiling."""
-    return laplace(target, columns, beta, log_scales, rounds, damping)
+# For the many fits of an average. One fit is quicker as Python, which needs no compiling.
+compiled_laplace = kernel(laplace)
 
 
 @kernel

@@ -131,11 +131,13 @@ def multinomial(data: Packed, counts: Floats, eta: Floats, curvature: Floats) ->
         value -= totals[s] * math.log(sums[s])
         sums[s] = totals[s] / sums[s]
     if len(curvature):
-        members = integers(data, 5)
+        members, inverse_roots = integers(data, 5), top
+        for s in range(len(totals)):
+            inverse_roots[s] = 1 / math.sqrt(totals[s])
         for k in range(len(eta)):
-            i = members[k]
-            curvature[i] = eta[i] * sums[stratum[i]]
-            curvature[len(eta) + k] = curvature[i] / math.sqrt(totals[stratum[i]])
+            i = np.uint64(members[k])
+            curvature[i] = mean = eta[i] * sums[np.uint64(stratum[i])]
+            curvature[len(eta) + k] = mean * inverse_roots[np.uint64(stratum[i])]
     for r in range(len(runs) - 1):
         factor = sums[stratum[runs[r]]]
         for i in range(np.uint64(runs[r]), np.uint64(runs[r + 1])):
