@@ -135,9 +135,9 @@ def multinomial(data: Packed, counts: Floats, eta: Floats, curvature: Floats) ->
         for s in range(len(totals)):
             inverse_roots[s] = 1 / math.sqrt(totals[s])
         for k in range(len(eta)):
-            i = np.uint64(members[k])
-            curvature[i] = mean = eta[i] * sums[np.uint64(stratum[i])]
-            curvature[len(eta) + k] = mean * inverse_roots[np.uint64(stratum[i])]
+            cell = np.uint64(members[k])
+            curvature[cell] = mean = eta[cell] * sums[np.uint64(stratum[cell])]
+            curvature[len(eta) + k] = mean * inverse_roots[np.uint64(stratum[cell])]
     for r in range(len(runs) - 1):
         factor = sums[stratum[runs[r]]]
         for i in range(np.uint64(runs[r]), np.uint64(runs[r + 1])):
