@@ -21,6 +21,7 @@ DEPTH = 10  # of the longest tree
 
 _WINDOWS = 5  # the most times that warm-up refits the whitening
 _MOST_THINNING = 16
+_TINY = 12  # cells
 _MOST_STEPS = 600  # for one draw
 
 
@@ -131,9 +132,10 @@ def thinned(target: Target, draw: Callable[[int], Draws], count: int, chains: in
     """`draw(count)`, or else a longer run, thinned so that the draws are worth a quarter as many.
 
     Products of parameters can leave ridges and lesser modes, which a chain is slow to go through.
+    So is the long tail that an empty cell leaves, and on a tiny table a longer run costs little.
     """
     draws = draw(count)
-    if not may_multiply(target.predictor) or count < 100:
+    if count < 100 or not (may_multiply(target.predictor) or target.nuisance.shape[1] <= _TINY):
         return draws
     share = effective_size(draws.points.reshape(chains, count, -1)).min() / (chains * count)
     if share > 0.15:
