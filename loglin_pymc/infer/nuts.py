@@ -9,7 +9,14 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from ..arrays import Floats, Ints
-from ..kernels.laplace import ROUNDS, Laplace, add_prior_precision, compiled_laplace, laplace
+from ..kernels.laplace import (
+    ROUNDS,
+    Laplace,
+    add_prior_precision,
+    compiled_laplace,
+    integrate_scales,
+    laplace,
+)
 from ..kernels.nuts import STATISTICS, Whitening, nuts
 from ..kernels.surrogate import Surrogate
 from ..kernels.target import Target, average_derivatives, information, precisions, project
@@ -63,6 +70,20 @@ def gaussian(target: Target, surrogate: Surrogate, log_scales: Floats) -> tuple[
     add_prior_precision(prior, np.arange(len(slope)), log_scales, 0.0, matrix)
     root = np.linalg.cholesky(matrix)
     return prior.mean + cho_solve((root, True), slope, check_finite=False), root
+
+
+def _steadied(
+    target: Target, surrogate: Surrogate, log_scales: Floats, spreads: Floats
+) -> tuple[Floats, Floats]:
+    """The draws' mean and spread of each log scale, or the surrogate's where those agree with them.
+
+    The surrogate's have no Monte Carlo error, which over many scales would shorten the steps.
+    """
+    means, widths = log_scales.copy(), spreads.copy()
+    fit = Laplace(*gaussian(target, surrogate, log_scales), log_scales, widths, 0.0, 0.0)
+    integrate_scales(target.prior, np.arange(len(fit.mode)), fit, means)
+    agree = (abs(means - log_scales) < spreads / 2) & (abs(np.log(widths / spreads)) < 0.4)
+    return np.where(agree, means, log_scales), np.where(agree, widths, spreads)
 
 
 def _whitening(
@@ -181,7 +202,10 @@ class Sampler:
         size, old = len(self.whitening.mean), self.whitening
         log_scales = np.r_[0, points[:, size:].mean(axis=0)]
         spreads = np.maximum(np.r_[1, points[:, size:].std(axis=0)], old.spreads / 2)
-        fit = gaussian(self.target, fit_surrogate(self.target, points[:, :size]), log_scales)
+        surrogate = fit_surrogate(self.target, points[:, :size])
+        if len(log_scales) > 1:
+            log_scales, spreads = _steadied(self.target, surrogate, log_scales, spreads)
+        fit = gaussian(self.target, surrogate, log_scales)
         self.whitening = _whitening(self.target, *fit, log_scales, spreads)
         z = _standardised(self.target, self.whitening, points if stretch else points[-1:])
         if (
