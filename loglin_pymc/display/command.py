@@ -111,8 +111,9 @@ def _prior(options: Namespace) -> Any:
     return prior if options.scale is None else prior.rescaled(options.scale)
 
 
-def _symmetry(options: Namespace) -> dict[tuple[str, ...], Any]:
-    if options.degree is not None and not options.ordinal:
+def _symmetry(options: Namespace) -> Any:
+    every = options.all_ordinal is not None
+    if options.degree is not None and not (options.ordinal or every):
         raise ValueError("--degree is that of an ordinal trend. Name the factor with --ordinal.")
     if any(len(words) < 2 for words in options.square or ()):
         raise ValueError("--square needs two factors, as in --square right left.")
@@ -122,11 +123,11 @@ def _symmetry(options: Namespace) -> dict[tuple[str, ...], Any]:
         *(((f,), ll.Cyclic(rest or None)) for f, *rest in options.cyclic or ()),
         *(((a, b), ll.Square(_levels(rest))) for a, b, *rest in options.square or ()),
     ]
-    if len(dict(declared)) < len(declared):
+    if len(dict(declared)) < len(declared) or (every and declared):
         raise ValueError(
             "A factor has one symmetry. Name it in one --ordinal, --cyclic or --square."
         )
-    return dict(declared)
+    return ll.Ordinal(_levels(options.all_ordinal), degree) if every else dict(declared)
 
 
 def _levels(words: list[str]) -> dict[str, float] | list[str] | None:

@@ -121,6 +121,9 @@ def _symmetry(command: ArgumentParser) -> None:
         ("--square", "ROW COLUMN", "two factors with the same levels"),
     ):
         group.add_argument(flag, nargs="+", action="append", metavar=(first, "LEVEL"), help=meaning)
+    group.add_argument(
+        "--all-ordinal", nargs="*", metavar="LEVEL", help="every factor is, as in a questionnaire"
+    )
     group.add_argument("--degree", type=int, metavar="N", help="of ordinal trends (default: 1)")
 
 
@@ -153,7 +156,7 @@ def _models(command: ArgumentParser) -> None:
 
 def _run(command: ArgumentParser) -> None:
     add = command.add_argument_group("the run").add_argument
-    add("--method", metavar="NAME", help="auto (default), bridge, jump, laplace or bic")
+    add("--method", metavar="NAME", help="auto (default), bridge, jump, simulated, laplace or bic")
     add("--seed", dest="random_seed", type=int, metavar="N", help="makes the run repeatable")
     add("--draws", type=int, metavar="N", help="to keep from each chain")
     add("--chains", type=int, metavar="N", help="(default: 4)")

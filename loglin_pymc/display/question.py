@@ -8,7 +8,6 @@ from ..results.contrasts import (
     Contrast,
     Versus,
     compared,
-    is_fixed,
     odds_ratio,
     rate_ratio,
     risk_ratio,
@@ -73,7 +72,7 @@ class Question:
     @property
     def has_risks(self) -> bool:
         cells = self.cells
-        return not (self.outcome is None or is_fixed(cells, self.outcome) or cells.offset.any())
+        return not (self.outcome is None or cells.is_fixed(self.outcome) or cells.offset.any())
 
     def contrast(self, exposure: str, odds: bool = False) -> Contrast:
         """The measure that the design allows, adjusted for all the other factors."""
@@ -87,7 +86,7 @@ class Question:
 
 def free_factors(cells: Cells) -> list[str]:
     """The factors that vary, and whose totals the design left open."""
-    return [f for f in cells.factors if len(cells.levels[f]) > 1 and not is_fixed(cells, f)]
+    return [f for f in cells.factors if len(cells.levels[f]) > 1 and not cells.is_fixed(f)]
 
 
 def _likely_exposures(cells: Cells, factors: list[str]) -> list[str]:

@@ -14,6 +14,7 @@ from .question import Question
 from .sections import sections
 from .text import Picture, as_text, joined
 
+_MOST_NAMED = 12
 _UNCONVERGED = "The run did not converge, so none of these figures can be trusted."
 
 
@@ -21,7 +22,9 @@ class Report:
     """Text through `str`, HTML in a notebook, and a page of its own through `save`."""
 
     def __init__(self, posterior: Posterior, question: Question | None) -> None:
-        self._title = f"Log-linear analysis of {joined(posterior.cells.factors)}"
+        factors = posterior.cells.factors
+        named = joined(factors) if len(factors) <= _MOST_NAMED else f"{len(factors)} factors"
+        self._title = f"Log-linear analysis of {named}"
         self._alerts = [] if posterior.converged else [_UNCONVERGED]
         self._sections = sections(posterior, question)
         self._intervals = {key: rcParams[key] for key in ("stats.ci_prob", "stats.ci_kind")}

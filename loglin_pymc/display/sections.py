@@ -15,6 +15,7 @@ from ..results.fit import MOSAIC_FACTORS, check_fit, fitted_counts
 from ..results.models import DECISIVE, associations, best_models, evidence, inclusion_probabilities
 from ..results.population import hidden_sizes, population_summary
 from ..results.posterior import Posterior
+from ..results.simulated import SimulatedPosterior
 from ..results.summaries import (
     MOST_PAIRS,
     MOST_RATIOS,
@@ -54,11 +55,16 @@ _DISCREPANCIES = {
     "chi_squared": "Chi-squared",
     "deviance": "Deviance",
     "freeman_tukey": "Freeman–Tukey",
+    "two_way": "Two-way margins, total deviance",
+    "worst_two_way": "The worst of them, as a z-score",
+    "three_way": "Three-way margins, total deviance",
+    "worst_three_way": "The worst of them, as a z-score",
 }
 _APPROXIMATE = ("laplace", "bic")
 _METHODS = {
     "bridge": "bridge sampling",
     "jump": "reversible jump",
+    "simulated": "reversible jump on a simulated likelihood",
     "laplace": "Laplace's approximation, whose error is not estimated",
     "bic": "the BIC approximation, whose error is not estimated",
 }
@@ -104,7 +110,13 @@ def sections(posterior: Posterior, question: Question | None) -> dict[str, list[
 def _caveats(
     posterior: Posterior, pairs: pd.DataFrame, sizes: xr.DataArray | None
 ) -> Iterator[Element]:
-    if order := posterior.attrs.get("max_order"):
+    if isinstance(posterior, SimulatedPosterior):
+        yield (
+            "The likelihood was approximated from simulated rows (method='simulated'), and terms "
+            "of more than 2 factors were not weighed. That they are absent is an assumption, and "
+            "not a finding: see Fit."
+        )
+    elif order := posterior.attrs.get("max_order"):
         yield (
             f"Terms of more than {counted(order, 'factor')} were left out, as the table is too "
             "large for them. That they are absent is an assumption, and not a finding."
@@ -116,9 +128,11 @@ def _caveats(
 def _data(posterior: Posterior) -> Iterator[Element]:
     cells = posterior.cells
     yield f"{cells.summary()}."
-    yield Tabular(
-        ["Factor", "Levels"], [[f, listing(found)] for f, found in cells.levels.items()], 2
-    )
+    rows = [[factor, listing(found)] for factor, found in cells.levels.items()]
+    if len(rows) > _MOST_TERMS:  # one row for the factors that have the same levels
+        alike = pd.DataFrame(rows).groupby(1, sort=False)[0].agg(", ".join)
+        rows = [[factors, levels] for levels, factors in alike.items()]
+    yield Tabular(["Factor", "Levels"], rows, 2)
     if cells.fixed:
         yield f"The design fixed the margin of {joined(cells.fixed)}, so nothing is inferred of it."
     if cells.account:
@@ -140,7 +154,7 @@ def _data(posterior: Posterior) -> Iterator[Element]:
 def _estimates(posterior: Posterior, labels: dict[str, list[str]], frame: pd.DataFrame) -> Tabular:
     """Labelled probabilities, with whichever of their errors and Bayes factors are known."""
     method = posterior.attrs.get("method")
-    draws = len(posterior) if method == "jump" else math.inf
+    draws = len(posterior) if posterior.from_chains else math.inf
     columns = {"Probability": [probability(p, draws) for p in frame["probability"]]}
     if method not in _APPROXIMATE:
         columns["MCSE"] = list(map(standard_error, frame["mcse"]))
@@ -247,6 +261,8 @@ def _predictions(posterior: Posterior) -> Iterator[Element]:
 
 
 def _models(posterior: Posterior) -> Iterator[Element]:
+    if isinstance(posterior, SimulatedPosterior):  # whose models are too many, and too long
+        return
     best, doubtful = best_models(posterior, _MOST_MODELS), []
     if len(best) == 1 and not posterior.models["optional"].any():
         yield f"The only model is {best.index[0]}."
@@ -317,10 +333,11 @@ def _deviance(posterior: Posterior) -> Iterator[Element]:
 
 
 def _fit(posterior: Posterior) -> Iterator[Element]:
-    yield from _deviance(posterior)
+    if not (by_margins := isinstance(posterior, SimulatedPosterior)):
+        yield from _deviance(posterior)
     posterior = posterior.thinned()
-    checks = check_fit(posterior, random_seed=0).p_values
-    draws, misfit = len(posterior), checks["p_value"].min() < _MISFIT
+    checks = (check := check_fit(posterior, random_seed=0)).p_values
+    draws, misfit = checks.attrs.get("draws", len(posterior)), checks["p_value"].min() < _MISFIT
     yield (
         f"A posterior predictive p-value is below {_MISFIT}: the counts lie further from their "
         "fitted values than replicates do."
@@ -339,6 +356,15 @@ def _fit(posterior: Posterior) -> Iterator[Element]:
         for name, row in checks.iterrows()
     ]
     yield Tabular(["Discrepancy", "Observed", "Replicated", "p-value", "MCSE"], rows)
+    if by_margins:
+        worst = check.residuals.to_series().nlargest(3)
+        if checks["p_value"].get(["three_way", "worst_three_way"], np.ones(1)).min() < _MISFIT:
+            yield (
+                "The two-way terms do not account for the three-way margins, so some associations "
+                f"are averages over other answers. The worst margins are {joined(worst.index)}. "
+                "To weigh higher terms, average a Table of a few such factors."
+            )
+        return
     fitted = cache(lambda: fitted_counts(posterior))  # which text may not need
     if misfit:
         worst = fitted().loc[fitted()["residual"].abs().nlargest(3).index]
@@ -376,10 +402,16 @@ def _computation(posterior: Posterior) -> Iterator[Element]:
         return
     largest = inclusion_probabilities(posterior)["mcse"].to_numpy().max(initial=0)
     yield (
-        f"{verdict} It {'visited' if method == 'jump' else 'weighed'} {models} by "
+        f"{verdict} It {'visited' if posterior.from_chains else 'weighed'} {models} by "
         f"{_METHODS[method]}, and kept {size}. The largest Monte Carlo standard error (MCSE) of "
         f"an inclusion probability is {standard_error(largest)}."
     )
+    if method == "simulated":
+        yield (
+            f"It simulated {attrs['simulated_rows']:,} rows in {counted(attrs['rounds'], 'round')}. "
+            f"Their error is {attrs['simulation_error']:.3f} of a posterior standard deviation, and "
+            f"is part of each MCSE. Each chain made {attrs['sweeps']:,} sweeps."
+        )
     if method == "jump":
         yield (
             f"Each chain made {attrs['sweeps']:,} sweeps. The share of jumps accepted was "

@@ -108,9 +108,12 @@ def assemble(
 
     Unless `observed` is given, it lists the observed cells along one dim, as ArviZ's plots need.
     """
-    seen = np.flatnonzero(data["table_kind"].values.ravel() == 0)
-    observed = observed or {"y": (("observed_cell",), data["table_counts"].values.ravel()[seen])}
-    labels: dict[Any, Any] = {"observed_cell": seen, **coords, **data.coords.variables}
+    labels: dict[Any, Any] = {**coords, **data.coords.variables}
+    if "table_kind" in data:
+        seen = labels.setdefault("observed_cell", np.flatnonzero(data["table_kind"] == 0))
+        counts = data["table_counts"].values.ravel()[seen]
+        observed = observed or {"y": (("observed_cell",), counts)}
+    observed = observed or {"row_count": (("table_row",), data["table_row_counts"].values)}
     attrs = {"inference_library": "loglin_pymc", "inference_library_version": _VERSION, **attrs}
 
     def labelled(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
 from numbers import Real
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..model.parts import Variables
 from ..model.priors import TermPrior
 from ..model.scope import NARROW, listed_space, named_space
 from ..model.spaces import ModelPrior, Space
+from ..table.patterns import Patterns
 from ..table.table import Table, check_table
 from ..terms.basis import check_parameters
 from ..workers import check_cores, check_count, generator, one_blas_thread
@@ -26,13 +28,16 @@ from .assemble import assemble, cell_variables, check_size, stores_cells
 from .enumeration import Enumeration, laplace_effort
 from .jump import EFFORT, jump
 from .outcome import Outcome, Run
+from .simulated import Simulation, Unsuited
 
-METHODS = ("auto", "bridge", "jump", "laplace", "bic")
+METHODS = ("auto", "bridge", "jump", "laplace", "bic", "simulated")
 
 _SCREENING_EFFORT = 1e9  # that "auto" may spend to learn how many models matter
 _MOST_CONTENDERS = 16  # models, beyond which jumping is quicker than bridging each
 _MOST_BRIDGED = 200  # parameters, likewise
 _TARGET_MCSE = 0.01
+_VARIANCES = {"jump": 0.5, "simulated": 1.0}  # of an indicator, for each draw that is kept
+_MOST_EXACT_CELLS = 2**18  # beyond which "auto" simulates, if it can
 _REPLICATED = 2**20  # draws times cells
 
 
@@ -77,7 +82,8 @@ def average(
         term labels to a log weight.
     method
         "bridge" and "jump" are exact, and "auto" picks the quicker. "laplace" and "bic"
-        approximate the model probabilities.
+        approximate the model probabilities. "simulated" weighs the two-way terms without listing
+        the cells, and "auto" picks it above 262,144 of them.
     draws, chains
         How many draws to keep from each chain: by default 2,000, or for "jump" as many as
         `target_mcse` needs. A jump run is thinned to that many, however long it goes on.
@@ -90,7 +96,7 @@ def average(
         Whether a long run shows its progress.
     target_mcse
         The standard error that the probabilities should reach: by default 0.01, or what the given
-        `draws` of a jump run can reach.
+        `draws` of a jump run can reach. A large "simulated" run aims at 0.02, or at up to 0.05.
     max_sweeps
         The budget of each jump chain. The default is some minutes' work, or 2,000,000 sweeps.
 
@@ -98,6 +104,7 @@ def average(
     -------
     xarray.DataTree
         `posterior` has `pi`, `beta` and `included`, and `models` the probability of each model.
+        After "simulated" there is no `pi`: ask `probabilities` for a margin.
 
     Examples
     --------
@@ -105,7 +112,7 @@ def average(
     >>> float(ll.inclusion_probabilities(idata).loc["A:B", "probability"].round(1))
     1.0
     """
-    check_table(table)
+    check_table(table, listed=False)
     if method not in METHODS:
         raise unknown("method", method, METHODS)
     if not isinstance(space, str) and (keep is not None or max_order is not None):
@@ -115,10 +122,20 @@ def average(
         check_count(max_sweeps, "max_sweeps", 10)
     rng, cores = generator(random_seed), check_cores(cores)
 
-    def plan(method: str) -> Run:
-        kept, goal = _precision(method, draws, chains, target_mcse)
+    def plan(method: str, default: float = _TARGET_MCSE) -> Run:
+        kept, goal = _precision(method, draws, chains, target_mcse, default)
         return Run(kept, chains, goal, max_sweeps, rng, cores, executor, progressbar)
 
+    keeps_rows = isinstance(table.cells, Patterns)
+    if keeps_rows and method not in ("auto", "simulated"):
+        raise table.cells.refusal(f"method={method!r}", "Use method='simulated', or fewer factors.")
+    insisted = keeps_rows or method == "simulated"
+    if insisted or (method == "auto" and table.decomposition.size > _MOST_EXACT_CELLS):
+        with nullcontext() if insisted else suppress(Unsuited):
+            request = Simulation.of(table, space, keep, max_order, check_prior(prior), model_prior)
+            run = plan("simulated", request.affordable_mcse)
+            check_size(run.chains * run.draws, len(request.prior.mean))
+            return _result(request.space, *request.run(run), "simulated", run)
     if isinstance(space, Mapping):
         from .mixture import mix  # only this needs PyMC
 
@@ -173,19 +190,19 @@ def _weigh(
 
 
 def _precision(
-    method: str, draws: int | None, chains: int, target_mcse: float | None
+    method: str, draws: int | None, chains: int, target_mcse: float | None, default: float
 ) -> tuple[int, float]:
-    """The draws to keep and the error to reach. A jump draw is worth half an independent."""
+    """The draws to keep and the error to reach. A chain's draw is worth less than a new one."""
     if target_mcse is not None and not (
         isinstance(target_mcse, Real) and 1e-4 <= target_mcse < 0.5
     ):
         raise ValueError(f"target_mcse= must be from 0.0001 to below 0.5, not {target_mcse!r}.")
-    goal = target_mcse or _TARGET_MCSE
-    if method != "jump":
+    goal, variance = target_mcse or default, _VARIANCES.get(method)
+    if variance is None:
         return 2000 if draws is None else check_count(draws, "draws"), goal
     if draws is None:
-        return max(math.ceil(0.5 / goal**2 / chains), 250), goal
-    reachable = math.sqrt(0.5 / (chains * check_count(draws, "draws", 10)))
+        return max(math.ceil(variance / goal**2 / chains), 250), goal
+    reachable = math.sqrt(variance / (chains * check_count(draws, "draws", 10)))
     if target_mcse is not None and reachable > target_mcse:
         raise ValueError(
             f"{chains} chains of {draws:,} draws reach a standard error of {reachable:.3g}, not "
@@ -214,12 +231,14 @@ def _result(space: Space, model: Model, outcome: Outcome, method: str, run: Run)
     weights, scope = outcome.weights, space.scope
     has_term = space.switches.included(weights.on)
     included = has_term[outcome.model]
-    parameters = outcome.parameters[:, model.columns(included.any(axis=0))]
-    model = model.with_coefficients_of(included.any(axis=0))
-
-    variables = model.named(np.ascontiguousarray(parameters))
-    wanted = ("phi", "pi") if stores_cells(model.cells, len(included)) else ()
-    variables |= cell_variables(model, variables, wanted, run.rng, run.cores, run.progressbar)
+    if method == "simulated":
+        variables, wanted = model.named(outcome.parameters), ()
+    else:
+        parameters = outcome.parameters[:, model.columns(included.any(axis=0))]
+        model = model.with_coefficients_of(included.any(axis=0))
+        variables = model.named(np.ascontiguousarray(parameters))
+        wanted = ("phi", "pi") if stores_cells(model.cells, len(included)) else ()
+        variables |= cell_variables(model, variables, wanted, run.rng, run.cores, run.progressbar)
     groups: dict[str, Variables] = {
         "posterior_predictive": _replicates(model, variables, run) if wanted else {},
         "posterior": variables | {"included": (("term",), included.astype(np.int8))},

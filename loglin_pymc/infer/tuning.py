@@ -141,7 +141,8 @@ def _conditionals(
     regression = cho_solve((root, True), matrix[anchors], check_finite=False)
     centre = cho_solve((root, True), (slope + precision * mean)[anchors], check_finite=False)
     slope = slope - (slope + precision * mean)[anchors] @ regression
-    coupling = matrix - matrix[anchors].T @ regression
+    coupling = matrix[anchors].T @ -regression.astype(matrix.dtype)
+    coupling += matrix
     coupling[:, anchors], slope[anchors] = regression.T, centre
     sizes = np.diff(starts)
     rotation = np.ones((len(slope), sizes[visits].max(initial=1)))
@@ -164,7 +165,7 @@ def _conditionals(
             if not anchored[family].any():
                 switch_of[term], term_of[switch] = switch, term
     np.fill_diagonal(coupling, np.diag(coupling).clip(0))
-    coupling = coupling.astype(np.float32)
+    coupling = coupling.astype(np.float32, copy=False)
     diagonal = np.diag(coupling).astype(float)
     nodes = np.where(problem.own_scale, 16 * np.ceil(np.sqrt(sizes) / 3.2).clip(1, 8), 1).astype(
         int

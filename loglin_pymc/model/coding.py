@@ -1,16 +1,19 @@
 """Orthonormal coefficients as the contrasts that a reader knows from a regression."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import product
+from functools import reduce
+from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import orth
+from scipy.sparse import lil_array
 
 from ..arrays import Floats, Ints
 from ..table.cells import Cells
 from ..terms.term import Part, Term, term_of
 from .extended import Extended
+from .pairwise import Pairwise
 from .parts import Predictor
 from .summands import Slopes, Strengths
 
@@ -50,6 +53,32 @@ def readable(
     slopes = [_slopes(cells, terms, family, base) for family in families.values()]
     codings = [(labels, own @ raw), *slopes, *codings]
     return [name for names, _ in codings for name in names], np.vstack([m for _, m in codings])
+
+
+def readable_pairs(
+    cells: Cells, terms: Sequence[Term], predictor: Pairwise, reference: Mapping[str, int]
+) -> Coding:
+    """The same for a table that has no cells. Its matrix is sparse."""
+    base, ends = dict.fromkeys(cells.factors, 0) | dict(reference), np.cumsum([0, *(t.dimension for t in terms)])
+    features = predictor.mixing @ predictor.dummies(np.array([[*base.values()]], np.int8))
+    mains = {term.parts[0]: t for t, term in enumerate(terms) if term.order == 1}
+    codings, at_base = {}, {}
+    for part, t in mains.items():
+        (factor,), own = part.factors, predictor.left[ends[t] : ends[t + 1]]
+        codes = np.outer(range(len(cells.levels[factor])), np.equal(cells.factors, factor))
+        vectors = (predictor.mixing[own] @ predictor.dummies(codes)).T
+        names, weights = _code(part, cells, [factor], vectors, base)
+        codings[part], at_base[part] = (names, weights @ vectors), features[own].T
+    labels, matrix = list[str](), lil_array((ends[-1], ends[-1]))
+    for t, term in enumerate(terms):
+        names, blocks = zip(*(codings[part] for part in term.parts), strict=True)
+        labels += map(" × ".join, product(*names))
+        matrix[ends[t] : ends[t + 1], ends[t] : ends[t + 1]] = reduce(np.kron, blocks)
+        for held, part in permutations(term.parts, 2):
+            if _is_nominal(held, cells):
+                block = reduce(np.kron, (at_base[p] if p == held else codings[p][1] for p in term.parts))
+                matrix[ends[mains[part]] : ends[mains[part] + 1], ends[t] : ends[t + 1]] = block
+    return labels, matrix.tocsr()
 
 
 def _slopes(

@@ -9,11 +9,14 @@ import xarray as xr
 from ..arrays import Floats
 from ..labels import align, as_series
 from ..table.cells import Cells
+from ..table.patterns import Patterns
 from ..table.table import Table
 
 
 def positive_per_cell(values: Any, cells: Cells, argument: str) -> Floats:
     """A positive number for each cell, matched by label if `values` has any."""
+    if isinstance(cells, Patterns):
+        raise cells.refusal(argument, "Leave it out, or choose fewer factors with factors=.")
     if isinstance(values, pd.Series | pd.DataFrame):
         values = as_series(values)
         if set(values.index.names) == {None}:

@@ -12,12 +12,14 @@ from ..arrays import Bools, Floats, Ints
 from ..kernels.margins import log_sums
 from ..kernels.target import Target
 from ..table.cells import Cells
+from ..table.patterns import Patterns
 from ..table.table import Table
 from ..terms.term import Term, coefficient_labels, term_of, terms_from_dataset, terms_to_dataset
 from . import (  # noqa: F401  (so that tables and saved results find their kinds)
     adaptive,
     censored,
     dirichlet,
+    pairwise,
     survey,
 )
 from .extended import predictor_of
@@ -156,8 +158,9 @@ class Model:
                 "coefficient": np.array(self.coefficients, str),
             },
         )
-        position = np.argsort(self.predictor.cell_order).reshape(self.cells.shape)
-        own["basis_position"] = self.cells.factors, position
+        if not isinstance(self.cells, Patterns):
+            position = np.argsort(self.predictor.cell_order).reshape(self.cells.shape)
+            own["basis_position"] = self.cells.factors, position
         terms = terms_to_dataset(self.terms, self.cells.factors)
         return xr.merge(
             [self.cells.to_dataset(), own, terms, *(part.to_dataset() for part in parts)]
@@ -165,7 +168,7 @@ class Model:
 
     @classmethod
     def from_dataset(cls, data: xr.Dataset) -> "Model":
-        cells = Cells.from_dataset(data)
+        cells = (Patterns if "table_row_codes" in data else Cells).from_dataset(data)
         if (
             "term" not in data.dims
             or data.sizes.get("coefficient") != data["basis_dimension"].sum()

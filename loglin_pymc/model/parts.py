@@ -168,7 +168,7 @@ class Likelihood(ModelPart):
     @property
     def size(self) -> float:
         """The number of independent units that the data are worth."""
-        return float(self.cells.totals.sum())
+        return self.cells.effective_size
 
     @property
     def statistics(self) -> list[Floats]:

@@ -114,6 +114,8 @@ def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.Dat
     """Draws of contrasts that all use the same factors, from one pass over that margin."""
     cells = posterior.cells
     factors = [f for f in cells.factors if any(f in axis for axis in contrasts[0].axes)]
+    if contrasts[0].adjust and posterior.pools_rows(factors):
+        return [_over_rows(posterior, contrast) for contrast in contrasts]
     exposure = posterior.log_exposure(factors)
     if posterior.group == "predictions" or not cells.offset.any():  # counts compare as they are
         exposure = np.where(np.isinf(exposure), exposure, 0)
@@ -144,6 +146,20 @@ def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.Dat
         posterior.labelled(rows, dims, contrast.measure.__name__)
         for contrast, dims, rows in zip(contrasts, coords, parts, strict=True)
     ]
+
+
+def _over_rows(posterior: Posterior, contrast: Contrast) -> xr.DataArray:
+    """Pooled over simulated rows. With two-way terms alone, they all have the same odds ratios."""
+    cells, axes = posterior.cells, contrast.axes[:-1]
+    shape = [prod(len(cells.levels[f]) for f in axis) for axis in axes]
+
+    def measure(logs: Floats) -> Floats:
+        logs = logs.reshape(len(logs), *shape, -1)
+        return contrast.measure(logs, np.zeros_like(logs[:1]), contrast.versus)
+
+    factors = [factor for axis in axes for factor in axis]
+    rows = posterior.over_rows(factors, measure, alike=contrast.measure is odds_ratio)
+    return posterior.labelled(rows, contrast.coords(cells), contrast.measure.__name__)
 
 
 def odds_ratio(logs: Floats, exposure: Floats, versus: Sequence[Versus]) -> Floats:
@@ -204,9 +220,3 @@ def pooled(values: Floats, weights: Floats) -> Floats:
 
 def _ratio(logs: Floats) -> Floats:
     return np.exp(np.where(abs(logs) < ROUNDING, 0, logs))
-
-
-def is_fixed(cells: Cells, factor: str) -> bool:
-    """Whether the design set the totals of some of a factor's levels."""
-    strata = cells.stratum.reshape(cells.shape)
-    return bool(np.diff(strata, axis=cells.factors.index(factor)).any())

@@ -1,5 +1,6 @@
 """Draws in the reader's own units: probabilities, rates, their ratios, agreement, heterogeneity."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from .contrasts import (
     Contrast,
     Measure,
     evaluate,
-    is_fixed,
     odds_ratio,
     pooled,
     rate_ratio,
@@ -74,14 +74,23 @@ def probabilities(
     rest = [factor for factor in cells.factors if factor not in given + adjust]
     margin = rest if margin is None else factor_names(margin, cells, "margin=")
     check_distinct(margin=margin, given=given, adjust=adjust)
-    shares = np.bincount(margin_index(cells, adjust)[0], cells.adjusted)
-    size = np.prod([len(cells.levels[factor]) for factor in given], dtype=int)
+    size = prod(len(cells.levels[factor]) for factor in given)
+    cases = size * prod(len(cells.levels[factor]) for factor in margin)
 
-    joint = posterior.log_margin(margin + given + adjust)
-    with np.errstate(invalid="ignore"):
-        conditional = softmax(joint.reshape(len(joint), -1, size, len(shares)), axis=1)
+    def standardised(logs: Floats, shares: Any = 1) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return pooled(softmax(logs.reshape(len(logs), cases // size, size, -1), axis=1), shares)
+
+    if adjust and posterior.pools_rows(margin + given + adjust):
+        rows = posterior.over_rows(margin + given, standardised, alike=False)
+    elif adjust:
+        sample = posterior.with_cells(adjust).cells
+        shares = np.bincount(margin_index(sample, adjust)[0], sample.adjusted)
+        rows = standardised(posterior.log_margin(margin + given + adjust), shares)
+    else:
+        rows = standardised(posterior.log_margin(margin + given))
     coords = {factor: cells.levels[factor] for factor in margin + given}
-    return posterior.labelled(pooled(conditional, shares), coords, "probability")
+    return posterior.labelled(rows, coords, "probability")
 
 
 def odds_ratios(
@@ -247,7 +256,7 @@ def _compare_risks(
     contrast = Contrast.of(
         measure, cells, {"exposure": exposure}, given, adjust, reference, outcome
     )
-    if posterior.group != "predictions" and is_fixed(cells, contrast.outcome[0]):
+    if posterior.group != "predictions" and cells.is_fixed(contrast.outcome[0]):
         raise ValueError(
             f"The design fixed the totals of {outcome}, as in a case-control study, so the data "
             "cannot estimate its risks. They can estimate the odds ratio: "
@@ -359,7 +368,7 @@ def _check_rates(posterior: Posterior, compared: list[str]) -> None:
             "This table has no exposure, so it has no rates. Give the Table its person-years or "
             "the like as exposure=, or use ll.risk_ratios for shares of the counts."
         )
-    if fixed := [factor for factor in compared if is_fixed(posterior.cells, factor)]:
+    if fixed := [factor for factor in compared if posterior.cells.is_fixed(factor)]:
         raise ValueError(
             f"The design fixed the totals of {listing(fixed)}, so the counts say nothing of its "
             "rates. Leave it out of fixed=, or use ll.odds_ratios."

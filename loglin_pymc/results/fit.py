@@ -17,6 +17,8 @@ from ..table.cells import Cells
 from ..terms.basis import Basis, Block
 from ..terms.formula import parse
 from ..terms.levels import Nominal
+from ..workers import generator
+from .margins import check_margins
 from .models import associations
 from .posterior import (
     Chunk,
@@ -29,6 +31,7 @@ from .posterior import (
     margin_sums,
 )
 from .raking import TOLERANCE, rake
+from .simulated import SimulatedPosterior
 from .summaries import intervals
 
 MOSAIC_FACTORS = 4  # one for each side
@@ -43,7 +46,8 @@ class FitCheck:
     """`p_values` has a row for each discrepancy. A small `p_value` means that the model misfits.
 
     `residuals` are the posterior means of (y − μ)/√μ, and `expected` those of μ. Both are NaN in a
-    cell with no observed count.
+    cell with no observed count. After `method="simulated"` they are by margin: its deviance as a
+    normal deviate, or 0 if that is negative, and the mean deviance of its replicates.
     """
 
     p_values: pd.DataFrame
@@ -72,6 +76,9 @@ def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = Tr
     filled in afresh for each draw. A survey is checked on its effective counts, and allowance is
     made for its clusters.
 
+    After `method="simulated"` it compares every two- and three-way margin instead: their total
+    deviance, and that of the worst. A small p-value for three ways shows a missing higher term.
+
     Parameters
     ----------
     idata
@@ -94,6 +101,9 @@ def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = Tr
     [0.0, 0.0, 0.0]
     """
     posterior = Posterior.of(idata, progressbar=progressbar).thinned()
+    if isinstance(posterior, SimulatedPosterior):
+        p_values, margins = check_margins(posterior, generator(random_seed))
+        return FitCheck(p_values, xr.DataArray(margins["residual"]), xr.DataArray(margins["expected"]))
     cells = posterior.cells
     seen = np.flatnonzero(cells.observed)
     discrepancies = np.empty((len(posterior), 2, len(_DISCREPANCIES)))
@@ -175,9 +185,9 @@ def fitted_counts(
     [500.0, 750.0]
     """
     posterior = Posterior.of(idata, progressbar=progressbar).thinned()
-    cells = posterior.cells
-    margin = factor_names(margin, cells, "margin=") or list(cells.factors)
+    margin = factor_names(margin, posterior.cells, "margin=") or list(posterior.cells.factors)
     check_distinct(margin=margin)
+    cells = (posterior := posterior.with_cells(margin)).cells
     index, shape = margin_index(cells, margin)
     posterior.check_size(prod(shape))
     means, counts = np.empty((2, len(posterior), prod(shape)))
@@ -240,9 +250,9 @@ def departures(
     [False, True, True, False]
     """
     posterior = Posterior.of(idata, progressbar=progressbar).thinned()
-    cells = posterior.cells
-    factors = factor_names(factors, cells, "factors=") or _leading_factors(posterior)
+    factors = factor_names(factors, posterior.cells, "factors=") or _leading_factors(posterior)
     check_distinct(factors=factors)
+    cells = (posterior := posterior.with_cells(factors)).cells
     index, shape = margin_index(cells, factors)
     if cells.hidden.any():  # the total is not known
         means = np.exp(posterior.log_means(factors)).reshape(len(posterior), -1)

@@ -1,5 +1,6 @@
 """The posterior over models, over terms, and over the links between factors."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cache
 from itertools import combinations, compress
@@ -7,10 +8,11 @@ from itertools import combinations, compress
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.sparse import csr_array
 
 from ..arrays import Bools, Floats
-from ..infer.diagnostics import mcse
 from ..table.cells import Cells
+from ..table.patterns import Patterns
 from ..terms.term import Part, Term, term_of
 from ..workers import check_count, chunks
 from .posterior import Posterior, Result
@@ -185,16 +187,26 @@ def associations(idata: Result) -> pd.DataFrame:
     frame.loc[fixed] = 1.0, 1.0, np.nan, "fixed"
     certain = frame["verdict"].isin(["fixed", "assumed", "left out"])
     frame.insert(1, "mcse", np.where(certain, 0, _errors(posterior, links)))
-    strength = np.sqrt(_squares(posterior, pairs, links) / len(cells.counts))
+    strength = np.sqrt(_mean_squares(posterior, pairs, links))
     frame = frame.assign(strength=strength, certain=certain, fixed=fixed)
     return frame.iloc[np.lexsort([-frame["strength"], -frame["probability"].round(2)])]
 
 
 def interacting(posterior: Posterior, groups: Sequence[Collection[str]]) -> Bools:
     """By term and group of factors: whether the term makes them all interact."""
-    sets = [set(group) for group in groups]
-    found = [[any(s <= each for each in term.span) for s in sets] for term in posterior.terms]
-    return np.array(found, bool).reshape(len(posterior.terms), len(sets))
+    columns = defaultdict(list)
+    for g, group in enumerate(groups):
+        columns[frozenset(group)].append(g)
+    sizes, found = set(map(len, columns)), np.zeros((len(posterior.terms), len(groups)), bool)
+    for t, term in enumerate(posterior.terms):
+        within = (frozenset(s) for each in term.span for k in sizes for s in combinations(each, k))
+        found[t, [g for group in within for g in columns.get(group, ())]] = True
+    return found
+
+
+def having_any(posterior: Posterior, sets: Bools) -> Bools:
+    """By draw, and column's set of terms: whether the draw has any of them."""
+    return posterior.rows("included").astype(bool) @ csr_array(sets)
 
 
 def evidence(posterior: Posterior, sets: Bools) -> pd.DataFrame:
@@ -210,7 +222,7 @@ def evidence(posterior: Posterior, sets: Bools) -> pd.DataFrame:
     with np.errstate(all="ignore"):
         odds = probability / absence
         factor = np.where((prior > 0) & (prior < 1), odds * (1 - prior) / prior, np.nan)
-    if posterior.attrs.get("method") == "jump":  # a chain may miss what the prior makes rare
+    if posterior.from_chains:  # a chain may miss what the prior makes rare
         factor[(probability == 0) & (prior * len(posterior) < DECISIVE**2)] = np.nan
     verdict = np.select(
         [prior >= 1, ~sets.any(axis=0)],
@@ -247,13 +259,14 @@ def _chances(models: xr.Dataset, sets: Bools, prefix: str = "") -> tuple[Floats,
     return np.where(none > 0, some.clip(0, 1), 1.0), none
 
 
-def _squares(posterior: Posterior, pairs: list[tuple[str, str]], links: Bools) -> Floats:
-    """The mean sum of squares of the part of the log means that varies with both of each pair."""
+def _mean_squares(posterior: Posterior, pairs: list[tuple[str, str]], links: Bools) -> Floats:
+    """The mean square of the part of the log means that varies with both of each pair."""
     if "beta" not in posterior.data:
         return np.full(len(pairs), np.nan)
     beta, terms, cells = posterior.rows("beta"), posterior.terms, posterior.cells
     if posterior.predictor.is_orthonormal and all(len(term.span) == 1 for term in terms):
-        return np.bincount(term_of(terms), (beta**2).mean(axis=0), len(terms)) @ links
+        squares = np.bincount(term_of(terms), (beta**2).mean(axis=0), len(terms)) @ csr_array(links)
+        return squares if isinstance(cells, Patterns) else squares / len(cells.counts)
     size, sums = len(cells.counts), np.zeros(len(pairs))
     beta = beta[:: max(1, len(beta) // max(2**25 // (size * len(pairs) + 1), 50))]
     for rows in chunks(len(beta), size):
@@ -263,15 +276,14 @@ def _squares(posterior: Posterior, pairs: list[tuple[str, str]], links: Bools) -
             for factor in pairs[p]:
                 part = part - part.mean(1 + cells.factors.index(factor), keepdims=True)
             sums[p] += (part**2).sum()
-    return sums / len(beta)
+    return sums / len(beta) / size
 
 
 def _errors(posterior: Posterior, links: Bools) -> Floats:
     """From the chains, or by the delta method from the errors of the models' evidence."""
     models = posterior.models
-    if posterior.attrs.get("method") == "jump":
-        linked = posterior.rows("included").astype(bool) @ links
-        return np.maximum(mcse(posterior.by_chain(linked)), 1 / len(posterior))
+    if posterior.from_chains:
+        return posterior.share_error(having_any(posterior, links))
     if "log_evidence_mcse" not in models:
         return np.zeros(links.shape[1])
     linked = models["has_term"].values.astype(bool) @ links

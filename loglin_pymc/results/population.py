@@ -13,6 +13,7 @@ from ..errors import warn
 from ..kernels.counts import draw_counts
 from ..kernels.margins import log_sums
 from ..table.cells import Cells, padded_groups
+from ..table.patterns import Patterns
 from .posterior import (
     Chunk,
     Posterior,
@@ -25,14 +26,14 @@ from .posterior import (
 )
 from .raking import draw_raked
 from .summaries import intervals
-from .totals import Totals, check_margins, check_totals
+from .totals import Totals, check_margins, check_totals, named_factors
 
 _MOST_ROWS = 32
 _NEGLIGIBLE = 0.02  # a share of the draws that is too small to set the end of an interval
 
 
 def predict_population(
-    idata: Result, totals: Any, *, random_seed: Seed = None, progressbar: bool = True
+    idata: Result, totals: Any, margin: Any = None, *, random_seed: Seed = None, progressbar: bool = True
 ) -> xr.DataTree:
     """Draw the counts of the whole population, in which units are exchangeable within strata.
 
@@ -47,6 +48,9 @@ def predict_population(
         The population's size, sample included: a number, or a Series, DataArray or dict labelled
         by stratum. It may also give the totals of a margin that the design did not fix. A list of
         such margins rakes each draw to all of them, and then its counts are not whole numbers.
+    margin
+        After `method="simulated"`, the few factors to predict, besides those of `totals`. Any other
+        result predicts every cell.
     random_seed
         An integer or a NumPy Generator.
     progressbar
@@ -65,9 +69,10 @@ def predict_population(
     >>> predicted["predictions"]["population"].sum("B").values[0, 0].tolist()
     [5000, 9000]
     """
-    posterior = Posterior.of(idata, progressbar=progressbar)
-    cells = posterior.cells
-    raked = isinstance(totals, list | tuple)
+    whole, raked = Posterior.of(idata, progressbar=progressbar), isinstance(totals, list | tuple)
+    wanted = factor_names(margin, whole.cells, "margin=")
+    wanted += named_factors(totals if raked else [totals], whole.cells)
+    cells = (posterior := whole.with_cells(wanted or whole.cells.factors)).cells
     margins = check_margins(totals, cells) if raked else [check_totals(totals, cells)]
     posterior.check_size(len(cells.counts))
     layout = padded_groups(margins[0].group, len(margins[0].sizes))
@@ -84,7 +89,7 @@ def predict_population(
         )
 
     posterior.map(predict, "Predicting", random_seed)
-    result = posterior.idata.copy()
+    result = whole.idata.copy()
     result["predictions"] = posterior.labelled(population, cells.levels, "population").to_dataset()
     return result
 
@@ -138,6 +143,8 @@ def population_size(
 def hidden_sizes(posterior: Posterior, by: Any = None, random_seed: Seed = 0) -> xr.DataArray:
     """`population_size`, for a caller that shows its note."""
     cells = posterior.cells
+    if isinstance(cells, Patterns):
+        raise cells.refusal("population_size", "If the size is known, use ll.predict_population.")
     if not cells.simple:
         raise ValueError(
             "population_size is for capture lists, and has no method for a survey's design or for "
@@ -235,7 +242,7 @@ def population_summary(
     posterior = Posterior.of(idata, progressbar=progressbar)
     if posterior.cells.hidden.any():
         return count_summary(posterior, population_size(posterior, by, random_seed=random_seed))
-    cells, predicted = posterior.cells, Posterior.of(posterior, "predictions")
+    cells = (predicted := Posterior.of(posterior, "predictions")).cells
     by = factor_names(by, cells, "by=") or _few_factors(cells)
     check_distinct(by=by)
     rows = margin_sums(predicted.rows("population"), margin_index(cells, by)[0])

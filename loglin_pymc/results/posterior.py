@@ -26,9 +26,11 @@ from ..model.model import Model
 from ..model.normal import Normal
 from ..model.parts import Comparison, Predictor
 from ..table.cells import Cells
+from ..table.patterns import Patterns
 from ..workers import chunks, generator, seeds, workers
 
 type Result = xr.DataTree | Posterior
+type Reduction = Callable[[Floats], Floats]
 
 _SAMPLE_DIMS = ("chain", "draw", "sample")
 _MOST_VALUES = 2**20  # draws times cells, beyond which a summary of every cell is thinned
@@ -63,9 +65,14 @@ class Posterior:
 
     @classmethod
     def of(cls, idata: Result, group: str = "posterior", progressbar: bool = True) -> "Posterior":
-        if not isinstance(idata, Posterior):
+        if isinstance(idata, Posterior):
+            return idata if idata.group == group else cls.of(idata.idata, group, idata.progressbar)
+        if "table_simulated" not in (idata.get("constant_data", ()) if isinstance(idata, xr.DataTree) else ()):
             return cls(idata, group, progressbar)
-        return idata if idata.group == group else cls(idata.idata, group, idata.progressbar)
+        from .simulated import SimulatedPosterior  # which builds on this class
+
+        found = SimulatedPosterior(idata, group, progressbar)
+        return found.predicted() if group == "predictions" else found
 
     def _group(self, name: str) -> xr.Dataset:
         return self.idata[name].to_dataset() if name in self.idata.children else xr.Dataset()
@@ -113,6 +120,16 @@ class Posterior:
         """What the run recorded of itself."""
         return self._group("posterior").attrs
 
+    @property
+    def from_chains(self) -> bool:
+        """Whether the probabilities of models are their shares of the draws."""
+        return self.attrs.get("method") in ("jump", "simulated")
+
+    def share_error(self, marks: Bools) -> Floats:
+        """The standard error of the share of draws that each column marks."""
+        error = self.attrs.get("simulation_error", 0) * np.sqrt((p := marks.mean(axis=0)) * (1 - p))
+        return np.maximum(np.hypot(mcse(self.by_chain(marks)), error), 1 / len(self))
+
     @cached_property
     def sizes(self) -> dict[str, int]:
         return sample_sizes(self.data)
@@ -136,11 +153,16 @@ class Posterior:
         shape = [*self.sizes.values(), *map(len, coords.values())]
         own = {dim: self.data[dim] for dim in self.sizes if dim in self.data.coords}
         labels = {dim: plain(values) for dim, values in coords.items()}
-        return xr.DataArray(rows.reshape(shape), own | labels, [*self.sizes, *coords], name)
+        attrs = {key: value for key, value in self.attrs.items() if key == "simulation_error"}
+        return xr.DataArray(rows.reshape(shape), own | labels, [*self.sizes, *coords], name, attrs)
+
+    @property
+    def _most_draws(self) -> int:
+        return max(_MOST_VALUES // len(self.cells.counts), _LEAST_DRAWS)
 
     def thinned(self) -> "Posterior":
         """Itself, or fewer of its draws if the table is large."""
-        step = len(self) // max(_MOST_VALUES // len(self.cells.counts), _LEAST_DRAWS)
+        step = len(self) // self._most_draws
         if step <= 1:
             return self
         fewer = copy(self)
@@ -168,9 +190,22 @@ class Posterior:
                 f"idata.isel(draw=slice(None, None, {step}))."
             )
 
-    def log_margin(
-        self, factors: Sequence[str], reduction: Callable[[Floats], Floats] | None = None
-    ) -> Floats:
+    def with_cells(self, factors: Sequence[str]) -> "Posterior":
+        """One that lists the cells of at least these factors: itself, if it lists them all."""
+        return self
+
+    def pools_rows(self, factors: Sequence[str]) -> bool:
+        """Whether these are all the factors, and so many that `over_rows` must serve for them."""
+        return False
+
+    def over_rows(self, factors: Sequence[str], reduction: Reduction, alike: bool) -> Floats:
+        """A reduction of log chances by draw, cell of a margin and stratum of the other factors.
+
+        The strata are an even sample of rows, or one row if the reduction is `alike` in them all.
+        """
+        raise NotImplementedError
+
+    def log_margin(self, factors: Sequence[str], reduction: Reduction | None = None) -> Floats:
         """Draws of a margin's log counts, with an axis for each factor, up to a common scale.
 
         Strata weigh as much as their weighted totals. A `reduction` is applied to a few draws at a
@@ -324,7 +359,7 @@ class Posterior:
         for t in np.unique(model.term_of[~prior.flat]):
             columns = np.flatnonzero(model.term_of == t)
             if (has := beta[:, columns].any(axis=1)).any():
-                own = beta[has][:, columns]
+                own = beta[:, columns][has]
                 ratios[has, t] = wider.log_marginal(columns, own) - prior.log_marginal(columns, own)
         return ratios
 
@@ -406,6 +441,8 @@ def check_distinct(**arguments: list[str]) -> None:
 
 def margin_index(cells: Cells, factors: Sequence[str]) -> tuple[Ints, tuple[int, ...]]:
     """Each cell's position in a margin, and the margin's shape."""
+    if isinstance(cells, Patterns):
+        raise cells.refusal("This call", "Make a Table of a few factors with factors=, and ask that.")
     shape = tuple(len(cells.levels[factor]) for factor in factors)
     margin = xr.DataArray(np.arange(prod(shape)).reshape(shape), dims=factors)
     everywhere = margin.variable.set_dims(dict(zip(cells.factors, cells.shape, strict=True)))

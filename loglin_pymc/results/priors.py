@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import stats
+from scipy.sparse import csr_array
 from scipy.special import logsumexp, softmax
 
 from ..arrays import Floats
@@ -17,7 +18,7 @@ from ..model.priors import check_positive
 from ..table.table import Table, check_table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress
-from .models import inclusion_probabilities, interacting
+from .models import having_any, inclusion_probabilities, interacting
 from .population import population_summary
 from .posterior import Posterior, Result
 from .summaries import intervals, summary
@@ -152,10 +153,7 @@ def rescaled_bayes_factors(posterior: Posterior, pairs: pd.DataFrame, factor: fl
     if "included" not in posterior.data:
         return np.full(len(pairs), np.nan)
     links = interacting(posterior, pairs.index)
-    logs, linked = (
-        posterior.log_prior_ratio(factor) @ links,
-        posterior.rows("included").astype(bool) @ links,
-    )
+    logs, linked = posterior.log_prior_ratio(factor) @ csr_array(links), having_any(posterior, links)
     changes = [
         logsumexp(each[kept]) - np.log(kept.sum()) if _suffice(each[kept]) else np.nan
         for each, kept in zip(logs.T, linked.T, strict=True)

@@ -104,7 +104,8 @@ def summary(draws: xr.DataArray | xr.Dataset, ci_prob: float | None = None) -> p
         columns = intervals(rows, is_ratio(draws))
     # The error in the share of draws below the median, carried back through their quantiles.
     below = (rows <= columns["median"]).reshape(sizes.get("chain", 1), -1, rows.shape[1])
-    reach = np.ceil(np.minimum(mcse(below), 0.5) * len(rows)).astype(int)
+    error = np.hypot(mcse(below), draws.attrs.get("simulation_error", 0) / np.sqrt(2 * np.pi))
+    reach = np.ceil(np.minimum(error, 0.5) * len(rows)).astype(int)
     ranks = ((len(rows) - 1) // 2 + np.outer([-1, 1], reach)).clip(0, len(rows) - 1)
     with np.errstate(invalid="ignore"):
         columns["mcse"] = np.ptp(np.take_along_axis(np.sort(rows, axis=0), ranks, 0), axis=0) / 2
@@ -223,10 +224,10 @@ def ratio_summary(posterior: Posterior, ratios: xr.DataArray) -> pd.DataFrame:
     labels = [[f"{dim}: {level}" for level in ratios.get_index(dim)] for dim in dims]
     index = [(first, second, ", ".join(rest)) for first, second, *rest in product(*labels)]
     rows = ratios.values.reshape(len(posterior), -1)
-    sides = posterior.by_chain(np.stack([rows < 1, rows == 1, rows > 1], axis=1))
+    sides = np.stack([rows < 1, rows == 1, rows > 1], axis=1)
     columns = intervals(rows, ratios=True)
-    columns |= zip(("p_below", "p_equal", "p_above"), sides.mean(axis=(0, 1)), strict=True)
-    columns["mcse"] = np.maximum(mcse(sides).max(axis=0), 1 / len(rows))
+    columns |= zip(("p_below", "p_equal", "p_above"), sides.mean(axis=0), strict=True)
+    columns["mcse"] = posterior.share_error(sides).max(axis=0)
     frame = pd.DataFrame(columns, pd.MultiIndex.from_tuples(index, names=["a", "b", "given"]))
     frame = frame[~np.isnan(rows).any(axis=0)]
     frame.attrs = {"draws": len(rows), "omitted": 0}

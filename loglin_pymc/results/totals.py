@@ -91,6 +91,13 @@ def check_margins(totals: Sequence[Any], cells: Cells) -> list[Totals]:
     return margins
 
 
+def named_factors(totals: Sequence[Any], cells: Cells) -> list[str]:
+    """The factors by which some margins say that they are labelled."""
+    labelled = [each for each in totals if not isinstance(each, Real)]
+    names = {name for each in labelled for name in _as_series(each, cells).index.names}
+    return [factor for factor in cells.factors if factor in names]
+
+
 def _spread(margin: Totals) -> Floats:
     """Each group's total, divided evenly among its cells."""
     live = margin.group >= 0

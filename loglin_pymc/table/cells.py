@@ -70,6 +70,10 @@ class Cells:
         return np.bincount(self.class_stratum, self.by_class, len(self.strata)).astype(np.int64)
 
     @property
+    def effective_size(self) -> float:
+        return self.survey.size if self.survey else float(self.totals.sum())
+
+    @property
     def simple(self) -> bool:
         """Whether the counts are all the data: there is no design, and no answer is missing."""
         return not (self.partial or self.survey)
@@ -104,6 +108,11 @@ class Cells:
     @cached_property
     def observed_by_stratum(self) -> Ints:
         return padded_groups(np.where(self.observed, self.stratum, -1), len(self.strata))
+
+    def is_fixed(self, factor: str) -> bool:
+        """Whether the design set the totals of some of a factor's levels."""
+        strata = self.stratum.reshape(self.shape)
+        return bool(np.diff(strata, axis=self.factors.index(factor)).any())
 
     def labelled(self, values: np.ndarray, name: str | None = None) -> xr.DataArray:
         """One value per cell, under the table's labels."""

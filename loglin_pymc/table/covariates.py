@@ -40,6 +40,8 @@ def read_covariates(
     tally: Tally, covariates: Any, cells: Cells
 ) -> tuple[list[Covariate], list[str]]:
     """The covariates over the levels that `cells` kept, and an account of them."""
+    if covariates is None:
+        return [], []
     kept = np.ix_(*(tally.levels[f].get_indexer(levels) for f, levels in cells.levels.items()))
     needed = np.zeros(tally.shape, bool)
     needed[kept] = cells.possible.reshape(cells.shape)

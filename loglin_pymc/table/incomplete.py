@@ -35,7 +35,7 @@ def partial_counts(tally: Tally) -> Ints:
     counts = np.zeros(tally.size, np.int64)
     if rows := tally.partial:
         first = np.ravel_multi_index([f.codes.clip(0) for f in rows.labels.values()], tally.shape)
-        np.add.at(counts, first, _frequencies(rows).astype(np.int64))
+        np.add.at(counts, first, frequencies(rows).astype(np.int64))
     return counts
 
 
@@ -47,7 +47,7 @@ def with_units(cells: Cells, tally: Tally, sampling: Sampling | None) -> Cells:
     renumbered = np.zeros(tally.shape, np.int64)
     renumbered[np.ix_(*kept)] = np.arange(len(cells.counts)).reshape(cells.shape)
     parts = [(tally.rows, renumbered.ravel()[tally.cell])]
-    if tally.partial and (counted := _frequencies(tally.partial) > 0).any():
+    if tally.partial and (counted := frequencies(tally.partial) > 0).any():
         rows = tally.partial.only(counted)
         cells, classes = _with_partial(cells, rows)
         parts.append((rows, len(cells.counts) + classes))
@@ -55,7 +55,7 @@ def with_units(cells: Cells, tally: Tally, sampling: Sampling | None) -> Cells:
         raise ValueError("Every count is zero, so there is nothing to analyse. Check counts=.")
     if sampling is None:
         return cells
-    columns = [(rows.places, classes, _frequencies(rows)) for rows, classes in parts]
+    columns = [(rows.places, classes, frequencies(rows)) for rows, classes in parts]
     return with_survey(cells, sampling, *map(np.concatenate, zip(*columns, strict=True)))
 
 
@@ -70,7 +70,7 @@ def _with_partial(cells: Cells, rows: Rows) -> tuple[Cells, Ints]:
     ]
     distinct, order = np.unique(np.transpose(codes), axis=0, return_inverse=True)
     classes = order[classes]
-    partial = Partial(distinct, np.bincount(classes, _frequencies(rows)).astype(np.int64))
+    partial = Partial(distinct, np.bincount(classes, frequencies(rows)).astype(np.int64))
     account = partial.account(cells.factors, int(cells.counts.sum() + partial.counts.sum()))
     cells = replace(cells, partial=partial, account=(*cells.account, *account))
     if (nowhere := np.diff(cells.fits.indptr) == 0).any():
@@ -81,7 +81,7 @@ def _with_partial(cells: Cells, rows: Rows) -> tuple[Cells, Ints]:
     return cells, classes
 
 
-def _frequencies(rows: Rows) -> Floats:
+def frequencies(rows: Rows) -> Floats:
     """How many units each row stands for."""
     if rows.counts is None:
         return np.ones(len(rows.places))

@@ -44,7 +44,7 @@ def read_table(
     counts: Any = None,
     factors: Any = None,
     fixed: Any = None,
-    symmetry: Mapping[Any, Symmetry] | None = None,
+    symmetry: Mapping[Any, Symmetry] | Symmetry | None = None,
     structural_zeros: Any = None,
     unobserved: Any = None,
     censored: Any = None,

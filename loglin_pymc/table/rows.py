@@ -12,7 +12,7 @@ import xarray as xr
 from ..arrays import Bools, Ints
 from ..errors import Cure, Refusal, counted, listing, unknown
 from ..labels import Factor, Order, encode, text
-from ..limits import MAX_CELLS, MAX_FACTORS
+from ..limits import MAX_CELLS, MAX_FACTORS, MAX_ITEM_LEVELS, MAX_ITEMS, MAX_PARAMETERS
 from .names import Factors, axis_names, choose, find, refuse_repeats, requested
 from .spelling import as_array, numbers
 
@@ -192,18 +192,40 @@ def combinations(factors: Sequence[Factor], rows: int) -> Ints:
     return key
 
 
+def lists_cells(shape: Collection[int]) -> bool:
+    """Whether a table is small enough to list its cells. A larger one keeps its distinct rows."""
+    return math.prod(shape) <= MAX_CELLS and len(shape) <= MAX_FACTORS
+
+
 def check_shape(shape: Mapping[str, int], qualifier: str = "") -> None:
     """Refuse a table that is too large, before anything of its size is allocated."""
-    cells = math.prod(shape.values())
-    if cells > MAX_CELLS or len(shape) > MAX_FACTORS:
-        largest = sorted(shape, key=lambda name: -shape[name])
-        size = f"{cells:,}" if cells < 10**30 else f"about 10^{math.log10(cells):.0f}"
-        raise Refusal(
-            f"The table would have {qualifier}{size} cells in {len(shape):,} factors, and the "
-            f"limit is {MAX_CELLS:,} cells in {MAX_FACTORS} factors. Choose fewer with factors=, "
-            f"or merge levels. Levels: {listing((f'{n} {shape[n]:,}' for n in largest), 5)}.",
-            *_as_weights(largest[:1]),
-        )
+    if lists_cells(shape.values()):
+        return
+    free = [levels - 1 for levels in shape.values()]
+    sizes = {
+        "factors": (len(shape), MAX_ITEMS),
+        "levels of one factor": (max(shape.values()), MAX_ITEM_LEVELS),
+        "parameters of one- and two-way terms": (
+            sum(free) + (sum(free) ** 2 - sum(each**2 for each in free)) // 2,
+            MAX_PARAMETERS,
+        ),
+    }
+    for name, (size, limit) in sizes.items():
+        if size > limit:
+            largest = sorted(shape, key=lambda name: -shape[name])
+            raise Refusal(
+                f"The table would have {qualifier}{cell_count(shape.values())} cells in "
+                f"{len(shape):,} factors, and the limit is {MAX_CELLS:,} cells in {MAX_FACTORS} "
+                f"factors. A larger table may have {limit:,} {name}, and this one has {size:,}. "
+                "Choose fewer factors with factors=, or merge levels. "
+                f"Levels: {listing((f'{n} {shape[n]:,}' for n in largest), 5)}.",
+                *_as_weights(largest[:1]),
+            )
+
+
+def cell_count(shape: Collection[int]) -> str:
+    cells = math.prod(shape)
+    return f"{cells:,}" if cells < 10**15 else f"about 10^{math.log10(cells):.0f}"
 
 
 def vary_like_counts(block: np.ndarray) -> bool:
@@ -342,7 +364,7 @@ def _refuse_identifiers(columns: dict[str, Factor], individuals: bool, rows: int
             raise Refusal(
                 f"Column {name!r} has {levels:,} different values in {seen:,} rows, like an "
                 f"identifier or a measurement. The table would have {qualifier}"
-                f"{math.prod(shape.values()):,} cells, mostly empty (the limit is {MAX_CELLS:,}). "
+                f"{cell_count(shape.values())} cells, mostly empty (the limit is {MAX_CELLS:,}). "
                 "Group its values, name it in exposure= if it is one, or make it a Categorical if "
                 "these are its levels.",
                 *([Cure("factors", others, "to leave it out")] if others else []),

@@ -22,7 +22,8 @@ from .cells import Cells, Kind
 from .covariates import covariate_columns, read_covariates
 from .incomplete import partial_counts, with_units
 from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
-from .rows import Rows, to_rows
+from .patterns import Patterns, patterns_of
+from .rows import Rows, lists_cells, to_rows
 from .strata import find_strata, stratum_test, without_empty_levels
 from .survey import design_columns, read_design
 from .tally import Tally, tally, with_blanks
@@ -34,6 +35,8 @@ type Symmetries = dict[tuple[str, ...], Symmetry]
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Table:
     """An immutable table of counts. Every model of one table has the same strata.
+
+    A table with too many cells to list, such as a whole questionnaire, keeps its distinct rows.
 
     Parameters
     ----------
@@ -49,8 +52,9 @@ class Table:
         What the design fixed: None for nothing, [] for the total, factor names for their
         margin, or a stratum label for each cell.
     symmetry
-        A mapping from a factor, or a tuple of factors, to its symmetry. Of the rest, an ordered
-        Categorical or a column of more than 12 distinct numbers is ordinal, and any other nominal.
+        A mapping from a factor, or a tuple of factors, to its symmetry, or one symmetry for every
+        factor. Of the rest, an ordered Categorical or a column of more than 12 distinct numbers is
+        ordinal, and any other nominal.
     structural_zeros, unobserved, censored
         Cells that cannot occur, whose count is unknown, and whose count is an upper bound: a
         boolean array, or a list of `{factor: level}` selections. They may hold a mark such as <5.
@@ -102,7 +106,7 @@ class Table:
         counts: Any = None,
         factors: Any = None,
         fixed: Any = None,
-        symmetry: Mapping[Any, Symmetry] | None = None,
+        symmetry: Mapping[Any, Symmetry] | Symmetry | None = None,
         structural_zeros: Any = None,
         unobserved: Any = None,
         censored: Any = None,
@@ -116,7 +120,6 @@ class Table:
         na_values: Any = None,
         totals: Mapping[Any, Any] | None = None,
     ) -> None:
-        declared = _check_symmetry({} if symmetry is None else symmetry)
         kinds = dict(zip(ARGUMENT, (structural_zeros, unobserved, censored), strict=True))
         per_cell = {ARGUMENT[kind]: cells for kind, cells in kinds.items()}
         per_cell |= {"offset": offset, "exposure": exposure}
@@ -124,13 +127,19 @@ class Table:
         roles = named_columns(per_cell) | design | covariate_columns(covariates)
         rows = data if isinstance(data, Rows) else to_rows(data, counts, factors, roles)
         rows, sampling = read_design(without_totals(with_blanks(rows, na_values), totals), design)
+        if isinstance(symmetry, Symmetry):
+            symmetry = dict.fromkeys(rows.chosen.values(), symmetry)
+        declared = _check_symmetry({} if symmetry is None else symmetry)
         stated = set(declared)
         tallied = tally(rows, missing, lambda levels, order: _arrange(declared, levels, order))
         if sampling or tallied.partial:
             _refuse_with_units(per_cell, f"{next(iter(design))}=" if design else "missing answers")
-        cells = _cells(tallied, kinds, fixed, offset, exposure)
-        rigid = [f for key, each in declared.items() if not each.can_drop_levels for f in key]
-        cells = with_units(without_empty_levels(cells, rigid), tallied, sampling)
+        if lists_cells(tallied.shape):
+            cells = _cells(tallied, kinds, fixed, offset, exposure)
+            rigid = [f for key, each in declared.items() if not each.can_drop_levels for f in key]
+            cells = with_units(without_empty_levels(cells, rigid), tallied, sampling)
+        else:
+            cells = patterns_of(tallied, sampling, fixed, per_cell | {"covariates": covariates})
         if assumed := [repr(key[0]) for key in declared if key not in stated]:
             note = f"Took {listing(assumed)} as ordered; see symmetry=."
             cells = replace(cells, account=(*cells.account, note))
@@ -175,6 +184,8 @@ class Table:
     @property
     def counts(self) -> xr.DataArray:
         """The labelled counts, of complete rows and unweighted. An unobserved cell holds NaN."""
+        if isinstance(self.cells, Patterns):
+            raise self.cells.refusal("`counts`", "Make a Table of a few of them, with factors=.")
         unknown = self.cells.kind == Kind.UNOBSERVED
         counts = (
             np.where(unknown, np.nan, self.cells.counts) if unknown.any() else self.cells.counts
@@ -185,10 +196,11 @@ class Table:
     def components(self) -> pd.DataFrame:
         """A row for each term: its dimension, its parents, and whether the strata absorb it.
 
-        Terms with the same `representation` are copies, which a prior may correlate.
+        Terms with the same `representation` are copies, which a prior may correlate. A table that
+        keeps only its rows lists the terms of one and two factors.
         """
-        basis = self.decomposition
-        terms = [basis.constant, *basis.sort([*basis.terms(), *basis.covariates])]
+        basis, most = self.decomposition, 2 if isinstance(self.cells, Patterns) else None
+        terms = [basis.constant, *basis.sort([*basis.terms(most), *basis.covariates])]
         labels = {term: term.label for term in terms}
         return pd.DataFrame(
             {
@@ -217,6 +229,8 @@ class Table:
         >>> ll.Table([[30, 20], [60, 15]]).basis("A + B").shape
         (2, 2, 2)
         """
+        if isinstance(self.cells, Patterns):
+            raise self.cells.refusal("`basis`", "Make a Table of a few of them, with factors=.")
         basis = self.decomposition
         width = basis.size
         if formula is not None:
@@ -253,11 +267,18 @@ class Table:
         return heading + grid.to_html(classes="tex2jax_ignore mathjax_ignore", border=0)
 
 
-def check_table(table: Any) -> None:
+def check_table(table: Any, listed: bool = True) -> None:
+    """`listed` asks for one that lists its cells."""
     if not isinstance(table, Table):
         raise TypeError(
             f"table must be a Table, not a {type(table).__name__}. Make one with ll.Table(data) "
             "or ll.read_table(path)."
+        )
+    if listed and isinstance(table.cells, Patterns):
+        raise table.cells.refusal(
+            "A PyMC model",
+            "Use ll.average, with keep= for the terms that you are sure of, or choose fewer "
+            "factors with factors=.",
         )
 
 

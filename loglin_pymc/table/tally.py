@@ -14,7 +14,7 @@ from ..errors import Cure, Refusal, counted, listing, unknown
 from ..labels import Factor, Order, align, as_series, encode, positions, settle, text
 from .cells import cell_name
 from .names import find, refuse_clashes
-from .rows import Rows, check_shape
+from .rows import Rows, check_shape, lists_cells
 from .spelling import UNKNOWN, as_array
 
 type Arrange = Callable[[dict[str, pd.Index], dict[str, Order]], dict[str, pd.Index]]
@@ -24,7 +24,7 @@ MISSING_CHOICES = ("error", "drop", "level", "at_random")
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Rows sorted into cells."""
+    """Rows sorted into cells. If those are too many to list, `rows` is coded by `levels`."""
 
     rows: Rows
     levels: dict[str, pd.Index]
@@ -166,24 +166,29 @@ def tally(rows: Rows, missing: str, arrange: Arrange) -> Tally:
     arranged = arrange(dict(before), {name: factor.order for name, factor in factors.items()})
     levels = {name: arranged[name].rename(name) for name in before}
     check_shape({name: len(each) for name, each in levels.items()})
-    found, cell = {}, np.zeros(len(rows.places), np.int32)
-    lacking = np.zeros(len(cell), bool)
+    found = {
+        name: np.arange(len(each)) if arranged[name] is each else positions(levels[name], each)
+        for name, each in before.items()
+    }
+
+    def recoded(chosen: Bools) -> Rows:
+        labels = {
+            name: Factor(levels[name], np.append(found[name], -1)[factor.codes[chosen]], True)
+            for name, factor in factors.items()
+        }
+        return replace(rows.only(chosen), labels=labels)
+
+    cell, lacking = np.zeros(len(rows.places), np.int32), np.zeros(len(rows.places), bool)
+    if not lists_cells([len(each) for each in levels.values()]):
+        return Tally(recoded(~lacking), levels, found, np.zeros(0, np.int64))
     for name, factor in factors.items():
         same = arranged[name] is before[name]
-        found[name] = (
-            np.arange(len(before[name])) if same else positions(levels[name], before[name])
-        )
         cell *= len(levels[name])
         cell += factor.codes if same else found[name].astype(np.int32)[factor.codes]
         lacking |= factor.codes < 0
     partial = None
     if lacking.any():
-        labels = {
-            name: Factor(levels[name], np.append(found[name], -1)[factor.codes[lacking]], True)
-            for name, factor in factors.items()
-        }
-        partial = replace(rows.only(lacking), labels=labels)
-        rows, cell = rows.only(~lacking), cell[~lacking]
+        partial, rows, cell = recoded(lacking), rows.only(~lacking), cell[~lacking]
     if summed and np.bincount(cell).max(initial=0) > 1:
         rows = rows.noting(f"Added up the counts over {listing(map(repr, summed))}.")
     return Tally(rows, levels, found, cell.astype(np.int64), partial)

@@ -49,7 +49,7 @@ def test_a_factor_may_have_one_level():
     assert check_cells([[3, 4]]).shape == (1, 2)
 
 
-@pytest.mark.parametrize(("columns", "cells"), [(70, f"{2**70:,}"), (25, f"{2**25:,}")])
+@pytest.mark.parametrize(("columns", "cells"), [(141, "about 10.42"), (400, "about 10.120")])
 def test_too_many_cells_are_refused_before_they_are_allocated(columns, cells):
     frame = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (200, columns)))
     tracemalloc.start()

@@ -16,12 +16,13 @@ from ...results.summaries import interval_name
 from ...workers import check_count
 from ..text import counted, probability
 from .canvas import BLUE, GREY, INK, LITERAL, PALETTE, beside, canvas, legend, rows, wrapped
+from .network import draw_network
 
 _WIDTH = 46  # letters
 _FAINT = 0.05  # among many factors, a less probable edge is not drawn
 _IN_DOUBT = (0.25, 0.95)  # and only these are labelled
 _MOST_LABELS = 10
-_FEW = 4  # factors
+_FEW, _MANY = 4, 12  # factors
 _MARKERS = "osD^vPX"
 
 
@@ -77,7 +78,8 @@ def _difference(terms: tuple[str, ...], best: tuple[str, ...]) -> str:
 def plot_graph(idata: Result, *, ax: Axes | None = None) -> Axes:
     """The factors, joined by lines as heavy as the probability that some term links them.
 
-    Its numbers are `associations`.
+    Its numbers are `associations`. Among more than 12 factors it draws only the strongest of the
+    probable links, as heavy as their strength, and puts linked factors side by side.
 
     Parameters
     ----------
@@ -100,6 +102,8 @@ def plot_graph(idata: Result, *, ax: Axes | None = None) -> Axes:
     """
     posterior = Posterior.of(idata)
     pairs, factors = associations(posterior), posterior.cells.factors
+    if len(factors) > _MANY:
+        return draw_network(pairs, factors, ax)
     ax = canvas(ax, 7, 2.4 if len(factors) < 3 else 5 if len(factors) <= _FEW else 6.5)
     turns = np.arange(len(factors)) / len(factors)
     places = np.exp(1j * np.pi * (0.5 + 1 / len(factors) - 2 * turns))

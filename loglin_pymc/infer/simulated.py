@@ -1,0 +1,165 @@
+"""Averaging over the models of two-way terms, with simulated rows in the place of the cells."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import listing
+from ..kernels.sweeps import Trace
+from ..limits import MAX_ITEM_LEVELS
+from ..model.model import Model
+from ..model.normal import Normal
+from ..model.pairwise import Pairwise, for_features
+from ..model.priors import TermPrior
+from ..model.scope import free_terms, named_space
+from ..model.spaces import ModelPrior, Space
+from ..table.patterns import Patterns
+from ..table.table import Table
+from ..workers import progress
+from .diagnostics import indicator_r_hat, mcse
+from .jump import EFFORT, _frequencies
+from .outcome import Outcome, Run
+from .pseudo import pseudo_mode
+from .quadratic import BURN_IN, Chains, sweep_effort
+from .rounds import Rounds, log
+from .simulation import Job
+
+_R_HAT = 1.05  # the largest of thousands
+_MOST_THINNING = 64
+
+
+class Unsuited(ValueError):
+    """A request that only the other methods can meet."""
+
+    def __init__(self, what: str, instead: str = "") -> None:
+        super().__init__(what, instead)
+
+    def __str__(self) -> str:
+        what, instead = self.args
+        return (
+            f"method='simulated', which serves tables of too many cells, cannot take {what}. "
+            f"{instead}{' ' * bool(instead)}The other methods can, on a table of few factors: see "
+            "factors=."
+        )
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A request, checked."""
+
+    space: Space
+    job: Job
+    prior: Normal
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        space: Any,
+        keep: str | None,
+        max_order: int | None,
+        prior: TermPrior,
+        model_prior: ModelPrior,
+    ) -> "Simulation":
+        rows, basis = _rows(table), table.decomposition
+        if not (isinstance(space, str) and space == "hierarchical"):
+            raise Unsuited("any space= but 'hierarchical'", "Use keep= for the terms that you are sure of.")
+        if callable(model_prior):
+            raise Unsuited("a function as model_prior=")
+        kept = [] if keep is None else free_terms(table, keep, "keep=")
+        if higher := [term for term in kept if term.order > 2 or term.extra]:
+            raise Unsuited(f"{listing(higher)} in keep=", "It weighs only terms of two factors.")
+        models = named_space(table, space, keep, 1 if max_order == 1 else 2, model_prior)
+        if max_order not in (None, 1, 2):
+            raise Unsuited(f"max_order={max_order!r}", "It weighs only terms of two factors.")
+        scope = models.scope
+        models.scope = replace(scope, max_order=max_order or 2)
+        resolved = prior.resolve(table, scope.terms)
+        if not isinstance(resolved, Normal) or (
+            resolved.flat.any() or resolved.mean.any() or resolved.covariance.size
+        ):
+            raise Unsuited("a prior that is flat, or has a mean, a covariance or a PyMC variable")
+        return cls(models, Job(Pairwise.of(basis, scope.terms), rows), for_features(resolved, basis.size))
+
+    @property
+    def affordable_mcse(self) -> float:
+        """The default target: 0.01 for some seconds' work, and 0.02 unless the sample is huge."""
+        simulating = 2 * self.job.rows.effective_size * self.job.effort
+        work = simulating + 2 * sweep_effort(self.space)
+        reached = max(np.clip(math.sqrt(work / 4e10), 0.01, 0.02), min(math.sqrt(simulating / 1e11), 0.05))
+        return round(200 * reached) / 200
+
+    def run(self, run: Run) -> tuple[Model, Outcome]:
+        job, space = self.job, self.space
+        start = pseudo_mode(job.predictor, job.rows, 1 / self.prior.variance, run.rng)
+        chains = Chains(space, self.prior, start, run)
+        rounds = Rounds(job, chains, start, run)
+        failure = rounds.settle()
+        trace, sweeps, imprecision = _converge(chains, rounds.error, run, hurried=bool(failure))
+        on, beta = trace.on[: run.chains], trace.beta[: run.chains]
+        included = chains.included(trace)[: run.chains]
+        weights, models = _frequencies(on, included, space)
+        errors = np.hypot(weights.inclusion_mcse, rounds.error * included.std(axis=(0, 1)))
+        attrs = {
+            "sweeps": sweeps,
+            "rounds": rounds.count,
+            "simulated_rows": rounds.simulated,
+            "simulation_error": rounds.error,
+        }
+        return Model(space.scope.terms, job.predictor, rounds.likelihood(), self.prior), Outcome(
+            replace(weights, inclusion_mcse=errors),
+            models.ravel(),
+            beta.reshape(-1, len(start)),
+            failure or imprecision,
+            attrs,
+        )
+
+
+def _rows(table: Table) -> Patterns:
+    cells, basis = table.cells, table.decomposition
+    obstacles = {
+        "a symmetry of several factors": any(len(block.factors) > 1 for block in basis.blocks),
+        "fewer than two factors": sum(size > 1 for size in cells.shape) < 2,
+        f"a factor of more than {MAX_ITEM_LEVELS} levels": max(cells.shape) > MAX_ITEM_LEVELS,
+        "strata in fixed=": len(cells.strata) > 1 or bool(cells.fixed),
+        "structural zeros, or unobserved or censored cells": not cells.observed.all(),
+        "an offset or an exposure": cells.offset.any(),
+        "covariates": bool(basis.covariates),
+        "clusters": bool(cells.survey and len(cells.survey.noise)),
+    }
+    if found := [name for name, present in obstacles.items() if present]:
+        raise Unsuited(found[0])
+    return cells if isinstance(cells, Patterns) else Patterns.of_cells(cells)
+
+
+def _converge(chains: Chains, noise: float, run: Run, hurried: bool) -> tuple[Trace, int, str]:
+    """Double the run until it is precise. Returns its draws, its sweeps and why it stopped short."""
+    affordable = np.clip(EFFORT / chains.effort / len(chains.states), 4 * run.draws, _MOST_THINNING * run.draws)
+    budget = run.max_sweeps or int(affordable)
+    draws = min(run.draws, budget)
+    thin = min(chains.thin, budget // draws)
+    chains.advance(BURN_IN, thin)
+    with progress("Jumping", draws * thin, run.progressbar) as bar:
+        trace = chains.advance(draws, thin, bar)
+        while True:
+            included = chains.included(trace)
+            own = included[: run.chains]
+            error = np.hypot(mcse(own), noise * own.std(axis=(0, 1))).max()
+            disagreement = indicator_r_hat(included).max()
+            log("final", draws * thin, error, disagreement)
+            if error <= run.target_mcse and disagreement <= max(_R_HAT, 1 + 30 / draws):
+                return trace, draws * thin, ""
+            if hurried or 2 * draws * thin > budget or noise / 2 > run.target_mcse:
+                break
+            bar.total *= 2
+            pairs = zip(trace, chains.advance(draws, thin, bar), strict=True)
+            trace = Trace(*(np.concatenate(pair, axis=1)[:, 1::2].copy() for pair in pairs))
+            thin *= 2
+    return trace, draws * thin, (
+        f"The run did not converge in {draws * thin:,} sweeps of each chain. The largest standard "
+        f"error of an inclusion probability is {error:.3g}, for a target of {run.target_mcse:.3g}, "
+        f"and up to {noise / 2:.3g} of it is from too few effective rows. The largest R-hat is "
+        f"{disagreement:.3f}. Raise max_sweeps= or target_mcse=, or use fewer factors."
+    )

@@ -1,0 +1,154 @@
+"""A model of one- and two-way terms that is read row by row, with no table.
+
+Each factor has *features*: its basis vectors, scaled to a mean square of 1. A column of T is then
+the product of two features, of which one may be the constant, over the root of the number of cells.
+That root is left out, of the coefficients and of their prior, as it can be as large as 10²⁰.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, NoReturn, Self
+
+import numpy as np
+import xarray as xr
+from scipy.linalg import block_diag
+
+from ..arrays import Floats, Ints
+from ..table.cells import Cells
+from ..table.patterns import Codes, Patterns
+from ..terms.basis import Basis
+from ..terms.term import Term
+from .normal import Normal
+from .parts import Likelihood, Predictor
+
+
+def _no_cells(*_: Any) -> NoReturn:
+    raise ValueError(
+        "That needs every cell, and a result of method='simulated' has none. Ask for a margin, as "
+        "ll.probabilities does, or make a Table of fewer factors with factors=."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Pairwise(Predictor):
+    """Features and dummies are numbered alike: the constant, and then those of each factor."""
+
+    starts: Ints  # of each factor's features, and the end
+    mixing: Floats  # from the dummies of a row to its features
+    left: Ints  # by coefficient, a feature
+    right: Ints  # and a later one, or for a main effect the constant
+
+    @classmethod
+    def of(cls, basis: Basis, terms: Sequence[Term]) -> Self:
+        starts = np.cumsum([1, *(block.size - 1 for block in basis.blocks)])
+        features = [b.vectors(np.arange(1, b.size)) * np.sqrt(b.size) for b in basis.blocks]
+        mixing = block_diag(1.0, *(each[:, 1:] - each[:, :1] for each in features))
+        mixing[1:, 0] = np.concatenate([each[:, 0] for each in features])
+        places = {
+            part.label: starts[b] - 1 + np.arange(*block.starts[i : i + 2])
+            for b, block in enumerate(basis.blocks)
+            for i, part in enumerate(block.components)
+        }
+        pairs = [
+            (*pair, 0)[:2] for term in terms for pair in product(*(places[p.label] for p in term.parts))
+        ]
+        return cls(starts, mixing, *np.array(pairs, np.int64).T.copy())
+
+    cell_order = cost = property(_no_cells)
+    compile = graph = rows = coefficients = _no_cells
+
+    @property
+    def start(self) -> Floats:
+        return np.zeros(len(self.left))
+
+    @property
+    def is_orthonormal(self) -> bool:
+        return True
+
+    def select(self, columns: Ints) -> Self:
+        return replace(self, left=self.left[columns], right=self.right[columns])
+
+    @cached_property
+    def owner(self) -> Ints:
+        """The factor of each feature but the constant."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def levels(self, factor: int) -> Floats:
+        """The matrix that turns a row's dummies into an indicator of each level of a factor."""
+        own = np.eye(len(self.mixing))[self.starts[factor] : self.starts[factor + 1]]
+        return np.r_[np.eye(1, len(self.mixing)) - own.sum(axis=0), own]
+
+    def dummies(self, codes: Codes) -> np.ndarray:
+        """A column for each row. A missing answer is put at the first level."""
+        level = np.arange(1, len(self.mixing)) - self.starts[self.owner] + 1
+        dummies = np.ones((len(self.mixing), len(codes)), np.float32)
+        dummies[1:] = codes.T[self.owner] == level[:, None].astype(np.int8)
+        return dummies
+
+    def codes(self, dummies: np.ndarray) -> Codes:
+        numbering = np.zeros((len(self.starts) - 1, len(dummies)), np.float32)
+        places = np.arange(1, len(dummies))
+        numbering[self.owner, places] = places - self.starts[self.owner] + 1
+        return (dummies.T @ numbering.T).astype(np.int8)
+
+    def features(self, dummies: np.ndarray) -> np.ndarray:
+        return self.mixing.astype(dummies.dtype) @ dummies
+
+    def couplings(self, beta: Floats) -> Floats:
+        """The symmetric S for which a row's log rate is dᵀ S d / 2, where d is its dummies."""
+        core = np.zeros(self.mixing.shape)
+        core[self.left, self.right] = beta
+        return self.mixing.T @ (core + core.T) @ self.mixing
+
+    def sums(self, products: np.ndarray) -> Floats:
+        """The sums of T's columns over some rows, from those of d dᵀ."""
+        return (self.mixing @ products @ self.mixing.T)[self.left, self.right]
+
+    def to_dataset(self) -> xr.Dataset:
+        return xr.Dataset(
+            {
+                "basis_mixing": (("basis_feature", "basis_dummy"), self.mixing),
+                "basis_left_index": ("coefficient", self.left),
+                "basis_right_index": ("coefficient", self.right),
+            }
+        )
+
+    @classmethod
+    def from_dataset(cls, data: xr.Dataset, cells: Cells) -> Self:
+        sides = (np.array(data[f"basis_{side}_index"], np.int64) for side in ("left", "right"))
+        starts = np.cumsum([1, *np.subtract(cells.shape, 1)])
+        return cls(starts, np.array(data["basis_mixing"], float), *sides)
+
+
+def for_features(prior: Normal, size: int) -> Normal:
+    """A prior on the coefficients of T, for a table of `size` cells, as one on those of features."""
+    return replace(prior, variance=prior.variance / float(size))
+
+
+@dataclass(frozen=True, eq=False)
+class Simulated(Likelihood):
+    """The likelihood of distinct rows, with rows from the posterior that stand for the cells."""
+
+    cells: Patterns
+    simulated: Codes
+    products: Floats  # the mean of d dᵀ, over many more rows than are kept
+    centre: Floats  # the mean β under which they were all drawn
+
+    compile = observe = _no_cells
+
+    def to_dataset(self) -> xr.Dataset:
+        return xr.Dataset(
+            {
+                "table_simulated": (("table_simulated_row", "table_factor"), self.simulated),
+                "basis_products": (("basis_feature", "basis_dummy"), self.products),
+                "basis_centre": ("coefficient", self.centre),
+            }
+        )
+
+    @classmethod
+    def from_dataset(cls, data: xr.Dataset, cells: Cells) -> Self:
+        assert isinstance(cells, Patterns)
+        names = "table_simulated", "basis_products", "basis_centre"
+        return cls(cells, *(data[name].values for name in names))
