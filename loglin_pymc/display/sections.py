@@ -408,9 +408,9 @@ def _computation(posterior: Posterior) -> Iterator[Element]:
     )
     if method == "simulated":
         yield (
-            f"It simulated {attrs['simulated_rows']:,} rows in {counted(attrs['rounds'], 'round')}. "
-            f"Their error is {attrs['simulation_error']:.3f} of a posterior standard deviation, and "
-            f"is part of each MCSE. Each chain made {attrs['sweeps']:,} sweeps."
+            f"It simulated {attrs['simulated_rows']:,} rows in {attrs['rounds']} rounds. Their "
+            f"error is {attrs['simulation_error']:.3f} of a posterior standard deviation, and is "
+            f"part of each MCSE. Each chain made {attrs['sweeps']:,} sweeps."
         )
     if method == "jump":
         yield (

@@ -126,10 +126,9 @@ def average(
         kept, goal = _precision(method, draws, chains, target_mcse, default)
         return Run(kept, chains, goal, max_sweeps, rng, cores, executor, progressbar)
 
-    keeps_rows = isinstance(table.cells, Patterns)
-    if keeps_rows and method not in ("auto", "simulated"):
+    if isinstance(table.cells, Patterns) and method not in ("auto", "simulated"):
         raise table.cells.refusal(f"method={method!r}", "Use method='simulated', or fewer factors.")
-    insisted = keeps_rows or method == "simulated"
+    insisted = isinstance(table.cells, Patterns) or method == "simulated"
     if insisted or (method == "auto" and table.decomposition.size > _MOST_EXACT_CELLS):
         with nullcontext() if insisted else suppress(Unsuited):
             request = Simulation.of(table, space, keep, max_order, check_prior(prior), model_prior)
@@ -231,13 +230,13 @@ def _result(space: Space, model: Model, outcome: Outcome, method: str, run: Run)
     weights, scope = outcome.weights, space.scope
     has_term = space.switches.included(weights.on)
     included = has_term[outcome.model]
-    if method == "simulated":
-        variables, wanted = model.named(outcome.parameters), ()
-    else:
-        parameters = outcome.parameters[:, model.columns(included.any(axis=0))]
+    parameters, wanted = outcome.parameters, tuple[str, ...]()
+    if method != "simulated":
+        parameters = parameters[:, model.columns(included.any(axis=0))]
         model = model.with_coefficients_of(included.any(axis=0))
-        variables = model.named(np.ascontiguousarray(parameters))
-        wanted = ("phi", "pi") if stores_cells(model.cells, len(included)) else ()
+        wanted = ("phi", "pi") * stores_cells(model.cells, len(included))
+    variables = model.named(np.ascontiguousarray(parameters))
+    if wanted:
         variables |= cell_variables(model, variables, wanted, run.rng, run.cores, run.progressbar)
     groups: dict[str, Variables] = {
         "posterior_predictive": _replicates(model, variables, run) if wanted else {},

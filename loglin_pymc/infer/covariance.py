@@ -24,7 +24,9 @@ def add_complete(
     """Add these rows to `matrix`. `products` is the mean of d dᵀ."""
     predictor = pool.shared.predictor
     left, right, size = predictor.left, predictor.right, len(predictor.mixing)
-    rows = np.multiply(predictor.dummies(codes).T, np.sqrt(weights)[:, None], dtype=np.float32, order="C")
+    rows = np.multiply(
+        predictor.dummies(codes).T, np.sqrt(weights)[:, None], dtype=np.float32, order="C"
+    )
     sums, mean = (rows.T @ rows)[left, right], products[left, right]
     tasks = [(rows, k, mean, sums - weights.sum() / 2 * mean) for k in range(_TASKS)]
     half = np.empty_like(matrix)
@@ -100,7 +102,9 @@ def add_concealed(
             matrix[across, down] += block.T
 
 
-def _tile(job: Job, task: tuple[tuple[slice, slice], list[Concealed], list[Floats], Floats]) -> Floats:
+def _tile(
+    job: Job, task: tuple[tuple[slice, slice], list[Concealed], list[Floats], Floats]
+) -> np.ndarray:
     (down, across), samples, weights, mean = task
 
     def columns(sample: Concealed, root: np.ndarray, own: slice) -> np.ndarray:

@@ -35,7 +35,9 @@ class Information:
         rows, predictor = self.job.rows, self.job.predictor
         lacking = rows.counts[rows.incomplete].sum() / rows.counts.sum()
         pairs, size = len(rows.shape) ** 2 / 4, len(predictor.mixing)
-        return len(self.sums) * (pairs * size * (size + 60) / 150 + lacking * len(predictor.left) ** 2 / 60)
+        return len(self.sums) * (
+            pairs * size * (size + 60) / 150 + lacking * len(predictor.left) ** 2 / 60
+        )
 
     def add(
         self,
@@ -62,7 +64,9 @@ class Information:
             weights = factor / factor.mean() * rows.effective_size / count
             add_complete(pool, matrix, codes[whole], weights[whole], products)
             if parts:
-                add_concealed(pool, matrix, samples, [weights[at] for at in parts], predictor.sums(products))
+                add_concealed(
+                    pool, matrix, samples, [weights[at] for at in parts], predictor.sums(products)
+                )
         if self.scales is None:
             return
         variance = self.sums[1].copy()
@@ -127,7 +131,7 @@ def gates(rows: Patterns) -> Ints:
 
 
 def concealed(rows: Patterns, gates: Ints, codes: Codes, rng: np.random.Generator) -> Bools:
-    """Which answers simulated rows would lack: those that a row of the data with their gate does."""
+    """The answers that simulated rows would lack, as do rows of the data with their gates."""
     missing, chances = np.zeros(codes.shape, bool), rows.counts / rows.counts.sum()
     anyone = rng.choice(len(chances), len(codes), p=chances)
     for gate in np.unique(gates):

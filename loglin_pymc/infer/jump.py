@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -60,15 +61,6 @@ class _Chain:
     state: State
     rng: np.random.Generator
 
-    def trace(self, *shape: int) -> Trace:
-        state = self.state
-        return Trace(
-            np.zeros((*shape, len(state.setting.on)), bool),
-            np.zeros((*shape, len(state.beta))),
-            np.zeros((*shape, len(state.log_scales))),
-            np.zeros(shape),
-        )
-
     def run(
         self,
         job: _Job,
@@ -78,7 +70,7 @@ class _Chain:
         adapt: bool = False,
         exact: bool = True,
     ) -> Trace:
-        state, trace = self.state, self.trace(rows)
+        state, trace = self.state, empty_trace(self.state, rows)
         given, prior, width = tuning.conditionals, job.problem.target.prior, len(state.beta)
         room = np.empty(width, np.int64), np.empty((width, width)), np.empty(width)
         whole = Gaussian(tuning.surrogate, prior.mean, prior.precision.copy(), *room)
@@ -115,19 +107,44 @@ def _blank(problem: Problem, switches: int) -> tuple[Floats, Floats]:
     return np.zeros((MISMATCH + 1, switches)), np.full(terms, min(0.05, 5 / terms))
 
 
+def problem_of(target: Any, switches: Switches, term_of: Ints) -> Problem:
+    """`term_of` is by coefficient, and leaves out any nuisance columns of the target."""
+    count, scale_of = len(switches.needed), target.prior.scale_of
+    term_of = np.r_[term_of, np.full(len(scale_of) - len(term_of), count)]
+    starts = np.searchsorted(term_of, np.arange(count + 2))
+    first = scale_of[starts[:count]]
+    own_scale = np.append((first > 0) & (np.bincount(first)[first] == 1), False)
+    return Problem(target, switches.rules, term_of, starts, own_scale)
+
+
+def first_state(
+    problem: Problem, switches: Switches, on: Bools, beta: Floats, log_scales: Floats
+) -> State:
+    setting, (tally, risk) = switches.setting(on), _blank(problem, len(on))
+    beta = beta * (setting.votes >= problem.rules.needed)[problem.term_of]
+    numbers = np.ones(2), np.zeros(1, np.int64), np.zeros(1), np.zeros(1)
+    return State(setting, beta, log_scales.copy(), risk, tally, *numbers)
+
+
+def empty_trace(state: State, *shape: int) -> Trace:
+    return Trace(
+        np.zeros((*shape, len(state.setting.on)), bool),
+        np.zeros((*shape, len(state.beta))),
+        np.zeros((*shape, len(state.log_scales))),
+        np.zeros(shape),
+    )
+
+
 def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
     """Leave a poor first model under the surrogate alone, and go to the mode of the next.
 
     Far from the data the surrogate fits the likelihood badly, and exact moves could stall.
     """
     (tuning, on, mode, seed), problem = task, job.problem
-    setting, log_scales = job.switches.setting(on), tuning.entry[0].copy()
-    beta = mode * (setting.votes >= problem.rules.needed)[problem.term_of]
-    tally, risk = _blank(problem, len(on))
-    numbers = np.ones(2), np.zeros(1, np.int64), np.zeros(1), np.zeros(1)
     chain = _Chain(
-        State(setting, beta, log_scales, risk, tally, *numbers), np.random.default_rng(seed)
+        first_state(problem, job.switches, on, mode, tuning.entry[0]), np.random.default_rng(seed)
     )
+    setting, beta, log_scales, risk, *_ = chain.state
     # Every term should get some tries at a leap here, where crossing does not yet bias the draws.
     usual = tuning.schedule
     only_leaps = Schedule(False, 0.0, np.ones(2, np.int64), 0 * usual.jumping, 10 * usual.leaping)
@@ -155,7 +172,7 @@ class _Sampler:
         self.count, self.sweeps, self.thin = 0, 0, 1
         self.allowed = effort / max(run.chains, 2)  # what each chain may still spend
         self._warm_up(space, max(run.chains, 2))
-        self.kept = self.chains[0].trace(len(self.chains), 2 * run.draws)
+        self.kept = empty_trace(self.chains[0].state, len(self.chains), 2 * run.draws)
 
     @property
     def budget(self) -> int:
@@ -256,17 +273,12 @@ class _Sampler:
 
 def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcome:
     """`model` has all the terms of the space."""
-    target, count = model.target, len(model.terms)
-    term_of = np.r_[model.term_of, np.full(len(model.start) - len(model.term_of), count)]
-    starts, scale_of = np.searchsorted(term_of, np.arange(count + 2)), target.prior.scale_of
-    first = scale_of[starts[:count]]
-    own_scale = np.append((first > 0) & (np.bincount(first)[first] == 1), False)
-    problem = Problem(target, space.switches.rules, term_of, starts, own_scale)
+    problem = problem_of(model.target, space.switches, model.term_of)
     with run.workers(_Job(problem, space.switches, model.start)) as pool:
         sampler = _Sampler(pool, space, run, effort)
         stopped = _converge(sampler, run)
     kept = np.ix_(np.arange(run.chains), sampler.rows())
-    weights, models = _frequencies(sampler.kept.on[kept], sampler.included()[: run.chains], space)
+    weights, models = frequencies(sampler.kept.on[kept], sampler.included()[: run.chains], space)
     if stopped:
         error, disagreement = sampler.diagnose()
         failure = (
@@ -325,7 +337,7 @@ def _converge(sampler: _Sampler, run: Run) -> str:
             return "was interrupted"
 
 
-def _frequencies(on: Bools, included: Bools, space: Space) -> tuple[Weights, Ints]:
+def frequencies(on: Bools, included: Bools, space: Space) -> tuple[Weights, Ints]:
     """The share of the draws in each model and with each term, and the model of each draw."""
     chains, draws, width = on.shape
     flat = on.reshape(chains * draws, width)

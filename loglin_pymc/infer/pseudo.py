@@ -1,5 +1,7 @@
 """The mode of the pseudo-likelihood, which is where simulation starts."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.optimize import minimize
 
@@ -38,7 +40,7 @@ def pseudo_mode(
         beta = x * unit
         fields = on_centred.couplings(beta).astype(np.float32) @ centred
         value = share @ beta**2 / 2 - (weighed * dummies * fields)[1:].sum(dtype=float)
-        for own in (slice(*ends) for ends in zip(starts, starts[1:]) if ends[0] < ends[1]):
+        for own in (slice(*ends) for ends in pairwise(starts) if ends[0] < ends[1]):
             top = fields[own].max(axis=0, initial=0)
             odds = np.exp(fields[own] - top)
             total = odds.sum(axis=0) + np.exp(-top)

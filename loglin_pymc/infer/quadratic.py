@@ -8,7 +8,7 @@ from tqdm import tqdm
 from ..arrays import Bools, Floats
 from ..kernels.gibbs import Work
 from ..kernels.quadratic import PriorAlone, Quadratic, sweep_quadratic
-from ..kernels.state import MISMATCH, Problem, State
+from ..kernels.state import Problem, State
 from ..kernels.surrogate import Surrogate
 from ..kernels.sweeps import Trace
 from ..kernels.target import precisions
@@ -16,9 +16,9 @@ from ..model.parts import Prior
 from ..model.spaces import Space
 from ..terms.term import term_of
 from ..workers import interruptible, seeds
+from .jump import empty_trace, first_state, problem_of
 from .outcome import Run
-from .tuning import _conditionals
-
+from .tuning import conditionals_of
 
 BURN_IN = 6  # rows of a trace, after a change of likelihood
 
@@ -36,31 +36,22 @@ class Chains:
 
     def __init__(self, space: Space, prior: Prior, start: Floats, run: Run) -> None:
         terms, switches, compiled = space.scope.terms, space.switches, prior.compile(np.zeros(0))
-        owner = term_of(terms)
-        starts = np.searchsorted(owner, np.arange(len(terms) + 2))
-        first = compiled.scale_of[starts[: len(terms)]]
-        own_scale = np.append((first > 0) & (np.bincount(first)[first] == 1), False)
-        self.problem = Problem(PriorAlone(compiled), switches.rules, owner, starts, own_scale)
+        self.problem = problem_of(PriorAlone(compiled), switches, term_of(terms))
         self.anchored = np.array([t.order == 1 and t in space.scope.held for t in terms] + [True])
         self.switches, self.run, self.effort = switches, run, sweep_effort(space)
         self.thin = int(np.clip(4e5 / self.effort, 1, 4))
         self.log_scales, self.attempt = np.zeros(compiled.scales), np.full((2, len(switches)), 0.5)
+        models = (space.start(share, run.rng) for share in np.linspace(1, 0.5, max(run.chains, 2)))
         self.states = [
-            self._state(space.start(density, run.rng), start)
-            for density in np.linspace(1, 0.5, max(run.chains, 2))
+            first_state(self.problem, switches, on, start, self.log_scales) for on in models
         ]
-
-    def _state(self, on: Bools, start: Floats) -> State:
-        beta = start * self.switches.included(on)[self.problem.term_of]
-        tally, none = np.zeros((MISMATCH + 1, len(on))), np.zeros(0)
-        numbers = np.ones(1), np.zeros(1, np.int64), np.zeros(1), np.zeros(1)
-        return State(self.switches.setting(on), beta, self.log_scales.copy(), none, tally, *numbers)
+        self.tuning: Quadratic | None = None
 
     def aim(self, surrogate: Surrogate) -> None:
         problem, columns = self.problem, np.arange(len(surrogate.slope))
         precision = precisions(problem.target.prior, columns, self.log_scales)
         self.tuning = None  # which holds a matrix as large as the next
-        given = _conditionals(problem, self.switches, surrogate, precision, self.anchored)
+        given = conditionals_of(problem, self.switches, surrogate, precision, self.anchored)
         own = surrogate.information[np.ix_(given.anchors, given.anchors)]
         rescaling = np.zeros(len(self.log_scales))  # the other terms' moves draw their own scales
         rescaling[problem.target.prior.scale_of[given.anchors]] = 1
@@ -86,7 +77,8 @@ class Chains:
 
     def learn(self, rows: int) -> Floats:
         """Draws of β by chain, to which the moves adapt from the next `aim` on."""
-        trace = Trace(*(part[:, BURN_IN:] for part in self.advance(BURN_IN + rows, self.thin)))
+        self.advance(BURN_IN, self.thin)
+        trace = self.advance(rows, self.thin)
         count = trace.on.shape[0] * trace.on.shape[1]
         self.log_scales = trace.log_scales.mean(axis=(0, 1))
         on = trace.on.sum(axis=(0, 1)) + 1
@@ -98,12 +90,7 @@ def _advance(
     shared: tuple[Problem, Quadratic], task: tuple[State, int, int, int]
 ) -> tuple[State, Trace]:
     state, rows, thin, seed = task
-    trace = Trace(
-        np.zeros((rows, len(state.setting.on)), bool),
-        np.zeros((rows, len(state.beta))),
-        np.zeros((rows, len(state.log_scales))),
-        np.zeros(rows),
-    )
+    trace = empty_trace(state, rows)
     with interruptible() as halt:
         work = Work.empty(shared[1].conditionals, state)
         sweep_quadratic(*shared, state, work, trace, thin, np.random.default_rng(seed), halt)

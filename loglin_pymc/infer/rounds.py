@@ -18,10 +18,6 @@ from .information import Information
 from .outcome import Run
 from .quadratic import Chains
 from .simulation import WALKERS, Batch, Job, Task, resample, simulate
-import os, time
-_T0 = time.time()
-def log(*a):
-    if os.environ.get("LOG"): print(f"{time.time()-_T0:6.1f}", *a, flush=True)
 
 _TASKS = 8  # of simulation in a round, whose spread gives its error
 _ROWS = _TASKS * WALKERS  # in each sweep
@@ -45,7 +41,7 @@ class Rounds:
         self.centre, self.slope, self.deviations = start, 0 * start, 0 * start[None]
         self.batches: list[Batch] = []
         self.count, self.simulated, self.freedom, self.drift = 0, 0, 0.0, 0.0
-        self.step = self.error = np.inf
+        self.step = self.scatter = self.error = np.inf
         self.span, self.walks = _FIRST_SPAN, 1
         self.length = int(np.clip(1e8 / chains.effort / chains.thin, 20, 200))  # of the chains
 
@@ -58,7 +54,6 @@ class Rounds:
                 bar.update()
                 settled = self.step < max(_SETTLED, 2 * self.error) < 3 * _SETTLED
                 stuck = self._stuck() if self.span >= _SPAN else []
-                log("round", self.count, self.span, self.walks, "step %.3f error %.3f" % (self.step, self.error), stuck)
                 last = self.count == _MOST_ROUNDS
                 if stuck and (last or (settled and self.span == _LONGEST_SPAN)):
                     return (
@@ -83,10 +78,14 @@ class Rounds:
         wanted = self.job.rows.effective_size * (8 / self.step) ** 2 / _ROWS
         if near:
             pooled = sum(batch.sweeps for batch in self.batches) / _TASKS
-            wanted = max(pooled * ((self.error / self.run.target_mcse) ** 2 - (self.step < _SETTLED)), sweeps)
+            wanted = max(
+                pooled * ((self.scatter / self.run.target_mcse) ** 2 - (self.step < _SETTLED)), 1
+            )
             self.length = min(int(1.5 * self.length), 600)
         self.span = int(np.clip(self.span * (4 if stuck and near else 1), _SPAN, _LONGEST_SPAN))
-        most = min(_ROUND_EFFORT / self.job.effort / _ROWS, sweeps * (64 if self.step < _SETTLED else 4))
+        most = min(
+            _ROUND_EFFORT / self.job.effort / _ROWS, sweeps * (64 if self.step < _SETTLED else 4)
+        )
         self.walks = math.ceil(max(min(wanted, most), 1) / self.span)
 
     def _draw(self) -> None:
@@ -99,7 +98,6 @@ class Rounds:
         self.drift = (information.times(apart) * apart).sum() / (len(apart) * (len(apart) - 1))
         # Rounds that have settled differ by chance, or swing about the answer.
         self.centre = mean if self.count < 4 else (mean + self.centre) / 2
-        log("drawn", self.freedom, self.drift)
 
     def _simulate(self, pool: Workers) -> list[Batch]:
         """At the centre, or nearer to the last if the quadratic foretells it very badly."""
@@ -116,12 +114,13 @@ class Rounds:
             if not self.count:
                 return new
             self.step = self._spread(self._slopes(new).mean(axis=0) - self.slope)
-            log("simulated", self.step)
             if self.step < _TOO_FAR:
                 break
             self.centre = (self.centre + self.batches[-1].centre) / 2
         self.centre, short = new[0].centre, aim - new[0].centre
-        self.step = math.hypot(self.step, math.sqrt(abs(self.information.times(short) @ short) / self.freedom))
+        self.step = math.hypot(
+            self.step, math.sqrt(abs(self.information.times(short) @ short) / self.freedom)
+        )
         return new
 
     def _refit(self) -> None:
@@ -135,10 +134,11 @@ class Rounds:
         slopes, sweeps = self._slopes(self.batches), np.array([b.sweeps for b in self.batches])
         self.slope = np.average(slopes, 0, sweeps)
         if self.count:
-            scatter = self._spread((slopes - self.slope) * np.sqrt(sweeps / sweeps.sum())[:, None])
-            # The information's own noise acts on the distance from the centre to the mean.
-            tilt = (self.drift + self.freedom * self.step**2 + 2) / self.information.count
-            self.error = math.sqrt(scatter**2 / (1 - 1 / len(slopes)) + tilt)
+            apart = (slopes - self.slope) * np.sqrt(sweeps / sweeps.sum() / (1 - 1 / len(sweeps)))[
+                :, None
+            ]
+            self.scatter = self._spread(apart)
+            self.error = math.hypot(self.scatter, self._tilt())
         self.chains.aim(Surrogate(self.information.matrix, self.slope))
         self.count += 1
 
@@ -146,12 +146,15 @@ class Rounds:
         """A row costs far more here than in the score, and far fewer are needed."""
         information, rng, mean = self.information, self.run.rng, _mean(new, "products")
         enough = max(min(1e9 / information.effort, 2**17), 2 * len(self.slope), 12 * self.freedom)
-        if memory < 1 or information.count < 3 * enough:
+        if memory < 1 or information.count < 2 * enough or self._tilt() > self.run.target_mcse / 2:
             codes = rng.permutation(_codes(new))[: int(enough)]
             information.add(pool, codes, self.centre, mean, memory, rng)
         data = np.concatenate([batch.codes[0] for batch in new])
         information.damp(pool, data, mean, min(self.step / 2, 0.5) * (self.step > 3 * _SETTLED))
-        log("informed", information.count, memory)
+
+    def _tilt(self) -> float:
+        """The information's own noise, which acts on the distance from the centre to the mean."""
+        return math.sqrt((self.drift + self.freedom * self.step**2 + 2) / self.information.count)
 
     def _slopes(self, batches: list[Batch]) -> Floats:
         scores = self.information.adjusted(np.array([batch.score for batch in batches]))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Bools, Floats
 from ..errors import listing
 from ..kernels.sweeps import Trace
 from ..limits import MAX_ITEM_LEVELS
@@ -19,11 +20,11 @@ from ..table.patterns import Patterns
 from ..table.table import Table
 from ..workers import progress
 from .diagnostics import indicator_r_hat, mcse
-from .jump import EFFORT, _frequencies
+from .jump import EFFORT, frequencies
 from .outcome import Outcome, Run
 from .pseudo import pseudo_mode
 from .quadratic import BURN_IN, Chains, sweep_effort
-from .rounds import Rounds, log
+from .rounds import Rounds
 from .simulation import Job
 
 _R_HAT = 1.05  # the largest of thousands
@@ -65,7 +66,9 @@ class Simulation:
     ) -> "Simulation":
         rows, basis = _rows(table), table.decomposition
         if not (isinstance(space, str) and space == "hierarchical"):
-            raise Unsuited("any space= but 'hierarchical'", "Use keep= for the terms that you are sure of.")
+            raise Unsuited(
+                "any space= but 'hierarchical'", "Use keep= for the terms that you are sure of."
+            )
         if callable(model_prior):
             raise Unsuited("a function as model_prior=")
         kept = [] if keep is None else free_terms(table, keep, "keep=")
@@ -81,14 +84,18 @@ class Simulation:
             resolved.flat.any() or resolved.mean.any() or resolved.covariance.size
         ):
             raise Unsuited("a prior that is flat, or has a mean, a covariance or a PyMC variable")
-        return cls(models, Job(Pairwise.of(basis, scope.terms), rows), for_features(resolved, basis.size))
+        return cls(
+            models, Job(Pairwise.of(basis, scope.terms), rows), for_features(resolved, basis.size)
+        )
 
     @property
     def affordable_mcse(self) -> float:
         """The default target: 0.01 for some seconds' work, and 0.02 unless the sample is huge."""
         simulating = 2 * self.job.rows.effective_size * self.job.effort
         work = simulating + 2 * sweep_effort(self.space)
-        reached = max(np.clip(math.sqrt(work / 4e10), 0.01, 0.02), min(math.sqrt(simulating / 1e11), 0.05))
+        reached = max(
+            np.clip(math.sqrt(work / 4e10), 0.01, 0.02), min(math.sqrt(simulating / 1e11), 0.05)
+        )
         return round(200 * reached) / 200
 
     def run(self, run: Run) -> tuple[Model, Outcome]:
@@ -100,8 +107,8 @@ class Simulation:
         trace, sweeps, imprecision = _converge(chains, rounds.error, run, hurried=bool(failure))
         on, beta = trace.on[: run.chains], trace.beta[: run.chains]
         included = chains.included(trace)[: run.chains]
-        weights, models = _frequencies(on, included, space)
-        errors = np.hypot(weights.inclusion_mcse, rounds.error * included.std(axis=(0, 1)))
+        weights, models = frequencies(on, included, space)
+        errors = np.hypot(weights.inclusion_mcse, rounds.error * _deviation(included))
         attrs = {
             "sweeps": sweeps,
             "rounds": rounds.count,
@@ -135,31 +142,37 @@ def _rows(table: Table) -> Patterns:
 
 
 def _converge(chains: Chains, noise: float, run: Run, hurried: bool) -> tuple[Trace, int, str]:
-    """Double the run until it is precise. Returns its draws, its sweeps and why it stopped short."""
-    affordable = np.clip(EFFORT / chains.effort / len(chains.states), 4 * run.draws, _MOST_THINNING * run.draws)
-    budget = run.max_sweeps or int(affordable)
+    """Double the run until it is precise. Returns its draws, its sweeps and any shortfall."""
+    affordable = EFFORT / chains.effort / len(chains.states) / run.draws
+    budget = run.max_sweeps or int(np.clip(affordable, 4, _MOST_THINNING) * run.draws)
     draws = min(run.draws, budget)
     thin = min(chains.thin, budget // draws)
     chains.advance(BURN_IN, thin)
     with progress("Jumping", draws * thin, run.progressbar) as bar:
         trace = chains.advance(draws, thin, bar)
         while True:
-            included = chains.included(trace)
+            included, sweeps = chains.included(trace), draws * thin
             own = included[: run.chains]
-            error = np.hypot(mcse(own), noise * own.std(axis=(0, 1))).max()
+            error = np.hypot(mcse(own), noise * _deviation(own)).max()
             disagreement = indicator_r_hat(included).max()
-            log("final", draws * thin, error, disagreement)
             if error <= run.target_mcse and disagreement <= max(_R_HAT, 1 + 30 / draws):
-                return trace, draws * thin, ""
-            if hurried or 2 * draws * thin > budget or noise / 2 > run.target_mcse:
+                return trace, sweeps, ""
+            if hurried or 2 * sweeps > budget or noise / 2 > run.target_mcse:
                 break
             bar.total *= 2
             pairs = zip(trace, chains.advance(draws, thin, bar), strict=True)
             trace = Trace(*(np.concatenate(pair, axis=1)[:, 1::2].copy() for pair in pairs))
             thin *= 2
-    return trace, draws * thin, (
-        f"The run did not converge in {draws * thin:,} sweeps of each chain. The largest standard "
+    shortfall = (
+        f"The run did not converge in {sweeps:,} sweeps of each chain. The largest standard "
         f"error of an inclusion probability is {error:.3g}, for a target of {run.target_mcse:.3g}, "
         f"and up to {noise / 2:.3g} of it is from too few effective rows. The largest R-hat is "
         f"{disagreement:.3f}. Raise max_sweeps= or target_mcse=, or use fewer factors."
     )
+    return trace, sweeps, shortfall
+
+
+def _deviation(included: Bools) -> Floats:
+    """The posterior standard deviation of each indicator."""
+    share = included.mean(axis=(0, 1))
+    return np.sqrt(share * (1 - share))

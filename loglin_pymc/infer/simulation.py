@@ -97,9 +97,11 @@ def simulate(job: Job, task: Task) -> Batch:
     predictor, rows, rng = job.predictor, job.rows, np.random.default_rng(task.seed)
     couplings, sweeps = predictor.couplings(task.centre).astype(np.float32), task.span * task.walks
     home = Walkers(predictor, task.starts, rng, task.starts < 0)
-    products, kept, done = np.zeros(couplings.shape), [], 0
+    products, kept, done = np.zeros(couplings.shape), list[Codes](), 0
     for _ in range(task.walks):
-        start = predictor.codes(next(home.walk(couplings, IMPUTATIONS * bool(len(rows.incomplete)), 1)))
+        start = predictor.codes(
+            next(home.walk(couplings, IMPUTATIONS * bool(len(rows.incomplete)), 1))
+        )
         walkers = Walkers(predictor, start, rng)
         for dummies in walkers.walk(couplings, task.span // 3, task.span):
             products, done = products + dummies @ dummies.T, done + 1

@@ -41,7 +41,7 @@ def tune(
     prior, surrogate, tally = problem.target.prior, seen.surrogate, seen.tally
     precision = precisions(prior, np.arange(len(problem.term_of)), seen.log_scales)
     anchored = _anchors(problem, surrogate, precision, seen.shares)
-    conditionals = _conditionals(problem, switches, surrogate, precision, anchored)
+    conditionals = conditionals_of(problem, switches, surrogate, precision, anchored)
 
     # Seldom try to leave a setting that is nearly always right. The way back gets likelier.
     on, off = tally[state.FREE_ON], tally[state.FREE_OFF]
@@ -131,7 +131,7 @@ def _anchors(problem: Problem, surrogate: Surrogate, precision: Floats, shares: 
     return anchored
 
 
-def _conditionals(
+def conditionals_of(
     problem: Problem, switches: Switches, surrogate: Surrogate, precision: Floats, anchored: Bools
 ) -> Conditionals:
     starts, mean = problem.starts, problem.target.prior.mean.copy()

@@ -24,7 +24,7 @@ from .target import evaluate, every
 
 _WINDOW = 11.0  # the log scales that these moves visit lie within this of 0
 
-_NOW, _BATCH, _FAMILY = range(3)  # the moves so far, and two points to which they may be undone
+NOW, BATCH, FAMILY = range(3)  # the moves so far, and two points to which they may be undone
 _PRECISION, _CHANCE, _BASE = range(3)
 
 
@@ -101,7 +101,7 @@ def _weigh(problem: Problem, given: Conditionals, state: State, work: Work, term
         weights[k] = grids[term, _BASE, k]
     for j in range(first, stop):
         data, mean = given.diagonal[j], given.mean[j]
-        slope = work.slope[_NOW, j] + data * work.rotated[_NOW, j]
+        slope = work.slope[NOW, j] + data * work.rotated[NOW, j]
         square, shift = slope * slope / 2, mean * (slope - data * mean / 2)
         for k in range(count):
             q = grids[term, _PRECISION, k]
@@ -164,16 +164,16 @@ def _draw(
         state.log_scales[scale] = work.lowest[term] + k * 2 * _WINDOW / count
     q = work.grids[term, _PRECISION, k]
     for j in range(first, stop):
-        data, slope, old = given.diagonal[j], work.slope[_NOW, j], work.rotated[_NOW, j]
+        data, slope, old = given.diagonal[j], work.slope[NOW, j], work.rotated[NOW, j]
         value = 0.0
         if on:
             z = fresh * rng.standard_normal()
             if kept:
                 z += kept * (old_q * (old - given.mean[j]) - slope) / math.sqrt(data + old_q)
             value = (slope + data * old + q * given.mean[j] + math.sqrt(data + q) * z) / (data + q)
-        work.rotated[_NOW, j], work.change[j] = value, value - old
-        work.gain[_NOW] += (value - old) * (slope - (value - old) * data / 2)
-    _carry(given.coupling, work.change, first, stop, work.slope[_NOW])
+        work.rotated[NOW, j], work.change[j] = value, value - old
+        work.gain[NOW] += (value - old) * (slope - (value - old) * data / 2)
+    _carry(given.coupling, work.change, first, stop, work.slope[NOW])
     state.effort[0] += 40 + (stop - first) * (15 + len(work.change) / 8)
     if was != on:
         flip(problem.rules, state.setting, given.switch_of[term])
@@ -189,8 +189,8 @@ def _copy(work: Work, source: int, target: int) -> None:
 
 
 @lean
-def _mark(state: State, work: Work, point: int) -> None:
-    _copy(work, _NOW, point)
+def checkpoint(state: State, work: Work, point: int) -> None:
+    _copy(work, NOW, point)
     for g in range(len(state.log_scales)):
         work.log_scales[point, g] = state.log_scales[g]
     for switch in range(len(state.setting.on)):
@@ -198,8 +198,8 @@ def _mark(state: State, work: Work, point: int) -> None:
 
 
 @lean
-def _undo(problem: Problem, state: State, work: Work, point: int) -> None:
-    _copy(work, point, _NOW)
+def undo(problem: Problem, state: State, work: Work, point: int) -> None:
+    _copy(work, point, NOW)
     for g in range(len(state.log_scales)):
         state.log_scales[g] = work.log_scales[point, g]
     for switch in range(len(state.setting.on)):
@@ -208,7 +208,7 @@ def _undo(problem: Problem, state: State, work: Work, point: int) -> None:
 
 
 @lean
-def _move(
+def move_term(
     problem: Problem, tuning: Tuning, state: State, work: Work, term: int, rng: np.random.Generator
 ) -> None:
     """Redraw a term, or try to flip it along with the descendants that need it.
@@ -263,27 +263,27 @@ def _move(
                     break
                 flipping = False
         if flipping and not drawn:
-            _mark(state, work, _FAMILY)
+            checkpoint(state, work, FAMILY)
         drawn = True
         _draw(problem, given, state, work, own, on, rng)
     if flipping and drawn and not accept(log_odds, rng):
-        _undo(problem, state, work, _FAMILY)
+        undo(problem, state, work, FAMILY)
 
 
 @inner
 def enter(starts: Ints, given: Conditionals, beta: Floats, work: Work) -> None:
     """Set `work` to these coefficients."""
     for j in range(len(beta)):
-        work.slope[_NOW, j] = given.slope[j]
+        work.slope[NOW, j] = given.slope[j]
     for term in given.visits:
         first, stop, used = starts[term], starts[term + 1], False
         for j in range(first, stop):
             used |= beta[j] != 0
         for j in range(first, stop):
             value = dot(given.rotation[j], beta[first:stop], stop - first) if used else 0.0
-            work.rotated[_NOW, j] = value
+            work.rotated[NOW, j] = value
         if used:
-            _carry(given.coupling, work.rotated[_NOW], first, stop, work.slope[_NOW])
+            _carry(given.coupling, work.rotated[NOW], first, stop, work.slope[NOW])
 
 
 @inner
@@ -297,20 +297,20 @@ def _correct(
     changed: Bools,
 ) -> tuple[Floats, float, float]:
     """The coefficients after a batch, their log likelihood, and the surrogate's error."""
-    beta, target, error, some = state.beta.copy(), problem.target, -work.gain[_NOW], False
+    beta, target, error, some = state.beta.copy(), problem.target, -work.gain[NOW], False
     for term in given.visits:
         first, stop = problem.starts[term], problem.starts[term + 1]
-        changed[term] = work.rotated[_NOW, first] != work.rotated[_BATCH, first]
+        changed[term] = work.rotated[NOW, first] != work.rotated[BATCH, first]
         if changed[term]:
             own, some = beta[first:stop], True
             for k in range(stop - first):
                 own[k] = 0.0
             for j in range(first, stop):
-                add_multiple(own, work.rotated[_NOW, j], given.rotation[j], stop - first)
+                add_multiple(own, work.rotated[NOW, j], given.rotation[j], stop - first)
     if not some:
         return beta, state.log_likelihood[0], 0.0
     for j in anchors:
-        step = work.slope[_NOW, j] - work.slope[_BATCH, j]
+        step = work.slope[NOW, j] - work.slope[BATCH, j]
         error -= precision[j] * step * (beta[j] - target.prior.mean[j] + step / 2)
         beta[j] += step
     if len(target.prior.covariance):
@@ -344,12 +344,12 @@ def gibbs(
         load += state.risk[visits[start]]
         while stop < len(visits) and load + state.risk[visits[stop]] < 1:
             load, stop = load + state.risk[visits[stop]], stop + 1
-        work.gain[_NOW] = load = 0.0
-        _mark(state, work, _BATCH)
+        work.gain[NOW] = load = 0.0
+        checkpoint(state, work, BATCH)
         backwards = rng.random() < 0.5  # which makes the batch reversible
         for n in range(start, stop):
             term = visits[start + stop - 1 - n if backwards else n]
-            _move(problem, tuning, state, work, term, rng)
+            move_term(problem, tuning, state, work, term, rng)
         start = stop
         beta, log_likelihood, error = _correct(
             problem, given, state, work, precision, anchors, changed
@@ -366,6 +366,6 @@ def gibbs(
             for j in range(len(beta)):
                 state.beta[j] = beta[j]
             for switch in range(len(state.setting.on)):
-                state.tally[FLIPPED, switch] += state.setting.on[switch] != work.on[_BATCH, switch]
+                state.tally[FLIPPED, switch] += state.setting.on[switch] != work.on[BATCH, switch]
         else:
-            _undo(problem, state, work, _BATCH)
+            undo(problem, state, work, BATCH)

@@ -12,10 +12,10 @@ import numpy as np
 from ..arrays import Bools, Floats
 from .algebra import add_multiple, factor_row, solve, solve_transposed
 from .compile import inner, kernel
-from .gibbs import _BATCH, _NOW, Work, _mark, _move, _undo, enter
+from .gibbs import BATCH, NOW, Work, checkpoint, enter, move_term, undo
 from .records import record
 from .state import Conditionals, Problem, State, accept
-from .sweeps import Trace, _move_scales
+from .sweeps import Trace, move_scales
 from .switches import draw_rates
 from .target import CompiledPrior
 
@@ -51,7 +51,7 @@ def _draw_anchors(
         excess[k] = prior.precision[j] * math.exp(-state.log_scales[prior.scale_of[j]])
         excess[k] -= tuning.assumed[k]
         root[k, k] += excess[k]
-        offsets[k] = -excess[k] * work.slope[_NOW, j]
+        offsets[k] = -excess[k] * work.slope[NOW, j]
         factor_row(root, k)
     solve(root, offsets, len(anchors))
     for k in range(len(anchors)):
@@ -85,24 +85,24 @@ def sweep_quadratic(
                 k = int(rng.random() * (i + 1))
                 visits[i], visits[k] = visits[k], visits[i]
             for start in range(0, len(visits), _TERMS):
-                _mark(state, work, _BATCH)
+                checkpoint(state, work, BATCH)
                 for term in visits[start : start + _TERMS]:
-                    _move(problem, tuning, state, work, term, rng)
+                    move_term(problem, tuning, state, work, term, rng)  # type: ignore[arg-type]
                 error = 0.0
                 for k, j in enumerate(given.anchors):
-                    old, new = work.slope[_BATCH, j] + offsets[k], work.slope[_NOW, j] + offsets[k]
+                    old, new = work.slope[BATCH, j] + offsets[k], work.slope[NOW, j] + offsets[k]
                     error -= excess[k] * (new * new - old * old) / 2
                 if not accept(error, rng):
-                    _undo(problem, state, work, _BATCH)
+                    undo(problem, state, work, BATCH)
         for term in visits:
             own = beta[starts[term] : starts[term + 1]]
             for k in range(len(own)):
                 own[k] = 0.0
             for j in range(starts[term], starts[term + 1]):
-                add_multiple(own, work.rotated[_NOW, j], given.rotation[j], len(own))
+                add_multiple(own, work.rotated[NOW, j], given.rotation[j], len(own))
         for k, j in enumerate(given.anchors):
-            beta[j] = work.slope[_NOW, j] + offsets[k]
-        _move_scales(problem, tuning.rescaling, state, rng)
+            beta[j] = work.slope[NOW, j] + offsets[k]
+        move_scales(problem, tuning.rescaling, state, rng)
         for j in range(len(beta)):
             trace.beta[row, j] = beta[j]
         for switch in range(len(state.setting.on)):

@@ -26,7 +26,7 @@ class Trace(NamedTuple):
 
 
 @inner
-def _move_scales(problem: Problem, chances: Floats, state: State, rng: np.random.Generator) -> None:
+def move_scales(problem: Problem, chances: Floats, state: State, rng: np.random.Generator) -> None:
     """A random walk on each log scale, given the coefficients. Cauchy steps suit any hyperprior."""
     prior, votes, needed = problem.target.prior, state.setting.votes, problem.rules.needed
     sizes, squares = np.zeros(prior.scales), np.zeros(prior.scales)
@@ -98,7 +98,7 @@ def sweep(
                 return
             draw_rates(rules, setting, rng)
             if exact:
-                _move_scales(problem, tuning.rescaling, state, rng)
+                move_scales(problem, tuning.rescaling, state, rng)
             count = _columns_in(problem, state, given.anchors, anchors, precision)
             if tuning.schedule.gibbs:
                 if stale:

@@ -59,7 +59,10 @@ def readable_pairs(
     cells: Cells, terms: Sequence[Term], predictor: Pairwise, reference: Mapping[str, int]
 ) -> Coding:
     """The same for a table that has no cells. Its matrix is sparse."""
-    base, ends = dict.fromkeys(cells.factors, 0) | dict(reference), np.cumsum([0, *(t.dimension for t in terms)])
+    base, ends = (
+        dict.fromkeys(cells.factors, 0) | dict(reference),
+        np.cumsum([0, *(t.dimension for t in terms)]),
+    )
     features = predictor.mixing @ predictor.dummies(np.array([[*base.values()]], np.int8))
     mains = {term.parts[0]: t for t, term in enumerate(terms) if term.order == 1}
     codings, at_base = {}, {}
@@ -76,7 +79,9 @@ def readable_pairs(
         matrix[ends[t] : ends[t + 1], ends[t] : ends[t + 1]] = reduce(np.kron, blocks)
         for held, part in permutations(term.parts, 2):
             if _is_nominal(held, cells):
-                block = reduce(np.kron, (at_base[p] if p == held else codings[p][1] for p in term.parts))
+                block = reduce(
+                    np.kron, (at_base[p] if p == held else codings[p][1] for p in term.parts)
+                )
                 matrix[ends[mains[part]] : ends[mains[part] + 1], ends[t] : ends[t + 1]] = block
     return labels, matrix.tocsr()
 

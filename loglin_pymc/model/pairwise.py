@@ -24,7 +24,7 @@ from .normal import Normal
 from .parts import Likelihood, Predictor
 
 
-def _no_cells(*_: Any) -> NoReturn:
+def _no_cells(*_: Any, **__: Any) -> NoReturn:
     raise ValueError(
         "That needs every cell, and a result of method='simulated' has none. Ask for a margin, as "
         "ll.probabilities does, or make a Table of fewer factors with factors=."
@@ -52,7 +52,9 @@ class Pairwise(Predictor):
             for i, part in enumerate(block.components)
         }
         pairs = [
-            (*pair, 0)[:2] for term in terms for pair in product(*(places[p.label] for p in term.parts))
+            (*pair, 0)[:2]
+            for term in terms
+            for pair in product(*(places[p.label] for p in term.parts))
         ]
         return cls(starts, mixing, *np.array(pairs, np.int64).T.copy())
 
@@ -123,7 +125,7 @@ class Pairwise(Predictor):
 
 
 def for_features(prior: Normal, size: int) -> Normal:
-    """A prior on the coefficients of T, for a table of `size` cells, as one on those of features."""
+    """A prior on the coefficients of T, for a table of `size` cells, as one on those here."""
     return replace(prior, variance=prior.variance / float(size))
 
 

@@ -103,7 +103,9 @@ def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = Tr
     posterior = Posterior.of(idata, progressbar=progressbar).thinned()
     if isinstance(posterior, SimulatedPosterior):
         p_values, margins = check_margins(posterior, generator(random_seed))
-        return FitCheck(p_values, xr.DataArray(margins["residual"]), xr.DataArray(margins["expected"]))
+        return FitCheck(
+            p_values, xr.DataArray(margins["residual"]), xr.DataArray(margins["expected"])
+        )
     cells = posterior.cells
     seen = np.flatnonzero(cells.observed)
     discrepancies = np.empty((len(posterior), 2, len(_DISCREPANCIES)))

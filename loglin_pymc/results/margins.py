@@ -32,7 +32,9 @@ class _Margins:
         self.pairs, self.triples = (
             np.array(list(combinations(varying, k)), np.int64).reshape(-1, k) for k in (2, 3)
         )
-        self.freedom = np.concatenate([(self.shape - 1)[m].prod(1) for m in (self.pairs, self.triples)])
+        self.freedom = np.concatenate(
+            [(self.shape - 1)[m].prod(1) for m in (self.pairs, self.triples)]
+        )
         self.expected = self._counts(simulated)
 
     def _counts(self, codes: Codes) -> tuple[np.ndarray, np.ndarray]:
@@ -53,7 +55,9 @@ class _Margins:
             seen, sums = (np.add.reduceat(each, firsts, axis) for each in (two, fitted))
             fitted *= np.repeat(seen / (sums + 1e-300), self.shape, axis)
         by_pair = np.add.reduceat(np.add.reduceat(2 * rel_entr(two, fitted), firsts, 0), firsts, 1)
-        by_triple = three_way_deviances(three, self.expected[1], starts, self.triples, self.shape.max())
+        by_triple = three_way_deviances(
+            three, self.expected[1], starts, self.triples, self.shape.max()
+        )
         return np.r_[by_pair[*self.pairs.T], by_triple]
 
     def standardised(self, deviances: Floats) -> Floats:
@@ -62,7 +66,7 @@ class _Margins:
         return (np.cbrt(deviances / self.freedom) - 1 + variance) / np.sqrt(variance)
 
     def discrepancies(self, deviances: Floats) -> dict[str, float]:
-        found, ends = {}, [len(self.pairs)]
+        found, ends = dict[str, float](), [len(self.pairs)]
         parts = np.split(deviances, ends), np.split(self.standardised(deviances), ends)
         for name, own, deviates in zip(("two_way", "three_way"), *parts, strict=True):
             if len(own):
@@ -85,7 +89,9 @@ def check_margins(
     data, deciding = _units(rows, int(_LARGEST_SHARE * 2 * len(second)), rng), gates(rows)
     with workers(None, progressbar=posterior.progressbar) as pool:
         margins = _Margins(rows.shape, first)
-        effort = len(data) * len(rows.shape) * sum(rows.shape) ** 2 / 100 + 15 * sum(rows.shape) ** 3
+        effort = (
+            len(data) * len(rows.shape) * sum(rows.shape) ** 2 / 100 + 15 * sum(rows.shape) ** 3
+        )
 
         def replicate(_: Any, seed: int) -> Floats:
             rng = np.random.default_rng(seed)
@@ -93,7 +99,10 @@ def check_margins(
             return margins.compare(np.where(concealed(rows, deciding, codes, rng), -1, codes))
 
         count = int(np.clip(_EFFORT / effort, _FEWEST, _MOST))
-        observed, replicates = margins.compare(data), pool.map(replicate, seeds(rng, count), "Replicating")
+        observed, replicates = (
+            margins.compare(data),
+            pool.map(replicate, seeds(rng, count), "Replicating"),
+        )
     own = pd.Series(margins.discrepancies(observed))
     others = pd.DataFrame(map(margins.discrepancies, replicates))
     p_value = (others >= own).mean()

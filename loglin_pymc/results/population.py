@@ -33,7 +33,12 @@ _NEGLIGIBLE = 0.02  # a share of the draws that is too small to set the end of a
 
 
 def predict_population(
-    idata: Result, totals: Any, margin: Any = None, *, random_seed: Seed = None, progressbar: bool = True
+    idata: Result,
+    totals: Any,
+    margin: Any = None,
+    *,
+    random_seed: Seed = None,
+    progressbar: bool = True,
 ) -> xr.DataTree:
     """Draw the counts of the whole population, in which units are exchangeable within strata.
 

@@ -67,7 +67,8 @@ class Posterior:
     def of(cls, idata: Result, group: str = "posterior", progressbar: bool = True) -> "Posterior":
         if isinstance(idata, Posterior):
             return idata if idata.group == group else cls.of(idata.idata, group, idata.progressbar)
-        if "table_simulated" not in (idata.get("constant_data", ()) if isinstance(idata, xr.DataTree) else ()):
+        described = isinstance(idata, xr.DataTree) and "constant_data" in idata.children
+        if not (described and "table_simulated" in idata["constant_data"]):
             return cls(idata, group, progressbar)
         from .simulated import SimulatedPosterior  # which builds on this class
 
@@ -442,7 +443,9 @@ def check_distinct(**arguments: list[str]) -> None:
 def margin_index(cells: Cells, factors: Sequence[str]) -> tuple[Ints, tuple[int, ...]]:
     """Each cell's position in a margin, and the margin's shape."""
     if isinstance(cells, Patterns):
-        raise cells.refusal("This call", "Make a Table of a few factors with factors=, and ask that.")
+        raise cells.refusal(
+            "This call", "Make a Table of a few factors with factors=, and ask that."
+        )
     shape = tuple(len(cells.levels[factor]) for factor in factors)
     margin = xr.DataArray(np.arange(prod(shape)).reshape(shape), dims=factors)
     everywhere = margin.variable.set_dims(dict(zip(cells.factors, cells.shape, strict=True)))

@@ -153,7 +153,10 @@ def rescaled_bayes_factors(posterior: Posterior, pairs: pd.DataFrame, factor: fl
     if "included" not in posterior.data:
         return np.full(len(pairs), np.nan)
     links = interacting(posterior, pairs.index)
-    logs, linked = posterior.log_prior_ratio(factor) @ csr_array(links), having_any(posterior, links)
+    logs, linked = (
+        posterior.log_prior_ratio(factor) @ csr_array(links),
+        having_any(posterior, links),
+    )
     changes = [
         logsumexp(each[kept]) - np.log(kept.sum()) if _suffice(each[kept]) else np.nan
         for each, kept in zip(logs.T, linked.T, strict=True)

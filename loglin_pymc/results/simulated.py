@@ -87,7 +87,7 @@ class SimulatedPosterior(Posterior):
         return own, (self.predictor.mixing[own] @ self.predictor.dummies(codes)).T
 
     def _log_chances(self, factors: Sequence[str], beta: Floats, features: Floats) -> Floats:
-        """By draw, cell of a margin and row: the cell's log chance, given the row's other answers."""
+        """By draw, cell of a margin and row: its log chance, given the row's other answers."""
         (own, grid), left, right = self._grid(factors), self.predictor.left, self.predictor.right
         place = np.full(features.shape[1], -1)
         place[own] = np.arange(len(own))
@@ -97,7 +97,9 @@ class SimulatedPosterior(Posterior):
         for near, far in ((left, right), (right, left)):
             across = (place[near] > 0) & (place[far] < 0)
             slopes[:, place[near[across]], far[across]] = beta[:, across]
-        fields = (slopes.reshape(-1, features.shape[1]) @ features.T).reshape(len(beta), len(own), -1)
+        fields = (slopes.reshape(-1, features.shape[1]) @ features.T).reshape(
+            len(beta), len(own), -1
+        )
         logs = grid.astype(features.dtype) @ fields + logs[..., None].astype(features.dtype)
         return log_softmax(logs, axis=1)
 
@@ -159,10 +161,14 @@ class SimulatedPosterior(Posterior):
     def over_rows(self, factors: Sequence[str], reduction: Reduction, alike: bool) -> Floats:
         features = self._features[:1]
         if not alike:  # an even sample along a tree, which groups the rows of similar chances
-            features = self._features[:: -(-len(self._features) * prod(self._shape(factors)) // 2**21)]
+            features = self._features[
+                :: -(-len(self._features) * prod(self._shape(factors)) // 2**21)
+            ]
             logs = self._log_chances(factors, self.likelihood.centre[None], features)[0]
             order = KDTree(np.exp(logs.T / 2)).indices
-            features = features[order[((np.arange(_STRATA) + 0.5) * len(order) // _STRATA).astype(int)]]
+            features = features[
+                order[((np.arange(_STRATA) + 0.5) * len(order) // _STRATA).astype(int)]
+            ]
         beta, features = self.rows("beta"), features.astype(float)
         width = prod(self._shape(factors)) * max(features.shape)
         parts = (self._log_chances(factors, beta[at], features) for at in chunks(len(beta), width))
@@ -172,9 +178,13 @@ class SimulatedPosterior(Posterior):
         cells, factors = self.cells, [f for f in self.cells.factors if f in factors]
         pi = softmax(self.log_margin(factors).reshape(len(self), -1), axis=1)
         levels = {factor: cells.levels[factor] for factor in factors}
-        frame = pd.DataFrame({"table_count": cells.counts, "table_weight": cells.weights / cells.counts})
+        frame = pd.DataFrame(
+            {"table_count": cells.counts, "table_weight": cells.weights / cells.counts}
+        )
         for factor, own in levels.items():
-            frame[factor] = pd.Categorical.from_codes(cells.codes[:, cells.factors.index(factor)], own)
+            frame[factor] = pd.Categorical.from_codes(
+                cells.codes[:, cells.factors.index(factor)], own
+            )
         table = Table(
             frame,
             counts="table_count",

@@ -147,7 +147,8 @@ def patterns_of(
         raise ValueError(
             f"{listing(f'{name}=' for name in given)} cannot go with a table of {len(tally.shape)} "
             "factors that has too many cells to list. Choose fewer with factors=."
-            + " Or leave out fixed=, which does not change the associations." * (given == ["fixed"])
+            + " Or leave out fixed=, which does not change the associations."
+            * (given == ["fixed"])
         )
     rows = tally.rows
     codes = np.transpose([factor.codes.astype(np.int8) for factor in rows.labels.values()])

@@ -1,6 +1,7 @@
 """The simulated likelihood, against the cells of tables that are small enough to list."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ def answers(shape, size, seed=0, three_way=0.0):
     """Rows from a table in which each factor leans on the next."""
     rng, grid = np.random.default_rng(seed), np.indices(shape)
     scores = [2 * grid[axis] / (levels - 1) - 1 for axis, levels in enumerate(shape)]
-    logs = sum(0.3 * a + 0.4 * a * b for a, b in zip(scores, scores[1:], strict=False))
+    logs = sum(0.3 * a + 0.4 * a * b for a, b in pairwise(scores))
     logs = logs + three_way * scores[0] * scores[2] * scores[3]
     cells = rng.choice(logs.size, size, p=softmax(logs).ravel())
     return pd.DataFrame(dict(zip("ABCDEFGH", np.unravel_index(cells, shape), strict=False)))
@@ -54,7 +55,9 @@ def test_it_agrees_with_the_exact_chain_under_missing_answers():
         for method in ("simulated", "jump")
     )
     found, wanted = ll.inclusion_probabilities(ours), ll.inclusion_probabilities(exact)
-    assert (abs(found.probability - wanted.probability) <= 4 * np.hypot(found.mcse, wanted.mcse)).all()
+    assert (
+        abs(found.probability - wanted.probability) <= 4 * np.hypot(found.mcse, wanted.mcse)
+    ).all()
     for draws in (
         lambda idata: ll.probabilities(idata, "B", given="A"),
         lambda idata: ll.probabilities(idata, ["D", "C", "A"]),
@@ -114,7 +117,9 @@ def test_the_result_is_saved_predicted_and_reported(questionnaire, tmp_path):
     loaded = ll.load(tmp_path / "a.nc")
     population = loaded["predictions"]["population"]
     assert (population.sum("q1") == totals.to_xarray()).all()
-    assert abs(population.sum("q0").sel(q1=1).mean() - 58_000) < 4 * population.sum("q0").std(DRAWS)[1]
+    assert (
+        abs(population.sum("q0").sel(q1=1).mean() - 58_000) < 4 * population.sum("q0").std(DRAWS)[1]
+    )
     assert ll.probabilities(loaded, "q3").equals(ll.probabilities(questionnaire, "q3"))
     text = " ".join(str(ll.report(loaded, progressbar=False)).split())
     assert "method='simulated'" in text
@@ -139,7 +144,10 @@ def test_well_separated_modes_are_warned_of():
 
 
 def test_a_seed_gives_the_same_draws_on_an_executor():
-    table, quick = ll.Table(answers((2, 3, 2, 2), 300)), {"method": "simulated", "draws": 25, **QUIET}
+    table, quick = (
+        ll.Table(answers((2, 3, 2, 2), 300)),
+        {"method": "simulated", "draws": 25, **QUIET},
+    )
     with ThreadPoolExecutor(3) as executor:
         spread = ll.average(table, executor=executor, **quick)
     assert spread.equals(ll.average(table, cores=1, **quick))
@@ -171,7 +179,12 @@ def test_a_call_that_needs_every_cell_names_what_to_ask(questionnaire, call, adv
         (lambda table: ll.average(table, prior=ll.NormalPrior(np.inf)), "flat"),
         (lambda _: ll.Table(chain(30, 50), fixed="q0"), "leave out fixed="),
         (lambda _: ll.Table(chain(141, 50)), "140 factors, and this one has 141"),
-        (lambda _: ll.Table(chain(40, 50) + chain(40, 50, seed=1) * 2 + chain(40, 50, seed=2) * 4), "10,000 parameters"),
+        (
+            lambda _: ll.Table(
+                chain(40, 50) + chain(40, 50, seed=1) * 2 + chain(40, 50, seed=2) * 4
+            ),
+            "10,000 parameters",
+        ),
     ],
 )
 def test_what_a_table_of_rows_cannot_do_is_refused(call, advice):
@@ -181,7 +194,10 @@ def test_what_a_table_of_rows_cannot_do_is_refused(call, advice):
 
 def test_the_quick_covariance_is_the_plain_one():
     table = ll.Table(answers((3, 2, 4, 3), 200), symmetry={"C": ll.Ordinal()})
-    job, rng = Simulation.of(table, "hierarchical", None, 2, ll.NormalPrior(), 0.5).job, np.random.default_rng(0)
+    job, rng = (
+        Simulation.of(table, "hierarchical", None, 2, ll.NormalPrior(), 0.5).job,
+        np.random.default_rng(0),
+    )
     codes, weights = job.rows.codes, rng.random(len(job.rows.codes))
     cells = np.ravel_multi_index(codes.T, table.shape)
     design = table.basis("(A + B + C + D)**2").values.reshape(72, -1)[cells] * np.sqrt(72)

@@ -44,10 +44,16 @@ def draw_network(pairs: pd.DataFrame, factors: Sequence[str], ax: Axes | None) -
             **LITERAL,
         )
     if strongest > 0:
-        keys = [(Line2D([], [], **_style(s)), f"strength {s * strongest:.2g}") for s in (0.25, 0.5, 1)]
+        keys = [
+            (Line2D([], [], **_style(s)), f"strength {s * strongest:.2g}") for s in (0.25, 0.5, 1)
+        ]
         legend(ax, keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3)
     reach = 1.12 + 0.03 * min(max(map(len, factors)), 22)
-    shown = f"The {len(edges):,} strongest of {len(probable):,}" if len(edges) < len(probable) else f"The {len(edges):,}"
+    shown = (
+        f"The {len(edges):,} strongest of {len(probable):,}"
+        if len(edges) < len(probable)
+        else f"The {len(edges):,}"
+    )
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     ax.set_title(f"{shown} direct associations of probability {_PROBABLE} or more")
     ax.set_axis_off()
