@@ -136,9 +136,10 @@ def test_a_missing_higher_term_shows_in_its_margin(three_way):
     assert not three_way or check.residuals.idxmax() == "A:C:D"
 
 
-def test_well_separated_modes_are_warned_of():
+def test_well_separated_modes_are_warned_of(monkeypatch):
+    monkeypatch.setattr("loglin_pymc.infer.rounds._LONGEST_SPAN", 128)  # to give up sooner
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame((rng.random((600, 1)) < 0.3) ^ (rng.random((600, 12)) < 0.01))
+    frame = pd.DataFrame((rng.random((600, 1)) < 0.3) ^ (rng.random((600, 20)) < 0.01))
     with pytest.warns(ll.ConvergenceWarning, match="well-separated modes"):
         ll.average(ll.Table(frame.add_prefix("q")), method="simulated", draws=25, **QUIET)
 
