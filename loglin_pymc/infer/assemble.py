@@ -110,7 +110,8 @@ def assemble(
     """
     labels: dict[Any, Any] = {**coords, **data.coords.variables}
     if "table_kind" in data:
-        seen = labels.setdefault("observed_cell", np.flatnonzero(data["table_kind"] == 0))
+        seen = np.flatnonzero(data["table_kind"].values == 0)
+        labels.setdefault("observed_cell", seen)
         counts = data["table_counts"].values.ravel()[seen]
         observed = observed or {"y": (("observed_cell",), counts)}
     observed = observed or {"row_count": (("table_row",), data["table_row_counts"].values)}

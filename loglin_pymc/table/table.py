@@ -127,7 +127,7 @@ class Table:
         roles = named_columns(per_cell) | design | covariate_columns(covariates)
         rows = data if isinstance(data, Rows) else to_rows(data, counts, factors, roles)
         rows, sampling = read_design(without_totals(with_blanks(rows, na_values), totals), design)
-        if isinstance(symmetry, Symmetry):
+        if isinstance(symmetry, Symmetry) and symmetry.n_factors == 1:
             symmetry = dict.fromkeys(rows.chosen.values(), symmetry)
         declared = _check_symmetry({} if symmetry is None else symmetry)
         stated = set(declared)
