@@ -79,6 +79,16 @@ def _direction(root: Floats, gradient: Floats, steps: Floats, changes: Floats) -
 
 
 @inner
+def _cholesky(matrix: Floats) -> Floats:
+    """It has no rows if there is none. Numba let the error through a `try` in `_newton` itself."""
+    try:
+        root = np.linalg.cholesky(matrix)
+    except Exception:
+        return matrix[:0]
+    return root.copy()
+
+
+@inner
 def _newton(
     target: Target, columns: Ints, beta: Floats, log_scales: Floats, damping: float
 ) -> Laplace:
@@ -98,9 +108,8 @@ def _newton(
             evaluate(target, columns, beta, curvature)
             root = information(target, columns, beta, curvature)
             add_prior_precision(target.prior, columns, log_scales, damping + ridge, root)
-            try:
-                root = np.linalg.cholesky(root).copy() if size else root
-            except Exception:
+            root = _cholesky(root) if size else root
+            if len(root) < size:
                 ridge = max(10 * ridge, 10 * damping if damping else 1e-6 * target.total)
                 continue
         step = _direction(root, gradient, steps[:known], changes[:known])
