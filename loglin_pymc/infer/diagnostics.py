@@ -12,7 +12,7 @@ from ..arrays import Floats, Ints
 
 FEWEST_EFFECTIVE = 100  # draws, for a run to count as converged
 
-_RANKED = 2
+_RANKED, _SUSPECTS = 2, 8
 
 
 def _batches(draws: np.ndarray, per_chain: int | None = None) -> np.ndarray:
@@ -88,6 +88,8 @@ class Mixing:
         with np.errstate(divide="ignore", invalid="ignore"):
             plain = np.fmax(*(array_stats.rhat(x, method="split") for x in (split, abs(split))))
             worst = array_stats.rhat(split[np.argsort(plain)[-_RANKED:]]).max()
+            rough = effective_size(series.transpose(1, 2, 0))  # which spares the clearly quick
+            series = series[rough <= max(np.sort(rough)[:_SUSPECTS].max(), 10 * FEWEST_EFFECTIVE)]
             slowest = np.argsort(array_stats.ess(series, method="mean"))[:_RANKED]
             fewest = array_stats.ess(series[slowest]).min()
         return cls(
