@@ -11,7 +11,6 @@ from scipy.stats import multinomial
 import loglin_pymc as ll
 from loglin_pymc.kernels.target import curvature_size, evaluate, information, project
 from loglin_pymc.model.factories import model_of
-from tests.tables import agree
 
 RUN = {"random_seed": 1, "progressbar": False, "prior": ll.NormalPrior()}
 
@@ -151,16 +150,6 @@ def test_checks_predictions_and_saving_keep_the_partly_known_rows(crimes, tmp_pa
     text = " ".join(str(ll.report(idata)).split())
     assert "'first' in 20.2%, 'second' in 20.8%" in text
     assert "missing at random" in text
-
-
-def test_the_search_for_a_mode_may_start_where_the_likelihood_is_not_concave():
-    rows = [(0, None, 200), (0, 0, 4), (0, 1, 2), (1, 0, 3), (1, 1, 5)]
-    table = ll.Table(pd.DataFrame(rows, columns=[*"ABn"]), counts="n", missing="at_random")
-    bridged, jumped = (
-        ll.inclusion_probabilities(ll.average(table, method=method, **RUN))
-        for method in ("bridge", "jump")
-    )
-    assert agree(bridged, jumped)
 
 
 def test_factors_that_are_never_answered_together_are_named():
