@@ -44,6 +44,11 @@ class Weighted(PartlyClassified):
         return [Nuisance(NOISE, "noise_direction", noise, 1.0)] if len(noise) else []
 
     @property
+    def size(self) -> float:
+        """Without the inherited deduction of silent rows, which counts units."""
+        return self.survey.size
+
+    @property
     def statistics(self) -> list[Floats]:
         return [self.counts, np.sum(self.survey.noise**2, axis=1).astype(np.float32)]
 
