@@ -24,7 +24,7 @@ def _by_hand(table, formula):
         return pm.sample(quiet=True, **QUIET)
 
 
-def _median_ess(indicators):
+def median_ess(indicators):
     """Over the terms whose probability is between 0.01 and 0.99. Axes: chain, draw, term."""
     unsure = abs(indicators.mean(axis=(0, 1)) - 0.5) < 0.49
     return np.median(
@@ -46,7 +46,7 @@ def six_factors(name, table, folder):
     unit = {"prior": ll.NormalPrior.unit_information(), "model_prior": "uniform", "cores": 1}
     idata, seconds = timed(partial(ll.average, table, **unit, target_mcse=0.005, **QUIET), 3)
     ours, found = (
-        _median_ess(idata.posterior.included.values) / seconds,
+        median_ess(idata.posterior.included.values) / seconds,
         ll.inclusion_probabilities(idata),
     )
     if (peer := in_r("conting", table, folder)) is None:
@@ -56,7 +56,7 @@ def six_factors(name, table, folder):
         kept = indicators.iloc[len(indicators) // 10 :]
         gap = abs(kept.mean() - found.probability).max()
         assert gap < 0.25, "conting's answer differs by more than its short run explains"
-        rate = _median_ess(kept.values[None]) / seconds
+        rate = median_ess(kept.values[None]) / seconds
         compare(f"{name}, jump (answers within {gap:.3f})", ours, "conting", rate, "ESS/s")
 
     _, ours = timed(partial(ll.average, table, **QUIET), 3)

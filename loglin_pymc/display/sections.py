@@ -110,13 +110,14 @@ def sections(posterior: Posterior, question: Question | None) -> dict[str, list[
 def _caveats(
     posterior: Posterior, pairs: pd.DataFrame, sizes: xr.DataArray | None
 ) -> Iterator[Element]:
+    order = posterior.attrs.get("max_order")
     if isinstance(posterior, SimulatedPosterior):
         yield (
             "The likelihood was approximated from simulated rows (method='simulated'), and terms "
-            "of more than 2 factors were not weighed. That they are absent is an assumption, and "
-            "not a finding: see Fit."
+            f"of more than {counted(order or 2, 'factor')} were not weighed. That they are absent "
+            "is an assumption, and not a finding: see Fit."
         )
-    elif order := posterior.attrs.get("max_order"):
+    elif order:
         yield (
             f"Terms of more than {counted(order, 'factor')} were left out, as the table is too "
             "large for them. That they are absent is an assumption, and not a finding."

@@ -138,7 +138,9 @@ class Rounds:
                 :, None
             ]
             self.scatter = self._spread(apart)
-            self.error = math.hypot(self.scatter, self._tilt())
+            self.error = math.hypot(
+                self.scatter, self._tilt(self.step * sweeps[-_TASKS:].sum() / sweeps.sum())
+            )
         self.chains.aim(Surrogate(self.information.matrix, self.slope))
         self.count += 1
 
@@ -146,15 +148,15 @@ class Rounds:
         """A row costs far more here than in the score, and far fewer are needed."""
         information, rng, mean = self.information, self.run.rng, _mean(new, "products")
         enough = max(min(1e9 / information.effort, 2**17), 2 * len(self.slope), 12 * self.freedom)
-        if memory < 1 or information.count < 2 * enough or self._tilt() > self.run.target_mcse / 2:
+        if memory < 1 or information.count < 2 * enough or self._tilt(0) > self.run.target_mcse / 2:
             codes = rng.permutation(_codes(new))[: int(enough)]
             information.add(pool, codes, self.centre, mean, memory, rng)
         data = np.concatenate([batch.codes[0] for batch in new])
         information.damp(pool, data, mean, min(self.step / 2, 0.5) * (self.step > 3 * _SETTLED))
 
-    def _tilt(self) -> float:
+    def _tilt(self, step: float) -> float:
         """The information's own noise, which acts on the distance from the centre to the mean."""
-        return math.sqrt((self.drift + self.freedom * self.step**2 + 2) / self.information.count)
+        return math.sqrt((self.drift + self.freedom * step**2 + 2) / self.information.count)
 
     def _slopes(self, batches: list[Batch]) -> Floats:
         scores = self.information.adjusted(np.array([batch.score for batch in batches]))

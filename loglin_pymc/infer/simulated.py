@@ -94,7 +94,7 @@ class Simulation:
         simulating = 2 * self.job.rows.effective_size * self.job.effort
         work = simulating + 2 * sweep_effort(self.space)
         reached = max(
-            np.clip(math.sqrt(work / 4e10), 0.01, 0.02), min(math.sqrt(simulating / 1e11), 0.05)
+            np.clip(math.sqrt(work / 2.5e10), 0.01, 0.02), min(math.sqrt(simulating / 1e11), 0.05)
         )
         return round(200 * reached) / 200
 
