@@ -207,7 +207,8 @@ class _Sampler:
     def _tune(self, traces: Trace, rows: Ints) -> None:
         """From those rows of every chain."""
         problem, states = self.pool.shared.problem, [chain.state for chain in self.chains]
-        on, beta, log_scales = (np.concatenate(part[:, rows]) for part in traces[:3])
+        parts: tuple[np.ndarray, ...] = traces[:3]
+        on, beta, log_scales = (np.concatenate(part[:, rows]) for part in parts)
         seen = Experience(
             fit_surrogate(problem.target, beta),
             np.append(self.switches.included(on).mean(axis=0), 1),
