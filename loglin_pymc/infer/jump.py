@@ -36,7 +36,7 @@ from .tuning import Experience, tune
 
 EFFORT = 4e11  # the default budget of all the chains together: some minutes
 
-_WINDOWS = (20, 40, 80, 160)  # sweeps of warm-up
+_WINDOWS: tuple[int, ...] = (20, 40, 80, 160)  # sweeps of warm-up
 _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
 _AUDIT_EFFORT = 1e9  # the least that the audit may spend
 _MOST_SWEEPS = 2_000_000
@@ -147,7 +147,7 @@ def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
     setting, beta, log_scales, risk, *_ = chain.state
     # Every term should get some tries at a leap here, where crossing does not yet bias the draws.
     usual = tuning.schedule
-    only_leaps = Schedule(False, 0.0, np.ones(2, np.int64), 0 * usual.jumping, 10 * usual.leaping)
+    only_leaps = Schedule(usual.rota[:0], 0.0, np.ones(2, np.int64), 0 * usual.jumping, 10 * usual.leaping)
     leaps = tuning._replace(schedule=only_leaps)
     chain.run(job, leaps, min(12 * len(risk), 10**10 // (1 + len(beta)) ** 3), exact=False)
     chain.run(job, tuning, 10, exact=False)
@@ -187,6 +187,7 @@ class _Sampler:
         seen = Experience(
             fit_surrogate(problem.target, fit.mode[None]),
             np.where(problem.rules.needed, 0.5, 1.0),
+            np.zeros(len(problem.own_scale)),
             fit.log_scales,
             *_blank(problem, len(switches)),
         )
@@ -195,6 +196,8 @@ class _Sampler:
         tasks = [(self.tuning, space.start(share, rng), fit.mode, seed) for share, seed in starts]
         self.chains, self.effort = self.pool.map(_begin, tasks), 1.0
         windows = _WINDOWS if len(job.start) < _LARGE else _WINDOWS[1::2]
+        if self.run.draws > 10 * windows[-1]:  # a long run repays a better tuning
+            windows += (self.run.draws // 10,)
         with progress("Warming up", sum(windows), self.pool.progressbar) as bar:
             for window in windows:
                 length = int(np.clip(self.allowed / (20 * self.effort), _WINDOWS[0], window))
@@ -209,9 +212,12 @@ class _Sampler:
         problem, states = self.pool.shared.problem, [chain.state for chain in self.chains]
         parts: tuple[np.ndarray, ...] = traces[:3]
         on, beta, log_scales = (np.concatenate(part[:, rows]) for part in parts)
+        included = self.switches.included(on).reshape(len(states), len(rows), -1)
+        apart = self.thin * (rows[-1] - rows[0] + 1) / len(rows)  # sweeps
         seen = Experience(
             fit_surrogate(problem.target, beta),
-            np.append(self.switches.included(on).mean(axis=0), 1),
+            np.append(included.mean(axis=(0, 1)), 1),
+            np.append(included.var(axis=(0, 1)) * (1 - apart) + mcse(included) ** 2 * len(on) * apart, 0),
             log_scales.mean(axis=0),
             self.tally(),
             np.exp(np.log([state.risk for state in states]).mean(axis=0)),
@@ -263,13 +269,16 @@ class _Sampler:
         """The terms, by chain and draw."""
         return np.stack([self.switches.included(chain) for chain in self.kept.on[:, self.rows()]])
 
-    def diagnose(self) -> tuple[float, float]:
-        """The largest standard error of an inclusion probability, and the largest R-hat."""
+    def error(self) -> float:
+        """The largest standard error of an inclusion probability."""
+        return float(mcse(self.included()[: self.run.chains]).max(initial=0))
+
+    def r_hat(self) -> float:
+        """The largest, of the log likelihood and of the terms' indicators."""
         included = self.included()
         varying = included[:, :, included.any(axis=(0, 1)) & ~included.all(axis=(0, 1))]
         fit = Mixing.of([self.kept.log_likelihood[:, self.rows()].round(6)], 0).r_hat
-        error = mcse(varying[: self.run.chains]).max(initial=0)
-        return float(error), indicator_r_hat(varying).max(initial=fit)
+        return indicator_r_hat(varying).max(initial=fit)
 
 
 def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcome:
@@ -281,7 +290,7 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
     kept = np.ix_(np.arange(run.chains), sampler.rows())
     weights, models = frequencies(sampler.kept.on[kept], sampler.included()[: run.chains], space)
     if stopped:
-        error, disagreement = sampler.diagnose()
+        error, disagreement = sampler.error(), sampler.r_hat()
         failure = (
             f"Reversible jump {stopped} after {sampler.sweeps:,} sweeps of each chain. The largest "
             f"standard error of an inclusion probability is {error:.3g}, for a target of "
@@ -307,7 +316,7 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
 def _converge(sampler: _Sampler, run: Run) -> str:
     """Advance until the chains are precise and agree. Returns why not, if it stops short."""
     # R-hat is noisy in a short run, by about 4 over the number of draws in a chain.
-    tolerated = max(_R_HAT, 1 + 12 / run.draws)
+    tolerated = min(max(_R_HAT, 1 + 12 / run.draws), 1.1)
     check = min(run.draws, sampler.budget)  # the sweeps at which to look next
     with progress("Jumping", check, sampler.pool.progressbar) as bar:
         try:
@@ -316,8 +325,8 @@ def _converge(sampler: _Sampler, run: Run) -> str:
                 sampler.advance(check)
                 due = sampler.sweeps >= min(check, sampler.budget)
                 if due or (not bar.disable and sampler.count >= 50):
-                    error, disagreement = sampler.diagnose()
-                    if due and error <= run.target_mcse and disagreement <= min(tolerated, 1.1):
+                    error = sampler.error()
+                    if due and error <= run.target_mcse and sampler.r_hat() <= tolerated:
                         return ""
                     if sampler.sweeps >= sampler.budget:
                         return "did not converge: it used its budget"

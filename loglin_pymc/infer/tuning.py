@@ -16,6 +16,8 @@ from ..model.switches import Switches
 
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # certain attempts could make the chain periodic
 _LONGEST_JUMP = 48  # steps
+_ENOUGH = 0.3  # the variance of a share, times the sweeps, that needs no more visits
+_MOST_TURNS, _NEIGHBOURS = 24, 5
 _CERTAIN = 8.0  # the log Bayes factor past which a term may be an anchor
 
 
@@ -24,6 +26,7 @@ class Experience(NamedTuple):
 
     surrogate: Surrogate
     shares: Floats  # of the time that each term was in
+    variances: Floats  # of those shares, times the number of sweeps
     log_scales: Floats  # their means
     tally: Floats
     risk: Floats
@@ -35,9 +38,9 @@ def tune(
     """The first tuning starts from the largest model's fit, and the others from the one before."""
     if isinstance(earlier, Laplace):
         entry = np.array([earlier.log_scales, np.minimum(0.8 * earlier.spreads, 1)])
-        steps = np.zeros(len(switches), np.int64)
+        steps, rota = np.zeros(len(switches), np.int64), np.zeros(0, np.int64)
     else:
-        entry, steps = earlier.entry, earlier.steps
+        entry, steps, rota = earlier.entry, earlier.steps, earlier.schedule.rota
     prior, surrogate, tally = problem.target.prior, seen.surrogate, seen.tally
     precision = precisions(prior, np.arange(len(problem.term_of)), seen.log_scales)
     anchored = _anchors(problem, surrogate, precision, seen.shares)
@@ -54,22 +57,42 @@ def tune(
     rescaling = np.ones(prior.scales)  # a grid through a scale serves for several sweeps
     gridded = conditionals.visits[conditionals.nodes[conditionals.visits] > 1]
     rescaling[prior.scale_of[problem.starts[gridded]]] = 1 / 8
-    schedule = _schedule(problem, switches, seen, conditionals, attempt)
+    schedule = _schedule(problem, switches, seen, conditionals, _rota(problem, seen, conditionals, rota), attempt)
     return Tuning(surrogate, conditionals, schedule, rescaling, attempt, steps, entry)
 
 
+def _rota(problem: Problem, seen: Experience, given: Conditionals, earlier: Ints) -> Ints:
+    """More visits for the few terms that hold the errors up, and for those they trade off with."""
+    sizes, starts = np.diff(problem.starts), problem.starts
+    wanted = np.bincount(earlier, minlength=len(sizes)).clip(1) * seen.variances / _ENOUGH
+    visited = np.isin(np.arange(len(sizes)), given.visits)
+    turns = np.where(visited, wanted.clip(1, _MOST_TURNS), 0.0)
+    precision = given.diagonal + problem.target.prior.precision / 3 + 1e-300
+    for term, count in zip(np.flatnonzero(turns > 1.5), turns[turns > 1.5], strict=True):
+        own = slice(*starts[term : term + 2])
+        squares = (given.coupling[own] ** 2 / precision[own, None]).sum(axis=0) / precision
+        overlap = np.bincount(problem.term_of, squares, len(sizes)) * visited * seen.shares
+        near = np.argsort(-overlap)[:_NEIGHBOURS]
+        near = near[overlap[near] > 0.02]
+        turns[near] = np.maximum(turns[near], count)
+    cost = seen.shares * (400 + sizes * sizes.sum() / 6) + seen.risk * problem.target.cost
+    more, usual = (turns - visited) @ cost, cost @ visited + problem.target.cost
+    turns = visited + (turns - visited) * min(1, usual / (more + 1))
+    return np.repeat(np.arange(len(sizes)), turns.round().astype(int))
+
+
 def _schedule(
-    problem: Problem, switches: Switches, seen: Experience, given: Conditionals, attempt: Floats
+    problem: Problem, switches: Switches, seen: Experience, given: Conditionals, rota: Ints, attempt: Floats
 ) -> Schedule:
     """Dearer moves are made more rarely, so that none takes most of the time.
 
     A jump refactorises a dense matrix. So it is kept for the switches that the cheap moves seldom
     flip, and gets more time the more those hold the errors up.
     """
-    sizes, cost, visits = np.diff(problem.starts), problem.target.cost, given.visits
+    sizes, cost = np.diff(problem.starts), problem.target.cost
     size, dimensions = float(seen.shares @ sizes), switches.dimensions(sizes[:-1])
-    moving = (seen.shares * (400 + sizes * sizes.sum() / 6))[visits].sum() + 2000
-    correcting = (seen.risk[visits].clip(max=1).sum() + 0.5) * (cost + 500)
+    moving = (seen.shares * (400 + sizes * sizes.sum() / 6))[rota].sum() + 2000
+    correcting = (seen.risk[rota].clip(max=1).sum() + 0.5) * (cost + 500)
     anchored = 5 * cost + len(given.anchors) ** 2 + 2000
     dense = size**2 * (4 + size / 80) + 6 * cost + size * sizes.sum() / 8 + 4000
     # Smaller batches are rejected less, and are worth it as far as corrections are cheap.
@@ -77,13 +100,13 @@ def _schedule(
 
     off, on = free = seen.tally[[state.FREE_OFF, state.FREE_ON]]
     sweeps, unreached = (on + off).max(initial=1), given.term_of < 0
-    budget = max(dense / 2, 2e5 if unreached.all() else 2e4)
+    budget = max(dense / 2, 2e5 if unreached.all() else 5e3)
     whole = np.array([sum(dimensions[needs]) for needs in switches.ancestry] + [0])
     leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.1)
     leaping *= np.diff(problem.rules.ancestry.start) > 1
     if unreached.all() and len(switches):  # jumps are the only way between models
-        scaled = problem.target.prior.scales > 1
-        return Schedule(scaled, rejected, np.ones(2, np.int64), attempt, leaping)
+        visits = given.visits if problem.target.prior.scales > 1 else rota[:0]
+        return Schedule(visits, rejected, np.ones(2, np.int64), attempt, leaping)
 
     doubt, flips = on * off / (on + off + 1), seen.tally[state.FLIPPED]
     sticky = np.clip(2 - 2 * (flips + 0.1) / (doubt + 0.15), 0.02, 1)
@@ -98,8 +121,8 @@ def _schedule(
     slowest = (16 * doubt**2 / sweeps / (flips + 1)).max(initial=0)
     spare = 0.4 * (moving + correcting) * np.clip(slowest / 4, 1, 10)
     short = min(math.ceil(anchored / spare), 3)
-    long = short * math.ceil((dense + chance @ each) / (short * spare + anchored))
-    return Schedule(True, rejected, np.array([short, long]), jumping, leaping)
+    long = short * math.ceil((dense + chance @ each) / (short * spare / 2 + anchored))
+    return Schedule(rota, rejected, np.array([short, long]), jumping, leaping)
 
 
 def _root(surrogate: Surrogate, precision: Floats, columns: Ints) -> Floats:

@@ -22,8 +22,11 @@ def draw_counts(log_weights: Floats, layout: Ints, totals: Ints, rng: np.random.
 
 def replicate(cells: Cells, log_pi: Floats, means: Floats, rng: np.random.Generator) -> Ints:
     """New counts for the observed cells. Their total varies, about `means`, if nothing is fixed."""
-    totals = rng.poisson(means) if cells.fixed is None else cells.totals
-    return draw_counts(log_pi, cells.observed_by_stratum, totals, rng)
+    if cells.fixed is not None:
+        return draw_counts(log_pi, cells.observed_by_stratum, cells.totals, rng)
+    seen = np.where(cells.observed, log_pi, -np.inf)
+    shares = np.exp(seen - seen.max(axis=1, keepdims=True))
+    return rng.poisson(shares * (means / shares.sum(axis=1, keepdims=True)))
 
 
 def log_gamma(shape: Floats, size: int, rng: np.random.Generator) -> Floats:

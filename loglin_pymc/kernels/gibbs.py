@@ -334,7 +334,7 @@ def gibbs(
 ) -> None:
     """Visit every term but the `anchors` that are in, in batches that `learning` may resize."""
     given, changed = tuning.conditionals, np.empty(len(state.risk), np.bool_)
-    visits = given.visits.copy()
+    visits = tuning.schedule.rota.copy()
     for i in range(len(visits)):  # so that a term that sticks does not hold the same others back
         k = int(rng.random() * (i + 1))
         visits[i], visits[k] = visits[k], visits[i]
@@ -357,7 +357,7 @@ def gibbs(
         if learning:
             chance = math.exp(min(error, 0.0)) if error < np.inf else 0.0
             factor = math.exp(learning * (1 - tuning.schedule.rejected - chance))
-            for term in visits:
+            for term in given.visits:
                 if changed[term]:
                     most = max((problem.starts[term + 1] - problem.starts[term]) / 16, 1.0)
                     state.risk[term] = min(max(state.risk[term] * factor, 1e-4), most)

@@ -49,7 +49,7 @@ class Conditionals(NamedTuple):
 class Schedule(NamedTuple):
     """How a chain shares its time between the kinds of move."""
 
-    gibbs: bool  # whether each sweep runs it
+    rota: Ints  # the terms that `gibbs` visits in each sweep, some of them several times
     rejected: float  # the share of its batches that warm-up aims to have rejected
     periods: Ints  # the sweeps to each kind of Hamiltonian move. Jumps go with the second.
     jumping: Floats  # the chance of trying a jump that turns a switch on (row 0) and off (row 1)

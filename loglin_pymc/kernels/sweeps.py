@@ -100,7 +100,7 @@ def sweep(
             if exact:
                 move_scales(problem, tuning.rescaling, state, rng)
             count = _columns_in(problem, state, given.anchors, anchors, precision)
-            if tuning.schedule.gibbs:
+            if len(tuning.schedule.rota):
                 if stale:
                     enter(problem.starts, given, state.beta, work)
                 gibbs(

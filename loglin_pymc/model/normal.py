@@ -278,13 +278,14 @@ def _log_radial(hyperprior: Routine, shape: float, size: int) -> Callable[[Float
 
     It is a spline through quadratures over the log scale.
     """
-    from scipy.interpolate import make_interp_spline
+    from scipy.interpolate import PPoly, make_interp_spline
 
     (low, high), step = np.log(_SQUARES), min(0.4, size**-0.5)
     knots, nodes = np.arange(low - 1, high + 1, 0.2), np.arange(low - 8, high + 40, step)
     weights = np.array([hyperprior(shape, node)[0] for node in nodes])
     terms = weights - size * (np.exp(knots[:, None] - nodes) + nodes + np.log(2 * np.pi)) / 2
-    return make_interp_spline(knots, logsumexp(terms, axis=1) + np.log(step), k=5)
+    spline = make_interp_spline(knots, logsumexp(terms, axis=1) + np.log(step), k=5)
+    return PPoly.from_spline(spline)  # which finds a point's piece by bisection
 
 
 class InverseGammaMixture(ScaleMixture):
