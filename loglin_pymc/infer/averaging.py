@@ -38,7 +38,7 @@ _MOST_BRIDGED = 200  # parameters, likewise
 _TARGET_MCSE = 0.01
 _VARIANCES = {"jump": 0.5, "simulated": 1.0}  # of an indicator, for each draw that is kept
 _MOST_EXACT_CELLS = 2**18  # beyond which "auto" simulates, if it can
-_REPLICATED = 2**20  # draws times cells
+_REPLICATED = 2**19  # draws times cells
 
 
 @one_blas_thread()

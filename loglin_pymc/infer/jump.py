@@ -104,7 +104,7 @@ def _fit(job: _Job, columns: Ints, log_scales: Floats, rounds: int = 1) -> Lapla
 def _blank(problem: Problem, switches: int) -> tuple[Floats, Floats]:
     """A chain's first tally and risks."""
     terms = len(problem.own_scale)
-    return np.zeros((MISMATCH + 1, switches)), np.full(terms, min(0.05, 5 / terms))
+    return np.zeros((MISMATCH + 1, switches)), np.full(terms, min(0.05, 1.5 / terms))
 
 
 def problem_of(target: Any, switches: Switches, term_of: Ints) -> Problem:
@@ -147,7 +147,14 @@ def _begin(job: _Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
     setting, beta, log_scales, risk, *_ = chain.state
     # Every term should get some tries at a leap here, where crossing does not yet bias the draws.
     usual = tuning.schedule
-    only_leaps = Schedule(usual.rota[:0], 0.0, np.ones(2, np.int64), 0 * usual.jumping, 10 * usual.leaping)
+    only_leaps = Schedule(
+        usual.rota[:0],
+        usual.rivals,
+        0.0,
+        np.ones(2, np.int64),
+        0 * usual.jumping,
+        10 * usual.leaping,
+    )
     leaps = tuning._replace(schedule=only_leaps)
     chain.run(job, leaps, min(12 * len(risk), 10**10 // (1 + len(beta)) ** 3), exact=False)
     chain.run(job, tuning, 10, exact=False)
@@ -190,6 +197,7 @@ class _Sampler:
             np.zeros(len(problem.own_scale)),
             fit.log_scales,
             *_blank(problem, len(switches)),
+            np.zeros((0, len(problem.own_scale)), bool),
         )
         self.tuning = tune(problem, switches, seen, fit)
         starts = zip(np.linspace(1, 0, count), seeds(rng, count), strict=True)
@@ -217,10 +225,13 @@ class _Sampler:
         seen = Experience(
             fit_surrogate(problem.target, beta),
             np.append(included.mean(axis=(0, 1)), 1),
-            np.append(included.var(axis=(0, 1)) * (1 - apart) + mcse(included) ** 2 * len(on) * apart, 0),
+            np.append(
+                included.var(axis=(0, 1)) * (1 - apart) + mcse(included) ** 2 * len(on) * apart, 0
+            ),
             log_scales.mean(axis=0),
             self.tally(),
             np.exp(np.log([state.risk for state in states]).mean(axis=0)),
+            np.concatenate(included),
         )
         self.tuning = tune(problem, self.switches, seen, self.tuning)
         for state in states:

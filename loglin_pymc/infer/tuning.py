@@ -30,6 +30,12 @@ class Experience(NamedTuple):
     log_scales: Floats  # their means
     tally: Floats
     risk: Floats
+    included: Bools  # by draw and term
+
+    def correlation(self, term: int, others: Ints) -> Floats:
+        x = self.included[:, np.r_[term, others]] - self.shares[np.r_[term, others]]
+        squares = (x * x).sum(axis=0) + 1
+        return x[:, 0] @ x[:, 1:] / np.sqrt(squares[0] * squares[1:])
 
 
 def tune(
@@ -57,17 +63,23 @@ def tune(
     rescaling = np.ones(prior.scales)  # a grid through a scale serves for several sweeps
     gridded = conditionals.visits[conditionals.nodes[conditionals.visits] > 1]
     rescaling[prior.scale_of[problem.starts[gridded]]] = 1 / 8
-    schedule = _schedule(problem, switches, seen, conditionals, _rota(problem, seen, conditionals, rota), attempt)
+    schedule = _schedule(problem, switches, seen, conditionals, rota, attempt)
     return Tuning(surrogate, conditionals, schedule, rescaling, attempt, steps, entry)
 
 
-def _rota(problem: Problem, seen: Experience, given: Conditionals, earlier: Ints) -> Ints:
-    """More visits for the few terms that hold the errors up, and for those they trade off with."""
+def _rota(
+    problem: Problem, seen: Experience, given: Conditionals, earlier: Ints
+) -> tuple[Ints, Ints]:
+    """More visits for the few terms that hold the errors up, and for those they trade off with.
+
+    Also each one's rival: the closest of those that is seldom in together with it.
+    """
     sizes, starts = np.diff(problem.starts), problem.starts
     wanted = np.bincount(earlier, minlength=len(sizes)).clip(1) * seen.variances / _ENOUGH
     visited = np.isin(np.arange(len(sizes)), given.visits)
     turns = np.where(visited, wanted.clip(1, _MOST_TURNS), 0.0)
     precision = given.diagonal + problem.target.prior.precision / 3 + 1e-300
+    rivals = np.full(len(sizes), -1)
     for term, count in zip(np.flatnonzero(turns > 1.5), turns[turns > 1.5], strict=True):
         own = slice(*starts[term : term + 2])
         squares = (given.coupling[own] ** 2 / precision[own, None]).sum(axis=0) / precision
@@ -75,14 +87,21 @@ def _rota(problem: Problem, seen: Experience, given: Conditionals, earlier: Ints
         near = np.argsort(-overlap)[:_NEIGHBOURS]
         near = near[overlap[near] > 0.02]
         turns[near] = np.maximum(turns[near], count)
+        near = near[(given.switch_of[near] >= 0) & (seen.correlation(term, near) < -0.25)]
+        rivals[term] = near[0] if len(near) and given.switch_of[term] >= 0 else -1
     cost = seen.shares * (400 + sizes * sizes.sum() / 6) + seen.risk * problem.target.cost
     more, usual = (turns - visited) @ cost, cost @ visited + problem.target.cost
     turns = visited + (turns - visited) * min(1, usual / (more + 1))
-    return np.repeat(np.arange(len(sizes)), turns.round().astype(int))
+    return np.repeat(np.arange(len(sizes)), turns.round().astype(int)), rivals
 
 
 def _schedule(
-    problem: Problem, switches: Switches, seen: Experience, given: Conditionals, rota: Ints, attempt: Floats
+    problem: Problem,
+    switches: Switches,
+    seen: Experience,
+    given: Conditionals,
+    earlier: Ints,
+    attempt: Floats,
 ) -> Schedule:
     """Dearer moves are made more rarely, so that none takes most of the time.
 
@@ -90,6 +109,7 @@ def _schedule(
     flip, and gets more time the more those hold the errors up.
     """
     sizes, cost = np.diff(problem.starts), problem.target.cost
+    rota, rivals = _rota(problem, seen, given, earlier)
     size, dimensions = float(seen.shares @ sizes), switches.dimensions(sizes[:-1])
     moving = (seen.shares * (400 + sizes * sizes.sum() / 6))[rota].sum() + 2000
     correcting = (seen.risk[rota].clip(max=1).sum() + 0.5) * (cost + 500)
@@ -106,7 +126,7 @@ def _schedule(
     leaping *= np.diff(problem.rules.ancestry.start) > 1
     if unreached.all() and len(switches):  # jumps are the only way between models
         visits = given.visits if problem.target.prior.scales > 1 else rota[:0]
-        return Schedule(visits, rejected, np.ones(2, np.int64), attempt, leaping)
+        return Schedule(visits, rivals, rejected, np.ones(2, np.int64), attempt, leaping)
 
     doubt, flips = on * off / (on + off + 1), seen.tally[state.FLIPPED]
     sticky = np.clip(2 - 2 * (flips + 0.1) / (doubt + 0.15), 0.02, 1)
@@ -122,7 +142,7 @@ def _schedule(
     spare = 0.4 * (moving + correcting) * np.clip(slowest / 4, 1, 10)
     short = min(math.ceil(anchored / spare), 3)
     long = short * math.ceil((dense + chance @ each) / (short * spare / 2 + anchored))
-    return Schedule(rota, rejected, np.array([short, long]), jumping, leaping)
+    return Schedule(rota, rivals, rejected, np.array([short, long]), jumping, leaping)
 
 
 def _root(surrogate: Surrogate, precision: Floats, columns: Ints) -> Floats:

@@ -145,8 +145,11 @@ def _draw(
     term: int,
     on: int,
     rng: np.random.Generator,
-) -> None:
-    """Put a term that was just weighed in or out, with a new scale and new coefficients."""
+) -> float:
+    """Put a term that was just weighed in or out, with a new scale and new coefficients.
+
+    Returns the change in the model's log prior.
+    """
     first, stop, count, k = problem.starts[term], problem.starts[term + 1], given.nodes[term], 0
     was, scale = (
         state.setting.votes[term] >= problem.rules.needed[term],
@@ -175,8 +178,7 @@ def _draw(
         work.gain[NOW] += (value - old) * (slope - (value - old) * data / 2)
     _carry(given.coupling, work.change, first, stop, work.slope[NOW])
     state.effort[0] += 40 + (stop - first) * (15 + len(work.change) / 8)
-    if was != on:
-        flip(problem.rules, state.setting, given.switch_of[term])
+    return flip(problem.rules, state.setting, given.switch_of[term]) if was != on else 0.0
 
 
 @lean
@@ -270,6 +272,28 @@ def move_term(
         undo(problem, state, work, FAMILY)
 
 
+@lean
+def _swap(
+    problem: Problem, tuning: Tuning, state: State, work: Work, term: int, rng: np.random.Generator
+) -> None:
+    """If just one of a term and its rival is in, try the other in its place."""
+    given, setting, rival = tuning.conditionals, state.setting, tuning.schedule.rivals[term]
+    pair = (term, rival) if setting.on[given.switch_of[term]] else (rival, term)
+    leaving, entering = given.switch_of[pair[0]], given.switch_of[pair[1]]
+    if setting.on[leaving] == setting.on[entering] or setting.children_on[leaving]:
+        return
+    checkpoint(state, work, FAMILY)
+    log_odds = 0.0
+    for on, own in enumerate(pair):
+        if setting.parents_off[entering] or not _on_grid(problem, given, state, work, own):
+            log_odds = -np.inf
+            break
+        log_odds += (2 * on - 1) * _weigh(problem, given, state, work, own)
+        log_odds += _draw(problem, given, state, work, own, on, rng)
+    if not accept(log_odds, rng):
+        undo(problem, state, work, FAMILY)
+
+
 @inner
 def enter(starts: Ints, given: Conditionals, beta: Floats, work: Work) -> None:
     """Set `work` to these coefficients."""
@@ -349,7 +373,10 @@ def gibbs(
         backwards = rng.random() < 0.5  # which makes the batch reversible
         for n in range(start, stop):
             term = visits[start + stop - 1 - n if backwards else n]
-            move_term(problem, tuning, state, work, term, rng)
+            if tuning.schedule.rivals[term] >= 0 and rng.random() < 0.5:
+                _swap(problem, tuning, state, work, term, rng)
+            else:
+                move_term(problem, tuning, state, work, term, rng)
         start = stop
         beta, log_likelihood, error = _correct(
             problem, given, state, work, precision, anchors, changed

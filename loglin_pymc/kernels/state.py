@@ -50,6 +50,7 @@ class Schedule(NamedTuple):
     """How a chain shares its time between the kinds of move."""
 
     rota: Ints  # the terms that `gibbs` visits in each sweep, some of them several times
+    rivals: Ints  # by term, one whose place it may take in some of those visits, or -1
     rejected: float  # the share of its batches that warm-up aims to have rejected
     periods: Ints  # the sweeps to each kind of Hamiltonian move. Jumps go with the second.
     jumping: Floats  # the chance of trying a jump that turns a switch on (row 0) and off (row 1)
