@@ -32,17 +32,17 @@ FAULTS = {
         "kernels/surrogate.py", "math.log(q * squared)", "math.log(squared)", "jump-graphical"
     ),
     "jump-attempt-ratio": Fault(
-        "kernels/gibbs.py",
+        "kernels/moves.py",
         "math.log(tuning.attempt[1, switch] / tuning.attempt[0, switch])",
         "0.0",
         "jump-unobserved",
     ),
     "jump-freed-children": Fault(
-        "kernels/gibbs.py", "setting.log_off[child] + total", "total", "jump-ordinal"
+        "kernels/moves.py", "setting.log_off[child] + total", "total", "jump-ordinal"
     ),
     "jump-scale-grid": Fault(
-        "kernels/gibbs.py",
-        "prior.hyperprior(prior.shape, low + k * step)[0] if step else 0.0",
+        "kernels/moves.py",
+        "prior.hyperprior(prior.shape, lowest + k * step)[0] if count > 1 else 0.0",
         "0.0",
         "default-jump",
     ),

@@ -15,7 +15,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import loglin_pymc as ll
-from loglin_pymc.infer import jump
+from loglin_pymc.infer import chains
 from loglin_pymc.kernels.compile import kernel
 from tests.tables import QUIET, shipped
 
@@ -88,15 +88,17 @@ def test_the_table_is_sent_only_until_a_worker_has_it():
 
 def test_ctrl_c_stops_the_chains(monkeypatch):
     table = ll.Table(np.random.default_rng(0).poisson(1, (2,) * 8))
-    advance = jump._advance
+    advance = chains._advance
 
     def signal_in_the_second_round(job, task):
-        if next(calls) == 4 * len(jump._WINDOWS) + 4:  # the four chains have warmed up, and had one
+        if (
+            next(calls) == 4 * len(chains._WINDOWS) + 4
+        ):  # the four chains have warmed up, and had one
             signal.raise_signal(signal.SIGINT)
         return advance(job, task)
 
     calls = itertools.count()
-    monkeypatch.setattr(jump, "_advance", signal_in_the_second_round)
+    monkeypatch.setattr(chains, "_advance", signal_in_the_second_round)
     before = set(threading.enumerate())
     with pytest.warns(ll.ConvergenceWarning, match="interrupted"):
         idata = ll.average(table, target_mcse=0.001, **QUIET)

@@ -158,7 +158,7 @@ def _weigh(
 ) -> tuple[Outcome, str, Run]:
     """The outcome, with the method and the plan that gave it.
 
-    "auto" bridges where few models matter. Otherwise it jumps, and bridges after all if that fails.
+    "auto" bridges where a few small models matter. Otherwise it jumps, and bridges after all if that fails.
     """
     run, listed = plan("bridge" if method == "auto" else method), None
     check_size(run.chains * run.draws, len(model.start))
@@ -166,13 +166,9 @@ def _weigh(
         return Enumeration(space, model, run).average(method), method, run
     count, exact = space.size(effort=5000)
     screening = count * laplace_effort(model) if exact and count <= MAX_LISTED_MODELS else np.inf
-    small = len(model.start) <= _MOST_BRIDGED and (count <= 2 or screening <= _SCREENING_EFFORT)
-    if method == "auto" and (
-        space.names
-        or small
-        or not count > 1
-        or (len(model.start) > MAX_JUMP_PARAMETERS and count <= 2)
-    ):
+    few = count <= 2 or screening <= _SCREENING_EFFORT
+    jumps_better = count > 1 and _MOST_BRIDGED < len(model.start) <= MAX_JUMP_PARAMETERS
+    if method == "auto" and (space.names or (few and not jumps_better)):
         listed = Enumeration(space, model, run)
         if space.names or listed.contenders() <= _MOST_CONTENDERS:
             return listed.average("bridge"), "bridge", run

@@ -6,7 +6,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..arrays import Bools, Floats
-from ..kernels.gibbs import Work
+from ..kernels.moves import Work
 from ..kernels.quadratic import PriorAlone, Quadratic, sweep_quadratic
 from ..kernels.state import Problem, State
 from ..kernels.surrogate import Surrogate
@@ -16,7 +16,7 @@ from ..model.parts import Prior
 from ..model.spaces import Space
 from ..terms.term import term_of
 from ..workers import interruptible, seeds
-from .jump import empty_trace, first_state, problem_of
+from .chains import empty_trace, first_state, problem_of
 from .outcome import Run
 from .tuning import conditionals_of
 

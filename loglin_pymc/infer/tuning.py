@@ -16,6 +16,7 @@ from ..model.switches import Switches
 
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # certain attempts could make the chain periodic
 _LONGEST_JUMP = 48  # steps
+_RAREST = 250  # sweeps. A dense move that would be rarer is not worth its memory.
 _ENOUGH = 0.3  # the variance of a share, times the sweeps, that needs no more visits
 _MOST_TURNS, _NEIGHBOURS = 24, 5
 _CERTAIN = 8.0  # the log Bayes factor past which a term may be an anchor
@@ -25,12 +26,12 @@ class Experience(NamedTuple):
     """What the chains have seen since they were last tuned."""
 
     surrogate: Surrogate
+    included: Bools  # by draw and term
     shares: Floats  # of the time that each term was in
     variances: Floats  # of those shares, times the number of sweeps
     log_scales: Floats  # their means
     tally: Floats
     risk: Floats
-    included: Bools  # by draw and term
 
     def correlation(self, term: int, others: Ints) -> Floats:
         x = self.included[:, np.r_[term, others]] - self.shares[np.r_[term, others]]
@@ -142,6 +143,7 @@ def _schedule(
     spare = 0.4 * (moving + correcting) * np.clip(slowest / 4, 1, 10)
     short = min(math.ceil(anchored / spare), 3)
     long = short * math.ceil((dense + chance @ each) / (short * spare / 2 + anchored))
+    long = long if long < _RAREST else 2**40
     return Schedule(rota, rivals, rejected, np.array([short, long]), jumping, leaping)
 
 

@@ -125,7 +125,7 @@ def _change_model(
         return False, np.nan
 
     beta, log_likelihood, error = state.beta, state.log_likelihood[0], 0.0
-    for fading, fade_in in ((births, True), (deaths, False)):
+    for fading, fade_in in ((births, np.bool_(True)), (deaths, np.bool_(False))):
         if exact and len(fading) and error > -np.inf:
             angle = min(state.angles[WHOLE], 0.8) * rng.uniform(0.6, 1.1)
             beta, log_likelihood, gain = trajectory(
@@ -296,7 +296,7 @@ def move_within(
         state.beta,
         state.log_likelihood[0],
         np.empty((0, size)),
-        False,
+        np.bool_(False),  # a literal would have the trajectory compiled again
         steps,
         angle,
         rng,

@@ -1,6 +1,6 @@
 """The chain over models under a quadratic log likelihood, which is never evaluated or factorised.
 
-The moves of `gibbs` are exact there, but for one thing: they hold the anchors' prior at fixed
+The `moves` are exact there, but for one thing: they hold the anchors' prior at fixed
 scales. So the anchors' true prior accepts or rejects each batch of them.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays import Bools, Floats
 from .algebra import add_multiple, factor_row, solve, solve_transposed
 from .compile import inner, kernel
-from .gibbs import BATCH, NOW, Work, checkpoint, enter, move_term, undo
+from .moves import BATCH, NOW, Work, checkpoint, enter, move_term, undo
 from .records import record
 from .state import Conditionals, Problem, State, accept
 from .sweeps import Trace, move_scales

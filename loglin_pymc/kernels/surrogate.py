@@ -47,13 +47,13 @@ def extend(gaussian: Gaussian, start: int, stop: int) -> float:
             for k in range(stop):
                 whole[i, k] = matrix[columns[i], columns[k]]
             whole[i, i] += gaussian.precision[columns[i]]
-        matrix = np.linalg.cholesky(whole).copy()
+        lower = np.linalg.cholesky(whole)
+        for i in range(stop):
+            for k in range(i + 1):
+                root[i, k] = lower[i, k]
     for i in range(start, stop):
         column = columns[i]
-        if by_lapack:
-            for k in range(i + 1):
-                root[i, k] = matrix[i, k]
-        else:
+        if not by_lapack:
             for k in range(i + 1):
                 root[i, k] = matrix[column, columns[k]]
             root[i, i] += gaussian.precision[column]

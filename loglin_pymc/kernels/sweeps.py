@@ -8,8 +8,9 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from .algebra import multiply_transposed
 from .compile import inner, kernel, lean
-from .gibbs import Work, enter, gibbs
+from .gibbs import gibbs
 from .jumps import QUARTER_TURN, jumps, move_within
+from .moves import NOW, Work, enter
 from .records import record
 from .state import ANCHORS, FREE_OFF, FREE_ON, WHOLE, Problem, State, Tuning, accept
 from .surrogate import Gaussian, extend
@@ -119,7 +120,7 @@ def sweep(
                 if kind == ANCHORS:
                     state.size[0] = count
                     for j in range(count):
-                        anchored.centre[j] = work.slope[0, anchors[j]]
+                        anchored.centre[j] = work.slope[NOW, anchors[j]]
                     multiply_transposed(anchored.root, anchored.centre, count)
                 angle = state.angles[kind]
                 change = learning * (move_within(problem, state, gaussian, angle, rng) - 0.82) / 2
