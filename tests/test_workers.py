@@ -91,9 +91,8 @@ def test_ctrl_c_stops_the_chains(monkeypatch):
     advance = chains._advance
 
     def signal_in_the_second_round(job, task):
-        if (
-            next(calls) == 4 * len(chains._WINDOWS) + 4
-        ):  # the four chains have warmed up, and had one
+        adapting = task[-1]
+        if not adapting and next(calls) == 4:  # each of the four chains has had one
             signal.raise_signal(signal.SIGINT)
         return advance(job, task)
 

@@ -158,7 +158,7 @@ def _weigh(
 ) -> tuple[Outcome, str, Run]:
     """The outcome, with the method and the plan that gave it.
 
-    "auto" bridges where a few small models matter. Otherwise it jumps, and bridges after all if that fails.
+    "auto" bridges where a few small models matter. Otherwise it jumps, and bridges if that fails.
     """
     run, listed = plan("bridge" if method == "auto" else method), None
     check_size(run.chains * run.draws, len(model.start))

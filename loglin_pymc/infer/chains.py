@@ -25,8 +25,9 @@ from .nuts import fit_surrogate, no_mode
 from .outcome import Run
 from .tuning import Experience, tune
 
-_WINDOWS: tuple[int, ...] = (20, 40, 80, 160)  # sweeps of warm-up
+_WINDOWS = (20, 40, 80, 160)  # sweeps of warm-up
 _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
+_SLIGHT_EFFORT = 1e7  # likewise, and too little to notice
 _MOST_SWEEPS = 2_000_000
 _SMALL = 400  # parameters, below which the first fit finds the scales too
 _LARGE = 1000  # parameters, from which tuning is dear enough to do less often
@@ -177,17 +178,19 @@ class Sampler:
         self.chains = [chain for group in groups for chain in self.pool.map(_settle, group)]
 
     def _warm_up(self) -> None:
+        """Windows that double. A cheap or a long run goes on with them, to see rarer events."""
         windows = _WINDOWS if len(self.pool.shared.start) < _LARGE else _WINDOWS[1::2]
-        if self.run.draws > 10 * windows[-1]:  # a long run repays a better tuning
-            windows += (self.run.draws // 10,)
         with progress("Warming up", sum(windows), self.pool.progressbar) as bar:
             for window in windows:
-                length = int(np.clip(self.allowed / (20 * self.effort), _WINDOWS[0], window))
-                traces = self._run(length, 1, adapt=True)
-                self._tune(
-                    Trace(*map(np.stack, zip(*traces, strict=True))), np.arange(length // 5, length)
-                )
+                self._adapt(int(np.clip(self.allowed / (20 * self.effort), _WINDOWS[0], window)))
                 bar.update(window)
+        longer = max(self.run.draws / 10, min(_SLIGHT_EFFORT / self.effort, self.run.draws / 2))
+        if (longer := min(longer, self.allowed / (20 * self.effort))) > 1.5 * windows[-1]:
+            self._adapt(int(longer))
+
+    def _adapt(self, sweeps: int) -> None:
+        traces = zip(*self._run(sweeps, 1, adapt=True), strict=True)
+        self._tune(Trace(*map(np.stack, traces)), np.arange(sweeps // 5, sweeps))
 
     def _tune(self, traces: Trace, rows: Ints) -> None:
         """From those rows of every chain."""

@@ -19,7 +19,7 @@ _LONGEST_JUMP = 48  # steps
 _RAREST = 250  # sweeps. A dense move that would be rarer is not worth its memory.
 _ENOUGH = 0.3  # the variance of a share, times the sweeps, that needs no more visits
 _MOST_TURNS, _NEIGHBOURS = 24, 5
-_CERTAIN = 8.0  # the log Bayes factor past which a term may be an anchor
+_CERTAIN = 12.0  # the log Bayes factor past which a term may be an anchor
 
 
 class Experience(NamedTuple):
@@ -33,7 +33,7 @@ class Experience(NamedTuple):
     tally: Floats
     risk: Floats
 
-    def correlation(self, term: int, others: Ints) -> Floats:
+    def correlation(self, term: int | np.integer, others: Ints) -> Floats:
         x = self.included[:, np.r_[term, others]] - self.shares[np.r_[term, others]]
         squares = (x * x).sum(axis=0) + 1
         return x[:, 0] @ x[:, 1:] / np.sqrt(squares[0] * squares[1:])
@@ -131,7 +131,7 @@ def _schedule(
 
     doubt, flips = on * off / (on + off + 1), seen.tally[state.FLIPPED]
     sticky = np.clip(2 - 2 * (flips + 0.1) / (doubt + 0.15), 0.02, 1)
-    wanted = np.where(unreached, np.where(off > 0, 1, 0.1), sticky)
+    wanted = np.where(unreached, 1, sticky)
     each = (free / sweeps * attempt + 1e-3).sum(axis=0)
     each *= 1000 + size**2 * (1 + dimensions / 2 + size / 200)
     chance = wanted * min(1, budget / (wanted @ each + 1))
@@ -164,7 +164,7 @@ def _anchors(problem: Problem, surrogate: Surrogate, precision: Floats, shares: 
     root = _root(surrogate, precision, columns)
     mean = cho_solve((root, True), (surrogate.slope + precision * prior.mean)[columns])
     covariance = lapack.dpotri(root, lower=True)[0]  # its lower triangle
-    for term in np.flatnonzero((shares > 0.99) & ~anchored):
+    for term in np.flatnonzero((shares > 0.999) & ~anchored):
         own = slice(*np.searchsorted(columns, starts[term : term + 2]))
         spread, q = np.linalg.cholesky(covariance[own, own]), precision[starts[term]]
         z = solve_triangular(spread, mean[own], lower=True, check_finite=False)

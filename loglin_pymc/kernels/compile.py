@@ -63,9 +63,7 @@ def lean[F: Callable](function: F) -> F:
 
     It counts no references to its arguments' arrays, which would take longer than its work.
     """
-    return register_jitable(no_cfunc_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(
-        function
-    )
+    return register_jitable(no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
 @intrinsic

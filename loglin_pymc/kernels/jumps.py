@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from .compile import inner, lean
+from .compile import inner
 from .state import (
     ACCEPTED,
     MISMATCH,
@@ -26,7 +26,7 @@ from .trajectory import trajectory
 QUARTER_TURN = math.pi / 2  # takes a Gaussian draw to an independent one
 
 
-@lean
+@inner
 def _spend(problem: Problem, state: State, size: int, steps: int) -> None:
     state.effort[0] += (steps + 1) * (400 + 1.5 * problem.target.cost + size * size / 4)
 
@@ -55,7 +55,7 @@ def _commit(
     return True
 
 
-@lean
+@inner
 def _rescale(
     problem: Problem, tuning: Tuning, column: int, log_scales: Floats, entering: bool
 ) -> float:
@@ -125,7 +125,7 @@ def _change_model(
         return False, np.nan
 
     beta, log_likelihood, error = state.beta, state.log_likelihood[0], 0.0
-    for fading, fade_in in ((births, np.bool_(True)), (deaths, np.bool_(False))):
+    for fading, fade_in in ((births, True), (deaths, False)):
         if exact and len(fading) and error > -np.inf:
             angle = min(state.angles[WHOLE], 0.8) * rng.uniform(0.6, 1.1)
             beta, log_likelihood, gain = trajectory(
@@ -160,7 +160,7 @@ def _change_model(
     return True, error
 
 
-@lean
+@inner
 def _jump(
     problem: Problem,
     tuning: Tuning,
@@ -194,7 +194,7 @@ def _jump(
             flip(rules, setting, switches[k])
 
 
-@lean
+@inner
 def _leap(
     problem: Problem, state: State, term: int, chosen: Ints, rng: np.random.Generator
 ) -> tuple[int, float]:
@@ -224,7 +224,7 @@ def _leap(
     return count * left, coins * math.log(2)
 
 
-@lean
+@inner
 def _pick(on: Bools, value: bool, rank: int) -> int:
     """The switch that is `rank`th among those set to `value`."""
     for switch in range(len(on)):
@@ -234,7 +234,7 @@ def _pick(on: Bools, value: bool, rank: int) -> int:
     return -1
 
 
-@lean
+@inner
 def jumps(
     problem: Problem,
     tuning: Tuning,

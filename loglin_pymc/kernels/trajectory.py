@@ -57,7 +57,7 @@ def trajectory(
     beta: Floats,
     log_likelihood: float,
     fading: Floats,
-    fade_in: np.bool_,
+    fade_in: bool | np.bool_,
     steps: int,
     angle: float,
     rng: np.random.Generator,
