@@ -20,7 +20,7 @@ from ..kernels.sweeps import Trace, sweep
 from ..model.spaces import Space
 from ..model.switches import Switches
 from ..workers import Workers, interruptible, progress, seeds
-from .diagnostics import Mixing, indicator_r_hat, mcse
+from .diagnostics import Mixing, cautious_mcse, indicator_r_hat, mcse
 from .nuts import fit_surrogate, no_mode
 from .outcome import Run
 from .tuning import Experience, tune
@@ -258,7 +258,7 @@ class Sampler:
 
     def error(self) -> float:
         """The largest standard error of an inclusion probability."""
-        return float(mcse(self.included()[: self.run.chains]).max(initial=0))
+        return float(cautious_mcse(self.included()[: self.run.chains]).max(initial=0))
 
     def r_hat(self) -> float:
         """The largest, of the log likelihood and of the terms' indicators."""

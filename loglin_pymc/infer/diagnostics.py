@@ -23,12 +23,22 @@ def _batches(draws: np.ndarray, per_chain: int | None = None) -> np.ndarray:
     return whole.reshape(len(draws) * per_chain, length, *draws.shape[2:])
 
 
-def mcse(draws: np.ndarray) -> Floats:
+def mcse(draws: np.ndarray, per_chain: int | None = None) -> Floats:
     """The standard error of the mean, by batch means. Disagreement of chains adds to it."""
-    means = _batches(draws).mean(axis=1)
+    means = _batches(draws, per_chain).mean(axis=1)
     if len(means) < 2:
         return np.full(draws.shape[2:], np.inf)
     return means.std(axis=0, ddof=1) / np.sqrt(len(means))
+
+
+def cautious_mcse(draws: np.ndarray) -> Floats:
+    """`mcse`, or that from longer batches where they show a slower drift, beyond their noise."""
+    error = mcse(draws)
+    for per_chain in (8, 2):
+        if draws.shape[1] >= 200:
+            longer, batches = mcse(draws, per_chain), per_chain * len(draws)
+            error = np.where(longer > error * (1 + 2 / np.sqrt(batches)), longer, error)
+    return error
 
 
 def share_mcse(labels: Ints) -> Floats:

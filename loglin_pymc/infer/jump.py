@@ -17,7 +17,7 @@ from ..model.spaces import Space
 from ..workers import progress, seeds
 from .bridge import FIRST_DRAWS
 from .chains import Job, Sampler, problem_of
-from .diagnostics import mcse, share_mcse
+from .diagnostics import cautious_mcse, share_mcse
 from .enumeration import laplace_effort, laplace_error, refine, screen
 from .outcome import Outcome, Run, Weights
 
@@ -106,7 +106,7 @@ def frequencies(on: Bools, included: Bools, space: Space) -> tuple[Weights, Ints
         flat[first],
         np.bincount(model) / len(flat),
         np.maximum(share_mcse(model.reshape(chains, draws)), resolution * any(optional)),
-        np.maximum(mcse(included), resolution) * optional,
+        np.maximum(cautious_mcse(included), resolution) * optional,
     )
     return weights, model
 

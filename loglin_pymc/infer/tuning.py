@@ -121,7 +121,7 @@ def _schedule(
 
     off, on = free = seen.tally[[state.FREE_OFF, state.FREE_ON]]
     sweeps, unreached = (on + off).max(initial=1), given.term_of < 0
-    budget = max(dense / 2, 2e5 if unreached.all() else 5e3)
+    budget = max(dense / 2, 2e5 if unreached.all() else 2e4)
     whole = np.array([sum(dimensions[needs]) for needs in switches.ancestry] + [0])
     leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.1)
     leaping *= np.diff(problem.rules.ancestry.start) > 1
@@ -131,7 +131,8 @@ def _schedule(
 
     doubt, flips = on * off / (on + off + 1), seen.tally[state.FLIPPED]
     sticky = np.clip(2 - 2 * (flips + 0.1) / (doubt + 0.15), 0.02, 1)
-    wanted = np.where(unreached, 1, sticky)
+    slow = seen.variances > 5 * seen.shares * (1 - seen.shares)  # they flip, but soon flip back
+    wanted = np.where(unreached | slow[given.term_of], 1, sticky)
     each = (free / sweeps * attempt + 1e-3).sum(axis=0)
     each *= 1000 + size**2 * (1 + dimensions / 2 + size / 200)
     chance = wanted * min(1, budget / (wanted @ each + 1))
