@@ -74,6 +74,14 @@ def test_the_halves_apply_a_large_basis_with_strata():
     check_transforms(table, "(A + B + C + D + E + F)**2 - B*E")
 
 
+def test_the_halves_apply_triples_and_a_factor_of_many_levels():
+    triples = ll.Table(1 + RNG.poisson(1, (3,) * 7))
+    many = ll.Table(1 + RNG.poisson(1, (2, 130, 3)))
+    for table, formula, special in (triples, f"({'+'.join('ABCDEFG')})**3", 6), (many, "A*B*C", 9):
+        assert len(model_of(table, formula).predictor.arrays[special])  # right halves lead; steps
+        check_transforms(table, formula)
+
+
 def test_the_exponential():
     x = np.r_[-RNG.exponential(100, 10_000).clip(max=700), 0]
     vectorised = numba.njit(lambda x: np.array([exp_nonpositive(value) for value in x]))

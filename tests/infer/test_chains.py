@@ -1,0 +1,53 @@
+"""The moves that warm-up turns on only for some tables, against samplers that lack them."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import loglin_pymc as ll
+from loglin_pymc.infer import chains
+from tests.tables import QUIET, agree, mean_and_error
+
+
+@pytest.fixture
+def tunings(monkeypatch):
+    """What the chains had seen at each tuning, and what came of it."""
+    found, tune = [], chains.tune
+
+    def recorded(problem, switches, seen, earlier):
+        found.append((seen, tune(problem, switches, seen, earlier)))
+        return found[-1][1]
+
+    monkeypatch.setattr(chains, "tune", recorded)
+    return found
+
+
+@pytest.mark.parametrize("prior", [ll.NormalPrior(), ll.AdaptivePrior()])
+def test_rival_terms_swap_places(prior, tunings):
+    """A and B nearly repeat each other, so C needs one of them."""
+    table = ll.Table([[[300, 200], [21, 19]], [[18, 22], [215, 290]]])
+    keywords = {"prior": prior, "model_prior": 0.3, "target_mcse": 0.003, **QUIET}
+    bridged, jumped = (ll.average(table, method=m, **keywords) for m in ("bridge", "jump"))
+    schedule = tunings[-1][1].schedule
+    assert schedule.rivals.max() >= 0
+    assert np.bincount(schedule.rota).max() > 1
+    assert agree(*map(ll.inclusion_probabilities, (bridged, jumped)))
+
+
+def test_a_large_term_is_redrawn_in_part(tunings):
+    rng = np.random.default_rng(0)
+    events = rng.binomial(12, expit(rng.normal(-2, 0.7, 250)))
+    table = ll.Table(np.c_[events, 12 - events], fixed="A")
+    jumped = ll.average(table, keep="A:B", method="jump", **QUIET)
+    assert tunings[-1][0].risk.max() > 1
+    sampled = ll.sample(ll.multinomial_model(table, "A*B"), **QUIET)
+    (first, error), (second, other) = (
+        mean_and_error(np.log(ll.probabilities(each).sel(B=0)).std("A"))
+        for each in (jumped, sampled)
+    )
+    assert abs(first - second) < 4 * np.hypot(error, other)
+
+
+def test_many_levels_are_averaged_by_jumping():
+    counts = np.random.default_rng(0).poisson(6, (150, 2))
+    assert ll.average(ll.Table(counts), **QUIET).posterior.attrs["method"] == "jump"
