@@ -93,5 +93,5 @@ def coverage(items, levels, seeds, size=1000):
 
 
 if __name__ == "__main__":
-    coverage(30, 2, range(10))
+    coverage(30, 2, range(6))
     coverage(20, 4, range(6))

@@ -28,7 +28,7 @@ from .rounds import Rounds
 from .simulation import Job
 
 _R_HAT = 1.05  # the largest of thousands
-_MOST_THINNING = 64
+_THINNING = 32, 128  # the least and most sweeps to a draw that the default budget allows
 
 
 class Unsuited(ValueError):
@@ -90,13 +90,12 @@ class Simulation:
 
     @property
     def affordable_mcse(self) -> float:
-        """The default target: 0.01 for some seconds' work, and 0.02 unless the sample is huge."""
+        """The default target: 0.01 for some seconds' work, and up to 0.03 or 0.05 for minutes'."""
         simulating = 2 * self.job.rows.effective_size * self.job.effort
-        work = simulating + 2 * sweep_effort(self.space)
-        reached = max(
-            np.clip(math.sqrt(work / 2.5e10), 0.01, 0.02), min(math.sqrt(simulating / 1e11), 0.05)
-        )
-        return round(200 * reached) / 200
+        sweep = sweep_effort(self.space)
+        usual = np.clip(math.sqrt((simulating + 4 * sweep) / 2.5e10), 0.01, 0.02)
+        by_terms, by_rows = math.sqrt(sweep / 1.8e10), math.sqrt(simulating / 1e11)
+        return round(200 * max(usual, min(by_terms, 0.03), min(by_rows, 0.05))) / 200
 
     def run(self, run: Run) -> tuple[Model, Outcome]:
         job, space = self.job, self.space
@@ -108,7 +107,9 @@ class Simulation:
         on, beta = trace.on[: run.chains], trace.beta[: run.chains]
         included = chains.included(trace)[: run.chains]
         weights, models = frequencies(on, included, space)
-        errors = np.hypot(weights.inclusion_mcse, rounds.error * _deviation(included))
+        # Among thousands of terms, the cautious errors would be too large for some by chance.
+        errors = np.minimum(weights.inclusion_mcse, np.maximum(mcse(included), 2 / models.size))
+        errors = np.hypot(errors, rounds.error * _deviation(included))
         attrs = {
             "sweeps": sweeps,
             "rounds": rounds.count,
@@ -144,7 +145,7 @@ def _rows(table: Table) -> Patterns:
 def _converge(chains: Chains, noise: float, run: Run, hurried: bool) -> tuple[Trace, int, str]:
     """Double the run until it is precise. Returns its draws, its sweeps and any shortfall."""
     affordable = EFFORT / chains.effort / len(chains.states) / run.draws
-    budget = run.max_sweeps or int(np.clip(affordable, 4, _MOST_THINNING) * run.draws)
+    budget = run.max_sweeps or int(np.clip(affordable, *_THINNING) * run.draws)
     draws = min(run.draws, budget)
     thin = min(chains.thin, budget // draws)
     chains.advance(BURN_IN, thin)
