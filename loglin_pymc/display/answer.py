@@ -45,9 +45,16 @@ def effect_answer(posterior: Posterior, question: Question) -> Iterator[Element]
         yield paragraph(
             of_effects(question, found["verdict"], bool(strata)),
             f"{_ratio(posterior, draws[leading], question.outcome, alone=False)}.",
-            of_variation(posterior, groups[0], strata, "The effect") if len(draws) == 1 else "",
+            of_variation(posterior, groups[0], strata, _subject(question))
+            if len(draws) == 1
+            else "",
         )
         yield _forest(draws, bool(strata), _FIGURE_ROWS)
+
+
+def _subject(question: Question) -> str:
+    """The measure that is constant in a model with no higher term."""
+    return "The odds ratio" if question.outcome else "The rate ratio"
 
 
 def _one_effect(
@@ -65,7 +72,7 @@ def _one_effect(
     if found.verdict != "assumed":
         sure = of_pair(named if outcome else ["the rate", exposure], found, bool(strata))
 
-    each, spread, subject = None, "", "The odds ratio" if outcome else "The rate ratio"
+    each, spread, subject = None, "", _subject(question)
     if strata and prod(len(posterior.cells.levels[factor]) for factor in strata) <= _MOST_STRATA:
         (each,) = evaluate(posterior, [replace(contrast, given=strata, adjust=[])])
         medians = summary(each := _events(each, question))["median"]
@@ -77,7 +84,7 @@ def _one_effect(
         yield Picture(caption, lambda ax: plots.plot_forest(each, draws, ax=ax))
     elif question.has_risks:
         risks = _events(probabilities(posterior, outcome, exposure, adjust=strata), question)
-        scope = ", standardised to the whole sample" * bool(strata)
+        scope = f", standardised over {few(strata, 'the other factors')}" if strata else ""
         yield Picture(f"The risk in each group{scope}.", lambda ax: plots.plot_forest(risks, ax=ax))
     else:
         yield Picture(_HOLLOW, lambda ax: plots.plot_forest(draws, ax=ax))
@@ -89,7 +96,12 @@ def association_answer(
     """For a table with no outcome: which `pairs` are linked, and the largest of their `ratios`."""
     cells, free = posterior.cells, free_factors(posterior.cells)
     others = [f for f in cells.factors if len(cells.levels[f]) > 1 and f not in free]
-    if len(free) == 2 and (pair := (free[0], free[1])) in ratios:
+    linked = pairs.index[pairs["verdict"] == "found"]
+    if (
+        len(free) == 2
+        and (pair := (free[0], free[1])) in ratios
+        and (pair in linked or linked.empty)
+    ):
         pairs, ratios = pairs.loc[[pair]], {pair: ratios[pair]}
     found = [pair for pair in ratios if pairs.loc[pair, "verdict"] == "found"]
     draws, adjusted = [ratios[pair] for pair in found or ratios], len(cells.factors) > 2
@@ -100,7 +112,11 @@ def association_answer(
         yield paragraph(*sentences)
         return
     alone = len(draws) == 1 and draws[0].size == len(posterior)
-    sentences.append(f"{_ratio(posterior, draws[leading], None, alone)}.")
+    sentence = _ratio(posterior, draws[leading], None, alone)
+    if len(draws) < len(pairs) and not alone:
+        among = "Of the likeliest associations" if len(draws) != len(linked) else "Of those found"
+        sentence = f"{among}, {sentence[0].lower()}{sentence[1:]}"
+    sentences.append(f"{sentence}.")
     if len(free) == 2 and _are_ratings(posterior, *free):
         yield from _agreement(posterior, free, others, sentences)
     else:
@@ -129,10 +145,13 @@ def _agreement(
         yield Picture(caption, lambda ax: plots.plot_forest(each, {"All": overall}, ax=ax))
         return
     kappas, value = {"no weights": overall}, _estimate(_first(summary(overall)), ratios=False)
-    if len(levels) > 2:
+    labels = levels.tolist()
+    alphabetical = all(isinstance(label, str) for label in labels) and labels == sorted(labels)
+    if len(levels) > 2 and not alphabetical:  # which is seldom the order of a scale
         kappas |= {f"{w} weights": kappa(posterior, a, b, w) for w in ("linear", "quadratic")}
         value += f", or {estimate(_first(summary(kappas['linear weights'])))} with linear weights"
-        caption += f" Weights give credit for near misses, in the order {listing(levels, 12)}."
+        value += f" in the order {listing(levels, 12)}"
+        caption += " Weights give credit for near misses."
     agreement = f"Their agreement beyond chance, Cohen's kappa, is {value}."
     yield paragraph(sentences[0], agreement, *sentences[1:])
     yield Picture(caption, lambda ax: plots.plot_forest(kappas, ax=ax))
@@ -142,11 +161,13 @@ def population_answer(posterior: Posterior, sizes: xr.DataArray) -> Iterator[Ele
     observed, median, lower, upper = count_summary(posterior, sizes).iloc[0, :4]
     figure = f"a median of {median:,} ({short_interval_name()} {lower:,} to {upper:,})"
     untested = listing(posterior.models["unidentified"].values.tolist(), 3)
+    assumed = f"{untested} is absent" if untested else "the model holds in the unobserved cells"
+    unobserved = bool(untested) or bool((posterior.cells.hidden & ~posterior.cells.censored).any())
     yield paragraph(
         note := sizes.attrs.get("note", ""),
         f"{'Under this prior, the' if note else 'The'} population's size has {figure}.",
         f"The observed cells hold {observed:,}.",
-        untested and f"The estimate assumes that {untested} is absent, which the data cannot test.",
+        f"The estimate assumes that {assumed}, which the data cannot test." * unobserved,
     )
     yield Picture(
         "The population behind the counts.", lambda ax: plots.draw_size(posterior, sizes, ax=ax)
@@ -185,9 +206,15 @@ def _estimate(row: Any, ratios: bool) -> str:
     return estimate(row, ratios, short_interval_name())
 
 
+def _defined(ratios: xr.DataArray) -> pd.DataFrame:
+    """The summary of those that no structural zero makes 0, infinite or undefined."""
+    frame = summary(ratios)
+    return frame[frame["median"].between(0, np.inf, "neither")]
+
+
 def _leading(draws: Sequence[xr.DataArray], preferred: Any) -> int | None:
     """Which of them has the ratio furthest from 1, if any is defined."""
-    sizes = np.array([abs(np.log(summary(each)["median"].clip(1e-300))).max() for each in draws])
+    sizes = np.array([abs(np.log(_defined(each)["median"])).max() for each in draws])
     if np.isnan(sizes).all():
         return None
     return int(np.lexsort([sizes, preferred, ~np.isnan(sizes)])[-1])
@@ -195,7 +222,7 @@ def _leading(draws: Sequence[xr.DataArray], preferred: Any) -> int | None:
 
 def _ratio(posterior: Posterior, draws: xr.DataArray, outcome: str | None, alone: bool) -> str:
     """The ratio that is furthest from 1, and which way it points."""
-    frame = summary(draws).dropna(subset="median")
+    frame = _defined(draws)
     frame = frame[effect_ranks(frame["median"], ratios=True) == 0]
     labels = frame.index.to_frame().astype(str).iloc[0].to_dict()
     strata = [

@@ -1,7 +1,10 @@
 """What a report is asked: by its arguments, or else by the design of its table."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from ..labels import text
 from ..results.contrasts import (
@@ -63,11 +66,7 @@ class Question:
         )
 
     def versus(self, factor: str) -> Versus:
-        """Against the level whose name marks it as the baseline, or else against the first."""
-        named = {text(level).casefold(): level for level in self.cells.levels[factor]}
-        return Versus.of(
-            self.cells, factor, next((named[n] for n in _BASELINES if n in named), None)
-        )
+        return against_baseline(self.cells, factor)
 
     @property
     def has_risks(self) -> bool:
@@ -82,6 +81,20 @@ class Question:
         if self.has_risks and not odds:
             return Contrast.adjusted(risk_ratio, cells, [versus], [self.outcome])
         return Contrast.adjusted(odds_ratio, cells, [self.versus(self.outcome), versus])
+
+
+def against_baseline(cells: Cells, factor: str) -> Versus:
+    """Against the level whose name marks it as the baseline, or else against the first.
+
+    Levels with no data are left out, as only the prior would speak of them.
+    """
+    levels, seen = cells.levels[factor], cells.has_data(factor)
+    used = np.flatnonzero(seen | (seen.sum() < 2))
+    named = {text(levels[i]).casefold(): i for i in used}
+    base = next((named[name] for name in _BASELINES if name in named), used[0])
+    _, level, bases, labels = Versus.of(cells, factor, levels[base])
+    kept = np.isin(level, used)
+    return Versus(factor, level[kept], bases[kept], list(compress(labels, kept)))
 
 
 def free_factors(cells: Cells) -> list[str]:

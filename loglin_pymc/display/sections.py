@@ -28,7 +28,7 @@ from ..results.summaries import (
 from ..table.cells import Kind
 from . import effects, plots
 from .answer import association_answer, distribution_answer, effect_answer, population_answer
-from .question import Question, free_factors
+from .question import Question, against_baseline, free_factors
 from .text import (
     Bullets,
     Element,
@@ -76,7 +76,7 @@ def sections(posterior: Posterior, question: Question | None) -> dict[str, list[
     about_rates = question is not None and question.outcome is None
     pairs = associations(posterior).query("not fixed")
     main = [] if about_rates else pairs.query("verdict != 'left out'").index[:MOST_PAIRS].tolist()
-    ratios = dict(zip(main, adjusted_odds_ratios(fewer, main), strict=True))
+    ratios = dict(zip(main, adjusted_odds_ratios(fewer, main, against_baseline), strict=True))
     sizes = hidden_sizes(posterior) if cells.hidden.any() else None
     population = [] if sizes is None else list(population_answer(posterior, sizes))
     if question is not None:
@@ -252,7 +252,7 @@ def _predictions(posterior: Posterior) -> Iterator[Element]:
     frame = population_summary(posterior)
     yield f"Predicted counts, each with its {interval_name()}."
     rows = [
-        [*map(str, levels), f"{observed:,}", f"{median:,}", f"{lower:,} to {upper:,}"]
+        [*map(str, levels), f"{observed:,}", f"{median:,.0f}", f"{lower:,.0f} to {upper:,.0f}"]
         for *levels, observed, median, lower, upper in frame.reset_index(
             allow_duplicates=True
         ).itertuples(index=False)

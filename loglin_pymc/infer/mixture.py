@@ -1,6 +1,7 @@
 """Averaging over models that the user built, each sampled and bridged as it stands."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from .identity import Identity, values_hash
 from .outcome import Outcome, Run, mixture, weigh
 from .sampling import sample
 
+_ROUNDING = 1e-8  # in a coefficient that is worked out from π
+
 
 def mix(
     table: Table,
@@ -42,14 +45,8 @@ def mix(
     terms = {
         str(name): _terms(table, str(name), model, found[name]) for name, model in models.items()
     }
-    space = Listed(table, terms, model_prior)
-    whole = Model.of(
-        table,
-        space.scope.terms,
-        WrittenInPyMC(np.zeros(len(term_of(space.scope.terms)), bool)),
-        space.beside_covariates,
-    )
-    on, log_prior = space.settings()
+    space, whole = _listed(table, terms, model_prior)
+    on = space.settings()[0]
     included = space.switches.included(on)
 
     allowed = [list(models.values())[m] for m in on.argmax(axis=1)]
@@ -59,7 +56,20 @@ def mix(
     job = allowed, parts, options
     # PyTensor compiles one graph at a time, so here the cores go to each model's chains.
     with workers(job, 1, run.executor, run.progressbar) as pool:
-        estimates, draws = zip(*pool.map(_fit, tasks, "Sampling models"), strict=True)
+        estimates, fitted = zip(*pool.map(_fit, tasks, "Sampling models"), strict=True)
+    # A model written by hand has only the terms that its draws use.
+    draws = list(fitted)
+    names = [list(models)[m] for m in on.argmax(axis=1)]
+    for m, (name, part) in enumerate(zip(names, parts, strict=True)):
+        if found[name] is None:
+            sizes = abs(draws[m][:, : len(part.term_of)]).max(axis=0)
+            used = np.bincount(part.term_of, sizes > _ROUNDING, len(part.terms)) > 0
+            terms[str(name)], draws[m] = (
+                set(compress(part.terms, used)),
+                draws[m][:, part.columns(used)],
+            )
+    space, whole = _listed(table, terms, model_prior)
+    included, log_prior = space.switches.included(on), space.switches.log_weights(on)
     value, error = np.array([[e.value, e.mcse] for e in estimates]).T
     weights = weigh(on, included, log_prior, value, error, np.zeros(len(on), bool))
 
@@ -72,8 +82,21 @@ def mix(
     return space, whole, mixture(weights, whole.columns(included), spaced, run)
 
 
+def _listed(
+    table: Table, terms: dict[str, set[Term]], model_prior: ModelPrior
+) -> tuple[Space, Model]:
+    space = Listed(table, terms, model_prior)
+    whole = Model.of(
+        table,
+        space.scope.terms,
+        WrittenInPyMC(np.zeros(len(term_of(space.scope.terms)), bool)),
+        space.beside_covariates,
+    )
+    return space, whole
+
+
 def _terms(table: Table, name: str, model: pm.Model, found: Recognised | None) -> set[Term]:
-    """A factory model's own terms. A model written by hand may use any."""
+    """A factory model's own terms. A model written by hand may use any, until sampled."""
     basis = table.decomposition
     if found is None:
         if "pi" not in model.named_vars or table.cells.hidden.any():

@@ -195,16 +195,16 @@ def risk_difference(logs: Floats, _: Floats, versus: Sequence[Versus]) -> Floats
 
 def rate_ratio(logs: Floats, exposure: Floats, versus: Sequence[Versus]) -> Floats:
     sizes = np.exp(exposure - exposure.max())
-    exposed, unexposed = _standardised(np.exp(logs)[:, None], sizes[:, None], *versus)
+    exposed, unexposed = _balanced(np.exp(logs)[:, None], sizes[:, None], *versus)
     return _ratio(np.log(exposed / unexposed))
 
 
 def _risks(logs: Floats, exposure: Versus) -> list[Floats]:
     events = np.exp(logs)
-    return _standardised(events, events.sum(axis=1, keepdims=True), exposure)
+    return _balanced(events, events.sum(axis=1, keepdims=True), exposure)
 
 
-def _standardised(events: Floats, sizes: Floats, exposure: Versus) -> list[Floats]:
+def _balanced(events: Floats, sizes: Floats, exposure: Versus) -> list[Floats]:
     """Events per unit of size in both groups, with each stratum weighted by n₁n₀ / (n₁ + n₀)."""
     groups = exposure.level, exposure.base
     weights = 1 / (1 / sizes[:, :, exposure.level] + 1 / sizes[:, :, exposure.base])
@@ -216,6 +216,13 @@ def pooled(values: Floats, weights: Floats) -> Floats:
     weights = weights * ~np.isnan(values)
     with np.errstate(invalid="ignore"):
         return (np.where(weights > 0, values, 0) * weights).sum(axis=-1) / weights.sum(axis=-1)
+
+
+def standardised(values: Floats, weights: Floats) -> Floats:
+    """As `pooled`, over the strata that all the groups along the axis before them share."""
+    lacking = np.isnan(values)
+    shared = ~(lacking & ~lacking.all(axis=-1, keepdims=True)).any(axis=-2, keepdims=True)
+    return pooled(values, weights * shared)
 
 
 def _ratio(logs: Floats) -> Floats:

@@ -17,10 +17,10 @@ from .contrasts import (
     Measure,
     evaluate,
     odds_ratio,
-    pooled,
     rate_ratio,
     risk_difference,
     risk_ratio,
+    standardised,
 )
 from .posterior import Posterior, Result, check_distinct, factor_names, margin_index
 
@@ -49,7 +49,8 @@ def probabilities(
     given
         Factors to condition on, with a value for each of their levels.
     adjust
-        Factors to control for, by standardising to their distribution in the pooled sample.
+        Factors to control for, by standardising to their distribution in the pooled sample. Levels
+        that the design or a structural zero denies to some group are left out for all.
     group
         "posterior", "prior", or "predictions" for the counts of a predicted population.
     progressbar
@@ -77,18 +78,19 @@ def probabilities(
     size = prod(len(cells.levels[factor]) for factor in given)
     cases = size * prod(len(cells.levels[factor]) for factor in margin)
 
-    def standardised(logs: Floats, shares: Any = 1) -> Floats:
+    def averaged(logs: Floats, shares: Any = 1) -> Floats:
         with np.errstate(invalid="ignore"):
-            return pooled(softmax(logs.reshape(len(logs), cases // size, size, -1), axis=1), shares)
+            risks = softmax(logs.reshape(len(logs), cases // size, size, -1), axis=1)
+        return standardised(risks, shares)
 
     if adjust and posterior.pools_rows(margin + given + adjust):
-        rows = posterior.over_rows(margin + given, standardised, alike=False)
+        rows = posterior.over_rows(margin + given, averaged, alike=False)
     elif adjust:
         sample = posterior.with_cells(adjust).cells
         shares = np.bincount(margin_index(sample, adjust)[0], sample.adjusted)
-        rows = standardised(posterior.log_margin(margin + given + adjust), shares)
+        rows = averaged(posterior.log_margin(margin + given + adjust), shares)
     else:
-        rows = standardised(posterior.log_margin(margin + given))
+        rows = averaged(posterior.log_margin(margin + given))
     coords = {factor: cells.levels[factor] for factor in margin + given}
     return posterior.labelled(rows, coords, "probability")
 
@@ -308,11 +310,16 @@ def rates(
     exposure = rest if exposure is None else factor_names(exposure, cells, "exposure=")
     check_distinct(exposure=exposure, given=given, adjust=adjust)
     _check_rates(posterior, [])
+    if cells.fixed is not None and all(map(cells.is_fixed, exposure + given)):
+        raise ValueError(
+            "The design fixed those numbers of events, so their rates have no posterior. Leave "
+            "fixed= out of the Table if the events were free to vary."
+        )
     factors = exposure + given + adjust
     shares = softmax(posterior.log_exposure(adjust)).ravel()
     with np.errstate(invalid="ignore"):
         values = np.exp(posterior.log_means(factors) - posterior.log_exposure(factors))
-    values = pooled(values.reshape(len(values), -1, len(shares)), shares)
+    values = standardised(values.reshape(len(values), -1, len(shares)), shares)
     return posterior.labelled(values, {f: cells.levels[f] for f in exposure + given}, "rate")
 
 
@@ -456,6 +463,9 @@ def heterogeneity(
     Each draw of the studies' own odds ratios gives a draw of their population's mean and standard
     deviation τ, under flat priors on the mean and on log τ. τ is exactly 0 in a draw whose model
     gives the studies a common odds ratio.
+
+    The studies are shrunk together by the prior alone. So keep the default prior, whose scale is
+    learned: under a wide `NormalPrior`, τ takes in the noise of small studies too.
 
     Parameters
     ----------

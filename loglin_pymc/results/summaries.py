@@ -1,6 +1,6 @@
 """Draws in summary: medians, and intervals of the kind that `az.rcParams` asks for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from itertools import product
 from math import prod
@@ -14,6 +14,7 @@ from arviz_base import rc_context, rcParams
 
 from ..arrays import Floats
 from ..infer.diagnostics import mcse
+from ..table.cells import Cells
 from .contrasts import Contrast, Versus, compared, evaluate, odds_ratio
 from .effects import odds_ratios
 from .models import associations
@@ -250,12 +251,14 @@ def _main_ratios(posterior: Posterior) -> pd.DataFrame:
 
 
 def adjusted_odds_ratios(
-    posterior: Posterior, pairs: Iterable[Sequence[str]]
+    posterior: Posterior,
+    pairs: Iterable[Sequence[str]],
+    versus: Callable[[Cells, str], Versus] = Versus.of,
 ) -> list[xr.DataArray]:
     """Draws for each pair of factors, adjusted for all the others."""
     cells = posterior.cells
     contrasts = [
-        Contrast.adjusted(odds_ratio, cells, [Versus.of(cells, factor) for factor in pair])
+        Contrast.adjusted(odds_ratio, cells, [versus(cells, factor) for factor in pair])
         for pair in pairs
     ]
     return evaluate(posterior, contrasts) if contrasts else []

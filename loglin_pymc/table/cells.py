@@ -109,6 +109,11 @@ class Cells:
     def observed_by_stratum(self) -> Ints:
         return padded_groups(np.where(self.observed, self.stratum, -1), len(self.strata))
 
+    def has_data(self, factor: str) -> Bools:
+        """Which of its levels have a count, or a cell that may hide one."""
+        others = tuple(axis for axis, name in enumerate(self.factors) if name != factor)
+        return ((self.adjusted > 0) | self.hidden).reshape(self.shape).any(axis=others)
+
     def is_fixed(self, factor: str) -> bool:
         """Whether the design set the totals of some of a factor's levels."""
         strata = self.stratum.reshape(self.shape)

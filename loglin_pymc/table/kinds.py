@@ -12,7 +12,7 @@ from ..errors import Cure, Refusal, counted, unknown
 from ..labels import positions, text
 from ..limits import MAX_TOTAL
 from .cells import Kind
-from .spelling import numbers, upper_bound
+from .spelling import lower_bound, numbers, upper_bound
 from .tally import Tally
 
 ARGUMENT = {
@@ -124,6 +124,11 @@ def _entries(tally: Tally, given: np.ndarray, kind: Ints) -> Floats:
     values, marked = numbers(given)
     kinds = kind.astype(np.int8)[tally.cell]
     bounded = marked & (kinds == Kind.CENSORED)
+    if ranges := [text(mark) for mark in given[bounded] if lower_bound(mark) > 1]:
+        raise ValueError(
+            f"The count {ranges[0]!r} has a lower bound, but a censored cell has only an upper "
+            "one. Write a count from within the range, and leave that cell out of censored=."
+        )
     values[bounded] = [upper_bound(mark) for mark in given[bounded]]
     values[(values < 0) & (kinds != Kind.OBSERVED)] = np.nan  # a code for an unknown count
 

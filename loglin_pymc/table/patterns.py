@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..errors import listing
 from ..labels import plain
 from .cells import Cells
@@ -88,6 +88,10 @@ class Patterns(Cells):
     @property
     def adjusted(self) -> Floats:
         return self.weights
+
+    def has_data(self, factor: str) -> Bools:
+        codes = self.codes[:, self.factors.index(factor)]
+        return np.isin(np.arange(len(self.levels[factor])), codes)
 
     def is_fixed(self, factor: str) -> bool:
         return False

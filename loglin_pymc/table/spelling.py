@@ -16,7 +16,7 @@ AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # a thousand and more, or a 
 GROUPED = re.compile(
     r"\d{1,3}(?P<mark>[.,'’ \u00a0\u202f])(\d{2,3}(?P=mark))*\d{3}(?P<rest>[.,]\d+)?"
 )
-BOUND = re.compile(r"(?P<sign><=|≤|<|\d+ ?[-–]) ?(?P<limit>\d+)")
+BOUND = re.compile(r"(?P<sign><=|≤|<|(?P<least>\d+) ?[-–]) ?(?P<limit>\d+)")
 UNKNOWN = {"na", "n/a", "nan", "null", "."}  # among numbers, as programs write a missing one
 
 
@@ -60,6 +60,11 @@ def upper_bound(mark: object) -> float:
     """The largest count that a mark such as <5 or 1-4 allows, or NaN if it gives none."""
     bound = BOUND.fullmatch(text(mark))
     return int(bound["limit"]) - (bound["sign"] == "<") if bound else np.nan
+
+
+def lower_bound(mark: object) -> int:
+    bound = BOUND.fullmatch(text(mark))
+    return int(bound["least"] or 0) if bound else 0
 
 
 def with_numbers(factor: Factor, decimal: str | None, *, commas: bool) -> Factor:

@@ -189,7 +189,7 @@ def draw_counts(frame: pd.DataFrame, ax: Axes | None) -> Axes:
     ax.barh(y, frame["observed"], 0.6, color="0.82")
     ax.hlines(y, frame["lower"], frame["upper"], BLUE, linewidth=2)
     ax.scatter(frame["median"], y, 24, BLUE, zorder=3)
-    texts = [f"{row.median:,} ({row.lower:,} to {row.upper:,})" for row in frame.itertuples()]
+    texts = [f"{r.median:,.0f} ({r.lower:,.0f} to {r.upper:,.0f})" for r in frame.itertuples()]
     beside(ax, texts)
     ax.set_ylabel(wrapped(", ".join(frame.index.names), 14 + 3 * len(frame)), **LITERAL)
     ax.set_xlabel(f"Population count: median and {interval_name()}\nGrey bars: the count observed")

@@ -140,7 +140,7 @@ def _frame(draws: Any, like: xr.DataArray, label: str) -> pd.DataFrame:
 
 def _spoken(name: object) -> str:
     words = str(name).replace("_", " ")
-    return words[:1].upper() + words[1:]
+    return words.capitalize() if words.islower() else words
 
 
 def draw_forest(
