@@ -83,6 +83,7 @@ def _converge(sampler: Sampler, run: Run) -> str:
                         if needed > 1.5 * sampler.sweeps:
                             sampler.retune(needed - sampler.sweeps)
                         check = min(math.ceil(needed), 2 * sampler.sweeps, sampler.budget)
+                        check = max(check, sampler.sweeps + 1)  # tuning may have used the budget
                     bar.total = min(max(needed, check), sampler.budget)
                     bar.set_postfix_str(f"largest error {error:.4f}", refresh=False)
                 bar.total = max(bar.total, sampler.sweeps)

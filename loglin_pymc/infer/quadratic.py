@@ -18,7 +18,7 @@ from ..terms.term import term_of
 from ..workers import interruptible, seeds
 from .chains import empty_trace, first_state, problem_of
 from .outcome import Run
-from .tuning import conditionals_of
+from .tuning import attempts, conditionals_of, rescalings
 
 BURN_IN = 6  # rows of a trace, after a change of likelihood
 
@@ -53,8 +53,7 @@ class Chains:
         self.tuning = None  # which holds a matrix as large as the next
         given = conditionals_of(problem, self.switches, surrogate, precision, self.anchored)
         own = surrogate.information[np.ix_(given.anchors, given.anchors)]
-        rescaling = np.zeros(len(self.log_scales))  # the other terms' moves draw their own scales
-        rescaling[problem.target.prior.scale_of[given.anchors]] = 1
+        rescaling = rescalings(problem, given)
         assumed = precision[given.anchors]
         self.tuning = Quadratic(given, self.attempt, rescaling, own + np.diag(assumed), assumed)
 
@@ -81,8 +80,8 @@ class Chains:
         trace = self.advance(rows, self.thin)
         count = trace.on.shape[0] * trace.on.shape[1]
         self.log_scales = trace.log_scales.mean(axis=(0, 1))
-        on = trace.on.sum(axis=(0, 1)) + 1
-        self.attempt = np.clip([3 * on / (count + 2 - on), 3 * (count + 2 - on) / on], 0.05, 0.9)
+        on = trace.on.sum(axis=(0, 1), dtype=float)
+        self.attempt = attempts(on, count - on)
         return trace.beta
 
 

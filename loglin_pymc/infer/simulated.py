@@ -110,6 +110,7 @@ class Simulation:
         # Among thousands of terms, the cautious errors would be too large for some by chance.
         errors = np.minimum(weights.inclusion_mcse, np.maximum(mcse(included), 2 / models.size))
         errors = np.hypot(errors, rounds.error * _deviation(included))
+        noise = rounds.error * np.sqrt(weights.probability * (1 - weights.probability))
         attrs = {
             "sweeps": sweeps,
             "rounds": rounds.count,
@@ -117,7 +118,7 @@ class Simulation:
             "simulation_error": rounds.error,
         }
         return Model(space.scope.terms, job.predictor, rounds.likelihood(), self.prior), Outcome(
-            replace(weights, inclusion_mcse=errors),
+            replace(weights, mcse=np.hypot(weights.mcse, noise), inclusion_mcse=errors),
             models.ravel(),
             beta.reshape(-1, len(start)),
             failure or imprecision,

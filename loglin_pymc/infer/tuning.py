@@ -50,46 +50,75 @@ def tune(
         entry, steps, rota = earlier.entry, earlier.steps, earlier.schedule.rota
     prior, surrogate, tally = problem.target.prior, seen.surrogate, seen.tally
     precision = precisions(prior, np.arange(len(problem.term_of)), seen.log_scales)
-    anchored = _anchors(problem, surrogate, precision, seen.shares)
+    off, on = tally[state.FREE_OFF], tally[state.FREE_ON]
+    reached = np.ones(len(seen.shares), bool)  # the terms that could explain another away
+    if switches.owners is not None:
+        reached[switches.owners] = on + off >= (on + off).max(initial=0) / 4
+    anchored = _anchors(problem, surrogate, precision, seen.shares, reached)
     conditionals = conditionals_of(problem, switches, surrogate, precision, anchored)
-
-    # Seldom try to leave a setting that is nearly always right. The way back gets likelier.
-    on, off = tally[state.FREE_ON], tally[state.FREE_OFF]
-    least = _LEAST_ATTEMPT if switches.extra is None else 0.3  # or barred models block the way
-    attempt = np.clip([3 * (on + 1) / (off + 1), 3 * (off + 1) / (on + 1)], least, _MOST_ATTEMPT)
+    attempt = attempts(on, off)
+    if switches.extra is not None:  # or barred models block the way
+        attempt = attempt.clip(0.3)
     # Lengthen the jumps whose outcome the surrogate foretells badly.
     mismatch = tally[state.MISMATCH] / (tally[state.TESTED] + 1)
     steps = np.where(mismatch > 1.2, np.clip(2 * steps, 3, _LONGEST_JUMP), steps)
 
-    rescaling = np.ones(prior.scales)  # a grid through a scale serves for several sweeps
-    gridded = conditionals.visits[conditionals.nodes[conditionals.visits] > 1]
-    rescaling[prior.scale_of[problem.starts[gridded]]] = 1 / 8
+    rescaling = rescalings(problem, conditionals)
     schedule = _schedule(problem, switches, seen, conditionals, rota, attempt)
     return Tuning(surrogate, conditionals, schedule, rescaling, attempt, steps, entry)
 
 
+def attempts(on: Floats, off: Floats) -> Floats:
+    """Seldom try to leave a setting that is nearly always right. The way back gets likelier."""
+    odds = (on + 1) / (off + 1)
+    return np.clip([3 * odds, 3 / odds], _LEAST_ATTEMPT, _MOST_ATTEMPT)
+
+
+def rescalings(problem: Problem, given: Conditionals) -> Floats:
+    """The chance of each scale's random walk. A grid through a scale serves for several sweeps."""
+    prior, gridded = problem.target.prior, given.visits[given.nodes[given.visits] > 1]
+    chances = np.ones(prior.scales)
+    chances[prior.scale_of[problem.starts[gridded]]] = 1 / 8
+    return chances
+
+
 def _rota(
-    problem: Problem, seen: Experience, given: Conditionals, earlier: Ints
+    problem: Problem, switches: Switches, seen: Experience, given: Conditionals, earlier: Ints
 ) -> tuple[Ints, Ints]:
     """More visits for the few terms that hold the errors up, and for those they trade off with.
 
-    Also each one's rival: the closest of those that is seldom in together with it.
+    Also each one's rival: the closest of those that is seldom in together with it. A term
+    that has hardly left cannot show that, so its rival is any that largely repeats it.
     """
     sizes, starts = np.diff(problem.starts), problem.starts
     wanted = np.bincount(earlier, minlength=len(sizes)).clip(1) * seen.variances / _ENOUGH
     visited = np.isin(np.arange(len(sizes)), given.visits)
     turns = np.where(visited, wanted.clip(1, _MOST_TURNS), 0.0)
     precision = given.diagonal + problem.target.prior.precision / 3 + 1e-300
-    rivals = np.full(len(sizes), -1)
-    for term, count in zip(np.flatnonzero(turns > 1.5), turns[turns > 1.5], strict=True):
+    rivals, flippable = np.full(len(sizes), -1), given.switch_of >= 0
+
+    def overlaps(term: int | np.integer) -> Floats:
+        """The sum of its squared correlations with each other term."""
         own = slice(*starts[term : term + 2])
         squares = (given.coupling[own] ** 2 / precision[own, None]).sum(axis=0) / precision
-        overlap = np.bincount(problem.term_of, squares, len(sizes)) * visited * seen.shares
+        return np.bincount(problem.term_of, squares, len(sizes)) * visited
+
+    for term, count in zip(np.flatnonzero(turns > 1.5), turns[turns > 1.5], strict=True):
+        overlap = overlaps(term) * seen.shares
         near = np.argsort(-overlap)[:_NEIGHBOURS]
         near = near[overlap[near] > 0.02]
         turns[near] = np.maximum(turns[near], count)
-        near = near[(given.switch_of[near] >= 0) & (seen.correlation(term, near) < -0.25)]
-        rivals[term] = near[0] if len(near) and given.switch_of[term] >= 0 else -1
+        near = near[flippable[near] & (seen.correlation(term, near) < -0.25)]
+        rivals[term] = near[0] if len(near) and flippable[term] else -1
+    for term in np.flatnonzero(flippable & (seen.shares > 0.9) & (rivals < 0)):
+        overlap, switch = overlaps(term) * flippable, given.switch_of[term]
+        for other in np.argsort(-overlap)[: np.sum(overlap > sizes[term] / 2)]:
+            if (
+                switch not in switches.ancestry[other]
+                and given.switch_of[other] not in switches.ancestry[term]
+            ):
+                rivals[term] = other
+                break
     cost = seen.shares * (400 + sizes * sizes.sum() / 6) + seen.risk * problem.target.cost
     more, usual = (turns - visited) @ cost, cost @ visited + problem.target.cost
     turns = visited + (turns - visited) * min(1, usual / (more + 1))
@@ -110,7 +139,7 @@ def _schedule(
     flip, and gets more time the more those hold the errors up.
     """
     sizes, cost = np.diff(problem.starts), problem.target.cost
-    rota, rivals = _rota(problem, seen, given, earlier)
+    rota, rivals = _rota(problem, switches, seen, given, earlier)
     size, dimensions = float(seen.shares @ sizes), switches.dimensions(sizes[:-1])
     moving = (seen.shares * (400 + sizes * sizes.sum() / 6))[rota].sum() + 2000
     correcting = (seen.risk[rota].clip(max=1).sum() + 0.5) * (cost + 500)
@@ -154,12 +183,14 @@ def _root(surrogate: Surrogate, precision: Floats, columns: Ints) -> Floats:
     return np.linalg.cholesky(matrix)
 
 
-def _anchors(problem: Problem, surrogate: Surrogate, precision: Floats, shares: Floats) -> Bools:
+def _anchors(
+    problem: Problem, surrogate: Surrogate, precision: Floats, shares: Floats, reached: Bools
+) -> Bools:
     """The terms that are surely in and that the data pin down, and those that cannot move alone."""
     prior, starts = problem.target.prior, problem.starts
     anchored = np.bincount(problem.term_of, (prior.linked >= 0) | (precision == 0), len(shares)) > 0
     anchored[-1] = True
-    columns = np.flatnonzero(shares[problem.term_of] > 0.25)  # which could explain a term away
+    columns = np.flatnonzero((reached | (shares > 0.25))[problem.term_of])
     if not len(columns):
         return anchored
     root = _root(surrogate, precision, columns)
@@ -170,6 +201,7 @@ def _anchors(problem: Problem, surrogate: Surrogate, precision: Floats, shares: 
         spread, q = np.linalg.cholesky(covariance[own, own]), precision[starts[term]]
         z = solve_triangular(spread, mean[own], lower=True, check_finite=False)
         log_factor = (z @ z + np.log(q * np.diag(spread) ** 2).sum()) / 2
+        log_factor -= q * (prior.mean[columns[own]] ** 2).sum() / 2
         informed = not problem.own_scale[term] or q * np.diag(covariance)[own].mean() < 0.5
         anchored[term] = (not problem.rules.needed[term] and (informed or len(z) < 4)) or (
             informed and log_factor > _CERTAIN

@@ -9,9 +9,8 @@ import math
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from .algebra import add_multiple
 from .compile import inner
-from .moves import BATCH, NOW, Work, checkpoint, move_term, swap_terms, undo
+from .moves import BATCH, NOW, Work, checkpoint, leave, move_term, shuffle, swap_terms, undo
 from .state import FLIPPED, Conditionals, Problem, State, Tuning, accept, linkage
 from .target import evaluate, every
 
@@ -29,14 +28,11 @@ def _correct(
     """The coefficients after a batch, their log likelihood, and the surrogate's error."""
     beta, target, error, some = state.beta.copy(), problem.target, -work.gain[NOW], False
     for term in given.visits:
-        first, stop = problem.starts[term], problem.starts[term + 1]
+        first = problem.starts[term]
         changed[term] = work.rotated[NOW, first] != work.rotated[BATCH, first]
         if changed[term]:
-            own, some = beta[first:stop], True
-            for k in range(stop - first):
-                own[k] = 0.0
-            for j in range(first, stop):
-                add_multiple(own, work.rotated[NOW, j], given.rotation[j], stop - first)
+            leave(problem.starts, given, work, term, beta)
+            some = True
     if not some:
         return beta, state.log_likelihood[0], 0.0
     for j in anchors:
@@ -65,9 +61,7 @@ def gibbs(
     """Visit every term but the `anchors` that are in, in batches that `learning` may resize."""
     given, changed = tuning.conditionals, np.empty(len(state.risk), np.bool_)
     visits = tuning.schedule.rota.copy()
-    for i in range(len(visits)):  # so that a term that sticks does not hold the same others back
-        k = int(rng.random() * (i + 1))
-        visits[i], visits[k] = visits[k], visits[i]
+    shuffle(visits, rng)  # so that a term that sticks does not hold the same others back
     start, load = 0, rng.random()
     while start < len(visits):
         stop = start + 1

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from .algebra import dot, exp_nonpositive
+from .algebra import add_multiple, dot, exp_nonpositive
 from .compile import inner, kernel, lean
 from .records import record
 from .state import OFFERED, Conditionals, Problem, State, Tuning, accept
@@ -80,7 +80,7 @@ def _on_grid(problem: Problem, given: Conditionals, state: State, work: Work, te
     lowest = state.log_scales[problem.target.prior.scale_of[problem.starts[term]]]
     step = 2 * _WINDOW / given.nodes[term]
     if given.nodes[term] > 1:
-        if abs(lowest) >= _WINDOW:
+        if not -_WINDOW <= lowest < _WINDOW:
             return False
         lowest -= step * math.floor((lowest + _WINDOW) / step)
     if not abs(lowest - work.lowest[term]) < 1e-10:
@@ -304,3 +304,21 @@ def enter(starts: Ints, given: Conditionals, beta: Floats, work: Work) -> None:
             work.rotated[NOW, j] = value
         if used:
             _carry(given.coupling, work.rotated[NOW], first, stop, work.slope[NOW])
+
+
+@lean
+def leave(starts: Ints, given: Conditionals, work: Work, term: int, beta: Floats) -> None:
+    """Write a term's coefficients back into `beta`."""
+    first, stop = starts[term], starts[term + 1]
+    for k in range(first, stop):
+        beta[k] = 0.0
+    for j in range(first, stop):
+        add_multiple(beta[first:stop], work.rotated[NOW, j], given.rotation[j], stop - first)
+
+
+@lean
+def shuffle(terms: Ints, rng: np.random.Generator) -> None:
+    """`rng.shuffle` is slow to compile, and to run."""
+    for i in range(len(terms)):
+        k = int(rng.random() * (i + 1))
+        terms[i], terms[k] = terms[k], terms[i]

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats
-from .algebra import add_multiple, factor_row, solve, solve_transposed
+from .algebra import factor_row, solve, solve_transposed
 from .compile import inner, kernel
-from .moves import BATCH, NOW, Work, checkpoint, enter, move_term, undo
+from .moves import BATCH, NOW, Work, checkpoint, enter, leave, move_term, shuffle, undo
 from .records import record
 from .state import Conditionals, Problem, State, accept
-from .sweeps import Trace, move_scales
+from .sweeps import Trace, keep, move_scales
 from .switches import draw_rates
 from .target import CompiledPrior
 
@@ -81,9 +81,7 @@ def sweep_quadratic(
             if halt[0]:
                 return
             draw_rates(problem.rules, state.setting, rng)
-            for i in range(len(visits)):  # a random order makes each batch reversible
-                k = int(rng.random() * (i + 1))
-                visits[i], visits[k] = visits[k], visits[i]
+            shuffle(visits, rng)  # a random order makes each batch reversible
             for start in range(0, len(visits), _TERMS):
                 checkpoint(state, work, BATCH)
                 for term in visits[start : start + _TERMS]:
@@ -95,17 +93,8 @@ def sweep_quadratic(
                 if not accept(error, rng):
                     undo(problem, state, work, BATCH)
         for term in visits:
-            own = beta[starts[term] : starts[term + 1]]
-            for k in range(len(own)):
-                own[k] = 0.0
-            for j in range(starts[term], starts[term + 1]):
-                add_multiple(own, work.rotated[NOW, j], given.rotation[j], len(own))
+            leave(starts, given, work, term, beta)
         for k, j in enumerate(given.anchors):
             beta[j] = work.slope[NOW, j] + offsets[k]
         move_scales(problem, tuning.rescaling, state, rng)
-        for j in range(len(beta)):
-            trace.beta[row, j] = beta[j]
-        for switch in range(len(state.setting.on)):
-            trace.on[row, switch] = state.setting.on[switch]
-        for g in range(len(state.log_scales)):
-            trace.log_scales[row, g] = state.log_scales[g]
+        keep(state, trace, row)

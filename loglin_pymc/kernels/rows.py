@@ -20,7 +20,7 @@ TRACE = 0.5  # of a row, in each expected count
 
 @lean
 def _exp(x: np.float32) -> np.float32:
-    """exp(x) for x ≤ 0, to about five digits, by a series and six squarings."""
+    """exp(x) for x ≤ 0, to about 1e-5, by a series and six squarings."""
     y = max(x, np.float32(-60)) * np.float32(1 / 64)
     y = y * (_ONE + y * (np.float32(1 / 2) + y * (np.float32(1 / 6) + y * np.float32(1 / 24))))
     for _ in range(6):

@@ -66,6 +66,17 @@ def _columns_in(problem: Problem, state: State, among: Ints, found: Ints, precis
     return count
 
 
+@lean
+def keep(state: State, trace: Trace, row: int) -> None:
+    trace.log_likelihood[row] = state.log_likelihood[0]
+    for column in range(len(state.beta)):
+        trace.beta[row, column] = state.beta[column]
+    for switch in range(len(state.setting.on)):
+        trace.on[row, switch] = state.setting.on[switch]
+    for g in range(len(state.log_scales)):
+        trace.log_scales[row, g] = state.log_scales[g]
+
+
 @kernel
 def sweep(
     problem: Problem,
@@ -87,7 +98,7 @@ def sweep(
     `precision`. Unless `exact`, the chain moves under the surrogate alone.
     """
     given, rules, setting = tuning.conditionals, problem.rules, state.setting
-    width, precision, columns = len(state.beta), whole.precision, every(len(state.beta))
+    precision, columns = whole.precision, every(len(state.beta))
     state.log_likelihood[0] = evaluate(problem.target, columns, state.beta, state.beta[:0])[0]
     chosen, anchors = np.empty(len(setting.on) + 1, np.int64), given.anchors.copy()
     periods = tuning.schedule.periods
@@ -101,9 +112,9 @@ def sweep(
             if exact:
                 move_scales(problem, tuning.rescaling, state, rng)
             count = _columns_in(problem, state, given.anchors, anchors, precision)
+            if stale and (len(tuning.schedule.rota) or periods[WHOLE] > 1):
+                enter(problem.starts, given, state.beta, work)
             if len(tuning.schedule.rota):
-                if stale:
-                    enter(problem.starts, given, state.beta, work)
                 gibbs(
                     problem, tuning, state, work, precision, anchors[:count], learning, exact, rng
                 )
@@ -113,7 +124,7 @@ def sweep(
                 state.size[0] = size = _columns_in(
                     problem, state, columns, whole.columns, precision
                 )
-                state.effort[0] += extend(whole, size - size, size)
+                state.effort[0] += extend(whole, size - size, size)  # a literal 0 compiles it again
                 jumps(problem, tuning, state, whole, chosen, exact, rng)
             due = kind == WHOLE or (clock % periods[ANCHORS] == 0 and count == len(anchors))
             if exact and due:
@@ -128,10 +139,4 @@ def sweep(
             for switch in range(len(setting.on)):
                 if not setting.parents_off[switch]:
                     state.tally[FREE_ON if setting.on[switch] else FREE_OFF, switch] += 1
-        trace.log_likelihood[row] = state.log_likelihood[0]
-        for column in range(width):
-            trace.beta[row, column] = state.beta[column]
-        for switch in range(len(setting.on)):
-            trace.on[row, switch] = setting.on[switch]
-        for g in range(len(state.log_scales)):
-            trace.log_scales[row, g] = state.log_scales[g]
+        keep(state, trace, row)

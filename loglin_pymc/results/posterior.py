@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 from ..arrays import Bools, Floats, Ints, Seed
 from ..errors import listing, unknown
 from ..infer.classical import ClassicalFit, fit_classically
-from ..infer.diagnostics import Mixing, mcse
+from ..infer.diagnostics import Mixing, cautious_mcse, mcse
 from ..kernels.margins import log_sums
 from ..labels import plain
 from ..limits import MAX_RETURNED_VALUES
@@ -129,7 +129,8 @@ class Posterior:
     def share_error(self, marks: Bools) -> Floats:
         """The standard error of the share of draws that each column marks."""
         error = self.attrs.get("simulation_error", 0) * np.sqrt((p := marks.mean(axis=0)) * (1 - p))
-        return np.maximum(np.hypot(mcse(self.by_chain(marks)), error), 1 / len(self))
+        batch_means = mcse if self.attrs.get("method") == "simulated" else cautious_mcse
+        return np.maximum(np.hypot(batch_means(self.by_chain(marks)), error), 2 / len(self))
 
     @cached_property
     def sizes(self) -> dict[str, int]:

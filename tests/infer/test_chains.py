@@ -34,6 +34,17 @@ def test_rival_terms_swap_places(prior, tunings):
     assert agree(*map(ll.inclusion_probabilities, (bridged, jumped)))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_term_that_seldom_leaves_gives_way_to_one_that_repeats_it(seed):
+    counts = [[[51200, 1020], [980, 48800]], [[48800, 980], [1020, 51200]]]
+    bridged, jumped = (
+        ll.average(ll.Table(counts), method=method, random_seed=seed, progressbar=False)
+        for method in ("bridge", "jump")
+    )
+    assert ll.inclusion_probabilities(bridged).probability["A:B"] < 0.995
+    assert agree(*map(ll.inclusion_probabilities, (bridged, jumped)))
+
+
 def test_a_large_term_is_redrawn_in_part(tunings):
     rng = np.random.default_rng(0)
     events = rng.binomial(12, expit(rng.normal(-2, 0.7, 250)))
