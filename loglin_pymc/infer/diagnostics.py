@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtri
 
 from ..arrays import Floats, Ints
 
@@ -32,12 +33,15 @@ def mcse(draws: np.ndarray, per_chain: int | None = None) -> Floats:
 
 
 def cautious_mcse(draws: np.ndarray) -> Floats:
-    """`mcse`, or that from longer batches where they show a slower drift, beyond their noise."""
-    error = mcse(draws)
-    for per_chain in (8, 2):
-        if draws.shape[1] >= 200:
-            longer, batches = mcse(draws, per_chain), per_chain * len(draws)
-            error = np.where(longer > error * (1 + 2 / np.sqrt(batches)), longer, error)
+    """`mcse`, or that from longer batches where they show a slower drift.
+
+    That takes a test at 5% for all the series together, or some of many would pass by chance.
+    """
+    error = plain = mcse(draws)
+    for per_chain in (8, 2) if draws.shape[1] >= 200 else ():
+        longer, df = mcse(draws, per_chain), per_chain * len(draws) - 1
+        limit = chdtri(df, 0.025 / max(plain.size, 1)) / df
+        error = np.where(longer**2 > limit * plain**2, np.maximum(longer, error), error)
     return error
 
 

@@ -22,7 +22,7 @@ from .diagnostics import Mixing
 from .nuts import Draws, Sampler, find_mode, thinned
 from .territories import Territories
 
-_TARGET_ACCEPT = (0.8, 0.95, 0.995)  # each is tried if the one before it diverged
+_TARGET_ACCEPT = (0.8, 0.95, 0.995, 0.9995)  # each is tried if the one before it diverged
 _LONGEST_STEP = 1.25  # three such steps are just over half a turn, where the tree stops
 _ROUND_EFFORT = 1e9  # of each chain, between two moves of the progress bar
 _TYPES = {"n_steps": int, "tree_depth": int, "reached_max_treedepth": bool, "diverging": bool}

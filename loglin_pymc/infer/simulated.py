@@ -19,7 +19,7 @@ from ..model.spaces import ModelPrior, Space
 from ..table.patterns import Patterns
 from ..table.table import Table
 from ..workers import progress
-from .diagnostics import indicator_r_hat, mcse
+from .diagnostics import cautious_mcse, indicator_r_hat
 from .jump import EFFORT, frequencies
 from .outcome import Outcome, Run
 from .pseudo import pseudo_mode
@@ -107,9 +107,7 @@ class Simulation:
         on, beta = trace.on[: run.chains], trace.beta[: run.chains]
         included = chains.included(trace)[: run.chains]
         weights, models = frequencies(on, included, space)
-        # Among thousands of terms, the cautious errors would be too large for some by chance.
-        errors = np.minimum(weights.inclusion_mcse, np.maximum(mcse(included), 2 / models.size))
-        errors = np.hypot(errors, rounds.error * _deviation(included))
+        errors = np.hypot(weights.inclusion_mcse, rounds.error * _deviation(included))
         noise = rounds.error * np.sqrt(weights.probability * (1 - weights.probability))
         attrs = {
             "sweeps": sweeps,
@@ -155,7 +153,7 @@ def _converge(chains: Chains, noise: float, run: Run, hurried: bool) -> tuple[Tr
         while True:
             included, sweeps = chains.included(trace), draws * thin
             own = included[: run.chains]
-            error = np.hypot(mcse(own), noise * _deviation(own)).max()
+            error = np.hypot(cautious_mcse(own), noise * _deviation(own)).max()
             disagreement = indicator_r_hat(included).max()
             if error <= run.target_mcse and disagreement <= max(_R_HAT, 1 + 30 / draws):
                 return trace, sweeps, ""

@@ -129,8 +129,7 @@ class Posterior:
     def share_error(self, marks: Bools) -> Floats:
         """The standard error of the share of draws that each column marks."""
         error = self.attrs.get("simulation_error", 0) * np.sqrt((p := marks.mean(axis=0)) * (1 - p))
-        batch_means = mcse if self.attrs.get("method") == "simulated" else cautious_mcse
-        return np.maximum(np.hypot(batch_means(self.by_chain(marks)), error), 2 / len(self))
+        return np.maximum(np.hypot(cautious_mcse(self.by_chain(marks)), error), 2 / len(self))
 
     @cached_property
     def sizes(self) -> dict[str, int]:

@@ -236,6 +236,13 @@ def test_a_trajectory_is_undone_by_the_reverse_schedule():
     assert least_squares(miss, np.zeros(7), xtol=1e-14, ftol=1e-14, gtol=1e-14).cost < 1e-16
 
 
+def test_long_batches_show_a_drift_and_are_not_fooled_by_many_series():
+    noise = np.random.default_rng(0).normal(size=(4, 1000, 500))
+    noise[0, :, 0] += 0.3
+    raised = diagnostics.cautious_mcse(noise) > diagnostics.mcse(noise)
+    assert np.flatnonzero(raised).tolist() == [0]
+
+
 def test_errors_and_r_hat_on_a_known_process():
     noise = np.random.default_rng(0).normal(size=(4, 5000, 100))
     for draw in range(1, 5000):
