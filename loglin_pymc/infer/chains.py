@@ -195,11 +195,10 @@ class Sampler:
     def _tune(self, traces: Trace, rows: Ints) -> None:
         """From those rows of every chain."""
         problem, states = self.pool.shared.problem, [chain.state for chain in self.chains]
-        parts: tuple[np.ndarray, ...] = traces[:3]
-        on, beta, log_scales = (np.concatenate(part[:, rows]) for part in parts)
-        included = self.switches.included(on).reshape(len(states), len(rows), -1)
+        beta, log_scales = (np.concatenate(x[:, rows]) for x in (traces.beta, traces.log_scales))
+        included = self.switches.included(traces.on[:, rows])
         apart = self.thin * (rows[-1] - rows[0] + 1) / len(rows)  # sweeps
-        errors = mcse(included) ** 2 * len(on) * apart - included.var(axis=(0, 1)) * (apart - 1)
+        errors = mcse(included) ** 2 * len(beta) * apart - included.var(axis=(0, 1)) * (apart - 1)
         seen = Experience(
             fit_surrogate(problem.target, beta),
             np.concatenate(included),
@@ -254,7 +253,7 @@ class Sampler:
 
     def included(self) -> Bools:
         """The terms, by chain and draw."""
-        return np.stack([self.switches.included(chain) for chain in self.kept.on[:, self.rows()]])
+        return self.switches.included(self.kept.on[:, self.rows()])
 
     def error(self) -> float:
         """The largest standard error of an inclusion probability."""

@@ -49,7 +49,8 @@ def mix(
     on = space.settings()[0]
     included = space.switches.included(on)
 
-    allowed = [list(models.values())[m] for m in on.argmax(axis=1)]
+    names = [list(models)[m] for m in on.argmax(axis=1)]
+    allowed = [models[name] for name in names]
     parts = [whole.select(row) for row in included]
     tasks = list(enumerate(seeds(run.rng, len(on))))
     options = {"draws": max(run.draws, 2000), "chains": max(run.chains, 4), "cores": run.cores}
@@ -59,7 +60,6 @@ def mix(
         estimates, fitted = zip(*pool.map(_fit, tasks, "Sampling models"), strict=True)
     # A model written by hand has only the terms that its draws use.
     draws = list(fitted)
-    names = [list(models)[m] for m in on.argmax(axis=1)]
     for m, (name, part) in enumerate(zip(names, parts, strict=True)):
         if found[name] is None:
             sizes = abs(draws[m][:, : len(part.term_of)]).max(axis=0)

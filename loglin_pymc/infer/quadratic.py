@@ -5,7 +5,7 @@ import math
 import numpy as np
 from tqdm import tqdm
 
-from ..arrays import Bools, Floats
+from ..arrays import Floats
 from ..kernels.moves import Work
 from ..kernels.quadratic import PriorAlone, Quadratic, sweep_quadratic
 from ..kernels.state import Problem, State
@@ -69,10 +69,6 @@ class Chains:
                 if bar is not None:
                     bar.update(len(part) * thin)
         return Trace(*(np.concatenate(parts, axis=1) for parts in zip(*traces, strict=True)))
-
-    def included(self, trace: Trace) -> Bools:
-        """The terms, by chain and row."""
-        return np.stack([self.switches.included(chain) for chain in trace.on])
 
     def learn(self, rows: int) -> Floats:
         """Draws of β by chain, to which the moves adapt from the next `aim` on."""

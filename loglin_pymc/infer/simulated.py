@@ -105,7 +105,7 @@ class Simulation:
         failure = rounds.settle()
         trace, sweeps, imprecision = _converge(chains, rounds.error, run, hurried=bool(failure))
         on, beta = trace.on[: run.chains], trace.beta[: run.chains]
-        included = chains.included(trace)[: run.chains]
+        included = chains.switches.included(trace.on)[: run.chains]
         weights, models = frequencies(on, included, space)
         errors = np.hypot(weights.inclusion_mcse, rounds.error * _deviation(included))
         noise = rounds.error * np.sqrt(weights.probability * (1 - weights.probability))
@@ -151,7 +151,7 @@ def _converge(chains: Chains, noise: float, run: Run, hurried: bool) -> tuple[Tr
     with progress("Jumping", draws * thin, run.progressbar) as bar:
         trace = chains.advance(draws, thin, bar)
         while True:
-            included, sweeps = chains.included(trace), draws * thin
+            included, sweeps = chains.switches.included(trace.on), draws * thin
             own = included[: run.chains]
             error = np.hypot(cautious_mcse(own), noise * _deviation(own)).max()
             disagreement = indicator_r_hat(included).max()

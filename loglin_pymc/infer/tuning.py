@@ -82,6 +82,11 @@ def rescalings(problem: Problem, given: Conditionals) -> Floats:
     return chances
 
 
+def _visit_efforts(sizes: Ints, shares: Floats) -> Floats:
+    """About the nanoseconds of a visit to each term, which costs only while the term is in."""
+    return shares * (400 + sizes * sizes.sum() / 6)
+
+
 def _rota(
     problem: Problem, switches: Switches, seen: Experience, given: Conditionals, earlier: Ints
 ) -> tuple[Ints, Ints]:
@@ -119,7 +124,7 @@ def _rota(
             ):
                 rivals[term] = other
                 break
-    cost = seen.shares * (400 + sizes * sizes.sum() / 6) + seen.risk * problem.target.cost
+    cost = _visit_efforts(sizes, seen.shares) + seen.risk * problem.target.cost
     more, usual = (turns - visited) @ cost, cost @ visited + problem.target.cost
     turns = visited + (turns - visited) * min(1, usual / (more + 1))
     return np.repeat(np.arange(len(sizes)), turns.round().astype(int)), rivals
@@ -141,7 +146,7 @@ def _schedule(
     sizes, cost = np.diff(problem.starts), problem.target.cost
     rota, rivals = _rota(problem, switches, seen, given, earlier)
     size, dimensions = float(seen.shares @ sizes), switches.dimensions(sizes[:-1])
-    moving = (seen.shares * (400 + sizes * sizes.sum() / 6))[rota].sum() + 2000
+    moving = _visit_efforts(sizes, seen.shares)[rota].sum() + 2000
     correcting = (seen.risk[rota].clip(max=1).sum() + 0.5) * (cost + 500)
     anchored = 5 * cost + len(given.anchors) ** 2 + 2000
     dense = size**2 * (4 + size / 80) + 6 * cost + size * sizes.sum() / 8 + 4000

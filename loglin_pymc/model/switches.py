@@ -150,7 +150,9 @@ class Switches:
             raise _asking.errors[0]
 
     def included(self, on: Bools) -> Bools:
-        """The terms of one model, or of one in each row."""
+        """The terms of one model, or of one in each row, or of one for each chain and draw."""
+        if on.ndim > 2:
+            return np.stack([self.included(chain) for chain in on])
         return np.ascontiguousarray(self.needed <= (self._votes @ on.T).T)
 
     def log_extra(self, on: Bools) -> float:
