@@ -1,5 +1,8 @@
+import pytest
 from hypothesis import HealthCheck, settings
+from matplotlib import pyplot
 
+pyplot.switch_backend("agg")
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -9,3 +12,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")

@@ -4,7 +4,6 @@ import doctest
 import inspect
 import re
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
@@ -40,5 +39,4 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
     text, names = inspect.getdoc(PUBLIC[name]), {"ll": ll, "np": np}
     examples = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
     outcome = doctest.DocTestRunner(verbose=False).run(examples)
-    plt.close("all")
     assert not outcome.failed

@@ -7,7 +7,6 @@ import runpy
 from operator import attrgetter
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -31,8 +30,6 @@ def outputs(notebook):
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    yield
-    plt.close("all")
 
 
 @each(sorted(ROOT.glob("models/*.py")))

@@ -1,21 +1,10 @@
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 
 import loglin_pymc as ll
 
-matplotlib.use("agg")
-
 QUICK = {"draws": 250, "random_seed": 1, "progressbar": False}
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    from matplotlib import pyplot
-
-    pyplot.close("all")
 
 
 @pytest.fixture(scope="session")

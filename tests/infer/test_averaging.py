@@ -273,7 +273,6 @@ def test_arviz_predictive_plots_take_an_averaged_result(plot):
     assert idata.posterior_predictive.y.shape[2:] == idata.observed_data.y.shape
     getattr(az, f"plot_ppc_{plot}")(idata, backend="matplotlib")
     assert pyplot.gcf().axes[0].has_data()
-    pyplot.close("all")
 
 
 def test_a_hopeless_model_with_many_parameters_is_only_bounded():
