@@ -87,6 +87,16 @@ def report(
         It prints as text, and displays as HTML with figures. `save(path)` writes that as one file,
         and `to_html()` returns it. The same result always gives the same report.
 
+    Notes
+    -----
+    Ratios compare with a level named control, placebo, unexposed, none, never, no or false, or else
+    with the first, and leave out levels with no data. Of two possible exposures, one with two
+    levels is chosen if the other has more.
+
+    A probability is never rounded to 0 or 1. A ratio written 1 is exactly 1, as it is in every draw
+    from a model without that association. Figures keep the font in `matplotlib.rcParams`, and no
+    other part of your style.
+
     Examples
     --------
     >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")

@@ -106,6 +106,21 @@ def average(
         `posterior` has `pi`, `beta` and `included`, and `models` the probability of each model.
         After "simulated" there is no `pi`: ask `probabilities` for a margin.
 
+    Notes
+    -----
+    Without `max_order`, pairs are always weighed, triples while all the terms have at most 2,500
+    parameters, and higher orders while they have at most 512. For the spaces of graphs both figures
+    are 5,000.
+
+    Ctrl-C, or interrupting the kernel, stops a jump run with a warning and the draws so far. During
+    warm-up, or under any other method, there is nothing to return and it raises
+    `KeyboardInterrupt`. A single jump chain is checked against a second.
+
+    `posterior.attrs` has the `method`, whether the run `converged`, and for a jump run its `sweeps`
+    and `jump_acceptance_rate`. `models` also has each term's `prior_inclusion`, and the prior on
+    models, as a sample past 10,000 of them. Past 2¹⁹ draws times cells, only the first draws of
+    each chain get a replicated table.
+
     Examples
     --------
     >>> idata = ll.average(ll.Table([[30, 20], [10, 45]]), random_seed=1)

@@ -95,6 +95,17 @@ def log_marginal_likelihood(
     Evidence
         With `value`, `mcse` and `method`.
 
+    Notes
+    -----
+    A model that is not a factory's is mapped to unconstrained space by its own transforms, and
+    bridged to a Gaussian with a shrunken sample covariance. A transform that is not one to one,
+    such as `ordered`, is refused. The draws must reproduce the log density that their sampler
+    recorded or, where there is none, balance Metropolis moves.
+
+    Integrating φ out of a Poisson graph leaves P(y | stratum totals) divided by the product of the
+    totals. This call restores that factor, for an edited model too. It is not a potential in the
+    graph, because PyMC would then warn of bias in every predictive sample.
+
     Examples
     --------
     >>> model = ll.poisson_model(ll.Table([[30, 20], [60, 15]]), "A*B", ll.NormalPrior())
@@ -253,6 +264,11 @@ def maximum_likelihood(model: pm.Model) -> ClassicalFit:
         With `deviance`, `df`, their `p_value`, `fitted`, and `coefficients`, which has estimates
         and standard errors in the units of `ll.coefficients`. If the estimate does not exist, this
         is its limit: there is a `BoundaryWarning`, and `exists` is False.
+
+    Notes
+    -----
+    Where the estimate does not exist, `boundary` marks the cells that are fitted as 0, and
+    `df_adjusted` allows for them. The fit also has its `log_likelihood` and number of `parameters`.
 
     Examples
     --------

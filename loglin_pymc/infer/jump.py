@@ -1,4 +1,16 @@
-"""Reversible jump: run chains in rounds until the inclusion probabilities are precise enough."""
+"""Reversible jump: run chains in rounds until the inclusion probabilities are precise enough.
+
+The chains share a warm-up of some hundreds of sweeps. A run that needs much longer than its first
+stretch is tuned again, at most once each time that it grows by a quarter. The dearer kinds of move
+come only every so many sweeps, by their cost.
+
+- In a move of one term, it enters or leaves along with its descendants, or swaps with a rival that
+  the data cannot tell from it. The terms that hold the errors up are visited several times. The
+  exact likelihood accepts or rejects a batch of these moves at once.
+- A jump updates one Cholesky factor. Jumps serve graphs, lists, and the switches that the first
+  kind seldom flips. One may swap two switches, or bring in a term with all its missing parents.
+- A Hamiltonian move covers the well-determined terms, or the whole model.
+"""
 
 import math
 

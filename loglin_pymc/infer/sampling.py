@@ -82,6 +82,18 @@ def sample(
     xarray.DataTree
         With `posterior`, `sample_stats`, `observed_data` and `constant_data`, as ArviZ reads them.
 
+    Notes
+    -----
+    A factory's model is sampled in coordinates whitened by a Gaussian fit. Directions in which the
+    draws spread much wider, as beside a censored cell's bound, are stretched. Under a learned scale
+    each pivot of the fit follows the prior's precision, which removes the funnel. The force that
+    pushes a scale up is capped, which keeps the draws exact and spares divergences.
+
+    A run with divergences is repeated at acceptance targets of 0.95, 0.995 and 0.9995. It warns if
+    it still diverges, if ArviZ's R-hat exceeds 1.04, or if a variable has fewer than 100 effective
+    draws. The rank diagnostics are slow, so they go to the variables that ArviZ's plain ones find
+    worst.
+
     Examples
     --------
     >>> model = ll.poisson_model(ll.Table([[30, 20], [60, 15]]), "A*B")

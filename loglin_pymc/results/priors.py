@@ -97,6 +97,8 @@ def prior_sensitivity(
 ) -> pd.DataFrame:
     """How the evidence for the terms, or any estimate, changes with the scale of the prior.
 
+    A prior that sets every variance directly has no scale, and is refused.
+
     Parameters
     ----------
     table

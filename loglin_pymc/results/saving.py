@@ -46,6 +46,8 @@ def save(idata: xr.DataTree, path: PathLike) -> None:
 def load(path: PathLike) -> xr.DataTree:
     """Read a saved result into memory, and leave its file closed.
 
+    A file in a format newer than this release knows is refused.
+
     Parameters
     ----------
     path

@@ -62,6 +62,8 @@ def scores(idata: Result, term: str | None = None, *, weights: str = "marginal")
     scores above the first. Where two strengths are alike, their dimensions are not well defined,
     and the intervals are wide.
 
+    The term's entries of `beta` are coordinates chosen to suit the data, so read it from here.
+
     Parameters
     ----------
     idata

@@ -97,6 +97,17 @@ def read_table(
     -------
     Table
 
+    Notes
+    -----
+    In text and Excel files:
+
+    - Further header rows and a column of row numbers are skipped, like titles and footnotes.
+    - An empty field or a spreadsheet error such as #N/A is blank. So is NA among numbers, or
+      without quotes among quoted text. Any other NA or None is a level.
+    - A label that is merged over rows, or written only at the top of its group, holds for them all.
+    - A column of plain numbers becomes numbers, but 01 stays text.
+    - If a cross-table has several columns of labels and the last is numeric, list it in `factors`.
+
     Examples
     --------
     >>> table = ll.read_table(ll.datasets.path("ucb"), counts="count", factors=["Admit", "Gender"])

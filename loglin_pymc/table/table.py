@@ -83,6 +83,30 @@ class Table:
     Table
         With `factors`, `shape`, `counts`, `components` and an `account` of what was read.
 
+    Notes
+    -----
+    A DataFrame without `counts` is a cross-table if both its axes have names, as `pd.crosstab`
+    gives them, or if its index holds labels and its numbers vary like counts. Otherwise each row is
+    an individual. A column in which nearly every row differs is refused as an identifier: leave it
+    out of `factors`, or make it a Categorical if those are its levels.
+
+    Levels are stored as integers, floats or text, so that results can be saved. Spaces around text
+    are trimmed. "Yes" and "yes" stay two levels, with a warning unless the column is a Categorical.
+
+    A total adds up the other levels in every slice of the table, to within rounding. It is removed
+    even from a column that `factors` leaves out, and so are subtotals of neighbouring levels. Small
+    counts may add up by chance, so they stay a level unless it is called "Total" or "All". An array
+    without labels has no totals.
+
+    An empty level of a fixed nominal factor is dropped. The cells of any other empty stratum become
+    structural zeros. A column of stratum labels must be left out of `factors`, or it is a factor
+    like any other.
+
+    The models keep some names for themselves. A factor cannot be called chain, draw, sample, y, pi,
+    mu, beta, phi, coefficient, stratum, term, included, population, observed_cell, stratum_cell,
+    censored_cell, cluster_noise or noise_direction. Nor can its name start with `table_`, `basis_`,
+    `prior_` or `beta_`, or contain a slash, a colon or a backtick.
+
     Examples
     --------
     >>> table = ll.Table([[30, 20], [60, 15]], factors=["group", "outcome"], fixed="group")

@@ -41,6 +41,12 @@ class Permutations(Symmetry):
     Permutations
         A symmetry, for `symmetry=` of a table.
 
+    Notes
+    -----
+    On several factors the group can split terms further than the built-in symmetries do. With two
+    `Cyclic` factors, `A[1]:B[1]` is one term of dimension 4. Two generators that each rotate one
+    factor split it into two waves of dimension 2, one along each diagonal.
+
     Examples
     --------
     >>> rotation = ll.Permutations([[1, 2, 3, 0]])

@@ -42,6 +42,13 @@ class Square(Symmetry):
     Square
         A symmetry, for `symmetry=` of a table.
 
+    Notes
+    -----
+    The components are orthogonal, but for `trend` and the two agreements, and `trend` has the prior
+    variance of the whole interaction. A 2×2 table has only `margins`, `shift` and `agreement`. A
+    3×3 table has no `exchange`, and its `trend` takes one dimension from `agreement_by_level`,
+    becomes a parent of it, and is part of `diagonal`.
+
     Examples
     --------
     >>> square = {("right", "left"): ll.Square()}
