@@ -26,7 +26,6 @@ from .model.factories import poisson_model as poisson_model
 from .model.priors import NormalPrior as NormalPrior
 from .model.priors import ScaledPrior as ScaledPrior
 from .results.disclosure import disclosure_risk as disclosure_risk
-from .results.effects import heterogeneity as heterogeneity
 from .results.effects import kappa as kappa
 from .results.effects import odds_ratios as odds_ratios
 from .results.effects import probabilities as probabilities
@@ -50,6 +49,7 @@ from .results.saving import load as load
 from .results.saving import save as save
 from .results.scores import layer_strengths as layer_strengths
 from .results.scores import scores as scores
+from .results.studies import heterogeneity as heterogeneity
 from .results.summaries import coefficients as coefficients
 from .results.summaries import odds_ratio_summary as odds_ratio_summary
 from .results.summaries import summary as summary

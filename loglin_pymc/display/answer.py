@@ -24,7 +24,7 @@ from ..results.summaries import (
 from . import plots
 from .question import Question, free_factors
 from .text import Element, Picture, estimate, few, joined, number, paragraph, probability, ratio
-from .verdicts import of_effects, of_levels, of_pair, of_pairs, of_variation, weigh
+from .verdicts import of_effects, of_levels, of_pair, of_pairs, of_variation, of_zeros, weigh
 
 _FIGURE_ROWS = 10
 _MOST_STRATA = 24  # for each to have a row
@@ -44,6 +44,7 @@ def effect_answer(posterior: Posterior, question: Question) -> Iterator[Element]
     else:
         yield paragraph(
             of_effects(question, found["verdict"], bool(strata)),
+            of_zeros(posterior.cells, groups),
             f"{_ratio(posterior, draws[leading], question.outcome, alone=False)}.",
             of_variation(posterior, groups[0], strata, _subject(question))
             if len(draws) == 1
@@ -70,7 +71,8 @@ def _one_effect(
     side = max(chances, key=chances.__getitem__)
     sure = f"It is {side} 1 with probability {probability(chances[side], len(posterior))}."
     if found.verdict != "assumed":
-        sure = of_pair(named if outcome else ["the rate", exposure], found, bool(strata))
+        pair = named if outcome else ["the rate", exposure]
+        sure = of_pair(posterior.cells, pair, found, bool(strata))
 
     each, spread, subject = None, "", _subject(question)
     if strata and prod(len(posterior.cells.levels[factor]) for factor in strata) <= _MOST_STRATA:
@@ -105,7 +107,7 @@ def association_answer(
         pairs, ratios = pairs.loc[[pair]], {pair: ratios[pair]}
     found = [pair for pair in ratios if pairs.loc[pair, "verdict"] == "found"]
     draws, adjusted = [ratios[pair] for pair in found or ratios], len(cells.factors) > 2
-    sentences = [of_pairs(pairs, adjusted)]
+    sentences = [of_pairs(cells, pairs, adjusted)]
     if len(free) == 2:
         sentences.append(of_variation(posterior, free, others, "Their association"))
     if (leading := _leading(draws, [True] * len(draws))) is None:

@@ -40,7 +40,7 @@ class Question:
         compared(cells, outcomes + exposures, None)  # which refuses a factor with one level
         varying = [f for f in cells.factors if len(cells.levels[f]) > 1]
         free = free_factors(cells)
-        if not outcomes and cells.offset.any() and free and set(exposures) <= set(free):
+        if not outcomes and cells.has_exposure and free and set(exposures) <= set(free):
             return cls(cells, None, exposures or _likely_exposures(cells, free))
         if not outcomes:
             outcomes = [f for f in free if f not in exposures]
@@ -71,7 +71,7 @@ class Question:
     @property
     def has_risks(self) -> bool:
         cells = self.cells
-        return not (self.outcome is None or cells.is_fixed(self.outcome) or cells.offset.any())
+        return not (self.outcome is None or cells.is_fixed(self.outcome) or cells.has_exposure)
 
     def contrast(self, exposure: str, odds: bool = False) -> Contrast:
         """The measure that the design allows, adjusted for all the other factors."""

@@ -143,7 +143,7 @@ def _data(posterior: Posterior) -> Iterator[Element]:
         1 < len(cells.factors) <= MOSAIC_FACTORS
         and len(cells.counts) <= _MOST_TILES
         and np.quantile(shares, 0.2) > _SLIVER
-        and not cells.offset.any()
+        and not cells.has_exposure
     ):
         yield Picture(
             "Each tile has the area of its cell's posterior mean. Blue tiles hold more than the "
@@ -235,7 +235,7 @@ def _odds_ratios(posterior: Posterior, draws: list[xr.DataArray], others: int) -
     frames = [ratio_summary(posterior, ratios) for ratios in draws]
     if not frames or (frame := largest(frames, MOST_RATIOS)).empty:
         return
-    yield _pooling(posterior, 2) + " They are ratios of rates." * bool(posterior.cells.offset.any())
+    yield _pooling(posterior, 2) + " They are ratios of rates." * posterior.cells.has_exposure
     sides = frame[["p_below", "p_equal", "p_above"]].map(probability, draws=len(posterior))
     rows = [[*row, *chances] for row, chances in zip(_intervals(frame), sides.values, strict=True)]
     yield Tabular(["Comparison", "Median", "Interval", "P(<1)", "P(=1)", "P(>1)"], rows)
@@ -250,7 +250,12 @@ def _predictions(posterior: Posterior) -> Iterator[Element]:
     if "predictions" not in posterior.idata.children:
         return
     frame = population_summary(posterior)
-    yield f"Predicted counts, each with its {interval_name()}."
+    yield f"Predicted counts, each with its {interval_name()}." + (
+        f" They include {counted(unplaced, 'sampled unit')} that missing answers keep from being "
+        "observed in any one row."
+        if (unplaced := frame.attrs["unplaced"])
+        else ""
+    )
     rows = [
         [*map(str, levels), f"{observed:,}", f"{median:,.0f}", f"{lower:,.0f} to {upper:,.0f}"]
         for *levels, observed, median, lower, upper in frame.reset_index(

@@ -1,6 +1,6 @@
 """The evidence in sentences: what is found, what is absent and what is undecided."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -12,6 +12,7 @@ from ..results.models import DECISIVE, evidence, interacting, verdicts
 from ..results.posterior import Posterior
 from ..results.priors import rescaled_bayes_factors, rescaled_median
 from ..results.summaries import summary
+from ..table.cells import Cells
 from .question import Question
 from .text import bayes_factor, few, joined, number, paragraph, probability
 
@@ -19,6 +20,21 @@ _MOST_PAIRS = 3
 _RESCALINGS = {"half": 0.5, "twice": 2.0}
 _BEYOND_DOUBT = 1000  # a Bayes factor
 _SHIFT = 1 / 3  # of an interval's width, between the medians at half and at twice the scale
+_PLAIN = {
+    "found": "There is strong evidence that {names} are associated ({weight}).",
+    "absent": "The evidence is strongly against {direct} association of {names} ({weight}).",
+    "undecided": "Whether {names} are {directly}associated is undecided ({weight}).",
+    "assumed": "The analysis assumes that {names} may be associated.",
+    "left out": "No model links {names}, so nothing is learnt of their association.",
+}
+_QUASI = _PLAIN | {
+    "found": "There is strong evidence that {names} are associated among the cells that can occur, "
+    "and so not quasi-independent{given} ({weight}).",
+    "absent": "The evidence is strongly against an association of {names} among the cells that "
+    "can occur, and so for quasi-independence{given} ({weight}).",
+    "undecided": "Whether {names} are associated among the cells that can occur, or are "
+    "quasi-independent{given}, is undecided ({weight}).",
+}
 
 
 def weigh(posterior: Posterior, groups: Sequence[Sequence[str]]) -> pd.DataFrame:
@@ -32,25 +48,41 @@ def _weight(found: Any) -> str:
     return f"Bayes factor {bayes_factor(found.bayes_factor)}"
 
 
-def of_pair(pair: Sequence[str], found: Any, conditional: bool) -> str:
-    return {
-        "found": "There is strong evidence that {names} are associated ({weight}).",
-        "absent": "The evidence is strongly against {direct} association of {names} ({weight}).",
-        "undecided": "Whether {names} are {directly}associated is undecided ({weight}).",
-        "assumed": "The analysis assumes that {names} may be associated.",
-        "left out": "No model links {names}, so nothing is learnt of their association.",
-    }[found.verdict].format(
+def is_quasi(cells: Cells, pair: Sequence[str]) -> bool:
+    """Whether structural zeros tie two factors, so that they can be only quasi-independent."""
+    if cells.possible.all() or cells.has_exposure:
+        return False
+    possible = cells.possible.reshape(cells.shape)
+    rows, columns = (possible.any(cells.factors.index(f), keepdims=True) for f in pair)
+    return bool((rows & columns & ~possible).any())
+
+
+def of_pair(cells: Cells, pair: Sequence[str], found: Any, conditional: bool) -> str:
+    words = _QUASI if is_quasi(cells, pair) else _PLAIN
+    return words[found.verdict].format(
         names=joined(pair),
         weight=_weight(found),
         direct="a direct" if conditional else "an",
         directly="directly " * conditional,
+        given=", given the other factors" * conditional,
     )
 
 
-def of_pairs(pairs: pd.DataFrame, conditional: bool) -> str:
+def of_zeros(cells: Cells, pairs: Iterable[Sequence[str]]) -> str:
+    """What several verdicts mean, where some cells cannot occur."""
+    names = [" with ".join(pair) for pair in pairs if is_quasi(cells, pair)]
+    return (
+        f"For {few(names)}, no association means quasi-independence: none among the cells that "
+        "can occur."
+        if names
+        else ""
+    )
+
+
+def of_pairs(cells: Cells, pairs: pd.DataFrame, conditional: bool) -> str:
     """From the rows of `associations`."""
     if len(pairs) == 1:
-        return of_pair(pairs.index[0], next(pairs.itertuples()), conditional)
+        return of_pair(cells, pairs.index[0], next(pairs.itertuples()), conditional)
     if (weighed := pairs.query("not certain")).empty:
         return "The analysis assumes which factors are associated, and does not test it."
     counts = weighed["verdict"].value_counts()
@@ -65,6 +97,7 @@ def of_pairs(pairs: pd.DataFrame, conditional: bool) -> str:
     return paragraph(
         f"Of {len(weighed):,} possible direct associations, {joined(tally)}.",
         f"{lead}: {'; '.join(names)}." if names else "",
+        of_zeros(cells, weighed.index),
     )
 
 
@@ -128,13 +161,11 @@ def of_prior_scale(posterior: Posterior, pairs: pd.DataFrame, sizes: xr.DataArra
     pairs = pairs[pairs["bayes_factor"].between(1 / _BEYOND_DOUBT, np.inf, "neither")]
     names, changes = np.array([f"{a} with {b}" for a, b in pairs.index]), []
     unchecked = np.zeros(len(pairs), bool)
+    doubtful = pairs["bayes_factor"].between(1 / DECISIVE, _BEYOND_DOUBT).to_numpy()
     for word, factor in _RESCALINGS.items() if len(pairs) else ():
-        factors = rescaled_bayes_factors(posterior, pairs, factor)
-        unchecked |= (
-            np.isnan(factors)
-            & pairs["bayes_factor"].between(1 / DECISIVE, _BEYOND_DOUBT).to_numpy()
-        )
-        new = np.where(np.isnan(factors), pairs["verdict"], verdicts(factors))
+        low, high = map(verdicts, rescaled_bayes_factors(posterior, pairs, factor))
+        unchecked |= (low != high) & doubtful
+        new = np.where(low == high, low, pairs["verdict"])
         for kind in ("found", "undecided", "absent"):
             if moved := names[(new == kind) & (new != pairs["verdict"])].tolist():
                 changes.append(f"at {word} that scale, {few(moved)} would be {kind}")

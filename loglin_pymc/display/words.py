@@ -105,7 +105,7 @@ def read_model(
     free = [pair for pair in links if pair not in designed or (pair in own and not cells.fixed)]
     factors = [factor for factor in cells.factors if len(cells.levels[factor]) > 1]
     quasi = (~cells.possible & (cells.stratum >= 0)).any()
-    if cells.offset.any():
+    if cells.has_exposure:
         sentences = list(_rate_ratios(factors, widest.links(), cells))
     else:
         independent = "quasi-independent" if quasi else "independent"
@@ -192,7 +192,7 @@ def _structure(pattern: Pattern, widest: Pattern, cells: Cells, a: str, b: str) 
 
 def _profiles(pattern: Pattern, cells: Cells, factors: list[str]) -> Iterator[str]:
     """What each factor's own effect is held to."""
-    noun = "rate" if cells.offset.any() else "probability"
+    noun = "rate" if cells.has_exposure else "probability"
     flat = [factor for factor in factors if not pattern.varies(factor)]
     if flat:
         yield f"The {noun} of a cell does not depend on {' or '.join(flat)}"

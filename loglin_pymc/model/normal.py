@@ -61,6 +61,19 @@ class Normal(Prior):
     def standard(self, columns: Bools) -> Self:
         return replace(self, variance=np.where(columns, 1, self.variance))
 
+    def stretched(self, factor: float, columns: Bools) -> Self:
+        """With the deviations of these coefficients, and of any linked ones, `factor` times."""
+        variance = self.variance * np.where(columns, factor**2, 1)
+        return replace(self, variance=variance, covariance=self.covariance * factor**2)
+
+    def blocks(self, term_of: Ints) -> list[Ints]:
+        """The coefficients that are not flat, in sets of whole terms that are independent."""
+        block = self._block_of(term_of)
+        return [np.flatnonzero((block == b) & ~self.flat) for b in np.unique(block[~self.flat])]
+
+    def _block_of(self, term_of: Ints) -> Ints:
+        return np.where(self.linked >= 0, -1, term_of)
+
     def compile(self, nuisance: Floats) -> CompiledPrior:
         precision, zeros = np.r_[1 / self.variance, nuisance], np.zeros(len(nuisance), np.int64)
         return CompiledPrior(
@@ -193,6 +206,12 @@ class ScaleMixture(Normal):
 
     def select(self, columns: Ints) -> Self:
         return replace(super().select(columns), group=self.group[columns])
+
+    def _block_of(self, term_of: Ints) -> Ints:
+        """A term's angles have no scale, and go with the coefficients of it that do."""
+        group = np.full(term_of.max(initial=0) + 1, -1)
+        np.maximum.at(group, term_of, self.group)
+        return group[term_of]
 
     def compile(self, nuisance: Floats) -> CompiledPrior:
         scale_of = np.r_[self.scale_of, np.zeros(len(nuisance), np.int64)]

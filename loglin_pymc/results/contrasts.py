@@ -117,7 +117,7 @@ def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.Dat
     if contrasts[0].adjust and posterior.pools_rows(factors):
         return [_over_rows(posterior, contrast) for contrast in contrasts]
     exposure = posterior.log_exposure(factors)
-    if posterior.group == "predictions" or not cells.offset.any():  # counts compare as they are
+    if posterior.group == "predictions" or not cells.has_exposure:  # counts compare as they are
         exposure = np.where(np.isinf(exposure), exposure, 0)
     coords = [contrast.coords(cells) for contrast in contrasts]
     widths = [prod(map(len, dims.values())) for dims in coords]

@@ -1,4 +1,4 @@
-"""Draws in the reader's own units: probabilities, rates, their ratios, agreement, heterogeneity."""
+"""Draws in the reader's own units: probabilities, rates, their ratios, and agreement."""
 
 from math import prod
 from typing import Any
@@ -7,10 +7,9 @@ import numpy as np
 import xarray as xr
 from scipy.special import softmax
 
-from ..arrays import Floats, Seed
+from ..arrays import Floats
 from ..errors import listing, unknown
 from ..labels import positions
-from ..workers import generator
 from .contrasts import (
     ROUNDING,
     Contrast,
@@ -370,7 +369,7 @@ def rate_ratios(
 
 
 def _check_rates(posterior: Posterior, compared: list[str]) -> None:
-    if not posterior.cells.offset.any():
+    if not posterior.cells.has_exposure:
         raise ValueError(
             "This table has no exposure, so it has no rates. Give the Table its person-years or "
             "the like as exposure=, or use ll.risk_ratios for shares of the counts."
@@ -446,69 +445,3 @@ def kappa(
 
     values = posterior.log_margin([*given, a, b], agreement)
     return posterior.labelled(values, {factor: cells.levels[factor] for factor in given}, "kappa")
-
-
-def heterogeneity(
-    idata: Result,
-    a: str,
-    b: str,
-    across: Any,
-    *,
-    reference: Any = None,
-    random_seed: Seed = 0,
-    progressbar: bool = True,
-) -> xr.Dataset:
-    """A random-effects meta-analysis: the studies' log odds ratios as a normal sample.
-
-    Each draw of the studies' own odds ratios gives a draw of their population's mean and standard
-    deviation τ, under flat priors on the mean and on log τ. τ is exactly 0 in a draw whose model
-    gives the studies a common odds ratio.
-
-    The studies are shrunk together by the prior alone. So keep the default prior, whose scale is
-    learned: under a wide `NormalPrior`, τ takes in the noise of small studies too.
-
-    Parameters
-    ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
-    a, b
-        The two factors of the odds ratio.
-    across
-        The factor, or factors, whose levels are the exchangeable studies.
-    reference
-        As in `odds_ratios`.
-    random_seed
-        An integer or a NumPy Generator.
-    progressbar
-        Whether long work shows its progress.
-
-    Returns
-    -------
-    xarray.Dataset
-        Draws along `a` and `b` of `mean_odds_ratio` (the exponential of the mean log), of `tau`,
-        and of `new_odds_ratio`, that of a further study.
-
-    Examples
-    --------
-    >>> table = ll.read_table(ll.datasets.path("bcg"), counts="count", fixed=["study", "arm"])
-    >>> idata = ll.average(table, ["study*arm*tb"], draws=200, random_seed=1)
-    >>> spread = ll.heterogeneity(idata, "arm", "tb", across="study")
-    >>> 0.4 < spread["mean_odds_ratio"].median().item() < 0.55
-    True
-    """
-    posterior = Posterior.of(idata, progressbar=progressbar)
-    across = factor_names(across, posterior.cells, "across=")
-    ratios = odds_ratios(posterior, a, b, across, reference=reference)
-    logs = xr.apply_ufunc(np.log, ratios)
-    count = logs.notnull().sum(across)
-    if count.max() < 2:
-        raise ValueError("across= must name a factor with at least two studies that have a ratio.")
-    count, rng = count.where(count > 1), generator(random_seed)
-    centre = logs.mean(across)
-    squares = ((logs - centre) ** 2).sum(across)
-    tau = (squares.where(squares > ROUNDING**2, 0) / rng.chisquare(count.fillna(2) - 1)) ** 0.5
-    mean = centre + tau / count**0.5 * rng.standard_normal(tau.shape)
-    new = mean + tau * rng.standard_normal(tau.shape)
-    with np.errstate(over="ignore"):
-        found = {"mean_odds_ratio": np.exp(mean), "tau": tau, "new_odds_ratio": np.exp(new)}
-    return xr.Dataset(found).where(count.notnull())

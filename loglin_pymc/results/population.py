@@ -235,7 +235,9 @@ def population_summary(
     -------
     pandas.DataFrame
         The count `observed`, and the population's `median`, `lower` and `upper`. Where the data
-        give no upper bound the call warns, and a column `note` says so.
+        give no upper bound the call warns, and a column `note` says so. A unit with missing answers
+        is observed in a row if its other answers place it there. `.attrs["unplaced"]` counts those
+        that they do not, which are part of the population all the same.
 
     Examples
     --------
@@ -256,14 +258,16 @@ def population_summary(
 
 def count_summary(posterior: Posterior, counts: xr.DataArray) -> pd.DataFrame:
     cells, by = posterior.cells, [str(dim) for dim in counts.dims if dim not in posterior.sizes]
-    index = margin_index(cells, by)[0]
+    places = cells.class_places(index := margin_index(cells, by)[0])
+    unplaced, *observed = np.bincount(places + 1, cells.by_class).astype(np.int64)
     frame = pd.DataFrame(
         {
-            "observed": margin_sums(cells.counts * cells.observed, index),
+            "observed": observed,
             **intervals(counts.values.reshape(len(posterior), -1)),
         },
         margin_labels(cells, by) if by else pd.Index(["all"]),
     )
+    frame.attrs["unplaced"] = int(unplaced)
     if "note" in counts.attrs:
         frame["note"] = "the data give no upper bound"
     return frame[margin_sums(cells.possible, index) > 0]

@@ -341,27 +341,23 @@ class Posterior:
         return float(np.average([is_unbounded(model.select(m)) for m in distinct], weights=counts))
 
     def log_prior_ratio(self, factor: float) -> Floats:
-        """By draw and term: the rise in its log prior if its scale is multiplied by `factor`.
+        """By draw: the rise in its log prior if the scale of every term is multiplied by `factor`.
 
-        Terms are taken one at a time. It is 0 where a term is out or flat, and NaN under a prior
-        that has no scale.
+        It is NaN under a prior that has no scale.
         """
-        model, ratios = self._model, np.zeros((len(self), len(self.terms)))
+        model, ratios = self._model, np.zeros(len(self))
         if not isinstance(prior := model.prior, Normal) or "beta" not in self.data:
             return ratios + np.nan
-        beta, wider = (
-            self.rows("beta"),
-            replace(
-                prior,
-                variance=prior.variance * np.where(model.predictor.angles, 1, factor**2),
-                covariance=prior.covariance * factor**2,
-            ),
-        )
-        for t in np.unique(model.term_of[~prior.flat]):
-            columns = np.flatnonzero(model.term_of == t)
-            if (has := beta[:, columns].any(axis=1)).any():
-                own = beta[:, columns][has]
-                ratios[has, t] = wider.log_marginal(columns, own) - prior.log_marginal(columns, own)
+        beta, wider = self.rows("beta"), prior.stretched(factor, ~model.predictor.angles)
+        for block in prior.blocks(model.term_of):
+            firsts, owner = np.unique(model.term_of[block], True, True)[1:]
+            present = beta[:, block[firsts]] != 0
+            keys = np.packbits(present, axis=1)
+            for rows in pd.DataFrame(keys).groupby(list(keys.T)).indices.values():
+                if len(columns := block[present[rows[0], owner]]):
+                    own = beta[np.ix_(rows, columns)]
+                    ratios[rows] += wider.log_marginal(columns, own)
+                    ratios[rows] -= prior.log_marginal(columns, own)
         return ratios
 
     def prior_density(self, column: int, points: Floats) -> Floats:

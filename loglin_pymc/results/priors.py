@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import stats
-from scipy.sparse import csr_array
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats
 from ..errors import unknown
 from ..infer.averaging import average
+from ..infer.diagnostics import cautious_mcse
 from ..model.adaptive import check_prior
 from ..model.priors import check_positive
 from ..table.table import Table, check_table
@@ -25,6 +25,8 @@ from .summaries import intervals, summary
 
 _LEAST_DRAWS = 20
 _LEAST_EFFECTIVE = 30
+_LEAST_SIDE = 5  # draws, both with a link and without it
+_ERRORS = 3  # standard errors, to a bound
 _MULTIPLES = (0.25, 0.5, 1, 2, 4)
 
 
@@ -146,29 +148,43 @@ def prior_sensitivity(
     return frame
 
 
-def rescaled_bayes_factors(posterior: Posterior, pairs: pd.DataFrame, factor: float) -> Floats:
-    """For rows of `associations`, had the prior scale of each pair's terms been `factor` times.
+def rescaled_bayes_factors(
+    posterior: Posterior, pairs: pd.DataFrame, factor: float
+) -> tuple[Floats, Floats]:
+    """For rows of `associations`: bounds on the Bayes factor, had the prior's scale been `factor`
+    times. They are far apart where the draws cannot tell.
 
-    That multiplies a Bayes factor by the mean prior ratio in the draws that link the pair. It is
-    NaN where too few draws carry that mean.
+    It is multiplied by the mean prior ratio in the draws that link the pair, over that in the rest.
+    The other terms' part in the ratio does not cancel, as they may stand in for the link.
     """
-    if "included" not in posterior.data:
-        return np.full(len(pairs), np.nan)
-    links = interacting(posterior, pairs.index)
-    logs, linked = (
-        posterior.log_prior_ratio(factor) @ csr_array(links),
-        having_any(posterior, links),
-    )
-    changes = [
-        logsumexp(each[kept]) - np.log(kept.sum()) if _suffice(each[kept]) else np.nan
-        for each, kept in zip(logs.T, linked.T, strict=True)
-    ]
-    return pairs["bayes_factor"].to_numpy() * np.exp(np.clip(changes, -300, 300))
+    changes, errors = np.zeros(len(pairs)), np.full(len(pairs), np.inf)
+    if "included" in posterior.data and _suffice(logs := posterior.log_prior_ratio(factor)):
+        weights = softmax(logs)
+        for p, linked in enumerate(having_any(posterior, interacting(posterior, pairs.index)).T):
+            if _LEAST_SIDE <= linked.sum() <= len(linked) - _LEAST_SIDE:
+                changes[p], errors[p] = _log_ratio_of_means(posterior, weights, linked)
+    found, chance, mcse = pairs[["bayes_factor", "probability", "mcse"]].to_numpy().T
+    errors = np.hypot(errors, mcse / (chance * (1 - chance)).clip(1e-12))
+    low, high = found * np.exp((changes + _ERRORS * np.outer([-1, 1], errors)).clip(max=300))
+    return low, high
+
+
+def _log_ratio_of_means(posterior: Posterior, weights: Floats, side: Bools) -> tuple[float, float]:
+    """Of the weights on one side over those on the other, with its standard error.
+
+    A few draws may hide how widely their weights range, so each side is allowed the wider spread.
+    """
+    means = [weights[each].mean() + 1e-300 for each in (side, ~side)]
+    deviations = weights / np.where(side, *means) - 1
+    influence = deviations / (side.mean() - ~side)
+    spread = max(deviations[each].std() for each in (side, ~side))
+    errors = cautious_mcse(posterior.by_chain(np.c_[influence, spread * side / side.var()]))
+    return np.log(means[0] / means[1]), errors.max()
 
 
 def rescaled_median(posterior: Posterior, draws: xr.DataArray, factor: float) -> float:
     """The median of one quantity, had the prior's scale been `factor` times, or else NaN."""
-    logs = posterior.log_prior_ratio(factor).sum(axis=1)
+    logs = posterior.log_prior_ratio(factor)
     if not _suffice(logs):
         return np.nan
     return float(
@@ -178,7 +194,7 @@ def rescaled_median(posterior: Posterior, draws: xr.DataArray, factor: float) ->
 
 def _suffice(log_weights: Floats) -> bool:
     """Whether importance weights leave enough effective draws."""
-    return len(log_weights) > 0 and 1 / (softmax(log_weights) ** 2).sum() >= _LEAST_EFFECTIVE
+    return bool(1 / (softmax(log_weights) ** 2).sum() >= _LEAST_EFFECTIVE)
 
 
 def _terms(posterior: Posterior) -> pd.DataFrame:

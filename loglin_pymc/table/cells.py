@@ -38,6 +38,7 @@ class Cells:
     account: tuple[str, ...] = ()  # what was read, left out and assumed, in sentences
     partial: Partial = field(default_factory=Partial)  # which `counts` leaves out
     survey: Survey | None = None  # which `counts` ignores
+    has_exposure: bool = False  # so that its means are rates, even if every offset is 0
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -92,6 +93,12 @@ class Cells:
     def class_stratum(self) -> Ints:
         return np.r_[self.stratum, self.stratum[self.fits.indices[self.fits.indptr[:-1]]]].clip(0)
 
+    def class_places(self, index: Ints) -> Ints:
+        """Each class's position in a margin, from each cell's. It is -1 where that is not known."""
+        fitting, starts = index[self.fits.indices], self.fits.indptr[:-1]
+        low, high = (end.reduceat(fitting, starts) for end in (np.minimum, np.maximum))
+        return np.r_[index, np.where(low == high, low, -1)]
+
     @cached_property
     def adjusted(self) -> np.ndarray:
         """The observed counts, weighted and with partly known rows shared out, at their total."""
@@ -144,7 +151,7 @@ class Cells:
             design = f"{' × '.join(self.fixed)} fixed"
         else:
             design = "total fixed" if len(self.strata) == 1 else f"{len(self.strata)} strata fixed"
-        extras = ["with offsets"] * bool(self.offset.any()) + ["a survey"] * bool(self.survey)
+        extras = ["with offsets"] * self.has_exposure + ["a survey"] * bool(self.survey)
         return ", ".join([*facts, design, *extras])
 
     def to_dataset(self) -> xr.Dataset:
@@ -170,6 +177,8 @@ class Cells:
         if self.account:
             lines = {"table_line": plain(self.account)}
             data["table_account"] = xr.DataArray(np.arange(len(self.account)), lines)
+        if self.has_exposure:
+            data["table_exposure"] = 1
         data.update(self.partial.to_dataset())
         if self.survey:
             data.update(self.survey.to_dataset())
@@ -204,6 +213,7 @@ class Cells:
             tuple(data["table_line"].values.tolist()) if "table_line" in data.coords else (),
             Partial.from_dataset(data),
             Survey.from_dataset(data),
+            "table_exposure" in data or bool(data["table_offset"].any()),
         )
 
 

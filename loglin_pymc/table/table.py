@@ -342,6 +342,7 @@ def _cells(
         pd.Index(strata.labels, name="stratum"),
         strata.fixed,
         (*tallied.rows.account, *notes),
+        has_exposure=offset is not None or exposure is not None,
     )
 
 

@@ -180,6 +180,15 @@ def test_it_says_when_a_verdict_turns_on_the_scale(average):
     assert "turn on" not in answer(results[0.5])
 
 
+def test_a_verdict_on_a_triangle_is_on_quasi_independence(average):
+    counts = np.triu(np.full((4, 4), 20))
+    text = answer(average(ll.Table(counts, structural_zeros=counts == 0)))
+    assert "associated among the cells that can occur, or are quasi-independent," in text
+    layers = np.array([counts, counts])
+    text = answer(average(ll.Table(layers, structural_zeros=layers == 0)))
+    assert "For B with C, no association means quasi-independence" in text
+
+
 def test_a_bayes_factor_does_not_depend_on_the_prior_probability(average):
     table = ll.Table([[30, 20], [60, 15]], fixed="A")
     idata = average(table, prior=ll.NormalPrior(), model_prior=0.2)

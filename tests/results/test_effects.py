@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from scipy import stats
 from statsmodels.stats.contingency_tables import StratifiedTable
 from statsmodels.stats.inter_rater import cohens_kappa
 
@@ -87,6 +86,14 @@ def test_rates_against_mu():
     same(pooled, top.sum("site") / bottom.sum("site"))
 
 
+def test_exposures_of_one_are_exposures(tmp_path):
+    ll.save(fit(ll.Table([400, 600], exposure=[1, 1]), "A"), tmp_path / "rates.nc")
+    idata = ll.load(tmp_path / "rates.nc")
+    np.testing.assert_allclose(ll.rates(idata).mean(DRAWS), [400, 600], rtol=0.01)
+    assert ll.rate_ratios(idata, "A").median() == pytest.approx(1.5, abs=0.02)
+    assert "The rate ratio for A" in str(ll.report(idata))
+
+
 def test_pooled_ratios_agree_with_mantel_and_haenszel(bcg):
     counts = shipped("bcg").counts.sel(arm=["BCG", "control"], tb=["yes", "no"])
     classical = StratifiedTable(list(counts.values))
@@ -104,17 +111,6 @@ def test_heterogeneity_agrees_with_reml(bcg):
     assert mean["upper"] / mean["lower"] > 0.6835 / 0.3296
     assert tau["median"] == pytest.approx(0.5812, abs=0.15)
     assert new["lower"] < mean["lower"] < mean["upper"] < 1 < new["upper"]
-
-
-def test_heterogeneity_is_the_normal_theory_of_each_draw(bcg):
-    logs = np.log(ll.odds_ratios(bcg, "arm", "tb", "study"))
-    found = ll.heterogeneity(bcg, "arm", "tb", "study")
-    t = (np.log(found["mean_odds_ratio"]) - logs.mean("study")) / logs.std("study", ddof=1)
-    assert stats.kstest(t.values.ravel() * 13**0.5, stats.t(12).cdf).pvalue > 0.001
-    squares = 12 * logs.var("study", ddof=1) / found["tau"] ** 2
-    assert stats.kstest(squares.values.ravel(), stats.chi2(12).cdf).pvalue > 0.001
-    common = fit(ll.Table(COUNTS), "dose*ill + ill*site")
-    assert not ll.heterogeneity(common, "dose", "ill", "site")["tau"].any()
 
 
 @pytest.mark.parametrize("weights", [None, "linear", "quadratic"])

@@ -220,3 +220,16 @@ def test_replicates_respect_the_design():
     idata = ll.average(ll.Table(counts, structural_zeros=counts == 0), **QUIET)
     assert idata.posterior_predictive.y.sizes["observed_cell"] == 6
     assert np.array_equal(np.isnan(ll.check_fit(idata).residuals), counts == 0)
+
+
+def test_observed_counts_the_partly_known_rows_that_it_can_place():
+    frame = pd.DataFrame(
+        {"A": [*"aaabbbb", None, None], "B": [*"xy", None, *"xy", None, None, *"xx"]}
+    )
+    idata = ll.average(ll.Table(frame, missing="at_random"), ["A + B"], draws=100, **QUIET)
+    result = ll.predict_population(idata, 100, random_seed=1)
+    for by in ["A"], ["B"], ["A", "B"]:
+        found = ll.population_summary(result, by)
+        assert found["observed"].tolist() == frame.groupby(by).size().tolist()
+        assert found.attrs["unplaced"] == frame[by].isna().any(axis="columns").sum()
+    assert "include 5 sampled units" in " ".join(str(ll.report(result)).split())

@@ -1,8 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import loglin_pymc as ll
+from loglin_pymc.results.posterior import Posterior
+from loglin_pymc.results.priors import rescaled_bayes_factors
+from tests.tables import QUIET
 
 TABLE = ll.Table([[30, 20], [60, 15]], fixed="A")
 QUICK = {"draws": 10, "random_seed": 1, "progressbar": False}
@@ -64,3 +68,35 @@ def test_it_follows_a_hidden_population():
 def test_refusals(keywords, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ll.prior_sensitivity(TABLE, **keywords)
+
+
+def test_a_rescaled_bayes_factor_allows_for_the_terms_that_rival_a_pair():
+    """A and B nearly coincide, so either explains C, and a wider prior costs both alike."""
+    table, space = ll.Table([[[90, 40], [2, 1]], [[1, 2], [40, 90]]]), ["A*B + A*C", "A*B + B*C"]
+
+    def run(scale):
+        prior = ll.NormalPrior(scale=scale)
+        return Posterior.of(ll.average(table, space, prior=prior, **QUIET))
+
+    own, wider = run(3), run(4.5)
+    pairs = ll.associations(own).query("not certain")
+    low, high = rescaled_bayes_factors(own, pairs, 1.5)
+    exact = ll.associations(wider).loc[pairs.index, "bayes_factor"]
+    assert ((low < exact) & (exact < high) & (high < 1.3 * low)).all()
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_the_prior_ratio_is_that_of_students_t(shared):
+    prior = ll.ScaledPrior(ll.NormalPrior(variance=2), df=4, shared=shared)
+    table = ll.Table([[30, 20], [40, 15], [20, 20]])
+    posterior = Posterior.of(ll.average(table, prior=prior, draws=25, **QUIET))
+
+    def ratio(beta):
+        wide, own = (stats.multivariate_t(0 * beta, variance, 4) for variance in (8, 2))
+        return wide.logpdf(beta) - own.logpdf(beta)
+
+    exact = [
+        sum(ratio(b[b != 0]) for b in np.split(beta, [] if shared else [2, 3]) if b.any())
+        for beta in posterior.rows("beta")
+    ]
+    np.testing.assert_allclose(posterior.log_prior_ratio(2), exact, atol=1e-3)
