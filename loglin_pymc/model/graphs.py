@@ -29,9 +29,10 @@ class Graphical(Space):
         singles = [term for term in basis.terms(blocks=2) if not is_stratum(term)]
         singles += [term for term in scope.terms if term.extra]
         held = {feature for term in scope.held for feature in self._features(term)}
-        optional = sorted(
-            {self._features(term)[-1] for term in singles} - held, key=lambda f: (f[0] != f[1], f)
-        )
+        offered = {self._features(term)[-1] for term in singles} - held
+        # An edge with no term in the scope would change nothing, and so list each model twice.
+        absent = offered - {feature for term in scope.terms for feature in self._features(term)}
+        optional = sorted(offered - absent, key=lambda f: (f[0] != f[1], f))
         switch = {feature: s for s, feature in enumerate(optional)}
 
         def needs(term: Term) -> list[int]:
@@ -52,6 +53,7 @@ class Graphical(Space):
             if term not in allowed
             and term not in scope.unidentified
             and not is_stratum(term)
+            and absent.isdisjoint(self._features(term))
             and all(parent in allowed for parent in scope.parents(term))
         }
         if not barred and not self.chordal:
@@ -60,7 +62,7 @@ class Graphical(Space):
         for feature, (a, b) in self._edges() if self.chordal else ():
             if feature in switch:
                 edges += [switch[feature], a, b]
-            else:
+            elif feature not in absent:
                 held_edges[[a, b]] |= [1 << b, 1 << a]
         data = pack(*Lists.of(sorted(barred)), held_edges, np.array(edges, np.int64))
         return replace(switches, extra=CompiledWeight(_graph_weight, data))

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.sparse.linalg import lsqr
 
 from ..arrays import Floats
 from ..labels import align, as_series
 from ..table.cells import Cells
 from ..table.patterns import Patterns
+from ..table.precision import indicators
 from ..table.table import Table
 
 
@@ -66,15 +68,10 @@ def guessed_logits(guess: Any, table: Table) -> Floats:
     cells = table.cells
     probabilities = positive_per_cell(guess, cells, "mean=")
     logits = np.log(np.where(cells.possible, probabilities, 1.0)) - cells.offset
-    impossible = ~cells.possible
-    if impossible.any():
+    if not (possible := cells.possible).all():
         stratum = np.unique(cells.stratum, return_inverse=True)[1]
-        groups = [stratum, *np.indices(cells.shape).reshape(len(cells.shape), -1)]
-        for _ in range(200):  # backfitting, with the missing values refilled as it goes
-            residual = logits.copy()
-            for group in groups:
-                residual -= (np.bincount(group, residual) / np.bincount(group))[group]
-            logits[impossible] -= residual[impossible]
-            if abs(residual[impossible]).max() < 1e-9:
-                break
+        design = indicators([stratum, *np.indices(cells.shape).reshape(len(cells.shape), -1)])
+        centre = logits[possible].mean()
+        effects = lsqr(design[possible], logits[possible] - centre, atol=1e-12, btol=1e-12)[0]
+        logits[~possible] = centre + design[~possible] @ effects
     return logits

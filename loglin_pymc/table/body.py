@@ -54,20 +54,28 @@ def under_header(sheet: Sheet, needed: Collection[str]) -> Body:
     }
     fields = fields[~empty] if empty.any() else fields
 
-    below = [row for row in rows[at + 1 :] if len(row) > 1]
-    longer = [row for row in below if len(row) == len(header) + 1]
-    if 2 * len(longer) > len(below) and any(row[-1] for row in longer):
-        first = [row[0] for row in longer]  # R names each row, and not that column
-        decimals = sheet.sep == "," and not all(map(str.isdigit, first)) and needed
-        if len(set(first)) == len(first) and not (
-            decimals and all(r[-1].isdigit() for r in longer)
-        ):
-            header = ["", *header]
+    if _names_its_rows(rows[at + 1 :], len(header), splits=sheet.sep == "," and bool(needed)):
+        header = ["", *header]
     names = [*header, *[""] * fields.shape[1]][: fields.shape[1]]
     kept = [i for i, name in enumerate(names) if name or not is_blank(fields.iloc[:, i]).all()]
     names = [names[i] or ("" if i == kept[0] else f"{UNNAMED}{i + 1}") for i in kept]
     fields = fields.iloc[:, kept].set_axis(names, axis="columns")
     return Body(fields, sheet, dict(zip(names, kept, strict=True)), len(header), skipped)
+
+
+def _names_its_rows(rows: list[list[str]], width: int, splits: bool) -> bool:
+    """Whether each row has a name before the header's columns, as R writes it.
+
+    If a comma `splits` fields, the further one may instead be the end of a number such as 1,234.
+    """
+    below = [row for row in rows if len(row) > 1]
+    longer = [row for row in below if len(row) == width + 1]
+    first, last = [row[0] for row in longer], [row[-1] for row in longer]
+    if 2 * len(longer) <= len(below) or not any(last) or len(set(first)) < len(first):
+        return False
+    thousands = first[0] != "1" and all(len(each) == 3 for each in last)
+    numbered = all(map(str.isdigit, first)) and not thousands
+    return numbered or not (splits and all(map(str.isdigit, last)))
 
 
 def only_data(body: Body, labels: list[str], counts: list[str], *, trusted: bool) -> Body:
@@ -182,7 +190,7 @@ def _footer(fields: pd.DataFrame, labels: list[str], counts: list[str]) -> list[
     data = np.flatnonzero(complete | numeric | known)
     for i in range(data[-1] + 1, len(tail)) if len(data) else ():
         row = texts.iloc[i]
-        first = row[row != ""].index[0]
+        first = (row != "").idxmax()
         prose = " " in row[first] or ":" in row[first] or not any(map(str.isalnum, row[first]))
         gap = tail.index[i] > tail.index[i - 1] + 1
         given = int((row[labels] != "").sum())

@@ -12,7 +12,8 @@ from ..labels import encode, settle, text
 from ..terms.covariates import Covariate
 from .cells import Cells
 from .names import RESERVED_MARKS, find
-from .spelling import as_numbers, numbers
+from .rows import File
+from .spelling import as_numbers, decimal_mark, numbers
 from .tally import Tally
 
 COVARIATE = "covariate "  # with its name, the role of a column
@@ -80,7 +81,7 @@ def _coded(tally: Tally, given: Any, argument: str) -> tuple[Ints, Ints, pd.Inde
         given = source[find(text(given), source.columns)]
     if typed and isinstance(listed := getattr(given, "dtype", None), pd.CategoricalDtype):
         return where, listed.categories.get_indexer(column), listed.categories.map(text)
-    parsed, words = numbers(values if typed else as_numbers(column, None, whole=False))
+    parsed, words = numbers(values if typed else _spelt(column, tally.rows.file or File()))
     if words.any() and len(set(parsed[~np.isnan(parsed)])) > 2 * len(set(values[words])):
         raise ValueError(
             f"{argument} mixes numbers with {listing(map(repr, set(values[words])))}. For one "
@@ -94,6 +95,10 @@ def _coded(tally: Tally, given: Any, argument: str) -> tuple[Ints, Ints, pd.Inde
         raise ValueError(f"{argument} is infinite for cell {cell}. Give it a finite value.")
     codes, found = pd.factorize(parsed)
     return where, codes, pd.Index(found, float)
+
+
+def _spelt(column: pd.Series, file: File) -> np.ndarray:
+    return as_numbers(column, file.decimal or decimal_mark(column), large=True)
 
 
 def _completed(codes: Ints) -> Ints:

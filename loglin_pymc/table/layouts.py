@@ -1,5 +1,6 @@
 """Tell whether a sheet is long or a cross-table, and which columns hold labels and counts."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,10 +16,11 @@ from .body import UNNAMED, as_text, is_blank, only_data, under_header
 from .names import find, refuse_repeats
 from .rows import COUNT_NAME, ID_NAME, File, Rows, from_array, from_columns, vary_like_counts
 from .sheets import HEAD, Sheet
-from .spelling import as_numbers, is_number, upper_bound, with_numbers
+from .spelling import as_numbers, decimal_mark, is_number, upper_bound, with_numbers
 
 ACROSS = "column"
 ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]  # failed formulas
+PERCENT = re.compile(r"%|(?<![a-z])(pct|per ?cent(age)?)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,10 @@ def lay_out(sheet: Sheet, request: Request) -> Rows:
     labels, counts = ([name for name in used if name in each] for each in (labels, counts))
 
     body = only_data(body, labels, counts, trusted=request.all_data)
-    fields = body.fields
+    fields, account = body.fields, body.account
     if _numbers_rows(fields, [name for name in labels if name], wanted or {}):
+        if "" in labels and text(fields[""].iloc[0]) not in ("0", "1"):
+            account.append("Took the first column, which has no name, as the numbers of the rows.")
         fields, labels = fields.drop(columns=""), [name for name in labels if name]
     left = list(takewhile(lambda name: name not in counts, fields.columns))
     fields, filled = _filled_down(fields, left or labels) if counts else (fields, [])
@@ -69,9 +73,9 @@ def lay_out(sheet: Sheet, request: Request) -> Rows:
     return replace(
         rows,
         labels={name: _without_errors(factor) for name, factor in rows.labels.items()},
-        file=File(fields.index.to_numpy(), sheet.skipped, retype),
+        file=File(fields.index.to_numpy(), sheet.skipped, retype, request.decimal),
     ).noting(
-        *body.account,
+        *account,
         *(f"Repeated each label of {name!r} in the blank rows below it." for name in filled),
     )
 
@@ -153,7 +157,7 @@ def _side(sample: pd.DataFrame, request: Request, wanted: Collection[str]) -> li
     keys = sample[[name for name in side if name] or side]
     if keys[keys.iloc[:, 0] != ""].duplicated().any():
         return []
-    sizes = sample[block].apply(lambda c: pd.to_numeric(c.str.replace(r"\D", "", regex=True)))
+    sizes = sample[block].map(lambda field: float(re.sub(r"\D", "", field) or "nan"))
     if vary_like_counts(sizes.to_numpy(float)) and (not side[0] or _like_labels(sample[side[0]])):
         return side
     if len(side) == 1 and side[0]:
@@ -184,14 +188,16 @@ def _like_labels(column: pd.Series) -> bool:
 
 
 def _block(sample: pd.DataFrame, side: list[str], request: Request) -> list[str]:
-    """The columns of counts. Where the factors are chosen, columns of remarks are left out."""
+    """The columns of counts. Where the factors are chosen, remarks and percentages are left out."""
     rest = [n for n, c in sample.items() if n not in side and (n[:1] != UNNAMED or any(c != ""))]
     wordy = [name for name in rest if not _share_of_numbers(sample[name])]
     remarks = [name for name in wordy if _is_text(sample[name]) or any(sample[name] == "")]
+    remarks += (shares := [name for name in rest if _is_percentage(name, rest)])
     if remarks and not request.factors:
         factors = [*(name or "row" for name in side), request.across or ACROSS]
         raise Refusal(
-            f"Column {remarks[0]!r} holds text where the cross-table has its counts.",
+            f"Column {remarks[0]!r} holds {'percentages' if remarks[0] in shares else 'text'} "
+            "where the cross-table has its counts.",
             Cure("factors", factors, "to leave it out"),
         )
     block = [name for name in rest if name not in remarks]
@@ -203,6 +209,13 @@ def _block(sample: pd.DataFrame, side: list[str], request: Request) -> list[str]
     return block
 
 
+def _is_percentage(name: str, columns: list[str]) -> bool:
+    """Whether a heading is such as "%", "Row %" or "Yes (%)", and not a level such as "10-20%"."""
+    rest, marks = PERCENT.subn("", name.casefold())
+    wholes = {"", "row", "col", "column", "total", "of total", *map(str.casefold, columns)}
+    return marks > 0 and rest.strip(" ()_.") in wholes
+
+
 def _long(
     body: pd.DataFrame, counts: list[str], wanted: dict[str, str] | None, request: Request
 ) -> Rows:
@@ -211,7 +224,8 @@ def _long(
     for name, role in (numeric | dict.fromkeys(counts, "counts")).items():
         if name in body.columns and role in ("counts", "exposure", "offset", "weights"):
             column = body[name].mask(body[name].isin(ERRORS))
-            body[name] = as_numbers(column, request.decimal, whole=role in ("counts", "exposure"))
+            decimal = request.decimal or (decimal_mark(column) if role == "weights" else None)
+            body[name] = as_numbers(column, decimal, large=role != "offset")
     return from_columns(body, request.counts, wanted, request.roles, listed=False)
 
 
@@ -249,7 +263,7 @@ def _wide(
     )
     values = [body[name].mask(body[name].isin(ERRORS)) for name in block]
     frame = pd.DataFrame(
-        {c.name: as_numbers(c, request.decimal, whole=True) for c in values}, index
+        {c.name: as_numbers(c, request.decimal, large=True) for c in values}, index
     )
     frame = frame.rename_axis(columns=across)
     if wanted and across not in wanted:

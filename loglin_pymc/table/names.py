@@ -78,7 +78,7 @@ def refuse_clashes(chosen: dict[str, str]) -> None:
         if reason := _clash(name):
             raise Refusal(
                 f"A factor cannot be called {name!r}: {reason}.",
-                Cure("factors", {old: _harmless(new) for old, new in chosen.items()}),
+                Cure("factors", _harmless(chosen)),
             )
 
 
@@ -102,9 +102,15 @@ def _clash(name: str) -> str | None:
     return None
 
 
-def _harmless(name: str) -> str:
-    name = RESERVED_MARKS.sub("_", name) or "factor"
-    return name.capitalize() if _clash(name) else name
+def _harmless(chosen: dict[str, str]) -> dict[str, str]:
+    renamed = dict(chosen)
+    for column in [column for column, name in chosen.items() if _clash(name)]:
+        name = RESERVED_MARKS.sub("_", chosen[column]) or "factor"
+        name = name.capitalize() if _clash(name) else name
+        while name in renamed.values():
+            name += "_"
+        renamed[column] = name
+    return renamed
 
 
 def _letters(n: int) -> list[str]:

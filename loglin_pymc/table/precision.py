@@ -93,7 +93,7 @@ def _smooth_ratio(top: Floats, bottom: Floats, unit: Floats, shape: tuple[int, .
     return (top + _PRIOR_UNITS * unit * ratio) / (bottom + _PRIOR_UNITS * unit)
 
 
-def _indicators(groups: Sequence[Ints]) -> csr_array:
+def indicators(groups: Sequence[Ints]) -> csr_array:
     """A column for each group of each grouping."""
     return hstack([csr_array((np.ones(len(g)), (np.arange(len(g)), g))) for g in groups], "csr")
 
@@ -113,8 +113,8 @@ def _scores(cells: Cells) -> tuple[csr_array, Ints]:
             "factors=, or merge levels."
         )
     higher = [order for order in range(3, len(shape) + 1) if width(order) <= _MOST_SCORES]
-    blocks = [_indicators([cells.stratum.clip(0)])] + [
-        _indicators([_margin(shape, axes) for axes in combinations(range(len(shape)), order)])
+    blocks = [indicators([cells.stratum.clip(0)])] + [
+        indicators([_margin(shape, axes) for axes in combinations(range(len(shape)), order)])
         for order in (min(2, len(shape)), *higher[-1:])
     ]
     return hstack(blocks, "csr"), np.cumsum([block.shape[1] for block in blocks])
@@ -148,7 +148,7 @@ def _between(by_cluster: csr_array, stratum: Ints, scores: csr_array) -> Floats:
     A large cluster pulls the fit towards itself, and so understates its own deviation. That is
     stretched as a jackknife would: by the share of the sample that goes when it is left out.
     """
-    clusters, by_stratum = np.bincount(stratum), csr_array(_indicators([stratum]).T @ by_cluster)
+    clusters, by_stratum = np.bincount(stratum), csr_array(indicators([stratum]).T @ by_cluster)
     factor, sizes = (clusters / (clusters - 1))[stratum], by_cluster.sum(axis=1)
     variance = _products(by_cluster, factor, scores)
     variance -= _products(by_stratum, 1 / (clusters - 1), scores)

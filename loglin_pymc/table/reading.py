@@ -89,7 +89,8 @@ def read_table(
     sep
         The character between fields. By default a comma, semicolon, tab or bar, as the file has.
     decimal
-        "." or ",". Needed for a count such as 1,234, and for a label such as 1,5 to be a number.
+        "." or ",". Needed for a count, weight or covariate such as 1,234, and for a label such as
+        1,5 to be a number.
     encoding
         The encoding of the file's text. By default UTF-8, or what the file itself declares.
 

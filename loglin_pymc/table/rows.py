@@ -31,6 +31,7 @@ class File:
     numbers: Ints | None = None  # of the data's rows in a sheet, from 0 as `skiprows=` counts
     skipped: Sequence[int] = ()  # the rows that `skiprows=` left out
     retype: Callable[[Factor], Factor] | None = None  # for text, once totals and marks are gone
+    decimal: str | None = None  # the mark that `decimal=` gave
 
 
 @dataclass(frozen=True, eq=False)

@@ -139,7 +139,7 @@ def _decode(file: Path, encoding: str | None) -> str:
         raise Refusal(f"Unknown encoding={encoding!r}. {advice}") from None
     if "\0" in content:
         raise Refusal(f"{file.name} has NUL characters, which text does not. {advice}")
-    return content.removeprefix("\ufeff").removesuffix("\x1a") + "\n\n"
+    return content.removeprefix("\ufeff").removesuffix("\x1a").rstrip("\r\n") + "\n\n"
 
 
 def _split(content: str, sep: str) -> Iterator[tuple[list[str], int]]:
@@ -206,7 +206,8 @@ def _fields(content: str, sep: str, file: Path) -> pd.DataFrame:
         raise ValueError(
             f'{file.name} has a quotation mark (") that is never closed. Close it or remove it.'
         )
-    return pd.DataFrame({i: column.to_pandas() for i, column in enumerate(table)}, copy=False)
+    columns = enumerate(table.slice(0, len(table) - 1))
+    return pd.DataFrame({i: column.to_pandas() for i, column in columns}, copy=False)
 
 
 def _types(varied: Iterable[bool]) -> dict[str, pa.DataType]:

@@ -13,8 +13,11 @@ from ..labels import Factor, encode, text
 PLAIN = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][+-]0[0-9])?")
 DECIMAL_COMMA = re.compile(r"-.*,.*|0,.*|.*,0+")  # unlike a list of answers, such as 1,2
 AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # a thousand and more, or a little over one
+FRACTION = re.compile(
+    r"((?<=^0)|(?<=^-0))[.,]|[.,](?=(\d{1,2}|\d{4,})$)"
+)  # whose mark parts no thousands
 GROUPED = re.compile(
-    r"\d{1,3}(?P<mark>[.,'’ \u00a0\u202f])(\d{2,3}(?P=mark))*\d{3}(?P<rest>[.,]\d+)?"
+    r"-?\d{1,3}(?P<mark>[.,'’ \u00a0\u202f])(\d{2,3}(?P=mark))*\d{3}(?P<rest>[.,]\d+)?"
 )
 BOUND = re.compile(r"(?P<sign><=|≤|<|(?P<least>\d+) ?[-–]) ?(?P<limit>\d+)")
 UNKNOWN = {"na", "n/a", "nan", "null", "."}  # among numbers, as programs write a missing one
@@ -90,23 +93,36 @@ def with_numbers(factor: Factor, decimal: str | None, *, commas: bool) -> Factor
     return factor.relabelled(values)
 
 
-def as_numbers(column: pd.Series, decimal: str | None, *, whole: bool) -> np.ndarray:
+def decimal_mark(column: pd.Series) -> str | None:
+    """The one that a column of fractions, such as weights, shows that it uses.
+
+    If it shows none, 1.234 is a little over one, unless it stands among whole hundreds.
+    """
+    typed = [field.strip() for field in column.unique() if isinstance(field, str)]
+    if shown := next(filter(None, map(FRACTION.search, typed)), None):
+        return shown[0]
+    return (
+        None if any("," in each or (len(each) == 3 and each.isdigit()) for each in typed) else "."
+    )
+
+
+def as_numbers(column: pd.Series, decimal: str | None, *, large: bool) -> np.ndarray:
     """A column from a file, with NaN for blanks. What is not a number stays text.
 
-    `whole` says that the numbers are counts or the like, which may run into thousands.
+    `large` says that the numbers are counts or the like, which may run into thousands.
     """
     factor = encode(str(column.name), column, listed=False)
     fields = factor.levels.tolist()
     typed = [field for field in fields if isinstance(field, str)]
     doubtful = [field for field in typed if AMBIGUOUS.fullmatch(field)]
-    if whole and decimal is None and doubtful:
+    if large and decimal is None and doubtful:
         mark = doubtful[0][-4]
         raise Refusal(
             f"The number {doubtful[0]!r} in column {column.name!r} is ambiguous.",
             Cure("decimal", ".,".replace(mark, ""), f"if {mark!r} separates thousands"),
             Cure("decimal", mark, "if it marks decimals"),
         )
-    pointed = {field: _pointed(field, decimal) if whole else field for field in typed}
+    pointed = {field: _pointed(field, decimal) if large else field for field in typed}
     plain = [pointed[field].replace(",", ".") if field in pointed else field for field in fields]
     plain = [None if text(each).lower() in UNKNOWN else each for each in plain]
     values, wrong = numbers(np.array(plain, object))

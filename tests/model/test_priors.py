@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import loglin_pymc as ll
+from loglin_pymc.model.guess import guessed_logits
 from tests.tables import DRAWS, QUIET, shipped
 
 
@@ -39,6 +40,13 @@ def test_a_tight_prior_sits_at_its_guess():
     model = ll.poisson_model(table, "A + B", ll.NormalPrior(1e-8, mean=guess))
     pi = ll.sample(model, **QUIET).posterior.pi.mean(DRAWS)
     np.testing.assert_allclose(pi, guess / guess.sum(), atol=1e-5)
+
+
+def test_a_guess_of_quasi_independence_is_carried_into_the_structural_zeros():
+    logs = np.add.outer(*np.random.default_rng(0).normal(-4, 1, (2, 30)))
+    zeros = np.tri(30, k=-1, dtype=bool)
+    found = guessed_logits(np.exp(logs) * ~zeros, ll.Table(5 * ~zeros, structural_zeros=zeros))
+    np.testing.assert_allclose(found, logs.ravel())
 
 
 def test_prior_predictions_keep_the_totals_and_the_covariance():

@@ -13,6 +13,18 @@ def space(shape, name="hierarchical", keep=None, max_order=None, model_prior=0.5
     return named_space(table, name, keep, max_order, model_prior)
 
 
+@pytest.mark.parametrize("name", ["graphical", "decomposable"])
+def test_an_edge_that_the_data_cannot_identify_lists_no_model_twice(name):
+    """Two lists never show their own association, so only their links to C can be weighed."""
+    table = ll.Table([[[0, 0], [20, 31]], [[25, 12], [9, 14]]], unobserved={"A": 0, "B": 0})
+    found, expected = (
+        ll.model_probabilities(ll.average(table, each, method="laplace", draws=10, **QUIET))
+        for each in (name, "hierarchical")
+    )
+    assert found.index.tolist() == expected.index.tolist()
+    np.testing.assert_allclose(found["probability"], expected["probability"], rtol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("name", "factors", "size"),
     [

@@ -207,3 +207,63 @@ def test_shipped_tables(name, shape, total):
 def test_an_unknown_data_set_offers_the_nearest():
     with pytest.raises(ValueError, match="Did you mean 'ucb'"):
         datasets.path("UCB")
+
+
+@pytest.mark.parametrize(
+    ("weights", "decimal"),
+    [
+        (["617.0", "1,234"], None),
+        (["617,00", "1.234,00"], None),
+        (["617,5", "1 235,0"], None),
+        (["0,617", "1,234"], None),
+        (["1.234", "2.468"], None),
+        (["617", "1,234"], "."),
+        (["617", "1.234"], ","),
+    ],
+)
+def test_weights_may_run_into_thousands(read, weights, decimal):
+    content = "group;w\na;{}\nb;{}\n".format(*weights)
+    table = read(content, weights="w", decimal=decimal)
+    np.testing.assert_allclose(table.cells.adjusted, [2 / 3, 4 / 3], rtol=1e-6)
+    if decimal:
+        with pytest.raises(ValueError, match="ambiguous"):
+            read(content, weights="w")
+
+
+def test_a_covariate_may_run_into_thousands(read):
+    content, keywords = "a;km;n\nx;950;5\ny;{};8\nz;{};7\n", {"counts": "n", "covariates": "km"}
+    with pytest.raises(ValueError, match="ambiguous"):
+        read(content.format("1,234", "-2,500"), **keywords)
+    plain = read(content.format(1234, -2500), **keywords).basis("km")
+    for numbers, decimal in (("1,234", "-2,500"), "."), (("1.234,0", "-2.500,0"), None):
+        found = read(content.format(*numbers), decimal=decimal, **keywords)
+        np.testing.assert_allclose(found.basis("km"), plain)
+
+
+@pytest.mark.parametrize("heading", ["%", "Row %", "yes (%)", "pct_yes", "Percent"])
+def test_percentages_are_not_counts(read, heading):
+    content = f"group,yes,no,{heading}\n1,30,20,60\n2,60,15,80\n"
+    with pytest.raises(ValueError, match="holds percentages"):
+        read(content, across="outcome")
+    assert_clean(read(content, factors=["group", "outcome"], across="outcome"))
+    assert read("group,0-9%,10%\na,30,20\nb,60,15\n").shape == (2, 2)
+
+
+def test_a_count_split_at_its_thousands_is_not_a_row_with_a_name(read):
+    with pytest.raises(ValueError, match="Line 2 has 3 fields"):
+        read("year,count\n2001,1,234\n2002,2,345\n", counts="count")
+    assert read("year,count\n1,2001,234\n2,2002,345\n", counts="count").counts.sum() == 579
+
+
+def test_the_account_names_what_was_left_out_and_no_more(read):
+    table = read(CELLS + "note\n", counts="count", skiprows=lambda row: row > 4)
+    assert "Skipped 1 row (6) as asked." in table.account
+    table = read(",sex,count\n2001,m,5\n2002,f,4\n", counts="count")
+    assert any("first column" in line for line in table.account)
+
+
+def test_rare_files_do_not_break_the_reader(read):
+    assert_clean(read("group,yes,no\n1,３０,20\n2,60,15\n"))
+    assert read("a,z,z\nx,1,1\ny,1,1\nx,1,1\n,,note\n", factors="a", missing="drop").shape == (2,)
+    with pytest.raises(ValueError, match="'y': 'Y_', 'Y': 'Y'"):
+        read("y,Y,count\na,u,1\nb,v,2\n", counts="count")
