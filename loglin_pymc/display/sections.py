@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import xarray as xr
 
 from ..errors import listing
 from ..results.contrasts import evaluate
-from ..results.fit import MOSAIC_FACTORS, check_fit, fitted_counts
+from ..results.fit import MOSAIC_FACTORS
 from ..results.models import DECISIVE, associations, best_models, evidence, inclusion_probabilities
 from ..results.population import hidden_sizes, population_summary
 from ..results.posterior import Posterior
@@ -26,7 +25,7 @@ from ..results.summaries import (
     ratio_summary,
 )
 from ..table.cells import Kind
-from . import effects, plots
+from . import checks, effects, plots
 from .answer import association_answer, distribution_answer, effect_answer, population_answer
 from .question import Question, against_baseline, free_factors
 from .text import (
@@ -37,7 +36,6 @@ from .text import (
     bayes_factor,
     counted,
     joined,
-    number,
     probability,
     ratio,
     standard_error,
@@ -48,26 +46,6 @@ from .words import read_model
 _MOST_MODELS, _MOST_SENTENCES, _MOST_TERMS, _MOST_TILES = 5, 8, 15, 64
 _WORTH_NAMING = 0.05  # the best model's probability
 _SLIVER = 0.003  # a tile's share of a mosaic
-_MISFIT = 0.05
-_LEAST_MEAN = 5  # of the counts, for a deviance to be chi-squared
-_MOST_PARAMETERS = 1000  # for a classical fit to be quick
-_DISCREPANCIES = {
-    "chi_squared": "Chi-squared",
-    "deviance": "Deviance",
-    "freeman_tukey": "Freeman–Tukey",
-    "two_way": "Two-way margins, total deviance",
-    "worst_two_way": "The worst of them, as a z-score",
-    "three_way": "Three-way margins, total deviance",
-    "worst_three_way": "The worst of them, as a z-score",
-}
-_APPROXIMATE = ("laplace", "bic")
-_METHODS = {
-    "bridge": "bridge sampling",
-    "jump": "reversible jump",
-    "simulated": "reversible jump on a simulated likelihood",
-    "laplace": "Laplace's approximation, whose error is not estimated",
-    "bic": "the BIC approximation, whose error is not estimated",
-}
 
 
 def sections(posterior: Posterior, question: Question | None) -> dict[str, list[Element]]:
@@ -101,8 +79,8 @@ def sections(posterior: Posterior, question: Question | None) -> dict[str, list[
         "Population": [*population, *_predictions(posterior)],
         "Models": _models(posterior),
         "Terms": _terms(posterior),
-        "Fit": _fit(posterior),
-        "Computation": _computation(posterior),
+        "Fit": checks.fit(posterior),
+        "Computation": checks.computation(posterior),
     }
     return {title: elements for title, parts in written.items() if (elements := list(parts))}
 
@@ -157,7 +135,7 @@ def _estimates(posterior: Posterior, labels: dict[str, list[str]], frame: pd.Dat
     method = posterior.attrs.get("method")
     draws = len(posterior) if posterior.from_chains else math.inf
     columns = {"Probability": [probability(p, draws) for p in frame["probability"]]}
-    if method not in _APPROXIMATE:
+    if method not in checks.APPROXIMATE:
         columns["MCSE"] = list(map(standard_error, frame["mcse"]))
     if "prior" in frame and frame["prior"].notna().all():
         columns["Prior"] = list(map(probability, frame["prior"]))
@@ -318,108 +296,3 @@ def _terms(posterior: Posterior) -> Iterator[Element]:
         yield f"Left out, as the observed cells cannot identify them: {listing(unidentified, 20)}."
     if spanned := terms.attrs["spanned"]:
         yield f"Left out, as the terms in every model already span them: {listing(spanned, 20)}."
-
-
-def _deviance(posterior: Posterior) -> Iterator[Element]:
-    """The classical test of the best model, where it is valid: an average can hide its misfit."""
-    cells, models = posterior.cells, posterior.models
-    included = models["has_term"].values[models["probability"].values.argmax()].astype(bool)
-    sizes = np.array([term.dimension for term in posterior.terms])[included]
-    dense = cells.counts[cells.observed].mean() >= _LEAST_MEAN and not cells.censored.any()
-    if cells.survey or not (dense and sizes.all() and sizes.sum() <= _MOST_PARAMETERS):
-        return
-    fit = posterior.classical_fit(included)
-    if fit.df_adjusted > 0:
-        name = "best model" if models.sizes["model"] > 1 else "model"
-        yield (
-            f"By maximum likelihood, the {name} has a deviance of {number(fit.deviance)} on "
-            f"{counted(fit.df_adjusted, 'degree')} of freedom (p-value {probability(fit.p_value)})"
-            + (", so it misfits." if fit.p_value < _MISFIT else ".")
-        )
-
-
-def _fit(posterior: Posterior) -> Iterator[Element]:
-    if not (by_margins := isinstance(posterior, SimulatedPosterior)):
-        yield from _deviance(posterior)
-    posterior = posterior.thinned()
-    checks = (check := check_fit(posterior, random_seed=0)).p_values
-    draws, misfit = checks.attrs.get("draws", len(posterior)), checks["p_value"].min() < _MISFIT
-    yield (
-        f"A posterior predictive p-value is below {_MISFIT}: the counts lie further from their "
-        "fitted values than replicates do."
-        if misfit
-        else f"No posterior predictive p-value is below {_MISFIT}. These checks are lenient, as "
-        "the same counts were used to fit."
-    )
-    rows = [
-        [
-            _DISCREPANCIES[name],
-            number(row.observed),
-            number(row.replicated),
-            probability(row.p_value, draws),
-            standard_error(row.mcse),
-        ]
-        for name, row in checks.iterrows()
-    ]
-    yield Tabular(["Discrepancy", "Observed", "Replicated", "p-value", "MCSE"], rows)
-    if by_margins:
-        worst = check.residuals.to_series().nlargest(3)
-        if checks["p_value"].get(["three_way", "worst_three_way"], np.ones(1)).min() < _MISFIT:
-            yield (
-                "The two-way terms do not account for the three-way margins, so some associations "
-                f"are averages over other answers. The worst margins are {joined(worst.index)}. "
-                "To weigh higher terms, average a Table of a few such factors."
-            )
-        return
-    fitted = cache(lambda: fitted_counts(posterior))  # which text may not need
-    if misfit:
-        worst = fitted().loc[fitted()["residual"].abs().nlargest(3).index]
-        rows = [
-            [
-                ", ".join(map(str, levels)),
-                f"{row.observed:,.0f}",
-                number(row.fitted),
-                number(row.residual),
-            ]
-            for levels, row in zip(worst.index.to_frame().values, worst.itertuples(), strict=True)
-        ]
-        yield f"The cells that fit worst, by {joined(worst.index.names)}:"
-        yield Tabular(["Cell", "Observed", "Fitted", "Freeman–Tukey residual"], rows)
-    yield Picture("Observed against fitted counts.", lambda ax: plots.draw_fit(fitted(), ax=ax))
-
-
-def _computation(posterior: Posterior) -> Iterator[Element]:
-    attrs = posterior.attrs
-    size = (
-        f"{counted(len(posterior), 'draw')} in {counted(posterior.sizes.get('chain', 1), 'chain')}"
-    )
-    verdict = "The run converged." if posterior.converged else "The run did NOT converge."
-    if (method := attrs.get("method")) not in _METHODS:
-        mixed = posterior.mixing
-        yield (
-            f"{verdict} It has {size}, with {counted(mixed.divergences, 'divergence')}. The "
-            f"largest R-hat is {mixed.r_hat:.3f}, and the smallest effective sample size is "
-            f"{mixed.effective_draws:,.0f}."
-        )
-        return
-    models = counted(attrs["models_visited"], "model")
-    if method in _APPROXIMATE:
-        yield f"{models} weighed by {_METHODS[method]}. The result has {size}."
-        return
-    largest = inclusion_probabilities(posterior)["mcse"].to_numpy().max(initial=0)
-    yield (
-        f"{verdict} It {'visited' if posterior.from_chains else 'weighed'} {models} by "
-        f"{_METHODS[method]}, and kept {size}. The largest Monte Carlo standard error (MCSE) of "
-        f"an inclusion probability is {standard_error(largest)}."
-    )
-    if method == "simulated":
-        yield (
-            f"It simulated {attrs['simulated_rows']:,} rows in {attrs['rounds']} rounds. Their "
-            f"error is {attrs['simulation_error']:.3f} of a posterior standard deviation, and is "
-            f"part of each MCSE. Each chain made {attrs['sweeps']:,} sweeps."
-        )
-    if method == "jump":
-        yield (
-            f"Each chain made {attrs['sweeps']:,} sweeps. The share of jumps accepted was "
-            f"{probability(attrs['jump_acceptance_rate'])}."
-        )
