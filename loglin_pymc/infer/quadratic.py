@@ -8,7 +8,7 @@ from tqdm import tqdm
 from ..arrays import Floats
 from ..kernels.moves import Work
 from ..kernels.quadratic import PriorAlone, Quadratic, sweep_quadratic
-from ..kernels.state import Problem, State
+from ..kernels.state import Conditionals, Problem, State
 from ..kernels.surrogate import Surrogate
 from ..kernels.sweeps import Trace
 from ..kernels.target import precisions
@@ -18,6 +18,7 @@ from ..terms.term import term_of
 from ..workers import interruptible, seeds
 from .chains import empty_trace, first_state, problem_of
 from .outcome import Run
+from .sparse import SparseCells
 from .tuning import attempts, conditionals_of, rescalings
 
 BURN_IN = 6  # rows of a trace, after a change of likelihood
@@ -47,7 +48,7 @@ class Chains:
         ]
         self.tuning: Quadratic | None = None
 
-    def aim(self, surrogate: Surrogate) -> None:
+    def aim(self, surrogate: Surrogate, cells: SparseCells) -> None:
         problem, columns = self.problem, np.arange(len(surrogate.slope))
         precision = precisions(problem.target.prior, columns, self.log_scales)
         self.tuning = None  # which holds a matrix as large as the next
@@ -55,7 +56,16 @@ class Chains:
         own = surrogate.information[np.ix_(given.anchors, given.anchors)]
         rescaling = rescalings(problem, given)
         assumed = precision[given.anchors]
-        self.tuning = Quadratic(given, self.attempt, rescaling, own + np.diag(assumed), assumed)
+        self.tuning = Quadratic(
+            _following(problem, given, cells),
+            self.attempt,
+            rescaling,
+            own + np.diag(assumed),
+            assumed,
+            cells.expected,
+            cells.loadings[:, given.anchors].T.copy(),
+            _rotated(problem, given, cells.indicators),
+        )
 
     def advance(self, rows: int, thin: int, bar: tqdm | None = None) -> Trace:
         """A trace by chain and row."""
@@ -79,6 +89,25 @@ class Chains:
         on = trace.on.sum(axis=(0, 1), dtype=float)
         self.attempt = attempts(on, count - on)
         return trace.beta
+
+
+def _rotated(problem: Problem, given: Conditionals, rows: Floats) -> Floats:
+    rows, sizes = rows.copy(), np.diff(problem.starts)
+    for term in given.visits[sizes[given.visits] > 1]:
+        own = slice(*problem.starts[term : term + 2])
+        rows[:, own] = rows[:, own] @ given.rotation[own, : sizes[term]].T
+    return rows
+
+
+def _following(problem: Problem, given: Conditionals, cells: SparseCells) -> Conditionals:
+    """With a column for the log count of each cell, while the anchors are at their means."""
+    loadings, anchors = _rotated(problem, given, cells.loadings).T, given.anchors
+    coupling = given.coupling[:, anchors] @ loadings[anchors] - loadings
+    start = given.slope[anchors] @ loadings[anchors] - cells.loadings @ cells.centre
+    return given._replace(
+        coupling=np.hstack([given.coupling, coupling], dtype=np.float32),
+        slope=np.r_[given.slope, start],
+    )
 
 
 def _advance(

@@ -18,6 +18,7 @@ from .information import Information
 from .outcome import Run
 from .quadratic import Chains
 from .simulation import WALKERS, Batch, Job, Task, resample, simulate
+from .sparse import SparseCells, skewed
 
 _TASKS = 8  # of simulation in a round, whose spread gives its error
 _ROWS = _TASKS * WALKERS  # in each sweep
@@ -39,6 +40,7 @@ class Rounds:
     def __init__(self, job: Job, chains: Chains, start: Floats, run: Run) -> None:
         self.job, self.chains, self.run, self.information = job, chains, run, Information(job)
         self.centre, self.slope, self.deviations = start, 0 * start, 0 * start[None]
+        self.changes, self.cells = self.deviations, SparseCells.none(start)
         self.batches: list[Batch] = []
         self.count, self.simulated, self.freedom, self.drift = 0, 0, 0.0, 0.0
         self.step = self.scatter = self.error = np.inf
@@ -93,9 +95,11 @@ class Rounds:
         mean, information = beta.mean(axis=(0, 1)), self.information
         self.deviations = beta.reshape(-1, len(mean)) - mean
         some = self.deviations[:: -(-len(self.deviations) // 100)]
-        self.freedom = float((information.times(some) * some).sum(axis=1).mean())
+        self.changes = information.times(some)
+        self.freedom = float((self.changes * some).sum(axis=1).mean())
         apart = beta.mean(axis=1) - mean  # so the centre is this far from the true mean
         self.drift = (information.times(apart) * apart).sum() / (len(apart) * (len(apart) - 1))
+        mean += self.cells.lift(self.deviations)
         # Rounds that have settled differ by chance, or swing about the answer.
         self.centre = mean if self.count < 4 else (mean + self.centre) / 2
 
@@ -141,8 +145,17 @@ class Rounds:
             self.error = math.hypot(
                 self.scatter, self._tilt(self.step * sweeps[-_TASKS:].sum() / sweeps.sum())
             )
-        self.chains.aim(Surrogate(self.information.matrix, self.slope))
+        self._aim()
         self.count += 1
+
+    def _aim(self) -> None:
+        surrogate, centre = Surrogate(self.information.matrix, self.slope), self.centre
+        self.cells = SparseCells.none(centre)
+        if self.step <= 3 * _SETTLED:  # so that the information is not damped
+            products = self.job.rows.effective_size * _mean(self.batches, "products")
+            indicators = skewed(self.job.predictor, products, self.changes)
+            self.cells = SparseCells.of(indicators, surrogate, _mean(self.batches, "centre"))
+        self.chains.aim(surrogate, self.cells)
 
     def _inform(self, pool: Workers, new: list[Batch], memory: float) -> None:
         """A row costs far more here than in the score, and far fewer are needed."""
@@ -178,9 +191,11 @@ class Rounds:
         stuck = predictor.owner[covariance > _STUCK * share * (1 - share) + 4 / _ROWS]
         return [self.job.rows.factors[factor] for factor in np.unique(stuck)]
 
-    def likelihood(self) -> Simulated:
-        means = (_mean(self.batches, name) for name in ("products", "centre"))
-        return Simulated(self.job.rows, _codes(self.batches[-_TASKS:]), *means)
+    def likelihood(self, beta: Floats) -> Simulated:
+        """Given the posterior's draws."""
+        products, centre = (_mean(self.batches, name) for name in ("products", "centre"))
+        centre -= self.cells.lift(beta - beta.mean(axis=0))
+        return Simulated(self.job.rows, _codes(self.batches[-_TASKS:]), products, centre)
 
 
 def _mean(batches: list[Batch], name: str) -> Floats:

@@ -104,7 +104,7 @@ class Simulation:
         rounds = Rounds(job, chains, start, run)
         failure = rounds.settle()
         trace, sweeps, imprecision = _converge(chains, rounds.error, run, hurried=bool(failure))
-        on, beta = trace.on[: run.chains], trace.beta[: run.chains]
+        on, beta = trace.on[: run.chains], np.concatenate(trace.beta[: run.chains])
         included = chains.switches.included(trace.on)[: run.chains]
         weights, models = frequencies(on, included, space)
         errors = np.hypot(weights.inclusion_mcse, rounds.error * _deviation(included))
@@ -115,10 +115,11 @@ class Simulation:
             "simulated_rows": rounds.simulated,
             "simulation_error": rounds.error,
         }
-        return Model(space.scope.terms, job.predictor, rounds.likelihood(), self.prior), Outcome(
+        model = Model(space.scope.terms, job.predictor, rounds.likelihood(beta), self.prior)
+        return model, Outcome(
             replace(weights, mcse=np.hypot(weights.mcse, noise), inclusion_mcse=errors),
             models.ravel(),
-            beta.reshape(-1, len(start)),
+            beta,
             failure or imprecision,
             attrs,
         )

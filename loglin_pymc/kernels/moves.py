@@ -38,7 +38,7 @@ class Work(NamedTuple):
 
     @classmethod
     def empty(cls, given: Conditionals, state: State) -> "Work":
-        terms, nodes, width = len(given.nodes), given.nodes.max(), len(state.beta)
+        terms, nodes, width = len(given.nodes), given.nodes.max(), len(given.slope)
         return cls(
             np.zeros((3, width)),
             np.zeros((3, width)),
@@ -117,7 +117,7 @@ def _weigh(problem: Problem, given: Conditionals, state: State, work: Work, term
 
 
 @kernel
-def _carry(coupling: np.ndarray, change: Floats, first: int, stop: int, slope: Floats) -> None:
+def carry(coupling: np.ndarray, change: Floats, first: int, stop: int, slope: Floats) -> None:
     """Bring `slope` up to date with a change in some coefficients, four rows at a time."""
     while first + 4 <= stop:
         a, b = np.float32(change[first]), np.float32(change[first + 1])
@@ -172,7 +172,7 @@ def _draw(
             value = (slope + data * old + q * given.mean[j] + math.sqrt(data + q) * z) / (data + q)
         work.rotated[NOW, j], work.change[j] = value, value - old
         work.gain[NOW] += (value - old) * (slope - (value - old) * data / 2)
-    _carry(given.coupling, work.change, first, stop, work.slope[NOW])
+    carry(given.coupling, work.change, first, stop, work.slope[NOW])
     state.effort[0] += 40 + (stop - first) * (15 + len(work.change) / 8)
     return flip(problem.rules, state.setting, given.switch_of[term]) if was != on else 0.0
 
@@ -293,7 +293,7 @@ def swap_terms(
 @inner
 def enter(starts: Ints, given: Conditionals, beta: Floats, work: Work) -> None:
     """Set `work` to these coefficients."""
-    for j in range(len(beta)):
+    for j in range(len(given.slope)):
         work.slope[NOW, j] = given.slope[j]
     for term in given.visits:
         first, stop, used = starts[term], starts[term + 1], False
@@ -303,7 +303,7 @@ def enter(starts: Ints, given: Conditionals, beta: Floats, work: Work) -> None:
             value = dot(given.rotation[j], beta[first:stop], stop - first) if used else 0.0
             work.rotated[NOW, j] = value
         if used:
-            _carry(given.coupling, work.rotated[NOW], first, stop, work.slope[NOW])
+            carry(given.coupling, work.rotated[NOW], first, stop, work.slope[NOW])
 
 
 @lean

@@ -1,7 +1,7 @@
 """The chain over models under a quadratic log likelihood, which is never evaluated or factorised.
 
-The `moves` are exact there, but for one thing: they hold the anchors' prior at fixed
-scales. So the anchors' true prior accepts or rejects each batch of them.
+The `moves` are exact there, but for two things. They hold the anchors' prior at fixed scales, and
+they leave out the Poisson form of the sparse cells. So those accept or reject each batch of them.
 """
 
 import math
@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats
-from .algebra import factor_row, solve, solve_transposed
-from .compile import inner, kernel
-from .moves import BATCH, NOW, Work, checkpoint, enter, leave, move_term, shuffle, undo
+from .algebra import add_multiple, factor_row, solve, solve_transposed
+from .compile import inner, kernel, lean
+from .moves import BATCH, NOW, Work, carry, checkpoint, enter, leave, move_term, shuffle, undo
 from .records import record
 from .state import Conditionals, Problem, State, accept
 from .sweeps import Trace, keep, move_scales
@@ -31,33 +31,114 @@ class PriorAlone(NamedTuple):
 
 @record
 class Quadratic(NamedTuple):
-    """All that they read of a `Tuning`, and what the anchors need."""
+    """All that they read of a `Tuning`, and what the anchors and the sparse cells need.
+
+    The log counts of those cells follow the terms as the anchors do, in further columns of
+    `conditionals`, and are 0 where the quadratic was fitted.
+    """
 
     conditionals: Conditionals
     attempt: Floats
     rescaling: Floats
     precision: Floats  # of the anchors given the other terms, as `conditionals` has it
     assumed: Floats  # the part of its diagonal that is their prior's
+    expected: Floats  # by sparse cell, its count where the quadratic was fitted
+    loadings: Floats  # by anchor and cell, the slope of the log count
+    indicators: Floats  # by cell and rotated column, the coefficients that change that cell alone
+
+
+@record
+class _Anchors(NamedTuple):
+    offsets: Floats  # from where `Work` has them
+    shifts: Floats  # what those add to the log count of each sparse cell
+    excess: Floats  # of their precision over the assumed
+
+
+@lean
+def _skew(tuning: Quadratic, work: Work, point: int, shifts: Floats) -> float:
+    """The sparse cells' Poisson log likelihood, less its quadratic."""
+    total, first = 0.0, len(work.change) - len(shifts)
+    for c in range(len(shifts)):
+        u = work.slope[point, first + c] + shifts[c]
+        total += tuning.expected[c] * (1 + u + u * u / 2 - math.exp(u))
+    return total
+
+
+@lean
+def _place(tuning: Quadratic, anchors: _Anchors, work: Work) -> float:
+    """Bring the shifts up to date with the offsets. Returns the skew."""
+    shifts = anchors.shifts
+    for c in range(len(shifts)):
+        shifts[c] = 0.0
+    for k in range(len(anchors.offsets)):
+        add_multiple(shifts, anchors.offsets[k], tuning.loadings[k], len(shifts))
+    return _skew(tuning, work, NOW, shifts)
 
 
 @inner
 def _draw_anchors(
     prior: CompiledPrior, tuning: Quadratic, state: State, work: Work, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """How far they are from where `work` has them, and how their precision exceeds the assumed."""
-    anchors, root = tuning.conditionals.anchors, tuning.precision.copy()
-    offsets, excess = np.empty(len(anchors)), np.empty(len(anchors))
-    for k, j in enumerate(anchors):
+) -> _Anchors:
+    """By elliptical slice sampling (Murray, Adams and MacKay 2010), about their normal law."""
+    columns, root = tuning.conditionals.anchors, tuning.precision.copy()
+    size = len(columns)
+    offsets, excess, mean, noise = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    for k, j in enumerate(columns):
         excess[k] = prior.precision[j] * math.exp(-state.log_scales[prior.scale_of[j]])
         excess[k] -= tuning.assumed[k]
         root[k, k] += excess[k]
-        offsets[k] = -excess[k] * work.slope[NOW, j]
+        offsets[k], mean[k] = state.beta[j] - work.slope[NOW, j], -excess[k] * work.slope[NOW, j]
+        noise[k] = rng.standard_normal()
         factor_row(root, k)
-    solve(root, offsets, len(anchors))
-    for k in range(len(anchors)):
-        offsets[k] += rng.standard_normal()
-    solve_transposed(root, offsets, len(anchors))
-    return offsets, excess
+    solve(root, mean, size)
+    solve_transposed(root, mean, size)
+    solve_transposed(root, noise, size)
+
+    anchors, old = _Anchors(offsets, np.empty(len(tuning.expected)), excess), offsets.copy()
+    level = _place(tuning, anchors, work) - rng.standard_exponential()
+    high = angle = 2 * math.pi * rng.random()
+    low = high - 2 * math.pi
+    while True:
+        for k in range(size):
+            offsets[k] = mean[k] + (old[k] - mean[k]) * math.cos(angle) + noise[k] * math.sin(angle)
+        if _place(tuning, anchors, work) > level or high - low < 1e-9:
+            return anchors
+        low, high = (angle, high) if angle < 0 else (low, angle)
+        angle = low + (high - low) * rng.random()
+
+
+@lean
+def _move_cell(
+    problem: Problem, tuning: Quadratic, state: State, work: Work, c: int, rng: np.random.Generator
+) -> float:
+    """A random walk of a sparse cell's count, whose tail the quadratic would seldom propose.
+
+    Returns the change in the log density under the quadratic.
+    """
+    given, prior, direction = tuning.conditionals, problem.target.prior, tuning.indicators[c]
+    step, gain = 2 * rng.standard_normal() / math.sqrt(1 + tuning.expected[c]), 0.0
+    for term in given.visits:
+        first, stop = problem.starts[term], problem.starts[term + 1]
+        if not direction[first] or state.setting.votes[term] < problem.rules.needed[term]:
+            continue
+        q = prior.precision[first] * math.exp(-state.log_scales[prior.scale_of[first]])
+        for j in range(first, stop):
+            work.change[j] = change = step * direction[j]
+            slope = work.slope[NOW, j] - q * work.rotated[NOW, j]
+            gain += change * (slope - change * (given.diagonal[j] + q) / 2)
+            work.rotated[NOW, j] += change
+        carry(given.coupling, work.change, first, stop, work.slope[NOW])
+    return gain
+
+
+@lean
+def _correction(tuning: Quadratic, anchors: _Anchors, work: Work) -> float:
+    """What a batch did to the parts of the log density that its moves leave out."""
+    error = _skew(tuning, work, NOW, anchors.shifts) - _skew(tuning, work, BATCH, anchors.shifts)
+    for k, j in enumerate(tuning.conditionals.anchors):
+        old, new = work.slope[BATCH, j], work.slope[NOW, j]
+        error -= anchors.excess[k] * (new - old) * ((new + old) / 2 + anchors.offsets[k])
+    return error
 
 
 @kernel
@@ -76,7 +157,7 @@ def sweep_quadratic(
     enter(starts, given, beta, work)
     visits = given.visits.copy()
     for row in range(len(trace.beta)):
-        offsets, excess = _draw_anchors(problem.target.prior, tuning, state, work, rng)
+        anchors = _draw_anchors(problem.target.prior, tuning, state, work, rng)
         for _ in range(thin):
             if halt[0]:
                 return
@@ -86,15 +167,16 @@ def sweep_quadratic(
                 checkpoint(state, work, BATCH)
                 for term in visits[start : start + _TERMS]:
                     move_term(problem, tuning, state, work, term, rng)  # type: ignore[arg-type]
-                error = 0.0
-                for k, j in enumerate(given.anchors):
-                    old, new = work.slope[BATCH, j] + offsets[k], work.slope[NOW, j] + offsets[k]
-                    error -= excess[k] * (new * new - old * old) / 2
-                if not accept(error, rng):
+                if not accept(_correction(tuning, anchors, work), rng):
+                    undo(problem, state, work, BATCH)
+            for cell in range(len(tuning.expected)):
+                checkpoint(state, work, BATCH)
+                gain = _move_cell(problem, tuning, state, work, cell, rng)
+                if not accept(gain + _correction(tuning, anchors, work), rng):
                     undo(problem, state, work, BATCH)
         for term in visits:
             leave(starts, given, work, term, beta)
         for k, j in enumerate(given.anchors):
-            beta[j] = work.slope[NOW, j] + offsets[k]
+            beta[j] = work.slope[NOW, j] + anchors.offsets[k]
         move_scales(problem, tuning.rescaling, state, rng)
         keep(state, trace, row)

@@ -136,7 +136,7 @@ class Simulated(Likelihood):
     cells: Patterns
     simulated: Codes
     products: Floats  # the mean of d dᵀ, over many more rows than are kept
-    centre: Floats  # the mean β under which they were all drawn
+    centre: Floats  # the posterior mean of β that would give those products
 
     compile = observe = _no_cells
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 
 from ..arrays import Floats, Ints
 from ..errors import listing
@@ -127,7 +127,8 @@ class SimulatedPosterior(Posterior):
                 gradients.append((rows.T @ rows)[self.predictor.left, self.predictor.right])
             logs[:, cells] = beta @ np.transpose(gradients) - gradients @ likelihood.centre
         logs -= logs @ shares[:, None]
-        return logs + np.log(shares) - logs.var(axis=0) / 2  # so that `shares` is their mean
+        lift = logsumexp(logs - logs.mean(axis=0), axis=0) - np.log(len(logs))
+        return logs + np.log(shares) - lift  # so that `shares` is their mean
 
     def _calibrated(self, factors: Sequence[str], shares: Floats) -> Floats:
         """Scaled to the one- and two-way margins of the run, which rest on far more rows."""
