@@ -28,6 +28,7 @@ class Information:
         self.scales = _log_scales(job) if rows.is_weighted else None
         self.sums = np.zeros((1 + (self.scales is not None), width, width), np.float32)
         self.matrix = self._plain = self.sums[0]
+        self.products = np.zeros(job.predictor.mixing.shape)  # the mean of d dᵀ over its rows
 
     @property
     def effort(self) -> float:
@@ -51,7 +52,9 @@ class Information:
         """Rows drawn at `beta`, where d dᵀ has the mean `products`. Earlier ones weigh `memory`."""
         predictor, rows = self.job.predictor, self.job.rows
         count = memory * self.count + len(codes)
-        self.sums *= memory * self.count / count
+        dummies, kept = predictor.dummies(codes), memory * self.count / count
+        self.products = kept * self.products + dummies @ dummies.T / count
+        self.sums *= kept
         self.count, missing = count, concealed(rows, self.gates, codes, rng)
         whole, partial = ~missing.any(axis=1), np.flatnonzero(missing.any(axis=1))
         parts = [partial[first : first + _CHUNK] for first in range(0, len(partial), _CHUNK)]
@@ -59,7 +62,7 @@ class Information:
         samples = pool.map(conceal, [(codes[at], missing[at], beta, seed) for at, seed in streams])
         factors = [np.ones(len(codes))]
         if self.scales is not None:
-            factors.append(np.exp(self.scales @ predictor.dummies(codes)))
+            factors.append(np.exp(self.scales @ dummies))
         for matrix, factor in zip(self.sums, factors, strict=True):
             weights = factor / factor.mean() * rows.effective_size / count
             add_complete(pool, matrix, codes[whole], weights[whole], products)

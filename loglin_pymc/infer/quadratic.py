@@ -63,8 +63,9 @@ class Chains:
             own + np.diag(assumed),
             assumed,
             cells.expected,
+            cells.curvature,
             cells.loadings[:, given.anchors].T.copy(),
-            _rotated(problem, given, cells.indicators),
+            _rotated(problem, given, cells.steps),
         )
 
     def advance(self, rows: int, thin: int, bar: tqdm | None = None) -> Trace:

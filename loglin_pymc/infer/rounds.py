@@ -18,7 +18,7 @@ from .information import Information
 from .outcome import Run
 from .quadratic import Chains
 from .simulation import WALKERS, Batch, Job, Task, resample, simulate
-from .sparse import SparseCells, skewed
+from .sparse import SparseCells
 
 _TASKS = 8  # of simulation in a round, whose spread gives its error
 _ROWS = _TASKS * WALKERS  # in each sweep
@@ -149,13 +149,14 @@ class Rounds:
         self.count += 1
 
     def _aim(self) -> None:
-        surrogate, centre = Surrogate(self.information.matrix, self.slope), self.centre
-        self.cells = SparseCells.none(centre)
-        if self.step <= 3 * _SETTLED:  # so that the information is not damped
-            products = self.job.rows.effective_size * _mean(self.batches, "products")
-            indicators = skewed(self.job.predictor, products, self.changes)
-            self.cells = SparseCells.of(indicators, surrogate, _mean(self.batches, "centre"))
-        self.chains.aim(surrogate, self.cells)
+        products, centre = (_mean(self.batches, name) for name in ("products", "centre"))
+        information = self.information
+        self.cells = (
+            SparseCells.of(information, self.slope, centre, products, self.changes)
+            if self.step <= 3 * _SETTLED  # so that the information is not damped
+            else SparseCells.none(centre)
+        )
+        self.chains.aim(Surrogate(information.matrix, self.slope), self.cells)
 
     def _inform(self, pool: Workers, new: list[Batch], memory: float) -> None:
         """A row costs far more here than in the score, and far fewer are needed."""

@@ -15,54 +15,57 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import logsumexp
 
-from ..arrays import Floats, Ints
-from ..kernels.surrogate import Surrogate
-from ..model.pairwise import Pairwise
+from ..arrays import Floats
+from .information import Information
 
 _MOST_CELLS = 128
-_LEAST_SKEW = 0.05  # the root mean square gap between the two terms, over the posterior
+_LEAST_SKEW = 0.12  # m times the cube of the posterior standard deviation of u
 _LEAST_COUNT = 0.01  # below which rounding and simulation hide a cell
-_OWN = 0.5  # the share of its variance that a cell must not have in common with sparser ones
+_OWN = 0.3  # the share of its variance that a cell must not have in common with earlier ones
+_LONG_TAILED = 3.5  # a count seen
 
 
 @dataclass(frozen=True)
 class SparseCells:
     """Each has a row. They are made uncorrelated, so that no part of H is replaced twice."""
 
-    indicators: Floats  # b, of each whole cell
+    centre: Floats
     residuals: Floats  # b, less its regression on the cells before
     loadings: Floats  # the gradient of u
-    expected: Floats
-    centre: Floats
+    curvature: Floats  # m, as H has it
+    expected: Floats  # m, from all the rows that were simulated at the centre
+    steps: Floats  # a multiple of b, for those with a long tail
 
     @classmethod
     def none(cls, centre: Floats) -> Self:
         empty = np.zeros((0, len(centre)))
-        return cls(empty, empty, empty, np.zeros(0), centre)
+        return cls(centre, empty, empty, np.zeros(0), np.zeros(0), empty)
 
     @classmethod
-    def of(cls, indicators: Floats, surrogate: Surrogate, centre: Floats) -> Self:
-        """From the cells that `skewed` gives."""
-        matrix = surrogate.information
-        products = (indicators.astype(matrix.dtype) @ matrix).astype(float)
-        covariance = products @ indicators.T
-        rest, root, kept = covariance.copy(), np.zeros_like(covariance), []
-        for c in range(len(rest)):
-            if rest[c, c] > max(_OWN * covariance[c, c], _LEAST_COUNT):
-                root[:, c] = rest[:, c] / rest[c, c]
-                rest -= np.outer(root[:, c], rest[c])
-                kept.append(c)
-        residuals, products = (
-            solve_triangular(root[np.ix_(kept, kept)], rows[kept], lower=True)
-            for rows in (indicators, products)
+    def of(
+        cls,
+        information: Information,
+        slope: Floats,
+        centre: Floats,
+        products: Floats,
+        changes: Floats,
+    ) -> Self:
+        """`products` is the mean of d dᵀ at the centre, and `changes` has H (β − mean) by draw."""
+        indicators, ratios = _skewed(information, products, changes)
+        covariances = information.times(indicators)
+        kept, regression = _regress(covariances @ indicators.T)
+        residuals, covariances = (
+            solve_triangular(regression, rows[kept], lower=True)
+            for rows in (indicators, covariances)
         )
-        expected = (residuals * products).sum(axis=1)
-        # The count seen is the expected one plus the score. Where noise makes that negative, the
-        # likelihood would rise without end as the cell empties, so the term is made less skewed.
-        deficit = products @ centre - residuals @ surrogate.slope
-        rate = (expected / np.maximum(expected, deficit))[:, None]
-        loadings = rate * products / expected[:, None]
-        return cls(indicators[kept], residuals / rate, loadings, expected / rate[:, 0] ** 2, centre)
+        curvature = (residuals * covariances).sum(axis=1)
+        # The count seen is the expected one plus the score. If that were negative, the likelihood
+        # would rise without end as the cell empties.
+        score = residuals @ slope - covariances @ centre
+        expected = np.maximum(curvature * ratios[kept], -score)
+        seen = expected + score
+        steps = (indicators[kept] * 2 / np.sqrt(1 + seen[:, None]))[seen < _LONG_TAILED]
+        return cls(centre, residuals, covariances / curvature[:, None], curvature, expected, steps)
 
     def lift(self, deviations: Floats) -> Floats:
         """From the mean of some draws, to the β at which each cell has its mean count over them."""
@@ -70,24 +73,38 @@ class SparseCells:
         return logs @ self.residuals
 
 
-def skewed(predictor: Pairwise, products: Floats, changes: Floats) -> Floats:
-    """The indicators of the cells that need their Poisson term, with the neediest first.
+def _skewed(information: Information, products: Floats, changes: Floats) -> tuple[Floats, Floats]:
+    """The cells that need their Poisson term, with the neediest first.
 
-    `products` is the expected sum of d dᵀ, and `changes` has H (β − mean) for some posterior draws.
+    Each has its b, and its share under `products` over that in the rows behind H.
     """
-    factors = range(len(predictor.starts) - 1)
+    predictor, size = information.job.predictor, information.job.rows.effective_size
+    left, right, factors = predictor.left, predictor.right, range(len(predictor.starts) - 1)
     levels = np.concatenate([np.eye(1, len(products)), *map(predictor.levels, factors)])
     owner = np.repeat(np.arange(-1, len(factors)), np.r_[1, np.diff(predictor.starts) + 1])
-    counts, features = levels @ products @ levels.T, levels @ np.linalg.inv(predictor.mixing)
-    spanned = (owner[:, None] < 0) | predictor.right.any()  # else there are no terms for pairs
+    features = levels @ np.linalg.inv(predictor.mixing)
+    counts, wanted = (size * levels @ each @ levels.T for each in (information.products, products))
+    spanned = (owner[:, None] < 0) | right.any()  # pairs are not, under max_order=1
     a, b = np.nonzero((owner[:, None] < owner) & spanned & (counts > _LEAST_COUNT))
-    left, right, counts = predictor.left, predictor.right, counts[a, b]
+    counts, wanted = counts[a, b], wanted[a, b]
 
-    core, gaps = np.zeros_like(products), np.zeros(len(counts))
+    core, variances = np.zeros_like(products), np.zeros(len(counts))
     for change in changes:
         core[left, right] = core[right, left] = change
-        u = np.clip((features @ core @ features.T)[a, b] / counts, -10, 3)
-        gaps += (counts * (np.expm1(u) - u - u * u / 2)) ** 2 / len(changes)
-    best: Ints = np.argsort(-gaps)[: min(_MOST_CELLS, np.sum(gaps > _LEAST_SKEW**2))]
+        variances += ((features @ core @ features.T)[a, b] / counts) ** 2 / len(changes)
+    skews = counts * variances**1.5
+    best = np.argsort(-skews)[: min(_MOST_CELLS, np.sum(skews > _LEAST_SKEW))]
     first, second = features[a[best]], features[b[best]]
-    return first[:, left] * second[:, right] + first[:, right] * second[:, left]
+    indicators = first[:, left] * second[:, right] + first[:, right] * second[:, left]
+    return indicators, wanted[best] / counts[best]
+
+
+def _regress(covariance: Floats) -> tuple[list[int], Floats]:
+    """The cells that earlier ones do not largely explain, and the L of their L D Lᵀ."""
+    rest, lower, kept = covariance.copy(), np.zeros_like(covariance), []
+    for c in range(len(rest)):
+        if rest[c, c] > max(_OWN * covariance[c, c], _LEAST_COUNT):
+            lower[:, c] = rest[:, c] / rest[c, c]
+            rest -= np.outer(lower[:, c], rest[c])
+            kept.append(c)
+    return kept, lower[np.ix_(kept, kept)]

@@ -43,8 +43,9 @@ class Quadratic(NamedTuple):
     precision: Floats  # of the anchors given the other terms, as `conditionals` has it
     assumed: Floats  # the part of its diagonal that is their prior's
     expected: Floats  # by sparse cell, its count where the quadratic was fitted
+    curvature: Floats  # likewise, the quadratic's
     loadings: Floats  # by anchor and cell, the slope of the log count
-    indicators: Floats  # by cell and rotated column, the coefficients that change that cell alone
+    steps: Floats  # by rotated column, a row for each cell that has a random walk
 
 
 @record
@@ -55,12 +56,12 @@ class _Anchors(NamedTuple):
 
 
 @lean
-def _skew(tuning: Quadratic, work: Work, point: int, shifts: Floats) -> float:
+def _skew(tuning: Quadratic, work: Work, shifts: Floats) -> float:
     """The sparse cells' Poisson log likelihood, less its quadratic."""
     total, first = 0.0, len(work.change) - len(shifts)
     for c in range(len(shifts)):
-        u = work.slope[point, first + c] + shifts[c]
-        total += tuning.expected[c] * (1 + u + u * u / 2 - math.exp(u))
+        u = work.slope[NOW, first + c] + shifts[c]
+        total += tuning.expected[c] * (1 + u - math.exp(u)) + tuning.curvature[c] * u * u / 2
     return total
 
 
@@ -72,7 +73,7 @@ def _place(tuning: Quadratic, anchors: _Anchors, work: Work) -> float:
         shifts[c] = 0.0
     for k in range(len(anchors.offsets)):
         add_multiple(shifts, anchors.offsets[k], tuning.loadings[k], len(shifts))
-    return _skew(tuning, work, NOW, shifts)
+    return _skew(tuning, work, shifts)
 
 
 @inner
@@ -115,8 +116,8 @@ def _move_cell(
 
     Returns the change in the log density under the quadratic.
     """
-    given, prior, direction = tuning.conditionals, problem.target.prior, tuning.indicators[c]
-    step, gain = 2 * rng.standard_normal() / math.sqrt(1 + tuning.expected[c]), 0.0
+    given, prior, direction = tuning.conditionals, problem.target.prior, tuning.steps[c]
+    step, gain = rng.standard_normal(), 0.0
     for term in given.visits:
         first, stop = problem.starts[term], problem.starts[term + 1]
         if not direction[first] or state.setting.votes[term] < problem.rules.needed[term]:
@@ -133,12 +134,11 @@ def _move_cell(
 
 @lean
 def _correction(tuning: Quadratic, anchors: _Anchors, work: Work) -> float:
-    """What a batch did to the parts of the log density that its moves leave out."""
-    error = _skew(tuning, work, NOW, anchors.shifts) - _skew(tuning, work, BATCH, anchors.shifts)
+    """The part of the log density that the moves leave out."""
+    value = _skew(tuning, work, anchors.shifts)
     for k, j in enumerate(tuning.conditionals.anchors):
-        old, new = work.slope[BATCH, j], work.slope[NOW, j]
-        error -= anchors.excess[k] * (new - old) * ((new + old) / 2 + anchors.offsets[k])
-    return error
+        value -= anchors.excess[k] * (work.slope[NOW, j] + anchors.offsets[k]) ** 2 / 2
+    return value
 
 
 @kernel
@@ -155,24 +155,27 @@ def sweep_quadratic(
     """Fill `trace`, with `thin` sweeps a row, unless another thread sets `halt`."""
     given, beta, starts = tuning.conditionals, state.beta, problem.starts
     enter(starts, given, beta, work)
-    visits = given.visits.copy()
+    visits, batches = given.visits.copy(), -(-len(given.visits) // _TERMS)
     for row in range(len(trace.beta)):
         anchors = _draw_anchors(problem.target.prior, tuning, state, work, rng)
+        old = _correction(tuning, anchors, work)
         for _ in range(thin):
             if halt[0]:
                 return
             draw_rates(problem.rules, state.setting, rng)
             shuffle(visits, rng)  # a random order makes each batch reversible
-            for start in range(0, len(visits), _TERMS):
+            for n in range(batches + len(tuning.steps)):
                 checkpoint(state, work, BATCH)
-                for term in visits[start : start + _TERMS]:
-                    move_term(problem, tuning, state, work, term, rng)  # type: ignore[arg-type]
-                if not accept(_correction(tuning, anchors, work), rng):
-                    undo(problem, state, work, BATCH)
-            for cell in range(len(tuning.expected)):
-                checkpoint(state, work, BATCH)
-                gain = _move_cell(problem, tuning, state, work, cell, rng)
-                if not accept(gain + _correction(tuning, anchors, work), rng):
+                gain = 0.0
+                if n < batches:
+                    for term in visits[n * _TERMS : (n + 1) * _TERMS]:
+                        move_term(problem, tuning, state, work, term, rng)  # type: ignore[arg-type]
+                else:
+                    gain = _move_cell(problem, tuning, state, work, n - batches, rng)
+                new = _correction(tuning, anchors, work)
+                if accept(gain + new - old, rng):
+                    old = new
+                else:
                     undo(problem, state, work, BATCH)
         for term in visits:
             leave(starts, given, work, term, beta)

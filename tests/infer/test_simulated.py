@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 import loglin_pymc as ll
 from loglin_pymc.infer.covariance import add_complete
@@ -70,6 +70,23 @@ def test_it_agrees_with_the_exact_chain_under_missing_answers():
     assert (abs(found["mean"] - wanted["mean"]) < 0.25 * wanted["sd"]).all()
     strengths = [ll.associations(idata).strength.nlargest(3) for idata in (ours, exact)]
     assert np.allclose(*strengths, rtol=0.03)
+
+
+def test_an_empty_cell_keeps_the_long_tail_of_its_odds_ratio():
+    """Against quadrature."""
+    table, prior = ll.Table([[60, 25], [0, 15]], fixed=[]), ll.NormalPrior(scale=3)
+    idata = ll.average(table, keep="A*B", prior=prior, method="simulated", **QUIET)
+    design = table.basis("A*B").values.reshape(4, 3)
+    sd = np.sqrt(ll.poisson_model(table, "A*B", prior)["prior_variance"].data)
+    beta = np.stack(np.meshgrid(*[np.linspace(-9, 9, 91)] * 3), axis=-1).reshape(-1, 3)
+    logs = log_softmax(beta @ design.T, axis=1)
+    weights = softmax(logs @ [60, 25, 0, 15] - ((beta / sd) ** 2).sum(axis=1) / 2)
+    exact = logs @ [1, -1, -1, 1]
+    mean = weights @ exact
+    spread = np.sqrt(weights @ (exact - mean) ** 2)
+    draws = np.log(ll.odds_ratios(idata, "A", "B"))
+    assert abs(draws.mean() - mean) < 0.15 * spread
+    assert abs(draws.std() / spread - 1) < 0.07
 
 
 def test_weights_give_the_weighted_shares_and_their_linearised_errors():
