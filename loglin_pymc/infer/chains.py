@@ -184,7 +184,8 @@ class Sampler:
             for window in windows:
                 self._adapt(int(np.clip(self.allowed / (20 * self.effort), _WINDOWS[0], window)))
                 bar.update(window)
-        longer = max(self.run.draws / 10, min(_SLIGHT_EFFORT / self.effort, self.run.draws / 2))
+        cheap = min(_SLIGHT_EFFORT / self.effort, self.run.draws / 2, 4 * _WINDOWS[-1])
+        longer = max(self.run.draws / 10, cheap)
         if (longer := min(longer, self.allowed / (20 * self.effort))) > 1.5 * windows[-1]:
             self._adapt(int(longer))
 
@@ -198,11 +199,12 @@ class Sampler:
         beta, log_scales = (np.concatenate(x[:, rows]) for x in (traces.beta, traces.log_scales))
         included = self.switches.included(traces.on[:, rows])
         apart = self.thin * (rows[-1] - rows[0] + 1) / len(rows)  # sweeps
-        errors = mcse(included) ** 2 * len(beta) * apart - included.var(axis=(0, 1)) * (apart - 1)
+        shares = included.mean(axis=(0, 1))
+        errors = mcse(included) ** 2 * len(beta) * apart - shares * (1 - shares) * (apart - 1)
         seen = Experience(
             fit_surrogate(problem.target, beta),
             np.concatenate(included),
-            np.append(included.mean(axis=(0, 1)), 1),
+            np.append(shares, 1),
             np.append(errors, 0),
             log_scales.mean(axis=0),
             self.tally(),

@@ -68,7 +68,7 @@ def indicator_r_hat(draws: np.ndarray) -> Floats:
     if draws.shape[1] < 4:
         return np.full(draws.shape[2:], np.inf)
     halves = _batches(draws, 2).mean(axis=1)
-    total = draws.var(axis=(0, 1))
+    total = halves.mean(axis=0) * (1 - halves.mean(axis=0))
     within = np.maximum(total - halves.var(axis=0), 1e-12 * total)
     return np.sqrt(np.divide(total, within, out=np.ones_like(total), where=total > 0))
 

@@ -133,7 +133,7 @@ def _rows(table: Table) -> Patterns:
         f"a factor of more than {MAX_ITEM_LEVELS} levels": max(cells.shape) > MAX_ITEM_LEVELS,
         "strata in fixed=": len(cells.strata) > 1 or bool(cells.fixed),
         "structural zeros, or unobserved or censored cells": not cells.observed.all(),
-        "an offset or an exposure": cells.offset.any(),
+        "an offset or an exposure": cells.has_exposure,
         "covariates": bool(basis.covariates),
         "clusters": bool(cells.survey and len(cells.survey.noise)),
     }

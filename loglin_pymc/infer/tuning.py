@@ -14,7 +14,8 @@ from ..kernels.surrogate import Surrogate
 from ..kernels.target import precisions
 from ..model.switches import Switches
 
-_LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # certain attempts could make the chain periodic
+_LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # at even odds, certain attempts would alternate
+_SURE_ATTEMPT = 0.99  # at long odds
 _LONGEST_JUMP = 48  # steps
 _RAREST = 250  # sweeps. A dense move that would be rarer is not worth its memory.
 _ENOUGH = 0.3  # the variance of a share, times the sweeps, that needs no more visits
@@ -71,7 +72,8 @@ def tune(
 def attempts(on: Floats, off: Floats) -> Floats:
     """Seldom try to leave a setting that is nearly always right. The way back gets likelier."""
     odds = (on + 1) / (off + 1)
-    return np.clip([3 * odds, 3 / odds], _LEAST_ATTEMPT, _MOST_ATTEMPT)
+    most = np.interp(abs(np.log(odds)), [0.3, 1], [_MOST_ATTEMPT, _SURE_ATTEMPT])
+    return np.clip([4 * odds, 4 / odds], _LEAST_ATTEMPT, most)
 
 
 def rescalings(problem: Problem, given: Conditionals) -> Floats:

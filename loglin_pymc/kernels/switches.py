@@ -75,19 +75,28 @@ def draw_rates(rules: Rules, setting: Setting, rng: np.random.Generator) -> None
 
 
 @kernel
-def prior_shares(rules: Rules, setting: Setting, sweeps: int, rng: np.random.Generator) -> Floats:
-    """How often each term is in, on a Markov chain over the prior on models."""
-    shares, extra = np.zeros(len(rules.needed)), rules.extra(setting.data, setting.on)
-    for _ in range(sweeps):
-        draw_rates(rules, setting, rng)
+def walk_prior(
+    rules: Rules, setting: Setting, sweeps: int, on: Bools, counts: Ints, rng: np.random.Generator
+) -> None:
+    """A Markov chain over the prior on models.
+
+    It fills `on`, with that many `sweeps` a row, and counts the sweeps in which each term is in.
+    """
+    extra = rules.extra(setting.data, setting.on)
+    for row in range(len(on)):
+        for _ in range(sweeps):
+            draw_rates(rules, setting, rng)
+            for switch in range(len(setting.on)):
+                if setting.parents_off[switch] or setting.children_on[switch]:
+                    continue
+                if rng.random() < 0.8:  # or else a switch at even odds would only alternate
+                    change = flip(rules, setting, switch)
+                    proposed = rules.extra(setting.data, setting.on)
+                    if proposed - extra + change > -rng.standard_exponential():
+                        extra = proposed
+                    else:
+                        flip(rules, setting, switch)
+            for term in range(len(counts)):
+                counts[term] += setting.votes[term] >= rules.needed[term]
         for switch in range(len(setting.on)):
-            if not setting.parents_off[switch] and not setting.children_on[switch]:
-                change = flip(rules, setting, switch)
-                proposed = rules.extra(setting.data, setting.on)
-                if rng.random() * (1 + math.exp(extra - proposed - change)) < 1:
-                    extra = proposed
-                else:
-                    flip(rules, setting, switch)
-        for term in range(len(shares)):
-            shares[term] += (setting.votes[term] >= rules.needed[term]) / sweeps
-    return shares
+            on[row, switch] = setting.on[switch]

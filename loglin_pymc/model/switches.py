@@ -16,7 +16,7 @@ from scipy.special import betaln
 
 from ..arrays import Bools, Floats, Ints
 from ..kernels.compile import Lists, Packed, Routine, integers, kernel, pack, reals, routine
-from ..kernels.switches import WEIGHT, Rules, Setting, prior_shares
+from ..kernels.switches import WEIGHT, Rules, Setting, walk_prior
 
 RATE_PRIOR = 6.0, 2.0  # the parameters of the beta prior on a learned rate
 
@@ -179,12 +179,13 @@ class Switches:
         if self.extra is not None or self.chance is None:
             slow = not isinstance(self.extra, CompiledWeight | None)
             sweeps = (10**5 if slow else 10**6) // (len(self) + 1) // _CHAIN_DRAWS + 1
-            setting, on, shares = self.setting(start), [], []
+            on, counts = (
+                np.empty((_CHAIN_DRAWS, len(self)), bool),
+                np.zeros(len(self.needed), np.int64),
+            )
             with self.asking():
-                for _ in range(_CHAIN_DRAWS):
-                    shares.append(prior_shares(self.rules, setting, sweeps, rng)[:-1])
-                    on.append(setting.on.copy())
-            return self.included(np.array(on)), np.mean(shares, axis=0).round(9)
+                walk_prior(self.rules, self.setting(start), sweeps, on, counts, rng)
+            return self.included(on), counts / (sweeps * _CHAIN_DRAWS)
         chances = np.full((_PRIOR_DRAWS, len(self)), self.chance)
         for shared in self.rates:
             chances[:, list(shared)] = rng.beta(*RATE_PRIOR, (_PRIOR_DRAWS, 1))
