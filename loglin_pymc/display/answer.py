@@ -109,7 +109,9 @@ def association_answer(
     draws, adjusted = [ratios[pair] for pair in found or ratios], len(cells.factors) > 2
     sentences = [of_pairs(cells, pairs, adjusted)]
     if len(free) == 2:
-        sentences.append(of_variation(posterior, free, others, "Their association"))
+        named = len(pairs) == 1 and set(pairs.index[0]) == set(free)
+        subject = "Their association" if named else f"The association of {joined(free)}"
+        sentences.append(of_variation(posterior, free, others, subject))
     if (leading := _leading(draws, [True] * len(draws))) is None:
         yield paragraph(*sentences)
         return

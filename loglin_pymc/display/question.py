@@ -1,7 +1,6 @@
 """What a report is asked: by its arguments, or else by the design of its table."""
 
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -92,9 +91,7 @@ def against_baseline(cells: Cells, factor: str) -> Versus:
     used = np.flatnonzero(seen | (seen.sum() < 2))
     named = {text(levels[i]).casefold(): i for i in used}
     base = next((named[name] for name in _BASELINES if name in named), used[0])
-    _, level, bases, labels = Versus.of(cells, factor, levels[base])
-    kept = np.isin(level, used)
-    return Versus(factor, level[kept], bases[kept], list(compress(labels, kept)))
+    return Versus.among(cells, factor, used, int(base))
 
 
 def free_factors(cells: Cells) -> list[str]:

@@ -53,7 +53,8 @@ def sections(posterior: Posterior, question: Question | None) -> dict[str, list[
     cells, fewer = posterior.cells, posterior.thinned()
     about_rates = question is not None and question.outcome is None
     pairs = associations(posterior).query("not fixed")
-    main = [] if about_rates else pairs.query("verdict != 'left out'").index[:MOST_PAIRS].tolist()
+    main = pairs.query("verdict != 'left out'").index.tolist()
+    main = [pair for pair in main if question is None or question.outcome in pair][:MOST_PAIRS]
     ratios = dict(zip(main, adjusted_odds_ratios(fewer, main, against_baseline), strict=True))
     sizes = hidden_sizes(posterior) if cells.hidden.any() else None
     population = [] if sizes is None else list(population_answer(posterior, sizes))
@@ -206,7 +207,7 @@ def _rate_ratios(posterior: Posterior, question: Question) -> Iterator[Element]:
     yield _pooling(posterior, 1)
     yield Tabular(["Comparison", "Median", "Interval"], _intervals(frame))
     if omitted := frame.attrs["omitted"]:
-        yield f"Not shown: {counted(omitted, 'smaller ratio')}."
+        yield f"Not shown: {counted(omitted, 'ratio')} nearer 1 than those of the same factor."
 
 
 def _odds_ratios(posterior: Posterior, draws: list[xr.DataArray], others: int) -> Iterator[Element]:
@@ -217,7 +218,8 @@ def _odds_ratios(posterior: Posterior, draws: list[xr.DataArray], others: int) -
     sides = frame[["p_below", "p_equal", "p_above"]].map(probability, draws=len(posterior))
     rows = [[*row, *chances] for row, chances in zip(_intervals(frame), sides.values, strict=True)]
     yield Tabular(["Comparison", "Median", "Interval", "P(<1)", "P(=1)", "P(>1)"], rows)
-    omitted = [counted(frame.attrs["omitted"], "smaller ratio")] * bool(frame.attrs["omitted"])
+    smaller = frame.attrs["omitted"]
+    omitted = [f"{counted(smaller, 'ratio')} nearer 1 than those of the same pair"] * bool(smaller)
     omitted += [f"those of {counted(others, 'other pair')}"] * bool(others)
     yield f"The largest MCSE of these probabilities is {standard_error(frame['mcse'].max())}." + (
         f" Not shown: {joined(omitted)}." if omitted else ""

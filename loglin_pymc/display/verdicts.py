@@ -139,7 +139,7 @@ def of_variation(
             chance = probability(chosen["probability"].iloc[0])
             return words.format(
                 subject=subject,
-                lower=subject.lower(),
+                lower=subject[0].lower() + subject[1:],
                 names=few([others[i] for i in chosen.index]),
                 weight=f" (probability {chance})" * (len(chosen) == 1),
                 spread=spread,

@@ -6,6 +6,7 @@ agrees with theirs in a large sample, and is the common value where the strata d
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from math import prod
 from typing import Any, NamedTuple
 
@@ -41,6 +42,32 @@ class Versus(NamedTuple):
         base = level - 1 if at < 0 else np.full(len(level), at)
         labels = [f"{levels[i]} vs {levels[j]}" for i, j in zip(level, base, strict=True)]
         return cls(factor, level, base, labels)
+
+    @classmethod
+    def among(cls, cells: Cells, factor: str, used: Ints, base: int) -> "Versus":
+        """Some of the levels, each against one of them."""
+        _, level, bases, labels = cls.of(cells, factor, cells.levels[factor][base])
+        kept = np.isin(level, used)
+        return cls(factor, level[kept], bases[kept], list(compress(labels, kept)))
+
+
+def _existing(cells: Cells, rows: Versus, columns: Versus) -> list[Versus]:
+    """If each odds ratio meets a structural zero: those against the cell that leaves the most."""
+    if cells.possible.all():
+        return [rows, columns]
+    down, across = (np.r_[each.base[0], each.level] for each in (rows, columns))
+    axes = [cells.factors.index(each.factor) for each in (rows, columns)]
+    possible = np.moveaxis(cells.possible.reshape(cells.shape), axes, (-2, -1))
+    there = possible[..., down[:, None], across].reshape(-1, len(down), len(across)).astype(float)
+    flat = there.sum(axis=1, keepdims=True) + there.sum(axis=2, keepdims=True) - 1
+    rectangles = (there * (there @ there.swapaxes(1, 2) @ there - flat)).sum(axis=0)
+    if rectangles[0, 0]:
+        return [rows, columns]
+    i, j = np.unravel_index(rectangles.argmax(), rectangles.shape)
+    return [
+        Versus.among(cells, rows.factor, down, down[i]),
+        Versus.among(cells, columns.factor, across, across[j]),
+    ]
 
 
 def compared(cells: Cells, factors: Sequence[str], reference: Any) -> list[Versus]:
@@ -95,6 +122,8 @@ class Contrast:
         cls, measure: Measure, cells: Cells, versus: list[Versus], outcome: Sequence[str] = ()
     ) -> "Contrast":
         """The contrast that pools over every other factor."""
+        if measure is odds_ratio:
+            versus = _existing(cells, *versus)
         named = {*outcome, *(each.factor for each in versus)}
         rest = [f for f, levels in cells.levels.items() if len(levels) > 1 and f not in named]
         return cls(measure, list(outcome), versus, [], rest)

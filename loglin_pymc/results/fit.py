@@ -263,7 +263,7 @@ def departures(
         means = shares * cells.totals.sum()
 
     exposure = softmax(posterior.log_exposure(factors)).ravel()
-    start = exposure if cells.offset.any() else (exposure > 0).astype(float)
+    start = exposure if cells.has_exposure else (exposure > 0).astype(float)
     position = dict(zip(factors, np.indices(shape).reshape(len(shape), -1), strict=True))
     groups = [
         np.unique([position[f] for f in margin], axis=1, return_inverse=True)[1].ravel()

@@ -165,7 +165,8 @@ def rescaled_bayes_factors(
                 changes[p], errors[p] = _log_ratio_of_means(posterior, weights, linked)
     found, chance, mcse = pairs[["bayes_factor", "probability", "mcse"]].to_numpy().T
     errors = np.hypot(errors, mcse / (chance * (1 - chance)).clip(1e-12))
-    low, high = found * np.exp((changes + _ERRORS * np.outer([-1, 1], errors)).clip(max=300))
+    with np.errstate(over="ignore"):  # an overwhelming Bayes factor may have no upper bound
+        low, high = found * np.exp((changes + _ERRORS * np.outer([-1, 1], errors)).clip(max=300))
     return low, high
 
 

@@ -75,3 +75,43 @@ def test_an_impossible_cell_gives_no_ratio():
 def test_a_population_size_states_its_assumption():
     table = ll.Table([[0, 200], [300, 600]], unobserved={"A": 0, "B": 0})
     assert "which the data cannot test" in answer(table, ["A + B"])
+
+
+@pytest.mark.parametrize(
+    ("possible", "rows", "columns"),
+    [(np.triu(np.ones((3, 3))), (1, 0), (2, 1)), (np.tril(np.ones((3, 3))), (2, 1), (1, 0))],
+)
+def test_a_triangular_table_has_the_odds_ratio_that_exists(possible, rows, columns):
+    counts = (np.array([[9, 20, 50], [30, 70, 10], [40, 15, 60]]) * 100 * possible).astype(int)
+    idata = ll.average(ll.Table(counts, structural_zeros=possible == 0), draws=300, **QUIET)
+    (a, b), (c, d) = counts[np.ix_(rows, columns)]
+    label = ("A: {} vs {}".format(*rows), "B: {} vs {}".format(*columns))
+    found = ll.odds_ratio_summary(idata)["median"].to_dict()
+    assert found == pytest.approx({(*label, ""): a * d / (b * c)}, rel=0.02)
+    assert " × ".join(label) in str(ll.report(idata))
+
+
+def test_a_table_without_its_diagonal_has_odds_ratios():
+    counts = np.array([[0, 20, 50, 9], [30, 0, 10, 40], [40, 15, 0, 70], [12, 33, 25, 0]]) * 100
+    table = ll.Table(counts, structural_zeros=counts == 0, fixed="B")
+    idata = ll.average(table, draws=300, **QUIET)
+    median = ll.odds_ratio_summary(idata)["median"]["A: 2 vs 0", "B: 3 vs 1", ""]
+    assert median == pytest.approx(70 * 20 / (15 * 9), rel=0.02)
+    assert "No ratio" not in str(ll.report(idata, outcome="B"))
+
+
+def test_the_odds_ratios_of_an_outcome_are_not_crowded_out():
+    counts = np.random.default_rng(1).integers(20, 400, (6, 6, 2))
+    idata = ll.average(ll.Table(counts), ["A*B + A*C + B*C"], draws=100, **QUIET)
+    text = str(ll.report(idata, outcome="C"))
+    assert all(f"{f}: {level} vs 0 × C: 1 vs 0" in text for f in "AB" for level in range(1, 6))
+
+
+def test_variation_is_said_of_the_pair_that_it_concerns():
+    counts = np.repeat([[400, 100], [100, 400]], 2).reshape(2, 2, 2)  # A goes with B, and not C
+    assert "association of B and C" in answer(ll.Table(counts, fixed="A"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_overwhelming_evidence_is_reported_without_a_warning():
+    assert "strong evidence" in answer(ll.Table([[9000, 1000], [1000, 9000]]))

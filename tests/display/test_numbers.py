@@ -69,6 +69,14 @@ def test_a_model_does_not_depart_from_itself(average, table, formula, against):
     assert not found[["lower", "upper"]].any(axis=None)
 
 
+def test_departures_do_not_depend_on_the_unit_of_exposure(average):
+    zeros = [{"A": 0, "B": 0, "C": 0}]
+    counts = np.where(np.arange(COUNTS.size).reshape(COUNTS.shape), COUNTS, 0)
+    tables = (ll.Table(counts, structural_zeros=zeros, exposure=counts * 0 + t) for t in (1, 12))
+    years, months = (ll.departures(average(t, ["A + B + C"]), ["A", "B"]) for t in tables)
+    np.testing.assert_allclose(years["reference"], months["reference"], rtol=0.01)
+
+
 def test_departures_fill_in_unobserved_cells(lists):
     size = ll.population_size(lists, random_seed=1).values.mean()
     assert ll.departures(lists)["expected"].sum() == pytest.approx(size, rel=0.02)
