@@ -40,10 +40,7 @@ class PartlyClassified(Multinomial):
 
     @property
     def size(self) -> float:
-        cells = self.cells
-        free = [factor not in (cells.fixed or ()) for factor in cells.factors]
-        silent = (cells.partial.codes[:, free] < 0).all(axis=1)
-        return super().size - cells.partial.counts[silent].sum()
+        return super().size - self.cells.by_class[self.cells.silent].sum()
 
     @property
     def statistics(self) -> list[Floats]:

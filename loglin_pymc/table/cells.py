@@ -90,6 +90,13 @@ class Cells:
         return np.r_[self.counts * self.observed, self.partial.counts].astype(float)
 
     @property
+    def silent(self) -> Bools:
+        """The classes that have no answer but those that the design fixed."""
+        free = [factor not in (self.fixed or ()) for factor in self.factors]
+        blank = self.partial.codes.reshape(-1, len(free))[:, free] < 0
+        return np.r_[np.zeros(len(self.counts), bool), blank.all(axis=1)]
+
+    @property
     def class_stratum(self) -> Ints:
         return np.r_[self.stratum, self.stratum[self.fits.indices[self.fits.indptr[:-1]]]].clip(0)
 

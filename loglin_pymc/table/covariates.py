@@ -11,7 +11,7 @@ from ..errors import counted, listing
 from ..labels import encode, settle, text
 from ..terms.covariates import Covariate
 from .cells import Cells
-from .names import RESERVED_MARKS, find
+from .names import RESERVED_CALLS, RESERVED_MARKS, find
 from .rows import File
 from .spelling import as_numbers, decimal_mark, numbers
 from .tally import Tally
@@ -48,10 +48,12 @@ def read_covariates(
     needed[kept] = cells.possible.reshape(cells.shape)
     found, notes = [], []
     for name, given in named_covariates(covariates).items():
-        if name in tally.levels or name in ("", "1") or RESERVED_MARKS.search(name):
+        reserved = name in ("", "1") or RESERVED_MARKS.search(name) or RESERVED_CALLS.match(name)
+        if reserved or name in tally.levels:
             raise ValueError(
                 f"A covariate cannot be called {name!r}: it needs a name that no factor has, "
-                "without / : or `. Give it one with covariates={name: column}."
+                "without / : or `, and not a call of rc or unidiff. Give it one with "
+                "covariates={name: column}."
             )
         argument = f"covariates[{name!r}]"
         where, codes, levels = _coded(tally, given, argument)

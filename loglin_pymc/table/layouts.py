@@ -14,7 +14,16 @@ from ..errors import Cure, Refusal, counted, listing
 from ..labels import Factor, text
 from .body import UNNAMED, as_text, is_blank, only_data, under_header
 from .names import find, refuse_repeats
-from .rows import COUNT_NAME, ID_NAME, File, Rows, from_array, from_columns, vary_like_counts
+from .rows import (
+    COUNT_NAME,
+    ID_NAME,
+    File,
+    Rows,
+    from_array,
+    from_columns,
+    refuse_denominators,
+    vary_like_counts,
+)
 from .sheets import HEAD, Sheet
 from .spelling import as_numbers, decimal_mark, is_number, upper_bound, with_numbers
 
@@ -159,6 +168,7 @@ def _side(sample: pd.DataFrame, request: Request, wanted: Collection[str]) -> li
         return []
     sizes = sample[block].map(lambda field: float(re.sub(r"\D", "", field) or "nan"))
     if vary_like_counts(sizes.to_numpy(float)) and (not side[0] or _like_labels(sample[side[0]])):
+        refuse_denominators(sizes, Cure("across", ACROSS, "if this is a cross-table"))
         return side
     if len(side) == 1 and side[0]:
         raise Refusal(

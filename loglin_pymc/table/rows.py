@@ -20,6 +20,12 @@ GLANCE = 5_000  # rows enough to see what a column holds
 COUNT_NAME = re.compile(r"counts?|freq", re.IGNORECASE)
 ID_NAME = re.compile(r"(?i:(.*[ _.])?id|index|subject|respondent|unnamed: \d+)|.*[a-z]I[Dd]|")
 WEIGHT_NAME = re.compile(r"(?i:.*(weights?|wgt|wght)\d*|(.*[ _.])?p?wt.*|pw)")
+EXPOSURE_NAME = re.compile(
+    r"(.*[ _.])?(popn|populations?|person[ _.-]?(years?|yrs?|months?|days?|time)|p[ _.-]?y(ea)?rs?"
+    r"|py|at[ _.-]?risk|exposures?|denom(inator)?)([ _.(\d].*)?",
+    re.IGNORECASE,
+)
+SIZE_NAME = re.compile(r"n|totals?|trials|(sample[ _.]?)?size|pop([ _.]?\d+)?", re.IGNORECASE)
 GROUPINGS = ("clusters", "strata")  # whose columns are factors too, if `factors=` lists them
 INDIVIDUALS = Cure("counts", False, "if each row is one individual")
 
@@ -235,6 +241,25 @@ def vary_like_counts(block: np.ndarray) -> bool:
     return distinct > block.size / 2 and bool((block > min(len(block), 9)).any())
 
 
+def refuse_denominators(block: pd.DataFrame, crossed: Cure | None = None) -> None:
+    """Refuse to guess at a cross-table if one of its columns is what another is counted out of."""
+    names = [text(name) for name in block.columns]
+    bases = [name for name in names if EXPOSURE_NAME.fullmatch(name)]
+    if len(names) == 2 and not bases and {name.casefold() for name in names} != {"y", "n"}:
+        larger = names[np.nansum(block.to_numpy(float, na_value=np.nan), axis=0).argmax()]
+        bases = [larger] if SIZE_NAME.fullmatch(larger) else []
+    if len(bases) == 1:
+        base, events = bases[0], next(name for name in names if name not in bases)
+        raise Refusal(
+            f"Column {base!r} looks like what {events!r} is counted out of. For rates, pass "
+            f"counts={events!r} and exposure={base!r}. For risks, replace {base!r} with a column "
+            "of those who had no event."
+            + " If this is a cross-table, name both axes of the frame."
+            * (crossed is None),
+            *filter(None, [crossed]),
+        )
+
+
 def _as_weights(names: Collection[str]) -> list[Cure]:
     likely = [name for name in names if WEIGHT_NAME.fullmatch(name)]
     return [Cure("weights", name, "if it holds sampling weights") for name in likely[:1]]
@@ -278,7 +303,9 @@ def _is_crosstab(frame: pd.DataFrame, wanted: dict[str, str] | None) -> bool:
     if not down or None in frame.columns.names:  # not from pd.crosstab, but perhaps typed in
         labelled = bool(down) or frame.index.dtype.kind not in "iuf"
         long = any(map(COUNT_NAME.fullmatch, columns)) or len(columns) == 1
-        return labelled and varied and not (identified or long)
+        if crossed := labelled and varied and not (identified or long):
+            refuse_denominators(head)
+        return crossed
     if "b" in kinds or numbers(head.head(100).to_numpy())[1].mean() > 0.5:
         return False
     if identified and len(frame) >= 10 and not varied:

@@ -99,6 +99,8 @@ def without_calls(formula: str, basis: Basis, parse: Parse) -> tuple[str, dict[s
                 depth, arguments = 1, [""]
             else:
                 text += token
+        elif depth == 1 and token == ")" and (name := f"{call}({arguments[0]})") in basis.factors:
+            text, depth = text + quoted(name), 0
         elif depth == 1 and token == ")":
             name, depth = f"/{len(found)}", 0  # no factor's name has a slash
             found[name] = CALLS[call]([each.strip() for each in arguments], basis, parse)

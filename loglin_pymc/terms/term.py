@@ -16,12 +16,13 @@ type Span = frozenset[frozenset[str]]
 
 _NAME = r"[^\W\d]\w*"
 _BARE = re.compile(rf"{_NAME}(\({_NAME}(, {_NAME})*\))?(\[\w+\])?", re.ASCII)
-_CALL = re.compile(r"(unidiff|rc)\(.*\)")  # whose arguments are quoted already
+_CALL = re.compile(r"(unidiff|rc)\((.*, .*\))?")  # whose arguments are quoted already
 
 
 def quoted(label: str) -> str:
     """A name as a formula must spell it."""
-    return label if _BARE.fullmatch(label) or _CALL.fullmatch(label) else f"`{label}`"
+    spelling = _CALL if _CALL.match(label) else _BARE
+    return label if spelling.fullmatch(label) else f"`{label}`"
 
 
 @dataclass(frozen=True, eq=False)

@@ -219,3 +219,9 @@ def test_a_column_of_weights_among_the_factors_is_offered(survey):
     with pytest.raises(ValueError, match=r"the limit is.*weights='weight'"):
         ll.Table(survey.assign(D=survey.index % 9).rename(columns={"w": "weight"}), counts=False)
     assert "'weight' as sampling weights; see weights=" in str(ll.Table(frame, factors="A"))
+
+
+def test_rows_with_no_answer_add_nothing_to_the_effective_size():
+    rows = pd.DataFrame({"a": ["x", "y", None] * 40, "w": np.repeat([1, 3], 60)})
+    table = ll.Table(rows, weights="w", missing="at_random")
+    assert f"about {160**2 / 400:.0f}, of 120 units" in str(table)  # Kish's, of the 80 who answered

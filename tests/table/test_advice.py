@@ -133,3 +133,22 @@ def test_an_empty_column():
     with pytest.raises(ValueError, match="factors="):
         ll.Table(frame, counts="n", missing="drop")
     assert is_right(ll.Table(frame, counts="n", factors=["a", "b"], missing="drop"))
+
+
+@pytest.mark.parametrize("base", ["population", "Person-years", "pop_2020", "n at risk", "total"])
+def test_a_denominator_is_not_taken_for_a_level(read, base):
+    text = f"group,cases,{base}\na,12,1000\nb,30,1500\nc,55,1720\n"
+    frame = pd.DataFrame({"cases": [12, 30, 55], base: [1000, 1500, 1720]}, list("abc"))
+    for reader, data in (read, text), (ll.Table, frame.rename_axis("group")):
+        with pytest.raises(ValueError, match=f"counts='cases' and exposure='{base}'"):
+            reader(data)
+        assert reader(data, counts="cases", exposure=base).counts.values.tolist() == [12, 30, 55]
+    assert read(text, across="column").counts.shape == (3, 2)
+
+
+@pytest.mark.parametrize("header", ["Y,N", "pop,rock,jazz", "low exposure,high exposure"])
+def test_levels_are_not_taken_for_denominators(read, header):
+    width = header.count(",") + 1
+    counts = np.arange(12, 12 + 7 * 3 * width, 7).reshape(3, width)
+    lines = [",".join(map(str, [label, *row])) for label, row in zip("abc", counts, strict=True)]
+    assert read("\n".join([f"group,{header}", *lines])).counts.values.tolist() == counts.tolist()

@@ -250,3 +250,22 @@ def test_far_apart_modes_each_count_in_the_evidence_and_the_draws():
         ll.average(table, ["1", "unidiff(A:B, C)"], prior=prior, **options),
     ):
         assert (ll.layer_strengths(idata).sel(C=1) < 1).mean() == pytest.approx(share, abs=0.035)
+
+
+@pytest.mark.parametrize("name", ["rc(1)", "unidiff(x)"])
+def test_a_factor_may_be_named_like_a_call(name):
+    results = []
+    for first in "A", name:
+        table = ll.Table(LAYERED, factors=[first, "B", "C"], symmetry={first: ll.Ordinal()})
+        results.append(ll.average(table, keep=f"{first}:B", **QUICK))
+    plain, named = (ll.model_probabilities(each)["probability"] for each in results)
+    np.testing.assert_allclose(named, plain)
+    for formula in [*named.index[:3], *ll.best_models(results[1], 3).index]:
+        assert table.basis(formula).size
+
+
+def test_a_name_that_spells_a_call_is_refused():
+    with pytest.raises(ValueError, match=r"clashes with the term rc\(\.\.\.\)"):
+        ll.Table(LAYERED, factors=["rc(B, C)", "B", "C"])
+    with pytest.raises(ValueError, match="not a call of rc"):
+        mobility(**{"rc(origin, destination)": STEPS**2})
