@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..kernels.laplace import ROUNDS, Laplace, compiled_laplace
+from ..kernels.laplace import ROUNDS, Laplace, laplace
 from ..kernels.moves import Work
 from ..kernels.state import (
     MISMATCH,
@@ -71,7 +71,7 @@ class _Chain:
 
 
 def _fit(job: Job, columns: Ints, start: Floats, log_scales: Floats, rounds: int = 1) -> Laplace:
-    fit = compiled_laplace(job.problem.target, columns, start[columns], log_scales, rounds, 0.0)
+    fit = laplace(job.problem.target, columns, start[columns], log_scales, rounds, 0.0)
     if math.isnan(fit.log_evidence):
         raise no_mode()
     return fit

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, models, register_model
 
 from ..arrays import Floats, Ints
 from .records import record
@@ -37,7 +37,7 @@ def _cached(compiler: Callable, function: Callable) -> Any:
     path = Path(function.__code__.co_filename)
     own = _KERNELS.parent in path.parents  # a user's routine is built on `target`
     version = _version(path if own else _KERNELS / "target.py")
-    function.__qualname__ += f"_{version}"  # which names the cache's files
+    function.__qualname__ = f"{function.__name__}_{version}"  # which names the cache's files
     try:
         return compiler(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the install directory nor the user's cache is writable
@@ -50,12 +50,31 @@ def kernel[F: Callable](function: F) -> F:
     return _cached(compiler, function)
 
 
+class _Callee(types.Dispatcher):
+    """One compiled function serves all its callers, whatever constants they pass.
+
+    `register_jitable` would compile it again for each caller whose options differ.
+    """
+
+    def __init__(self, function: Callable, **options: Any) -> None:
+        compiler = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options, **_OPTIONS)
+        self._compiled = compiler(function)  # the base class refers to it only weakly
+        super().__init__(self._compiled)
+
+    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+        return super().get_call_type(context, tuple(map(types.unliteral, args)), kws)
+
+
+register_model(_Callee)(models.OpaqueModel)
+
+
 def inner[F: Callable](function: F) -> F:
     """For a function that is compiled only into the kernels that call it, which takes half as long.
 
     Called from Python it runs as Python, which suits one that spends its time in other kernels.
     """
-    return register_jitable(no_cfunc_wrapper=True, _nrt=True, **_OPTIONS)(function)
+    vars(function)["_numba_type_"] = _Callee(function, _nrt=True)
+    return function
 
 
 def lean[F: Callable](function: F) -> F:
@@ -63,7 +82,16 @@ def lean[F: Callable](function: F) -> F:
 
     It counts no references to its arguments' arrays, which would take longer than its work.
     """
-    return register_jitable(no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    vars(function)["_numba_type_"] = _Callee(function, _nrt=False)
+    return function
+
+
+def inlined[F: Callable](function: F) -> F:
+    """For a link in a chain of calls, which Numba copies into its callers. Python never calls it.
+
+    Compiled on its own, it would have all that it calls optimised once more.
+    """
+    return numba.njit(inline="always", **_OPTIONS)(function)
 
 
 @intrinsic

@@ -9,13 +9,13 @@ import math
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from .compile import inner
+from .compile import inlined
 from .moves import BATCH, NOW, Work, checkpoint, leave, move_term, shuffle, swap_terms, undo
 from .state import FLIPPED, Conditionals, Problem, State, Tuning, accept, linkage
 from .target import evaluate, every
 
 
-@inner
+@inlined
 def _correct(
     problem: Problem,
     given: Conditionals,
@@ -46,7 +46,7 @@ def _correct(
     return beta, log_likelihood, error + log_likelihood - state.log_likelihood[0]
 
 
-@inner
+@inlined
 def gibbs(
     problem: Problem,
     tuning: Tuning,

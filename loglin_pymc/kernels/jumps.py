@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from .compile import inner
+from .compile import inlined, inner
 from .state import (
     ACCEPTED,
     MISMATCH,
@@ -76,7 +76,7 @@ def _rescale(
     return change + (math.log(slope) if entering else -math.log(slope))
 
 
-@inner
+@inlined
 def _change_model(
     problem: Problem,
     tuning: Tuning,
@@ -160,7 +160,7 @@ def _change_model(
     return True, error
 
 
-@inner
+@inlined
 def _jump(
     problem: Problem,
     tuning: Tuning,
@@ -234,7 +234,7 @@ def _pick(on: Bools, value: bool, rank: int) -> int:
     return -1
 
 
-@inner
+@inlined
 def jumps(
     problem: Problem,
     tuning: Tuning,
@@ -279,7 +279,7 @@ def jumps(
             _jump(problem, tuning, state, gaussian, chosen[:count], log_odds, exact, rng)
 
 
-@inner
+@inlined
 def move_within(
     problem: Problem, state: State, gaussian: Gaussian, angle: float, rng: np.random.Generator
 ) -> float:
@@ -296,7 +296,7 @@ def move_within(
         state.beta,
         state.log_likelihood[0],
         np.empty((0, size)),
-        np.bool_(False),  # a literal would have the trajectory compiled again
+        False,
         steps,
         angle,
         rng,

@@ -152,30 +152,45 @@ def _principal(
 
     Both are in units in which their prior is standard normal, so neither depends on their basis.
     """
-    size, count = len(columns), 0
-    for j in range(size):
-        count += prior.scale_of[columns[j]] == scale
-    rows, mean, i = np.zeros((count, size)), np.empty(count), 0
-    for j, column in enumerate(columns):
-        if prior.scale_of[column] == scale:
-            rows[i, j] = math.sqrt(prior.precision[column]) * math.exp(-fit.log_scales[scale] / 2)
-            mean[i] = rows[i, j] * (fit.mode[j] - prior.mean[column])
-            solve(fit.root, rows[i], size)
-            i += 1
-    covariance = np.empty((count, count))
-    for i in range(count):
-        for j in range(i + 1):
-            covariance[i, j] = covariance[j, i] = dot(rows[i], rows[j], size)
-    if count < 2:
-        return covariance.ravel(), mean
-    variances, axes = np.linalg.eigh(covariance)
-    along = np.empty(count)
-    for i in range(count):
-        along[i] = dot(axes.T[i], mean, count)
-    return variances, along
+    own = np.nonzero(prior.scale_of[columns] == scale)[0]
+    rows, mean = np.zeros((len(own), len(columns))), np.empty(len(own))
+    for i, j in enumerate(own):
+        rows[i, j] = math.sqrt(prior.precision[columns[j]]) * math.exp(-fit.log_scales[scale] / 2)
+        mean[i] = rows[i, j] * (fit.mode[j] - prior.mean[columns[j]])
+        solve(fit.root, rows[i], len(columns))
+    if len(own) < 2:
+        return np.full(len(own), dot(rows.ravel(), rows.ravel(), rows.size)), mean
+    variances, axes = np.linalg.eigh(np.dot(rows, rows.T, np.empty((len(own), len(own)))))
+    return variances, np.dot(mean, axes, np.empty(len(own)))
 
 
 @kernel
+def _quadrature(
+    prior: CompiledPrior, log_scale: float, variances: Floats, means: Floats
+) -> tuple[float, float, float]:
+    """The log of the integral over a log scale, and the mean and spread of the shift in it."""
+    nodes, step, top = np.empty(_NODES), min(0.75, 1.5 / math.sqrt(len(means))), -np.inf
+    for k in range(_NODES):
+        shift = (k - _NODES // 2) * step
+        node, q = prior.hyperprior(prior.shape, log_scale + shift)[0], math.exp(-shift)
+        for j in range(len(means)):
+            total = 1 / max(variances[j], 1e-16)
+            data, slope = max(total - 1, 0.0), means[j] * total
+            node += slope * slope * (1 - q) / ((data + q) * (data + 1)) / 2
+            node += math.log(q * (data + 1) / (data + q)) / 2
+        nodes[k], top = node, max(top, node)
+    mass = mean = square = 0.0
+    for k in range(_NODES):
+        weight, shift = math.exp(nodes[k] - top), (k - _NODES // 2) * step
+        mass += weight
+        mean += weight * shift
+        square += weight * shift * shift
+    mean /= mass
+    spread = math.sqrt(max(square / mass - mean * mean, step * step / 4))
+    return top + math.log(mass * step), mean, spread
+
+
+@inner
 def integrate_scales(
     prior: CompiledPrior, columns: Ints, fit: Laplace, log_scales: Floats
 ) -> tuple[float, float]:
@@ -184,32 +199,16 @@ def integrate_scales(
     Returns what integrating over the scales adds to the log evidence, and how far any moved. The
     coefficients of a scale are taken to have the likelihood that their Gaussian marginal implies.
     """
-    nodes, volume, moved = np.empty(_NODES), 0.0, 0.0
+    volume = moved = 0.0
     for g in range(1, prior.scales):
         variances, means = _principal(prior, columns, fit, g)
-        if not len(means):
-            continue
-        step, top = min(0.75, 1.5 / math.sqrt(len(means))), -np.inf
-        for k in range(_NODES):
-            shift = (k - _NODES // 2) * step
-            node, q = prior.hyperprior(prior.shape, log_scales[g] + shift)[0], math.exp(-shift)
-            for j in range(len(means)):
-                total = 1 / max(variances[j], 1e-16)
-                data, slope = max(total - 1, 0.0), means[j] * total
-                node += slope * slope * (1 - q) / ((data + q) * (data + 1)) / 2
-                node += math.log(q * (data + 1) / (data + q)) / 2
-            nodes[k], top = node, max(top, node)
-        mass = mean = square = 0.0
-        for k in range(_NODES):
-            weight, shift = math.exp(nodes[k] - top), (k - _NODES // 2) * step
-            mass += weight
-            mean += weight * shift
-            square += weight * shift * shift
-        mean /= mass
-        volume += top + math.log(mass * step)
-        fit.spreads[g] = math.sqrt(max(square / mass - mean * mean, step * step / 4))
-        log_scales[g] += mean
-        moved = max(moved, abs(mean) / fit.spreads[g])
+        if len(means):
+            log_integral, shift, fit.spreads[g] = _quadrature(
+                prior, log_scales[g], variances, means
+            )
+            volume += log_integral
+            log_scales[g] += shift
+            moved = max(moved, abs(shift) / fit.spreads[g])
     return volume, moved
 
 
@@ -236,7 +235,7 @@ def laplace(
     )
 
 
-# For the many fits of an average. One fit is quicker as Python, which needs no compiling.
+# For the many fits of an average. A few are quicker as Python, which needs no compiling.
 compiled_laplace = kernel(laplace)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .algebra import add_multiple, dot, exp_nonpositive
-from .compile import inner, kernel, lean
+from .compile import inlined, inner, kernel, lean
 from .records import record
 from .state import OFFERED, Conditionals, Problem, State, Tuning, accept
 from .switches import flip
@@ -268,7 +268,7 @@ def move_term(
         undo(problem, state, work, FAMILY)
 
 
-@lean
+@inlined
 def swap_terms(
     problem: Problem, tuning: Tuning, state: State, work: Work, term: int, rng: np.random.Generator
 ) -> None:

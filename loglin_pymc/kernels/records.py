@@ -63,7 +63,7 @@ def _array_type(dtype: np.dtype, ndim: int) -> types.Type:
 def _words(value: Any) -> bytes:
     """The value in words of eight bytes."""
     if isinstance(value, np.ndarray):
-        head = value.ctypes.data, value.size, value.itemsize
+        head = value.size, value.itemsize, value.ctypes.data
         return struct.pack(f"{3 + 2 * value.ndim}q", *head, *value.shape, *value.strides)
     if hasattr(value, "address"):
         return struct.pack("Q", value.address)
@@ -106,20 +106,20 @@ def _read(context: Any, builder: Any, record: _RecordType, address: Any, name: s
     """What `_words` wrote. Each is marked as constant, so that loops need not read it again."""
     kinds = list(record.fields.values())
     places = count(sum(map(_length, kinds[: list(record.fields).index(name)])))
+    constant = builder.module.add_metadata([])
 
     def load(kind: Any) -> Any:
+        form = context.get_value_type(kind)
         if isinstance(kind, types.Array):  # a view, which owns nothing
-            array = context.make_array(kind)(context, builder)
-            sizes = types.UniTuple(types.intp, kind.ndim)
-            array.data = load(types.CPointer(kind.dtype))
-            array.nitems, array.itemsize = load(types.intp), load(types.intp)
-            array.shape, array.strides = load(sizes), load(sizes)
-            return array._getvalue()
+            model, array = context.data_model_manager[kind], form(None)
+            for field in ("nitems", "itemsize", "data", "shape", "strides"):
+                array = model.set(builder, array, load(model.get_type(field)), field)
+            return array
         if isinstance(kind, types.BaseTuple):
             return context.make_tuple(builder, kind, [load(member) for member in kind])
         word = builder.gep(address, [context.get_constant(types.intp, 8 * next(places))])
-        value = builder.load(builder.bitcast(word, context.get_value_type(kind).as_pointer()))
-        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        value = builder.load(builder.bitcast(word, form.as_pointer()))
+        value.set_metadata("invariant.load", constant)
         return value
 
     return load(record.fields[name])

@@ -124,7 +124,7 @@ def sweep(
                 state.size[0] = size = _columns_in(
                     problem, state, columns, whole.columns, precision
                 )
-                state.effort[0] += extend(whole, size - size, size)  # a literal 0 compiles it again
+                state.effort[0] += extend(whole, 0, size)
                 jumps(problem, tuning, state, whole, chosen, exact, rng)
             due = kind == WHOLE or (clock % periods[ANCHORS] == 0 and count == len(anchors))
             if exact and due:

@@ -85,7 +85,7 @@ def every(size: int) -> Ints:
     return columns
 
 
-@inner
+@kernel
 def _spread(columns: Ints, values: Floats, size: int) -> Floats:
     theta = np.zeros(size)
     for j in range(len(columns)):
@@ -125,38 +125,35 @@ def curvature_size(target: Target) -> int:
 
 
 @kernel
+def _gram(predictor: CompiledPredictor, beta: Floats, columns: Ints, weights: Floats) -> Floats:
+    return predictor.gram(predictor.data, beta, columns, weights)
+
+
+@inner
 def information(target: Target, columns: Ints, values: Floats, curvature: Floats) -> Floats:
     """Jᵀ (the likelihood's curvature) J. `columns` ascend, and end with all the nuisance ones."""
     theta = _spread(columns, values, len(target.prior.mean))
     width = len(theta) - len(target.nuisance)
     size, cells = len(columns), target.nuisance.shape[1]
     own, groups = size - len(target.nuisance), target.likelihood.groups
-    gram = target.predictor.gram(
-        target.predictor.data, theta[:width], columns[:own], curvature[:cells]
-    )
-    count = len(target.likelihood.signs)
-    vectors, signed = np.empty((count, size)), np.empty((count, size))
-    by_cell = np.zeros(cells)
+    count, entries = len(target.likelihood.signs), curvature[cells:]
+    vectors, signed = np.zeros((count, size)), np.zeros((count, size))
     for g in range(count):
-        for k in range(groups.start[g], groups.start[g + 1]):
-            by_cell[groups.items[k]] = curvature[cells + k]
+        first, stop = groups.start[g], groups.start[g + 1]
+        by_cell = _spread(groups.items[first:stop], entries[first:stop], cells)
         vector = project(target, columns, values, by_cell)
-        for j in range(size):
-            vectors[g, j], signed[g, j] = vector[j], target.likelihood.signs[g] * vector[j]
-        for k in range(groups.start[g], groups.start[g + 1]):
-            by_cell[groups.items[k]] = 0
+        add_multiple(vectors[g], 1.0, vector, size)
+        add_multiple(signed[g], target.likelihood.signs[g], vector, size)
     out = np.zeros((size, size))
     if count and size:
         np.dot(vectors.T, signed, out)
+    gram = _gram(target.predictor, theta[:width], columns[:own], curvature[:cells])
     for j in range(own):
         add_multiple(out[j], 1.0, gram[j], own)
     for j in range(own, size):
-        for i in range(cells):
-            by_cell[i] = target.nuisance[j - own, i] * curvature[i]
-        vector = project(target, columns, values, by_cell)
+        vector = project(target, columns, values, target.nuisance[j - own] * curvature[:cells])
         add_multiple(out[j], 1.0, vector, size)
-        for k in range(own):
-            out[k, j] += vector[k]
+        add_multiple(out[:, j], 1.0, vector, own)
     return out
 
 

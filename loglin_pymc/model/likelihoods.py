@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from ..arrays import Floats, Ints
 from ..kernels.algebra import exp_nonpositive
-from ..kernels.compile import Lists, Packed, inner, integers, pack, reals, routine
+from ..kernels.compile import Lists, Packed, inlined, integers, pack, reals, routine
 from ..kernels.target import EVALUATE, CompiledLikelihood
 from ..table.cells import Cells, padded_groups
 from .parts import Likelihood, Tensor
@@ -103,7 +103,7 @@ def _multinomial(data: Packed, eta: Floats, curvature: Floats) -> float:
     return multinomial(data, reals(data, 0), eta, curvature)
 
 
-@inner
+@inlined
 def multinomial(data: Packed, counts: Floats, eta: Floats, curvature: Floats) -> float:
     """Works through runs of cells in one stratum, so that the inner loops vectorise."""
     offset, totals = reals(data, 1), reals(data, 2)

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.sparse import csr_array
 
 from ..arrays import Floats, Ints
-from ..kernels.compile import Packed, folded, inner, integers, matrix, pack, reals, routine
+from ..kernels.compile import Packed, folded, inlined, inner, integers, matrix, pack, reals, routine
 from ..kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
 from ..table.cells import Cells
 from ..terms.design import WORTH_BLAS, Design, led_by_left, work
@@ -163,7 +163,7 @@ def _factors(data: Packed) -> tuple[Floats, Floats]:
     return a, b
 
 
-@inner
+@inlined
 def apply_halves(data: Packed, beta: Floats) -> Floats:
     left, right, left_index, right_index = _halves(data)
     slot, leading, (a, b) = integers(data, 4), len(integers(data, 5)), _factors(data)
@@ -187,7 +187,7 @@ def apply_halves(data: Packed, beta: Floats) -> Floats:
     return _product(a.T, b).ravel()
 
 
-@inner
+@inlined
 def transpose_halves(data: Packed, values: Floats) -> Floats:
     left, right, left_index, right_index = _halves(data)
     slot, leading, (a, b) = integers(data, 4), len(integers(data, 5)), _factors(data)
@@ -213,7 +213,7 @@ def transpose_halves(data: Packed, values: Floats) -> Floats:
     return out
 
 
-@inner
+@inlined
 def gram_of_halves(data: Packed, columns: Ints, weights: Floats) -> Floats:
     """The left halves are summed out once for each pair of them."""
     left, right, left_index, right_index = _halves(data)
