@@ -191,11 +191,20 @@ def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.D
 
 
 def _draw(options: _Options, target: Target, start: Floats) -> Draws:
-    def run(target_accept: float) -> Draws:
-        chains = partial(_run_chains, target, start, options, target_accept)
-        return thinned(target, chains, options.draws, options.chains)
+    """A draw is marked as diverging if one that was thinned away after it diverged."""
+    flags = []
 
-    return _without_divergences(run, lambda draws: draws.statistics["diverging"].any())
+    def chains(target_accept: float, count: int) -> Draws:
+        draws = _run_chains(target, start, options, target_accept, count)
+        flags.append(draws.statistics["diverging"])
+        return draws
+
+    def run(target_accept: float) -> Draws:
+        return thinned(target, partial(chains, target_accept), options.draws, options.chains)
+
+    kept = _without_divergences(run, lambda draws: draws.statistics["diverging"].any())
+    kept.statistics["diverging"] = flags[-1].reshape(len(kept.z), -1).max(axis=1)
+    return kept
 
 
 def _run_chains(

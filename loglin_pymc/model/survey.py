@@ -45,7 +45,7 @@ class Weighted(PartlyClassified):
 
     @property
     def size(self) -> float:
-        """It leaves out silent rows already."""
+        """Without the inherited deduction of silent rows, which counts units."""
         return self.survey.size
 
     @property

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import loglin_pymc as ll
+from loglin_pymc.infer import sampling
 from loglin_pymc.model.recognition import recognise
 from tests.tables import DRAWS, JEFFREYS, QUIET, mean_and_error, shipped
 
@@ -197,3 +198,21 @@ def test_counts_that_were_replaced_are_the_ones_that_results_use():
 def test_a_hyperprior_from_outside_the_model_is_refused():
     with pytest.raises(ValueError, match="not in this model"):
         ll.poisson_model(shipped("lang"), "group", ll.NormalPrior(pm.HalfNormal.dist()))
+
+
+def test_thinning_hides_no_divergence(monkeypatch):
+    run = sampling._run_chains
+
+    def diverging_once(*arguments):
+        draws = run(*arguments)
+        draws.statistics["diverging"][:] = np.arange(len(draws.z)) == 7
+        return draws
+
+    monkeypatch.setattr(sampling, "_run_chains", diverging_once)
+    monkeypatch.setattr(
+        sampling, "thinned", lambda _, draw, count, __: draw(3 * count).rows(slice(None, None, 3))
+    )
+    model = ll.poisson_model(ll.Table([[30, 20], [60, 15]]), "A*B")
+    with pytest.warns(ll.ConvergenceWarning, match="1 transitions diverged"):
+        idata = ll.sample(model, draws=200, random_seed=1, progressbar=False)
+    assert np.flatnonzero(idata["sample_stats"]["diverging"]).tolist() == [2]
