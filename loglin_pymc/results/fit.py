@@ -12,7 +12,7 @@ from scipy.special import softmax
 from ..arrays import Floats, Ints, Seed
 from ..errors import warn
 from ..infer.diagnostics import mcse
-from ..kernels.compile import kernel
+from ..kernels.compile import kernel, lean
 from ..table.cells import Cells
 from ..terms.basis import Basis, Block
 from ..terms.formula import parse
@@ -111,10 +111,11 @@ def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = Tr
     discrepancies = np.empty((len(posterior), 2, len(_DISCREPANCIES)))
 
     def check(chunk: Chunk) -> Floats:
-        *tables, squares = (np.array(part, float, order="C") for part in chunk.comparison())
-        totals, residuals = _compare(seen, *tables)
-        discrepancies[chunk.rows] = totals + squares[..., None]
-        return np.stack([residuals, np.exp(chunk.log_means[:, seen])], axis=1)
+        *tables, squares = (np.require(part, float, "CW") for part in chunk.comparison())
+        by_cell = np.empty((len(squares), 2, len(seen)))
+        discrepancies[chunk.rows] = _compare(seen, *tables, by_cell) + squares[..., None]
+        np.exp(chunk.log_means.take(seen, axis=1), out=by_cell[:, 1])
+        return by_cell
 
     by_cell = np.full((2, len(cells.counts)), np.nan)
     by_cell[:, seen] = posterior.mean(check, "Replicating", random_seed)[0]
@@ -134,24 +135,32 @@ def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = Tr
     )
 
 
+@lean
+def _discrepancies(y: float, log_mean: float, root: float) -> tuple[float, float, float]:
+    mean = root * root
+    if not y:  # as in most cells of a large table
+        return mean, 2 * mean, 4 * mean
+    deviance = 2 * (mean - y + y * (log(y) - log_mean))
+    return (y - mean) ** 2 / mean, deviance, 4 * (sqrt(y) - root) ** 2
+
+
 @kernel
 def _compare(
-    seen: Ints, log_means: Floats, counts: Floats, replicates: Floats
-) -> tuple[Floats, Floats]:
-    """By draw: the discrepancies of the counts and a replicate; and each cell's residual."""
+    seen: Ints, log_means: Floats, counts: Floats, replicates: Floats, by_cell: Floats
+) -> Floats:
+    """By draw: the discrepancies of the counts and a replicate; and residuals, in `by_cell`."""
     totals = np.zeros((len(log_means), 2, len(_DISCREPANCIES)))
-    residuals = np.empty((len(log_means), len(seen)))
     for d in range(len(log_means)):
         for i, cell in enumerate(seen):
             log_mean = max(log_means[d, cell], -600.0)
             root = exp(log_mean / 2)
-            mean = root * root
             for k, y in enumerate((counts[d, cell], replicates[d, cell])):
-                totals[d, k, 0] += (y - mean) ** 2 / mean
-                totals[d, k, 1] += 2 * (mean - y + (y * (log(y) - log_mean) if y else 0.0))
-                totals[d, k, 2] += 4 * (sqrt(y) - root) ** 2
-            residuals[d, i] = (counts[d, cell] - mean) / root
-    return totals, residuals
+                parts = _discrepancies(y, log_mean, root)
+                totals[d, k, 0] += parts[0]
+                totals[d, k, 1] += parts[1]
+                totals[d, k, 2] += parts[2]
+            by_cell[d, 0, i] = counts[d, cell] / root - root
+    return totals
 
 
 def fitted_counts(

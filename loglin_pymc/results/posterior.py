@@ -292,8 +292,9 @@ class Posterior:
 
         with workers(self._reader(random_seed), progressbar=self.progressbar) as pool:
             sums = np.array(pool.map(total, range(count), label))
-        means = (sums.T / np.diff(ends)).T
-        return sums.sum(axis=0) / len(self), mcse(means[:, None])  # each batch stands as a chain
+        overall = sums.sum(axis=0) / len(self)
+        np.divide(sums.T, np.diff(ends), out=sums.T)
+        return overall, mcse(sums[:, None])  # each batch stands as a chain
 
     @cached_property
     def mixing(self) -> Mixing:
@@ -396,7 +397,7 @@ class Chunk:
     @cached_property
     def log_means(self) -> Floats:
         totals, seen = self._log_totals
-        return self.log_pi + (totals - seen)[:, np.maximum(self._model.cells.stratum, 0)]
+        return self.log_pi + (totals - seen).take(self._model.cells.stratum, axis=1, mode="clip")
 
     def replicates(self) -> np.ndarray:
         """New counts for the observed cells, under the table's design."""
