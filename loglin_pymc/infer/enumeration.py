@@ -157,7 +157,7 @@ class Enumeration:
         return ""
 
     def _bridge(self, pool: Workers) -> Weights:
-        """Bridge the models that could matter, then again, for longer, those that err most."""
+        """Bridge the models that could matter, then add bridges to those that err most."""
         laplace, log_prior, included, run = self.laplace, self.log_prior, self.included, self.run
         count, size = len(included), self.model.columns(included).sum(axis=1) + 1
         value, error, exact = laplace.copy(), np.zeros(count), np.zeros(count, bool)
@@ -165,29 +165,32 @@ class Enumeration:
         remote = log_prior + laplace < (log_prior + laplace).max() + np.log(_NEGLIGIBLE)
         every = self.listed or count * len(self.model.cells.counts) <= _CHEAP
         todo = np.arange(count) if every else np.argmax(log_prior + laplace, keepdims=True)
+        goal, growth = run.target_mcse / 3, 0.0
         while len(todo):
             first = draws[todo] == 0  # a first bridge's bound may show that a model is unlikely
-            draws[todo] = np.where(
-                exact[todo], 4 * draws[todo], np.where(first & remote[todo], 0.2, 1) * FIRST_DRAWS
-            )
-            tasks = list(
-                zip(included[todo], draws[todo], ~first, seeds(run.rng, len(todo)), strict=True)
-            )
+            kept = draws[todo] * exact[todo]
+            least = np.where(first & remote[todo], 0.2, 1) * FIRST_DRAWS
+            new = np.maximum(np.minimum(growth * kept, most[todo] - kept), least).astype(int)
+            draws[todo] = kept + new
+            tasks = list(zip(included[todo], new, ~first, seeds(run.rng, len(todo)), strict=True))
             found, errors, ceiling, limit = np.transpose(pool.map(refine, tasks, "Bridge sampling"))
             most[todo] = np.where(exact[todo], most[todo], limit)
             rough = first & ~(errors * np.sqrt(draws[todo]) < POOR_OVERLAP)
             gap = abs(ceiling - laplace[todo])[rough] + 1
             found[rough], errors[rough] = ceiling[rough] - gap / 2, gap / 4
-            value[todo], error[todo], exact[todo] = found, errors, ~rough
+            share = new / draws[todo]
+            value[todo] = share * found + (1 - share) * value[todo]
+            error[todo], exact[todo] = np.hypot(share * errors, (1 - share) * error[todo]), ~rough
 
             # Laplace's error grows with the number of parameters, at a rate that the bridges show.
             rate = (abs(value - laplace) / size)[draws > 0].max(initial=laplace_error(self.model))
             error[draws == 0] = rate * size[draws == 0]
             weights = weigh(self.on, included, log_prior, value, error, ~exact)
             todo = _doubtful(log_prior + value, error * ~exact, draws == 0)
-            if not len(todo) and weights.largest_error > run.target_mcse / 3:
+            if not len(todo) and weights.largest_error > goal:
+                growth = np.clip(1.2 * (weights.largest_error / goal) ** 2 - 1, 0.5, 3)
                 shift = weights.probability * (1 - weights.probability) * error
-                todo = np.flatnonzero(exact & (shift > shift.max() / 3) & (4 * draws <= most))
+                todo = np.flatnonzero(exact & (shift > shift.max() / 3) & (draws < most))
         return weights
 
 
