@@ -259,13 +259,13 @@ class Posterior:
                 own is None or (stored[rows] > 1e-300)[:, self.cells.possible].all()
             ):
                 with np.errstate(divide="ignore"):
-                    log_pi = np.log(stored[rows], order="C", dtype=float)
+                    log_pi, sums = np.log(stored[rows], order="C", dtype=float), None
             else:
                 assert own is not None
-                log_pi = self._model.log_probabilities(own)[0]
+                log_pi, sums = self._model.log_probabilities(own)
             rng = np.random.default_rng([seed, rows.start])
             return Chunk(
-                rows, log_pi, rng, self._model, own, {k: v[rows] for k, v in nuisance.items()}
+                rows, log_pi, rng, self._model, own, sums, {k: v[rows] for k, v in nuisance.items()}
             )
 
         return read
@@ -379,6 +379,7 @@ class Chunk:
     rng: np.random.Generator
     _model: Model
     _beta: Floats | None
+    _normalisers: Floats | None  # of each stratum, if `log_pi` came from `_beta`
     _nuisance: dict[str, Floats]
 
     @cached_property
@@ -389,7 +390,9 @@ class Chunk:
         if cells.fixed is not None:
             return np.broadcast_to(np.log(cells.stratum_sizes), seen.shape), seen
         if "phi" in self._nuisance and self._beta is not None:
-            return self._nuisance["phi"] + self._model.log_probabilities(self._beta)[1] + seen, seen
+            if (sums := self._normalisers) is None:
+                sums = self._model.log_probabilities(self._beta)[1]
+            return self._nuisance["phi"] + sums + seen, seen
         if cells.censored.any():
             raise ValueError("Censored cells need draws of `phi` and `beta`. Sample with both.")
         return np.log(self.rng.gamma(cells.totals, size=seen.shape)), seen  # whatever the model
