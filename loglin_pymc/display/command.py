@@ -11,13 +11,11 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import loglin_pymc as ll
 
-from ..errors import Refusal
 from .options import parser, spelt
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
@@ -27,6 +25,8 @@ _KEYWORDS = "Each keyword is an option here: write max_order= as --max-order. Se
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
+
+    from ..errors import Refusal
 
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
@@ -90,6 +90,8 @@ def average_keywords(options: Namespace) -> dict[str, Any]:
 
 
 def _mirrored(options: Namespace, function: Callable) -> dict[str, Any]:
+    from inspect import signature
+
     names = signature(function).parameters
     return {name: v for name, v in vars(options).items() if name in names and v is not None}
 
