@@ -1,5 +1,6 @@
 """Sample one model in this process, by the library or by hand, and print the measurements."""
 
+import gc
 import json
 import sys
 import time
@@ -11,12 +12,19 @@ import arviz as az  # noqa: E402  (both sides need it, and it counts in the seco
 import numpy as np  # noqa: E402
 import pymc as pm  # noqa: E402
 
+
+def _settled():
+    """The time, once the imports' garbage is gone. It takes as long as a small model's draws."""
+    gc.collect()
+    return time.perf_counter()
+
+
 if side == "ours":
     import loglin_pymc as ll
     from benchmarks.common import read
 
     table, sample, poisson_model = read(name), ll.sample, ll.poisson_model
-    imported = time.perf_counter()
+    imported = _settled()
     model = poisson_model(table, formula, ll.NormalPrior() if prior == "normal" else None)
     idata = sample(model, random_seed=1, progressbar=False)
     finished = time.perf_counter()
@@ -26,7 +34,7 @@ else:
     import nutpie
 
     given = np.load(arrays)
-    imported = time.perf_counter()
+    imported = _settled()
     with pm.Model() as model:
         if prior == "normal":
             beta = pm.Normal("beta", 0, given["sd"])

@@ -9,7 +9,7 @@ import numpy as np
 
 import loglin_pymc as ll
 
-from .common import compare, python, read, two_way
+from .common import compare, python, read, timed, two_way
 
 
 def _both(prior, name, formula, arrays, **environment):
@@ -33,7 +33,17 @@ def _both(prior, name, formula, arrays, **environment):
     return ours, theirs
 
 
+def _first_average(name, method, folder):
+    call = f"ll.average(read({name!r}), method={method!r}, **QUIET)"
+    code = f"import loglin_pymc as ll; from benchmarks.common import QUIET, read; {call}"
+    empty = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/{method}"}
+    seconds = timed(partial(python, "-c", code, env=empty))[1]
+    print(f"{name}, first average by {method}, empty caches: {seconds:.3g} s", flush=True)
+
+
 def run(paths, folder):
+    _first_average("ucb", "bridge", folder)
+    _first_average("titanic", "jump", folder)
     for name in ["hair_eye", "titanic", "mobility", *paths]:
         table, title = read(name), Path(name).stem
         if table.counts.size > 4096:
