@@ -111,9 +111,12 @@ def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = Tr
     discrepancies = np.empty((len(posterior), 2, len(_DISCREPANCIES)))
 
     def check(chunk: Chunk) -> Floats:
-        *tables, squares = (np.require(part, float, "CW") for part in chunk.comparison())
+        log_means, counts, replicates, squares = (
+            np.require(part, float, ["C", "W"]) for part in chunk.comparison()
+        )
         by_cell = np.empty((len(squares), 2, len(seen)))
-        discrepancies[chunk.rows] = _compare(seen, *tables, by_cell) + squares[..., None]
+        totals = _compare(seen, log_means, counts, replicates, by_cell)
+        discrepancies[chunk.rows] = totals + squares[..., None]
         np.exp(chunk.log_means.take(seen, axis=1), out=by_cell[:, 1])
         return by_cell
 
