@@ -47,7 +47,7 @@ FAULTS = {
         "default-jump",
     ),
     "jump-scale-map": Fault(
-        "kernels/jumps.py", "return change + (", "return (", "default-jump-decomposable"
+        "kernels/jumps.py", "return change + (", "return (", "default-jump-graphical"
     ),
 }
 
