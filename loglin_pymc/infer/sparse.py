@@ -83,6 +83,7 @@ def _skewed(information: Information, products: Floats, changes: Floats) -> tupl
     levels = np.concatenate([np.eye(1, len(products)), *map(predictor.levels, factors)])
     owner = np.repeat(np.arange(-1, len(factors)), np.r_[1, np.diff(predictor.starts) + 1])
     features = levels @ np.linalg.inv(predictor.mixing)
+    features[abs(features) < 1e-9] = 0  # so that a cell's step touches only its own terms
     counts, wanted = (size * levels @ each @ levels.T for each in (information.products, products))
     spanned = (owner[:, None] < 0) | right.any()  # pairs are not, under max_order=1
     a, b = np.nonzero((owner[:, None] < owner) & spanned & (counts > _LEAST_COUNT))
