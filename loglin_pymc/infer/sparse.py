@@ -18,9 +18,9 @@ from scipy.special import logsumexp
 from ..arrays import Floats
 from .information import Information
 
-_MOST_CELLS = 128
+_MOST_CELLS, _MOST_STEPS = 128, 24
 _LEAST_SKEW = 0.12  # m times the cube of the posterior standard deviation of u
-_LEAST_COUNT = 0.01  # below which rounding and simulation hide a cell
+_LEAST_COUNT = 0.2  # below which few simulated rows fall in a cell, and the prior bounds it
 _OWN = 0.3  # the share of its variance that a cell must not have in common with earlier ones
 _LONG_TAILED = 3.5  # a count seen
 
@@ -65,7 +65,8 @@ class SparseCells:
         expected = np.maximum(curvature * ratios[kept], -score)
         seen = expected + score
         steps = (indicators[kept] * 2 / np.sqrt(1 + seen[:, None]))[seen < _LONG_TAILED]
-        return cls(centre, residuals, covariances / curvature[:, None], curvature, expected, steps)
+        loadings = covariances / curvature[:, None]
+        return cls(centre, residuals, loadings, curvature, expected, steps[:_MOST_STEPS])
 
     def lift(self, deviations: Floats) -> Floats:
         """From the mean of some draws, to the β at which each cell has its mean count over them."""
