@@ -154,6 +154,7 @@ def thinned(target: Target, draw: Callable[[int], Draws], count: int, chains: in
 
     Products of parameters can leave ridges and lesser modes, which a chain is slow to go through.
     So is the long tail that an empty cell leaves, and on a tiny table a longer run costs little.
+    A draw is marked as diverging if any that it stands for diverged.
     """
     draws = draw(count)
     if count < 100 or not (may_multiply(target.predictor) or target.nuisance.shape[1] <= _TINY):
@@ -162,7 +163,10 @@ def thinned(target: Target, draw: Callable[[int], Draws], count: int, chains: in
     if share > 0.15:
         return draws
     step = min(math.ceil(0.25 / share), _MOST_THINNING)
-    return draw(step * count).rows(slice(None, None, step))
+    draws = draw(step * count)
+    kept = draws.rows(slice(None, None, step))
+    kept.statistics["diverging"] = draws.statistics["diverging"].reshape(-1, step).max(axis=1)
+    return kept
 
 
 @dataclass

@@ -191,20 +191,11 @@ def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.D
 
 
 def _draw(options: _Options, target: Target, start: Floats) -> Draws:
-    """A draw is marked as diverging if one that was thinned away after it diverged."""
-    flags = []
-
-    def chains(target_accept: float, count: int) -> Draws:
-        draws = _run_chains(target, start, options, target_accept, count)
-        flags.append(draws.statistics["diverging"])
-        return draws
-
     def run(target_accept: float) -> Draws:
-        return thinned(target, partial(chains, target_accept), options.draws, options.chains)
+        chains = partial(_run_chains, target, start, options, target_accept)
+        return thinned(target, chains, options.draws, options.chains)
 
-    kept = _without_divergences(run, lambda draws: draws.statistics["diverging"].any())
-    kept.statistics["diverging"] = flags[-1].reshape(len(kept.z), -1).max(axis=1)
-    return kept
+    return _without_divergences(run, lambda draws: draws.statistics["diverging"].any())
 
 
 def _run_chains(

@@ -45,7 +45,7 @@ class Weighted(PartlyClassified):
 
     @property
     def size(self) -> float:
-        """Without the inherited deduction of silent rows, which counts units."""
+        """The design's own size has left out the silent rows already."""
         return self.survey.size
 
     @property

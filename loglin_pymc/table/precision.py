@@ -52,10 +52,9 @@ def with_survey(
             (len(sampling.stratum), len(sums)),
         )
         noise, inflation = _cluster_noise(cells, by_cluster, sampling.stratum, pilot / scale)
-    by_weights = float(sums.sum() ** 2 / squares.sum())
+    by_weights = float(sums[~cells.silent].sum() ** 2 / squares[~cells.silent].sum())
     survey = Survey(sums, effective, scale, mean_weight, noise, by_weights / inflation)
-    answered = float(sums[~cells.silent].sum() ** 2 / squares[~cells.silent].sum())
-    account = sampling.account(int(units.sum()), answered, answered / inflation)
+    account = sampling.account(int(units.sum()), by_weights, survey.size)
     return replace(cells, survey=survey, account=(*cells.account, *account))
 
 

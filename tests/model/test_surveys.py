@@ -225,3 +225,9 @@ def test_rows_with_no_answer_add_nothing_to_the_effective_size():
     rows = pd.DataFrame({"a": ["x", "y", None] * 40, "w": np.repeat([1, 3], 60)})
     table = ll.Table(rows, weights="w", missing="at_random")
     assert f"about {160**2 / 400:.0f}, of 120 units" in str(table)  # Kish's, of the 80 who answered
+    many = pd.concat([rows] * 5).assign(w=2.0)
+    scales = [
+        ll.AdaptivePrior().scale_for(ll.Table(many, factors=["a"], missing="at_random", weights=w))
+        for w in ("w", None)
+    ]
+    assert scales == pytest.approx([0.4 * (1000 / 400) ** 0.5] * 2)
