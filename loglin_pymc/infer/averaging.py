@@ -38,7 +38,7 @@ _MOST_BRIDGED = 200  # parameters, likewise
 _TARGET_MCSE = 0.01
 _VARIANCES = {"jump": 0.5, "simulated": 1.0}  # of an indicator, for each draw that is kept
 _MOST_EXACT_CELLS = 2**18  # beyond which "auto" simulates, if it can
-_REPLICATED = 2**19  # draws times cells
+_REPLICATED = 2**18  # draws times cells
 
 
 @one_blas_thread()
@@ -118,7 +118,7 @@ def average(
 
     `posterior.attrs` has the `method`, whether the run `converged`, and for a jump run its `sweeps`
     and `jump_acceptance_rate`. `models` also has each term's `prior_inclusion`, and the prior on
-    models, as a sample past 10,000 of them. Past 2¹⁹ draws times cells, only the first draws of
+    models, as a sample past 10,000 of them. Past 2¹⁸ draws times cells, only the first draws of
     each chain get a replicated table.
 
     Examples
@@ -179,7 +179,7 @@ def _weigh(
     check_size(run.chains * run.draws, len(model.start))
     if method in ("bridge", "laplace", "bic"):
         return Enumeration(space, model, run).average(method), method, run
-    count, exact = space.size(effort=5000)
+    count, exact = space.size(effort=5000, most=MAX_LISTED_MODELS)
     screening = count * laplace_effort(model) if exact and count <= MAX_LISTED_MODELS else np.inf
     few = count <= 2 or screening <= _SCREENING_EFFORT
     jumps_better = count > 1 and _MOST_BRIDGED < len(model.start) <= MAX_JUMP_PARAMETERS

@@ -247,14 +247,13 @@ def jumps(
     """Visit each switch, try to swap some that are on for some that are off, and try one leap."""
     setting, attempt = state.setting, tuning.schedule.jumping
     on, total = setting.on, len(setting.on)
-    swaps = (total + 3) // 4
+    swaps, lit = (total + 3) // 4, 0
     for visit in range(total + swaps + 1):
         count, log_odds, chance, mark = 1, 0.0, 1.0, rng.random()
         if visit < total:
             chosen[0] = visit
         elif visit < total + swaps:  # a swap keeps the number that are on, so this is symmetric
-            lit = 0
-            for switch in range(total):
+            for switch in range(total if visit == total else 0):
                 lit += on[switch]
             if not 0 < lit < total:
                 continue

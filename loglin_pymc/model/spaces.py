@@ -90,9 +90,9 @@ class Space(ABC):
         rates = ([s for s, k in lowest.items() if k == order] for order in (1, 2))
         return [shared for shared in rates if shared]
 
-    def size(self, effort: int = 400_000) -> tuple[int, bool]:
+    def size(self, effort: int = 400_000, most: float = np.inf) -> tuple[int, bool]:
         """The number of models before any is barred, and whether that is exact or a floor."""
-        return self.switches.count(effort)
+        return self.switches.count(effort, most)
 
     def can_be_listed(self) -> bool:
         count, exact = self.size()
@@ -118,7 +118,7 @@ class Space(ABC):
 
     def prior(self, rng: np.random.Generator) -> tuple[Bools, Floats, Floats]:
         """The terms and probability of every model, or of a sample, and each term's probability."""
-        count, exact = self.size(effort=_FEW_MODELS)
+        count, exact = self.size(_FEW_MODELS, most=_FEW_MODELS)
         if not self.names and not (exact and count <= _FEW_MODELS):
             drawn, inclusion = self.switches.prior_sample(self.start(0.5, rng), rng)
             return drawn, np.full(len(drawn), 1 / len(drawn)), inclusion
@@ -198,7 +198,7 @@ class Listed(Space):
     def rates(self) -> list[list[int]]:
         return []
 
-    def size(self, effort: int = 0) -> tuple[int, bool]:
+    def size(self, effort: int = 0, most: float = 0) -> tuple[int, bool]:
         return len(self.models), True
 
     def settings(self) -> tuple[Bools, Floats]:

@@ -220,11 +220,14 @@ class Switches:
             on = np.concatenate([on, more])
         return on
 
-    def count(self, effort: int) -> tuple[int, bool]:
+    def count(self, effort: int, most: float = np.inf) -> tuple[int, bool]:
         """The number of settings that obey the parents, and whether that is exact or a floor.
 
-        Partial settings that leave the same later switches free are counted together.
+        Partial settings that leave the same later switches free are counted together. The floor
+        may be any that is above `most`.
         """
+        if (floor := 2 ** self.parents.count([])) > most:
+            return floor, False
         barred_by = [0] * len(self)
         for s in reversed(range(len(self))):
             for parent in self.parents[s]:
