@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from ..kernels.sweeps import Trace, sweep
 from ..model.spaces import Space
 from ..model.switches import Switches
 from ..workers import Workers, interruptible, progress, seeds
-from .diagnostics import Mixing, cautious_mcse, indicator_r_hat, mcse
+from .diagnostics import cautious_mcse, indicator_r_hat, mcse, r_hat, series_of
 from .nuts import fit_surrogate, no_mode
 from .outcome import Run
 from .tuning import Experience, tune
@@ -118,13 +119,14 @@ def _begin(job: Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
         first_state(job.problem, job.switches, on, mode, tuning.entry[0]),
         np.random.default_rng(seed),
     )
+    chain.run(job, tuning, 3, exact=False)  # which sheds the idle terms that would slow each leap
     # Every term should get some tries at a leap here, where crossing does not yet bias the draws.
     usual = tuning.schedule
     dense = usual._replace(rota=usual.rota[:0], periods=np.ones(2, np.int64))
     only_leaps = dense._replace(jumping=0 * usual.jumping, leaping=10 * usual.leaping)
     leaps = tuning._replace(schedule=only_leaps)
     chain.run(job, leaps, min(12 * len(usual.leaping), 10**10 // (1 + len(mode)) ** 3), exact=False)
-    chain.run(job, tuning, 10, exact=False)
+    chain.run(job, tuning, 7, exact=False)
     return chain
 
 
@@ -248,22 +250,24 @@ class Sampler:
             for array, new in zip(kept, trace, strict=True):
                 array[c, self.count : self.count + more] = new
         self.count, self.sweeps = self.count + more, self.sweeps + more * self.thin
+        vars(self).pop("included", None)
 
     def rows(self) -> Ints:
         """At most `draws` evenly spaced positions among those kept."""
         return np.linspace(0, self.count - 1, min(self.count, self.run.draws)).round().astype(int)
 
+    @cached_property
     def included(self) -> Bools:
-        """The terms, by chain and draw."""
+        """The terms, by chain and draw, until the next round."""
         return self.switches.included(self.kept.on[:, self.rows()])
 
     def error(self) -> float:
         """The largest standard error of an inclusion probability."""
-        return float(cautious_mcse(self.included()[: self.run.chains]).max(initial=0))
+        return float(cautious_mcse(self.included[: self.run.chains]).max(initial=0))
 
     def r_hat(self) -> float:
         """The largest, of the log likelihood and of the terms' indicators."""
-        included = self.included()
+        included = self.included
         varying = included[:, :, included.any(axis=(0, 1)) & ~included.all(axis=(0, 1))]
-        fit = Mixing.of([self.kept.log_likelihood[:, self.rows()].round(6)], 0).r_hat
+        fit = r_hat(series_of([self.kept.log_likelihood[:, self.rows()].round(6)]))
         return indicator_r_hat(varying).max(initial=fit)

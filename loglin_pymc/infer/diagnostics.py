@@ -64,13 +64,51 @@ def effective_size(draws: np.ndarray) -> Floats:
 
 
 def indicator_r_hat(draws: np.ndarray) -> Floats:
-    """Split R-hat of indicators, which may be constant in a chain. `Mixing` serves other draws."""
+    """Split R-hat of indicators, which may be constant in a chain. `r_hat` serves other draws."""
     if draws.shape[1] < 4:
         return np.full(draws.shape[2:], np.inf)
     halves = _batches(draws, 2).mean(axis=1)
     total = halves.mean(axis=0) * (1 - halves.mean(axis=0))
     within = np.maximum(total - halves.var(axis=0), 1e-12 * total)
     return np.sqrt(np.divide(total, within, out=np.ones_like(total), where=total > 0))
+
+
+def series_of(variables: Iterable[np.ndarray]) -> Floats:
+    """By element, chain and draw: the centred draws of each element that varies."""
+    blocks = [draws.reshape(*draws.shape[:2], draws[0, 0].size) for draws in variables]
+    series = np.concatenate(blocks, axis=2, dtype=float).transpose(2, 0, 1).copy()
+    series = series[np.isfinite(series).all(axis=(1, 2))]
+    series = series[np.ptp(series, axis=(1, 2)) > 0]
+    positive = (series > 0).all(axis=(1, 2))
+    series[positive] = np.log(series[positive])  # a scale may lack a variance
+    return series - series.mean(axis=(1, 2), keepdims=True)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def r_hat(series: Floats) -> float:
+    """The largest, by ArviZ. Ranking is slow, so that goes to the worst by the plain R-hat."""
+    from arviz_stats.base import array_stats  # which takes a second to import
+
+    if series.shape[2] < 4 or not len(series):
+        return np.inf if series.shape[2] < 4 else 1.0
+    half = series.shape[2] // 2
+    split = series if series.shape[1] > 1 else series[:, :, : 2 * half].reshape(-1, 2, half)
+    plain = np.fmax(*(array_stats.rhat(x, method="split") for x in (split, abs(split))))
+    worst = array_stats.rhat(split[np.argsort(plain)[-_RANKED:]]).max()
+    return float(np.nan_to_num(worst, nan=np.inf, posinf=np.inf))
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _fewest_effective(series: Floats) -> float:
+    """Likewise."""
+    from arviz_stats.base import array_stats
+
+    if series.shape[2] < 4 or not len(series):
+        return 0.0 if series.shape[2] < 4 else np.inf
+    rough = effective_size(series.transpose(1, 2, 0))  # which spares the clearly quick
+    series = series[rough <= max(np.sort(rough)[:_SUSPECTS].max(), 10 * FEWEST_EFFECTIVE)]
+    slowest = np.argsort(array_stats.ess(series, method="mean"))[:_RANKED]
+    return float(array_stats.ess(series[slowest]).min())
 
 
 @dataclass(frozen=True)
@@ -83,32 +121,8 @@ class Mixing:
 
     @classmethod
     def of(cls, variables: Iterable[np.ndarray], divergences: int) -> "Mixing":
-        """By ArviZ. Ranking is slow, so its rank diagnostics go to the worst by its plain ones."""
-        from arviz_stats.base import array_stats  # which takes a second to import
-
-        blocks = [draws.reshape(*draws.shape[:2], draws[0, 0].size) for draws in variables]
-        series = np.concatenate(blocks, axis=2, dtype=float).transpose(2, 0, 1).copy()
-        series = series[np.isfinite(series).all(axis=(1, 2))]
-        series = series[np.ptp(series, axis=(1, 2)) > 0]
-        if series.shape[2] < 4:
-            return cls(np.inf, 0.0, divergences)
-        if not len(series):
-            return cls(1.0, np.inf, divergences)
-        positive = (series > 0).all(axis=(1, 2))
-        series[positive] = np.log(series[positive])  # a scale may lack a variance
-        series -= series.mean(axis=(1, 2), keepdims=True)
-        half = series.shape[2] // 2
-        split = series if series.shape[1] > 1 else series[:, :, : 2 * half].reshape(-1, 2, half)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            plain = np.fmax(*(array_stats.rhat(x, method="split") for x in (split, abs(split))))
-            worst = array_stats.rhat(split[np.argsort(plain)[-_RANKED:]]).max()
-            rough = effective_size(series.transpose(1, 2, 0))  # which spares the clearly quick
-            series = series[rough <= max(np.sort(rough)[:_SUSPECTS].max(), 10 * FEWEST_EFFECTIVE)]
-            slowest = np.argsort(array_stats.ess(series, method="mean"))[:_RANKED]
-            fewest = array_stats.ess(series[slowest]).min()
-        return cls(
-            float(np.nan_to_num(worst, nan=np.inf, posinf=np.inf)), float(fewest), divergences
-        )
+        series = series_of(variables)
+        return cls(r_hat(series), _fewest_effective(series), divergences)
 
     @property
     def converged(self) -> bool:

@@ -46,7 +46,7 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
         sampler = Sampler(pool, space, run, effort)
         stopped = _converge(sampler, run)
     kept = np.ix_(np.arange(run.chains), sampler.rows())
-    weights, models = frequencies(sampler.kept.on[kept], sampler.included()[: run.chains], space)
+    weights, models = frequencies(sampler.kept.on[kept], sampler.included[: run.chains], space)
     if stopped:
         error, disagreement = sampler.error(), sampler.r_hat()
         failure = (
