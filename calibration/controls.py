@@ -46,9 +46,6 @@ FAULTS = {
         "0.0",
         "default-jump",
     ),
-    "jump-scale-map": Fault(
-        "kernels/jumps.py", "return change + (", "return (", "default-jump-graphical"
-    ),
 }
 
 

@@ -165,7 +165,6 @@ SCENARIOS = {
     "default-jump-square": Scenario("jump", (3, 3), 300, symmetry=_SQUARE["symmetry"], **_DEFAULT),
     "default-jump-missing": Scenario("jump", (2, 2, 3), 200, missing=True, **_DEFAULT),
     "default-jump-censored": Scenario("jump", **_CENSORED),
-    "default-jump-graphical": Scenario("jump", (4, 4, 3), 3000, space="graphical", **_DEFAULT),
     "default-jump-decomposable": Scenario(
         "jump", (2, 2, 2, 2), 2000, space="decomposable", **_DEFAULT
     ),

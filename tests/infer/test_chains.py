@@ -62,3 +62,20 @@ def test_a_large_term_is_redrawn_in_part(tunings):
 def test_many_levels_are_averaged_by_jumping():
     counts = np.random.default_rng(0).poisson(6, (150, 2))
     assert ll.average(ll.Table(counts), **QUIET).posterior.attrs["method"] == "jump"
+
+
+def test_the_map_of_an_entering_scale_does_not_change_the_answer(monkeypatch):
+    """The map that tuning finds is so near the identity that ranks cannot see a fault in it."""
+    tune = chains.tune
+
+    def far_from_the_identity(*arguments):
+        tuning = tune(*arguments)
+        return tuning._replace(entry=0 * tuning.entry + [[-2.0], [0.6]])
+
+    monkeypatch.setattr(chains, "tune", far_from_the_identity)
+    table = ll.Table([[[30, 20], [22, 28]], [[26, 24], [19, 37]]])
+    ours, exact = (
+        ll.inclusion_probabilities(ll.average(table, "graphical", method=method, **QUIET))
+        for method in ("jump", "bridge")
+    )
+    assert (abs(ours - exact).probability <= 4 * np.hypot(ours.mcse, exact.mcse) + 1e-9).all()
