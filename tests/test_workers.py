@@ -96,6 +96,7 @@ def test_ctrl_c_stops_the_chains(monkeypatch):
             signal.raise_signal(signal.SIGINT)
         return advance(job, task)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     calls = itertools.count()
     monkeypatch.setattr(chains, "_advance", signal_in_the_second_round)
     before = set(threading.enumerate())

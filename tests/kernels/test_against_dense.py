@@ -248,9 +248,9 @@ def test_errors_and_r_hat_on_a_known_process():
     for draw in range(1, 5000):
         noise[:, draw] += 0.6 * noise[:, draw - 1]
     assert diagnostics.mcse(noise).mean() == pytest.approx(1 / 0.4 / np.sqrt(20_000), rel=0.03)
-    assert diagnostics.indicator_r_hat(noise).max() < 1.01
-    noise[0] += 1
-    assert diagnostics.indicator_r_hat(noise).min() > 1.04
+    assert diagnostics.indicator_r_hat(noise > 0).max() < 1.01
+    noise[0] += 2
+    assert diagnostics.indicator_r_hat(noise > 0).min() > 1.04
     labels = np.digitize(noise[:, :, 0], [-1, 2])
     np.testing.assert_allclose(
         diagnostics.share_mcse(labels), diagnostics.mcse(labels[..., None] == [0, 1, 2])
