@@ -94,7 +94,7 @@ class Rounds:
         beta = self.chains.learn(self.length)
         mean, information = beta.mean(axis=(0, 1)), self.information
         self.deviations = beta.reshape(-1, len(mean)) - mean
-        some = self.deviations[:: -(-len(self.deviations) // 100)]
+        some = self.deviations[:: -(-len(self.deviations) // 800)]
         self.changes = information.times(some)
         self.freedom = float((self.changes * some).sum(axis=1).mean())
         apart = beta.mean(axis=1) - mean  # so the centre is this far from the true mean

@@ -19,7 +19,7 @@ from ..arrays import Floats
 from .information import Information
 
 _MOST_CELLS, _MOST_STEPS = 128, 24
-_LEAST_SKEW = 0.12  # m times the cube of the posterior standard deviation of u
+_LEAST_SKEW = 0.04  # m times the cube of the posterior standard deviation of u
 _LEAST_COUNT = 0.2  # below which few simulated rows fall in a cell, and the prior bounds it
 _OWN = 0.3  # the share of its variance that a cell must not have in common with earlier ones
 _LONG_TAILED = 3.5  # a count seen
@@ -27,7 +27,10 @@ _LONG_TAILED = 3.5  # a count seen
 
 @dataclass(frozen=True)
 class SparseCells:
-    """Each has a row. They are made uncorrelated, so that no part of H is replaced twice."""
+    """Each has a row. They are made uncorrelated, so that no part of H is replaced twice.
+
+    `residuals`, `curvature` and `expected` are scaled by the share of its term that a cell keeps.
+    """
 
     centre: Floats
     residuals: Floats  # b, less its regression on the cells before
@@ -51,7 +54,7 @@ class SparseCells:
         changes: Floats,
     ) -> Self:
         """`products` is the mean of d dᵀ at the centre, and `changes` has H (β − mean) by draw."""
-        indicators, ratios = _skewed(information, products, changes)
+        indicators, ratios, shares = _skewed(information, products, changes)
         covariances = information.times(indicators)
         kept, regression = _regress(covariances @ indicators.T)
         residuals, covariances = (
@@ -66,7 +69,9 @@ class SparseCells:
         seen = expected + score
         steps = (indicators[kept] * 2 / np.sqrt(1 + seen[:, None]))[seen < _LONG_TAILED]
         loadings = covariances / curvature[:, None]
-        return cls(centre, residuals, loadings, curvature, expected, steps[:_MOST_STEPS])
+        shares, steps = shares[kept], steps[:_MOST_STEPS]
+        residuals *= shares[:, None]
+        return cls(centre, residuals, loadings, shares * curvature, shares * expected, steps)
 
     def lift(self, deviations: Floats) -> Floats:
         """From the mean of some draws, to the β at which each cell has its mean count over them."""
@@ -74,10 +79,11 @@ class SparseCells:
         return logs @ self.residuals
 
 
-def _skewed(information: Information, products: Floats, changes: Floats) -> tuple[Floats, Floats]:
+def _skewed(information: Information, products: Floats, changes: Floats) -> list[Floats]:
     """The cells that need their Poisson term, with the neediest first.
 
-    Each has its b, and its share under `products` over that in the rows behind H.
+    Each has its b, its count under `products` over that in the rows behind H, and the share of its
+    term to keep. That fades to 0 for the last, so that chance in the choice moves the answer little.
     """
     predictor, size = information.job.predictor, information.job.rows.effective_size
     left, right, factors = predictor.left, predictor.right, range(len(predictor.starts) - 1)
@@ -95,10 +101,12 @@ def _skewed(information: Information, products: Floats, changes: Floats) -> tupl
         core[left, right] = core[right, left] = change
         variances += ((features @ core @ features.T)[a, b] / counts) ** 2 / len(changes)
     skews = counts * variances**1.5
-    best = np.argsort(-skews)[: min(_MOST_CELLS, np.sum(skews > _LEAST_SKEW))]
+    order = np.argsort(-skews)
+    least = skews[order[_MOST_CELLS:]].max(initial=_LEAST_SKEW)
+    best = order[skews[order] > least]
     first, second = features[a[best]], features[b[best]]
     indicators = first[:, left] * second[:, right] + first[:, right] * second[:, left]
-    return indicators, wanted[best] / counts[best]
+    return [indicators, wanted[best] / counts[best], np.minimum(skews[best] / least - 1, 1)]
 
 
 def _regress(covariance: Floats) -> tuple[list[int], Floats]:
