@@ -18,11 +18,10 @@ from scipy.special import logsumexp
 from ..arrays import Floats
 from .information import Information
 
-_MOST_CELLS, _MOST_STEPS = 128, 24
+_MOST_CELLS = 128
 _LEAST_SKEW = 0.04  # m times the cube of the posterior standard deviation of u
 _LEAST_COUNT = 0.2  # below which few simulated rows fall in a cell, and the prior bounds it
 _OWN = 0.3  # the share of its variance that a cell must not have in common with earlier ones
-_LONG_TAILED = 3.5  # a count seen
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class SparseCells:
     loadings: Floats  # the gradient of u
     curvature: Floats  # m, as H has it
     expected: Floats  # m, from all the rows that were simulated at the centre
-    steps: Floats  # a multiple of b, for those with a long tail
+    steps: Floats  # a multiple of b, for a random walk
 
     @classmethod
     def none(cls, centre: Floats) -> Self:
@@ -66,10 +65,9 @@ class SparseCells:
         # would rise without end as the cell empties.
         score = residuals @ slope - covariances @ centre
         expected = np.maximum(curvature * ratios[kept], -score)
-        seen = expected + score
-        steps = (indicators[kept] * 2 / np.sqrt(1 + seen[:, None]))[seen < _LONG_TAILED]
+        steps = indicators[kept] * 2 / np.sqrt(1 + expected + score)[:, None]
         loadings = covariances / curvature[:, None]
-        shares, steps = shares[kept], steps[:_MOST_STEPS]
+        shares = shares[kept]
         residuals *= shares[:, None]
         return cls(centre, residuals, loadings, shares * curvature, shares * expected, steps)
 
@@ -83,7 +81,7 @@ def _skewed(information: Information, products: Floats, changes: Floats) -> list
     """The cells that need their Poisson term, with the neediest first.
 
     Each has its b, its count under `products` over that in the rows behind H, and the share of its
-    term to keep. That fades to 0 for the last, so that chance in the choice moves the answer little.
+    term to keep. That fades to 0 at the threshold, so that chance in the choice matters little.
     """
     predictor, size = information.job.predictor, information.job.rows.effective_size
     left, right, factors = predictor.left, predictor.right, range(len(predictor.starts) - 1)

@@ -20,6 +20,7 @@ from .switches import draw_rates
 from .target import CompiledPrior
 
 _TERMS = 8  # in a batch
+_WALKS = 24  # of sparse cells, in a sweep
 
 
 @record
@@ -45,7 +46,7 @@ class Quadratic(NamedTuple):
     expected: Floats  # by sparse cell, its count where the quadratic was fitted
     curvature: Floats  # likewise, the quadratic's
     loadings: Floats  # by anchor and cell, the slope of the log count
-    steps: Floats  # by rotated column, a row for each cell that has a random walk
+    steps: Floats  # by cell and rotated column, for its random walk
 
 
 @record
@@ -164,14 +165,15 @@ def sweep_quadratic(
                 return
             draw_rates(problem.rules, state.setting, rng)
             shuffle(visits, rng)  # a random order makes each batch reversible
-            for n in range(batches + len(tuning.steps)):
+            for n in range(batches + min(len(tuning.steps), _WALKS)):
                 checkpoint(state, work, BATCH)
                 gain = 0.0
                 if n < batches:
                     for term in visits[n * _TERMS : (n + 1) * _TERMS]:
                         move_term(problem, tuning, state, work, term, rng)  # type: ignore[arg-type]
-                else:
-                    gain = _move_cell(problem, tuning, state, work, n - batches, rng)
+                else:  # the first cells have the longest tails
+                    cell = int(len(tuning.steps) * rng.random() ** 2)
+                    gain = _move_cell(problem, tuning, state, work, cell, rng)
                 new = _correction(tuning, anchors, work)
                 if accept(gain + new - old, rng):
                     old = new
