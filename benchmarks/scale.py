@@ -25,7 +25,6 @@ def _survey(symmetry):
 CASES = {
     "anes96 nominal": (partial(_survey, ll.Nominal()), "average"),
     "anes96 ordinal": (partial(_survey, ll.Ordinal()), "average"),
-    "2,000×2": (partial(simulated, (2000, 2), 10**5), "average"),
     "10×10×10×10×5": (partial(simulated, (10, 10, 10, 10, 5), 10**5), None),
     "100×100 square": (
         partial(simulated, (100, 100), 10**5, symmetry={("A", "B"): ll.Square()}),
@@ -39,6 +38,7 @@ CASES = {
     },
     "2^16": (partial(simulated, (2,) * 16, 10**5), None),
     "2^20": (partial(simulated, (2,) * 20, 10**5), None),
+    "2,000×2": (partial(simulated, (2000, 2), 10**5), "average"),
 }
 
 
