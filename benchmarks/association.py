@@ -3,6 +3,7 @@
 Run as a module, it samples one side in that process and prints the measurements.
 """
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -41,6 +42,7 @@ def _by_hand(table, sd):
 def _measure(side, arrays):
     given = np.load(arrays)
     table, _ = ll.Table(given["counts"], fixed="C"), ll.sample  # which imports the library
+    gc.collect()  # as before the clock in `one_side`
     idata, seconds = timed(lambda: _ours(table) if side == "ours" else _by_hand(table, given["sd"]))
     return {
         "seconds": seconds,
