@@ -6,18 +6,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 
 from ..arrays import Bools, Floats, Ints
-from ..kernels.laplace import ROUNDS, Laplace, laplace
+from ..kernels.laplace import ROUNDS, Laplace, laplace, log_joint
 from ..kernels.moves import Work
 from ..kernels.state import (
     MISMATCH,
+    TERM,
     Problem,
     State,
     Tuning,
 )
 from ..kernels.surrogate import Gaussian
 from ..kernels.sweeps import Trace, sweep
+from ..kernels.target import precisions
 from ..model.spaces import Space
 from ..model.switches import Switches
 from ..workers import Workers, interruptible, progress, seeds
@@ -32,6 +35,7 @@ _SLIGHT_EFFORT = 1e7  # likewise, and too little to notice
 _MOST_SWEEPS = 2_000_000
 _SMALL = 400  # parameters, below which the first fit finds the scales too
 _LARGE = 1000  # parameters, from which tuning is dear enough to do less often
+_CLIMB = {"maxiter": 2000}
 _HUGE = 2500  # parameters, past which memory allows one fit at a time
 
 
@@ -72,10 +76,23 @@ class _Chain:
 
 
 def _fit(job: Job, columns: Ints, start: Floats, log_scales: Floats, rounds: int = 1) -> Laplace:
-    fit = laplace(job.problem.target, columns, start[columns], log_scales, rounds, 0.0)
+    """The mode, without its factor. Gradients alone find a large model's sooner, if they find it."""
+    target, beta = job.problem.target, start[columns]
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        value, _, gradient = log_joint(target, columns, point, log_scales)
+        return -value, -gradient
+
+    if len(columns) >= _LARGE:
+        found = minimize(loss, beta, jac=True, method="L-BFGS-B", tol=1e-13, options=_CLIMB)
+        precision = precisions(target.prior, columns, log_scales)
+        if precision.all() and found.jac**2 @ (1 / precision) < 1:  # twice what it could yet gain
+            return Laplace(found.x, np.zeros(0), log_scales, np.ones(len(log_scales)), 0.0, 0.0)
+        beta = found.x
+    fit = laplace(target, columns, beta, log_scales, rounds, 0.0)
     if math.isnan(fit.log_evidence):
         raise no_mode()
-    return fit
+    return fit._replace(root=np.zeros(0))
 
 
 def _blank(problem: Problem, switches: int) -> tuple[Floats, Floats]:
@@ -99,7 +116,7 @@ def first_state(
 ) -> State:
     setting, (tally, risk) = switches.setting(on), _blank(problem, len(on))
     beta = beta * (setting.votes >= problem.rules.needed)[problem.term_of]
-    numbers = np.ones(2), np.zeros(1, np.int64), np.zeros(1), np.zeros(1)
+    numbers = np.ones(TERM + 1), np.zeros(1, np.int64), np.zeros(1), np.zeros(1)
     return State(setting, beta, log_scales.copy(), risk, tally, *numbers)
 
 
@@ -168,7 +185,7 @@ class Sampler:
         job, rng, switches = self.pool.shared, self.run.rng, self.switches
         problem, size, terms = job.problem, len(job.start), len(job.problem.own_scale)
         log_scales, rounds = np.zeros(problem.target.prior.scales), ROUNDS if size < _SMALL else 1
-        fit = _fit(job, np.arange(size), job.start, log_scales, rounds)._replace(root=np.zeros(0))
+        fit = _fit(job, np.arange(size), job.start, log_scales, rounds)
         surrogate, none = fit_surrogate(problem.target, fit.mode[None]), np.zeros((0, terms), bool)
         shares, blank = np.where(problem.rules.needed, 0.5, 1.0), _blank(problem, len(switches))
         seen = Experience(surrogate, none, shares, np.zeros(terms), fit.log_scales, *blank)

@@ -16,10 +16,11 @@ from ..model.parts import Prior
 from ..model.spaces import Space
 from ..terms.term import term_of
 from ..workers import interruptible, seeds
+from .anchors import conditionals_of
 from .chains import empty_trace, first_state, problem_of
 from .outcome import Run
 from .sparse import SparseCells
-from .tuning import attempts, conditionals_of, rescalings
+from .tuning import attempts, rescalings
 
 BURN_IN = 6  # rows of a trace, after a change of likelihood
 

@@ -4,23 +4,24 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack, solve_triangular
 
 from ..arrays import Bools, Floats, Ints
 from ..kernels import state
 from ..kernels.laplace import Laplace
+from ..kernels.leapfrog import Metric
 from ..kernels.state import Conditionals, Problem, Schedule, Tuning
 from ..kernels.surrogate import Surrogate
 from ..kernels.target import precisions
 from ..model.switches import Switches
+from .anchors import anchors_of, bound, conditionals_of, metric_of
 
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # at even odds, certain attempts would alternate
 _SURE_ATTEMPT = 0.99  # at long odds
 _LONGEST_JUMP = 48  # steps
 _RAREST = 250  # sweeps. A dense move that would be rarer is not worth its memory.
+_DEAR = 1e6  # the effort of a dense move that is too much for every sweep
 _ENOUGH = 0.3  # the variance of a share, times the sweeps, that needs no more visits
 _MOST_TURNS, _NEIGHBOURS = 24, 5
-_CERTAIN = 12.0  # the log Bayes factor past which a term may be an anchor
 
 
 class Experience(NamedTuple):
@@ -55,7 +56,7 @@ def tune(
     reached = np.ones(len(seen.shares), bool)  # the terms that could explain another away
     if switches.owners is not None:
         reached[switches.owners] = on + off >= (on + off).max(initial=0) / 4
-    anchored = _anchors(problem, surrogate, precision, seen.shares, reached)
+    anchored = anchors_of(problem, surrogate, precision, seen.shares, reached)
     conditionals = conditionals_of(problem, switches, surrogate, precision, anchored)
     attempt = attempts(on, off)
     if switches.extra is not None:  # or barred models block the way
@@ -64,9 +65,9 @@ def tune(
     mismatch = tally[state.MISMATCH] / (tally[state.TESTED] + 1)
     steps = np.where(mismatch > 1.2, np.clip(2 * steps, 3, _LONGEST_JUMP), steps)
 
-    rescaling = rescalings(problem, conditionals)
-    schedule = _schedule(problem, switches, seen, conditionals, rota, attempt)
-    return Tuning(surrogate, conditionals, schedule, rescaling, attempt, steps, entry)
+    rescaling, metric = rescalings(problem, conditionals), metric_of(problem, conditionals)
+    schedule = _schedule(problem, switches, seen, conditionals, metric, rota, attempt)
+    return Tuning(surrogate, conditionals, metric, schedule, rescaling, attempt, steps, entry)
 
 
 def attempts(on: Floats, off: Floats) -> Floats:
@@ -137,6 +138,7 @@ def _schedule(
     switches: Switches,
     seen: Experience,
     given: Conditionals,
+    metric: Metric,
     earlier: Ints,
     attempt: Floats,
 ) -> Schedule:
@@ -150,7 +152,7 @@ def _schedule(
     size, dimensions = float(seen.shares @ sizes), switches.dimensions(sizes[:-1])
     moving = _visit_efforts(sizes, seen.shares)[rota].sum() + 2000
     correcting = (seen.risk[rota].clip(max=1).sum() + 0.5) * (cost + 500)
-    anchored = 5 * cost + len(given.anchors) ** 2 + 2000
+    anchored = 2000 + (30 * cost if len(metric.wide) else 5 * cost + len(given.anchors) ** 2)
     dense = size**2 * (4 + size / 80) + 6 * cost + size * sizes.sum() / 8 + 4000
     # Smaller batches are rejected less, and are worth it as far as corrections are cheap.
     rejected = float(np.clip(0.55 * correcting / (moving + correcting), 0.05, 0.4))
@@ -161,7 +163,9 @@ def _schedule(
     whole = np.array([sum(dimensions[needs]) for needs in switches.ancestry] + [0])
     leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.1)
     leaping *= np.diff(problem.rules.ancestry.start) > 1
-    if unreached.all() and len(switches):  # jumps are the only way between models
+    owners = switches.owners if switches.extra is None else None
+    certain = owners is not None and not bound(problem)[owners].any()  # if they are all anchors
+    if len(switches) and unreached.all() and not (certain and dense > _DEAR):  # only jumps can flip
         visits = given.visits if problem.target.prior.scales > 1 else rota[:0]
         return Schedule(visits, rivals, rejected, np.ones(2, np.int64), attempt, leaping)
 
@@ -182,79 +186,3 @@ def _schedule(
     long = short * math.ceil((dense + chance @ each) / (short * spare / 2 + anchored))
     long = long if long < _RAREST else 2**40
     return Schedule(rota, rivals, rejected, np.array([short, long]), jumping, leaping)
-
-
-def _root(surrogate: Surrogate, precision: Floats, columns: Ints) -> Floats:
-    matrix = surrogate.information[np.ix_(columns, columns)]
-    matrix[np.diag_indices_from(matrix)] += precision[columns]
-    return np.linalg.cholesky(matrix)
-
-
-def _anchors(
-    problem: Problem, surrogate: Surrogate, precision: Floats, shares: Floats, reached: Bools
-) -> Bools:
-    """The terms that are surely in and that the data pin down, and those that cannot move alone."""
-    prior, starts = problem.target.prior, problem.starts
-    anchored = np.bincount(problem.term_of, (prior.linked >= 0) | (precision == 0), len(shares)) > 0
-    anchored[-1] = True
-    columns = np.flatnonzero((reached | (shares > 0.25))[problem.term_of])
-    if not len(columns):
-        return anchored
-    root = _root(surrogate, precision, columns)
-    mean = cho_solve((root, True), (surrogate.slope + precision * prior.mean)[columns])
-    covariance = lapack.dpotri(root, lower=True)[0]  # its lower triangle
-    for term in np.flatnonzero((shares > 0.999) & ~anchored):
-        own = slice(*np.searchsorted(columns, starts[term : term + 2]))
-        spread, q = np.linalg.cholesky(covariance[own, own]), precision[starts[term]]
-        z = solve_triangular(spread, mean[own], lower=True, check_finite=False)
-        log_factor = (z @ z + np.log(q * np.diag(spread) ** 2).sum()) / 2
-        log_factor -= q * (prior.mean[columns[own]] ** 2).sum() / 2
-        informed = not problem.own_scale[term] or q * np.diag(covariance)[own].mean() < 0.5
-        anchored[term] = (not problem.rules.needed[term] and (informed or len(z) < 4)) or (
-            informed and log_factor > _CERTAIN
-        )
-    return anchored
-
-
-def conditionals_of(
-    problem: Problem, switches: Switches, surrogate: Surrogate, precision: Floats, anchored: Bools
-) -> Conditionals:
-    starts, mean = problem.starts, problem.target.prior.mean.copy()
-    anchors, visits = np.flatnonzero(anchored[problem.term_of]), np.flatnonzero(~anchored)
-    matrix, slope = surrogate
-    root = _root(surrogate, precision, anchors)
-    regression = cho_solve((root, True), matrix[anchors], check_finite=False)
-    centre = cho_solve((root, True), (slope + precision * mean)[anchors], check_finite=False)
-    slope = slope - (slope + precision * mean)[anchors] @ regression
-    coupling = matrix[anchors].T @ -regression.astype(matrix.dtype)
-    coupling += matrix
-    coupling[:, anchors], slope[anchors] = regression.T, centre
-    sizes = np.diff(starts)
-    rotation = np.ones((len(slope), sizes[visits].max(initial=1)))
-    for term in visits[sizes[visits] > 1]:
-        own = slice(*starts[term : term + 2])
-        rotation[own, : sizes[term]] = turn = np.linalg.eigh(coupling[own, own])[1].T
-        coupling[own], slope[own], mean[own] = (
-            turn @ coupling[own],
-            turn @ slope[own],
-            turn @ mean[own],
-        )
-        coupling[:, own] = coupling[:, own] @ turn.T
-        coupling[own, own] = np.diag(np.diag(coupling[own, own]))
-
-    switch_of, term_of = np.full(len(sizes), -1), np.full(len(switches), -1)
-    if (owner := switches.owners) is not None and switches.extra is None:
-        below = problem.rules.descendants
-        for switch, term in enumerate(owner):
-            family = owner[[switch, *below.items[below.start[switch] : below.start[switch + 1]]]]
-            if not anchored[family].any():
-                switch_of[term], term_of[switch] = switch, term
-    np.fill_diagonal(coupling, np.diag(coupling).clip(0))
-    coupling = coupling.astype(np.float32, copy=False)
-    diagonal = np.diag(coupling).astype(float)
-    nodes = np.where(problem.own_scale, 16 * np.ceil(np.sqrt(sizes) / 3.2).clip(1, 8), 1).astype(
-        int
-    )
-    return Conditionals(
-        visits, anchors, switch_of, term_of, rotation, coupling, diagonal, slope, mean, nodes, root
-    )

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .compile import inlined, inner
+from .leapfrog import Metric, leapfrog
 from .state import (
     ACCEPTED,
     MISMATCH,
@@ -278,29 +279,35 @@ def jumps(
             _jump(problem, tuning, state, gaussian, chosen[:count], log_odds, exact, rng)
 
 
-@inlined
+@inner
 def move_within(
-    problem: Problem, state: State, gaussian: Gaussian, angle: float, rng: np.random.Generator
-) -> float:
-    """A Hamiltonian move of about a quarter turn. Returns its chance of acceptance."""
-    size = state.size[0]
+    problem: Problem,
+    state: State,
+    gaussian: Gaussian,
+    metric: Metric,
+    kind: int,
+    learning: float,
+    rng: np.random.Generator,
+) -> None:
+    """A Hamiltonian move of about a quarter turn, whose step `learning` may resize."""
+    target, size, angle = problem.target, state.size[0], state.angles[kind]
+    columns = gaussian.columns[:size]
     steps = math.ceil(QUARTER_TURN / angle * rng.uniform(0.7, 1.3) - 0.3)
     angle *= rng.uniform(0.8, 1.1)
     if rng.random() < 0.1:  # short steps free a chain where the curvature is far above average
         angle *= rng.random()
-    beta, log_likelihood, gain = trajectory(
-        problem.target,
-        gaussian,
-        size,
-        state.beta,
-        state.log_likelihood[0],
-        np.empty((0, size)),
-        False,
-        steps,
-        angle,
-        rng,
-    )
-    _spend(problem, state, size, steps)
-    columns = gaussian.columns[:size]
-    _commit(problem.target.prior, state, columns, columns, beta, log_likelihood, gain, rng)
-    return math.exp(min(gain, 0.0))
+    if kind == WHOLE or not len(metric.wide):
+        start, fading = state.log_likelihood[0], np.empty((0, size))
+        beta, log_likelihood, gain = trajectory(
+            target, gaussian, size, state.beta, start, fading, False, steps, angle, rng
+        )
+        _spend(problem, state, size, steps)
+    else:
+        beta, log_likelihood, gain = leapfrog(
+            target, metric, columns, gaussian.precision, state.beta, steps, angle, rng
+        )
+        state.effort[0] += (steps + 1) * (3 * target.cost + metric.directions.size / 2)
+    _commit(target.prior, state, columns, columns, beta, log_likelihood, gain, rng)
+    if learning:
+        angle = state.angles[kind] * math.exp(learning * (math.exp(min(gain, 0.0)) - 0.82) / 2)
+        state.angles[kind] = min(max(angle, 0.01), QUARTER_TURN)

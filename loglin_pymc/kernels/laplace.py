@@ -52,7 +52,7 @@ def add_prior_precision(
 
 
 @inner
-def _log_joint(
+def log_joint(
     target: Target, columns: Ints, beta: Floats, log_scales: Floats
 ) -> tuple[float, float, Floats]:
     """Given the scales: the log posterior, the log likelihood and the gradient."""
@@ -101,7 +101,7 @@ def _newton(
     size, curvature = len(columns), np.empty(curvature_size(target))
     steps, changes = np.empty((_MEMORY, size)), np.empty((_MEMORY, size))
     rounding = 1e-10 + 1e-15 * target.total
-    value, log_likelihood, gradient = _log_joint(target, columns, beta, log_scales)
+    value, log_likelihood, gradient = log_joint(target, columns, beta, log_scales)
     log_evidence, root, ridge, known = np.nan, steps, 0.0, 0
     for _ in range(_STEPS):
         if not known:
@@ -124,7 +124,7 @@ def _newton(
         for _ in range(100):
             trial = beta.copy()
             add_multiple(trial, length, step, size)
-            found = _log_joint(target, columns, trial, log_scales)
+            found = log_joint(target, columns, trial, log_scales)
             if found[0] > value + 0.1 * length * slope - 100 * rounding:
                 break
             length /= 2

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .compile import inner
+from .leapfrog import Metric
 from .records import record
 from .surrogate import Surrogate
 from .switches import Rules, Setting
@@ -14,7 +15,7 @@ from .target import CompiledPrior, Target, log_linkage
 # The rows of a tally, which has a column for each switch. `gibbs` offers and flips, and the rest
 # after those count jumps.
 FREE_OFF, FREE_ON, OFFERED, FLIPPED, PROPOSED, TESTED, ACCEPTED, MISMATCH = range(8)
-ANCHORS, WHOLE = range(2)  # what a Hamiltonian move covers
+ANCHORS, WHOLE, TERM = range(3)  # what a Hamiltonian move covers
 
 
 @record
@@ -52,7 +53,7 @@ class Schedule(NamedTuple):
     rota: Ints  # the terms that `gibbs` visits in each sweep, some of them several times
     rivals: Ints  # by term, one whose place it may take in some of those visits, or -1
     rejected: float  # the share of its batches that warm-up aims to have rejected
-    periods: Ints  # the sweeps to each kind of Hamiltonian move. Jumps go with the second.
+    periods: Ints  # the sweeps to a move of the anchors, and to one of the whole, with its jumps
     jumping: Floats  # the chance of trying a jump that turns a switch on (row 0) and off (row 1)
     leaping: Floats  # by term, the chance of going on with a jump of its whole ancestry
 
@@ -63,6 +64,7 @@ class Tuning(NamedTuple):
 
     surrogate: Surrogate
     conditionals: Conditionals
+    metric: Metric  # of the anchors, in the place of their dense factor
     schedule: Schedule
     rescaling: Floats  # by scale, the chance of its random walk in a sweep
     attempt: Floats  # the chance that `gibbs` tries to turn a switch on (row 0) and off (row 1)

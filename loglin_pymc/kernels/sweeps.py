@@ -7,15 +7,18 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from .algebra import multiply_transposed
-from .compile import inner, kernel, lean
+from .compile import inlined, inner, kernel, lean
 from .gibbs import gibbs
-from .jumps import QUARTER_TURN, jumps, move_within
+from .jumps import jumps, move_within
+from .leapfrog import Metric
 from .moves import NOW, Work, enter
 from .records import record
-from .state import ANCHORS, FREE_OFF, FREE_ON, WHOLE, Problem, State, Tuning, accept
+from .state import ANCHORS, FREE_OFF, FREE_ON, TERM, WHOLE, Problem, State, Tuning, accept
 from .surrogate import Gaussian, extend
 from .switches import draw_rates
 from .target import evaluate, every
+
+_STUBBORN = 3.0  # the risk of a term whose coefficients `gibbs` can hardly renew
 
 
 @record
@@ -26,9 +29,15 @@ class Trace(NamedTuple):
     log_likelihood: Floats
 
 
+@lean
+def _cauchy(rng: np.random.Generator) -> float:
+    """Steps of this law suit any hyperprior."""
+    return math.tan(math.pi * rng.random())
+
+
 @inner
 def move_scales(problem: Problem, chances: Floats, state: State, rng: np.random.Generator) -> None:
-    """A random walk on each log scale, given the coefficients. Cauchy steps suit any hyperprior."""
+    """A random walk on each log scale, given the coefficients."""
     prior, votes, needed = problem.target.prior, state.setting.votes, problem.rules.needed
     sizes, squares = np.zeros(prior.scales), np.zeros(prior.scales)
     for j, term in enumerate(problem.term_of):
@@ -47,7 +56,7 @@ def move_scales(problem: Problem, chances: Floats, state: State, rng: np.random.
                 trial -= (sizes[g] * proposed + squares[g] * math.exp(-proposed)) / 2
             if accept(trial - value, rng):
                 state.log_scales[g], value = proposed, trial
-            step = math.tan(math.pi * rng.random()) * 1.5 / math.sqrt(sizes[g] / 2 + 0.2)
+            step = _cauchy(rng) * 1.5 / math.sqrt(sizes[g] / 2 + 0.2)
             proposed = state.log_scales[g] + step
 
 
@@ -64,6 +73,36 @@ def _columns_in(problem: Problem, state: State, among: Ints, found: Ints, precis
             found[count], precision[column] = column, prior.precision[column] * factor
             count += 1
     return count
+
+
+@inlined
+def _move_alone(
+    problem: Problem,
+    state: State,
+    room: Gaussian,
+    term: int,
+    learning: float,
+    rng: np.random.Generator,
+) -> None:
+    """A Hamiltonian move of one term. It is no anchor, so its prior makes it about spherical."""
+    own = every(len(state.beta))[problem.starts[term] : problem.starts[term + 1]]
+    state.size[0], total = _columns_in(problem, state, own, room.columns, room.precision), 0.0
+    for j in own:
+        total += room.surrogate.information[j, j] + room.precision[j]
+    widths = np.full(problem.target.nuisance.shape[1], math.sqrt(len(own) / total))
+    move_within(problem, state, room, Metric(own, widths, np.empty((0, 0))), TERM, learning, rng)
+    prior = problem.target.prior
+    for _ in range(4 * problem.own_scale[term]):  # a random walk of its scale, which it follows
+        scale, step = prior.scale_of[own[0]], 5 * _cauchy(rng) / math.sqrt(len(own))
+        old, beta, factor = state.log_scales[scale], state.beta.copy(), math.exp(step / 2)
+        for j in own:
+            beta[j] = prior.mean[j] + factor * (beta[j] - prior.mean[j])
+        log_likelihood = evaluate(problem.target, every(len(beta)), beta, beta[:0])[0]
+        gain = prior.hyperprior(prior.shape, old + step)[0] - prior.hyperprior(prior.shape, old)[0]
+        if accept(gain + log_likelihood - state.log_likelihood[0], rng):
+            state.log_scales[scale], state.log_likelihood[0] = old + step, log_likelihood
+            for j in own:
+                state.beta[j] = beta[j]
 
 
 @lean
@@ -132,10 +171,13 @@ def sweep(
                     state.size[0] = count
                     for j in range(count):
                         anchored.centre[j] = work.slope[NOW, anchors[j]]
-                    multiply_transposed(anchored.root, anchored.centre, count)
-                angle = state.angles[kind]
-                change = learning * (move_within(problem, state, gaussian, angle, rng) - 0.82) / 2
-                state.angles[kind] = min(max(angle * math.exp(change), 0.01), QUARTER_TURN)
+                    if not len(tuning.metric.wide):
+                        multiply_transposed(anchored.root, anchored.centre, count)
+                move_within(problem, state, gaussian, tuning.metric, kind, learning, rng)
+                for term in given.visits:
+                    if state.risk[term] > _STUBBORN and setting.votes[term] >= rules.needed[term]:
+                        _move_alone(problem, state, whole, term, learning, rng)
+                        stale = True
             for switch in range(len(setting.on)):
                 if not setting.parents_off[switch]:
                     state.tally[FREE_ON if setting.on[switch] else FREE_OFF, switch] += 1

@@ -217,6 +217,7 @@ def transpose_halves(data: Packed, values: Floats) -> Floats:
 def gram_of_halves(data: Packed, columns: Ints, weights: Floats) -> Floats:
     """The left halves are summed out once for each pair of them."""
     left, right, left_index, right_index = _halves(data)
+    starts, places, steps = integers(data, 7), integers(data, 8), reals(data, 9)
     size, width = len(columns), right.shape[1]
     grid = folded(weights, left.shape[1], width)
     out = np.empty((size, size))
@@ -242,7 +243,19 @@ def gram_of_halves(data: Packed, columns: Ints, weights: Floats) -> Floats:
                 later[n_later] = j
                 n_later += 1
         if n_own:
-            block = np.dot(own_rows[:n_own], later_rows[:n_later].T, np.empty((n_own, n_later)))
+            block = np.empty((n_own, n_later))
+            if len(steps):
+                for j in range(n_later):
+                    row = later_rows[j]
+                    for k in range(width - 2, -1, -1):
+                        row[k] += row[k + 1]
+                    for i in range(n_own):
+                        v, total = right_index[columns[own[i]]], 0.0
+                        for k in range(starts[v], starts[v + 1]):
+                            total += row[places[k]] * steps[k]
+                        block[i, j] = total
+            else:
+                np.dot(own_rows[:n_own], later_rows[:n_later].T, block)
             for i in range(n_own):
                 for j in range(n_later):
                     out[own[i], later[j]] = out[later[j], own[i]] = block[i, j]

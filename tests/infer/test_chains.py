@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import loglin_pymc as ll
-from loglin_pymc.infer import chains
+from loglin_pymc.infer import anchors, chains, tuning
+from loglin_pymc.infer.diagnostics import effective_size
 from tests.tables import QUIET, agree, mean_and_error
 
 
@@ -59,6 +60,49 @@ def test_a_large_term_is_redrawn_in_part(tunings):
     assert abs(first - second) < 4 * np.hypot(error, other)
 
 
+def test_a_term_that_can_hardly_be_redrawn_gets_a_move_of_its_own(tunings):
+    """Given the main effect the levels are independent, so quadrature gives their spreads."""
+    rng = np.random.default_rng(0)
+    events = rng.binomial(2, expit(rng.normal(-1, 1, 900)))
+    table = ll.Table(np.c_[events, 2 - events], fixed="A")
+    idata = ll.average(table, keep="A:B", method="jump", **QUIET)
+    assert tunings[-1][0].risk.max() > 3
+    pi = ll.probabilities(idata, "B", given="A").sel(B=0)
+    assert np.median(effective_size(pi.values)) > 500
+
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+    main, log_sd = np.meshgrid(np.linspace(-1.6, -0.4, 61), np.linspace(-2, 1, 121))
+    p, seen = expit(main[..., None] + np.exp(log_sd)[..., None] * nodes), np.arange(3)[:, None]
+    joint = weights * p[..., None, :] ** seen * (1 - p[..., None, :]) ** (2 - seen)
+    log_density = np.log(joint.sum(axis=-1)) @ np.bincount(events) - main**2 / 8
+    log_density -= (log_sd - np.log(0.4 / np.sqrt(2))) ** 2 / (2 * np.log(2.5) ** 2)
+    squares = (joint * p[..., None, :] ** 2).sum(axis=-1) / joint.sum(axis=-1)
+    for count, exact in enumerate(np.tensordot(softmax(log_density), squares)):
+        mean, error = mean_and_error((pi.isel(A=events == count) ** 2).mean("A"))
+        assert abs(mean - exact) < 4 * error
+
+
+@pytest.mark.parametrize("fixed", [None, "A"])
+def test_wide_anchors_move_without_their_dense_factor(fixed, tunings, monkeypatch):
+    for module, name, value in (
+        (anchors, "_WIDE", 3),
+        (anchors, "_LONGER", 0),
+        (tuning, "_DEAR", 0),
+        (tuning, "_RAREST", 0),
+    ):
+        monkeypatch.setattr(module, name, value)
+    table = ll.Table([[40, 1], [2, 25], [9, 8], [0, 6], [70, 30]], fixed=fixed)
+    both = [ll.average(table, method=m, draws=4000, **QUIET) for m in ("jump", "bridge")]
+    found = tunings[-1][1]
+    assert len(found.metric.wide) == (4 if fixed else 8)
+    assert found.schedule.periods[1] > both[0].posterior.attrs["sweeps"]
+    for power in 1, 2:
+        (first, error), (second, other) = (
+            mean_and_error(np.log(ll.probabilities(each)) ** power) for each in both
+        )
+        assert (abs(first - second) < 4 * np.hypot(error, other)).all()
+
+
 def test_many_levels_are_averaged_by_jumping():
     counts = np.random.default_rng(0).poisson(6, (150, 2))
     assert ll.average(ll.Table(counts), **QUIET).posterior.attrs["method"] == "jump"
@@ -69,8 +113,8 @@ def test_the_map_of_an_entering_scale_does_not_change_the_answer(monkeypatch):
     tune = chains.tune
 
     def far_from_the_identity(*arguments):
-        tuning = tune(*arguments)
-        return tuning._replace(entry=0 * tuning.entry + [[-2.0], [0.6]])
+        found = tune(*arguments)
+        return found._replace(entry=0 * found.entry + [[-2.0], [0.6]])
 
     monkeypatch.setattr(chains, "tune", far_from_the_identity)
     table = ll.Table([[[30, 20], [22, 28]], [[26, 24], [19, 37]]])
