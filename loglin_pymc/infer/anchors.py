@@ -1,4 +1,4 @@
-"""The anchors of the chain over models: which they are, and how the other terms move beside them."""
+"""The anchors of the chain over models: which they are, and how they and the other terms move."""
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack, solve_triangular
@@ -22,7 +22,7 @@ def _root(surrogate: Surrogate, precision: Floats, columns: Ints) -> Floats:
 
 
 def bound(problem: Problem) -> Bools:
-    """The terms that cannot move alone: those with a flat prior or a covariance, and the nuisance."""
+    """The terms that cannot move alone: the nuisance, and any with a flat prior or a covariance."""
     prior, terms = problem.target.prior, len(problem.own_scale)
     tied = np.bincount(problem.term_of, (prior.linked >= 0) | (prior.precision == 0), terms) > 0
     tied[-1] = True

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +32,7 @@ _WINDOWS = (20, 40, 80, 160)  # sweeps of warm-up
 _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
 _SLIGHT_EFFORT = 1e7  # likewise, and too little to notice
 _MOST_SWEEPS = 2_000_000
+_TRIES = 12  # at a leap to each term, before warm-up
 _SMALL = 400  # parameters, below which the first fit finds the scales too
 _LARGE = 1000  # parameters, from which tuning is dear enough to do less often
 _CLIMB = {"maxiter": 2000}
@@ -76,7 +76,7 @@ class _Chain:
 
 
 def _fit(job: Job, columns: Ints, start: Floats, log_scales: Floats, rounds: int = 1) -> Laplace:
-    """The mode, without its factor. Gradients alone find a large model's sooner, if they find it."""
+    """The mode, without its factor. In a large model, gradients alone mostly find it sooner."""
     target, beta = job.problem.target, start[columns]
 
     def loss(point: Floats) -> tuple[float, Floats]:
@@ -140,9 +140,11 @@ def _begin(job: Job, task: tuple[Tuning, Bools, Floats, int]) -> _Chain:
     # Every term should get some tries at a leap here, where crossing does not yet bias the draws.
     usual = tuning.schedule
     dense = usual._replace(rota=usual.rota[:0], periods=np.ones(2, np.int64))
-    only_leaps = dense._replace(jumping=0 * usual.jumping, leaping=10 * usual.leaping)
-    leaps = tuning._replace(schedule=only_leaps)
-    chain.run(job, leaps, min(12 * len(usual.leaping), 10**10 // (1 + len(mode)) ** 3), exact=False)
+    tries = min(_TRIES * len(usual.leaping), 10**10 // (1 + len(mode)) ** 3)
+    only_leaps = dense._replace(
+        jumping=0 * usual.jumping, leaping=10 * usual.leaping, leaps=math.ceil(tries / _TRIES)
+    )
+    chain.run(job, tuning._replace(schedule=only_leaps), min(tries, _TRIES), exact=False)
     chain.run(job, tuning, 7, exact=False)
     return chain
 
@@ -267,24 +269,20 @@ class Sampler:
             for array, new in zip(kept, trace, strict=True):
                 array[c, self.count : self.count + more] = new
         self.count, self.sweeps = self.count + more, self.sweeps + more * self.thin
-        vars(self).pop("included", None)
 
     def rows(self) -> Ints:
         """At most `draws` evenly spaced positions among those kept."""
         return np.linspace(0, self.count - 1, min(self.count, self.run.draws)).round().astype(int)
 
-    @cached_property
     def included(self) -> Bools:
-        """The terms, by chain and draw, until the next round."""
+        """The terms, by chain and draw."""
         return self.switches.included(self.kept.on[:, self.rows()])
 
-    def error(self) -> float:
+    def error(self, included: Bools) -> float:
         """The largest standard error of an inclusion probability."""
-        return float(cautious_mcse(self.included[: self.run.chains]).max(initial=0))
+        return float(cautious_mcse(included[: self.run.chains]).max(initial=0))
 
-    def r_hat(self) -> float:
+    def r_hat(self, included: Bools) -> float:
         """The largest, of the log likelihood and of the terms' indicators."""
-        included = self.included
-        varying = included[:, :, included.any(axis=(0, 1)) & ~included.all(axis=(0, 1))]
         fit = r_hat(series_of([self.kept.log_likelihood[:, self.rows()].round(6)]))
-        return indicator_r_hat(varying).max(initial=fit)
+        return indicator_r_hat(included).max(initial=fit)

@@ -100,7 +100,7 @@ def r_hat(series: Floats) -> float:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _fewest_effective(series: Floats) -> float:
-    """Likewise."""
+    """The fewest effective draws, by ArviZ, which ranks only the slowest by plainer measures."""
     from arviz_stats.base import array_stats
 
     if series.shape[2] < 4 or not len(series):

@@ -45,10 +45,10 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
     with run.workers(Job(problem, space.switches, model.start)) as pool:
         sampler = Sampler(pool, space, run, effort)
         stopped = _converge(sampler, run)
-    kept = np.ix_(np.arange(run.chains), sampler.rows())
-    weights, models = frequencies(sampler.kept.on[kept], sampler.included[: run.chains], space)
+    kept, included = np.ix_(np.arange(run.chains), sampler.rows()), sampler.included()
+    weights, models = frequencies(sampler.kept.on[kept], included[: run.chains], space)
     if stopped:
-        error, disagreement = sampler.error(), sampler.r_hat()
+        error, disagreement = sampler.error(included), sampler.r_hat(included)
         failure = (
             f"Reversible jump {stopped} after {sampler.sweeps:,} sweeps of each chain. The largest "
             f"standard error of an inclusion probability is {error:.3g}, for a target of "
@@ -83,8 +83,8 @@ def _converge(sampler: Sampler, run: Run) -> str:
                 sampler.advance(check)
                 due = sampler.sweeps >= min(check, sampler.budget)
                 if due or (not bar.disable and sampler.count >= 50):
-                    error = sampler.error()
-                    if due and error <= run.target_mcse and sampler.r_hat() <= tolerated:
+                    error = sampler.error(included := sampler.included())
+                    if due and error <= run.target_mcse and sampler.r_hat(included) <= tolerated:
                         return ""
                     if sampler.sweeps >= sampler.budget:
                         return "did not converge: it used its budget"

@@ -245,17 +245,18 @@ def jumps(
     exact: bool,
     rng: np.random.Generator,
 ) -> None:
-    """Visit each switch, try to swap some that are on for some that are off, and try one leap."""
+    """Visit each switch, try to swap some that are on for some that are off, and try to leap."""
     setting, attempt = state.setting, tuning.schedule.jumping
     on, total = setting.on, len(setting.on)
     swaps, lit = (total + 3) // 4, 0
-    for visit in range(total + swaps + 1):
+    for visit in range(total + swaps + tuning.schedule.leaps):
         count, log_odds, chance, mark = 1, 0.0, 1.0, rng.random()
         if visit < total:
             chosen[0] = visit
         elif visit < total + swaps:  # a swap keeps the number that are on, so this is symmetric
-            for switch in range(total if visit == total else 0):
-                lit += on[switch]
+            if visit == total:
+                for switch in range(total):
+                    lit += on[switch]
             if not 0 < lit < total:
                 continue
             chosen[0] = _pick(on, True, int(rng.random() * lit))

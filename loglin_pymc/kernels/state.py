@@ -56,6 +56,7 @@ class Schedule(NamedTuple):
     periods: Ints  # the sweeps to a move of the anchors, and to one of the whole, with its jumps
     jumping: Floats  # the chance of trying a jump that turns a switch on (row 0) and off (row 1)
     leaping: Floats  # by term, the chance of going on with a jump of its whole ancestry
+    leaps: int = 1  # how many terms are picked for that, each time
 
 
 @record
