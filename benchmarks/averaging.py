@@ -44,7 +44,7 @@ def evidence():
 
 def six_factors(name, table, folder):
     unit = {"prior": ll.NormalPrior.unit_information(), "model_prior": "uniform", "cores": 1}
-    idata, seconds = timed(partial(ll.average, table, **unit, target_mcse=0.005, **QUIET), 3)
+    idata, seconds = timed(partial(ll.average, table, **unit, target_mcse=0.005, **QUIET), 9)
     ours, found = (
         median_ess(idata.posterior.included.values) / seconds,
         ll.inclusion_probabilities(idata),

@@ -5,6 +5,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from statsmodels.datasets import anes96
 
@@ -19,6 +20,10 @@ def _survey(symmetry):
     return ll.Table(
         anes96.load_pandas().data, factors=SURVEY, symmetry=dict.fromkeys(SURVEY[:3], symmetry)
     )
+
+
+def _independent():
+    return ll.Table(np.random.default_rng(0).poisson(25, (2000, 2)))
 
 
 # A table, and a formula to sample: None for all two-way terms, or "average" to average.
@@ -39,6 +44,7 @@ CASES = {
     "2^16": (partial(simulated, (2,) * 16, 10**5), None),
     "2^20": (partial(simulated, (2,) * 20, 10**5), None),
     "2,000×2": (partial(simulated, (2000, 2), 10**5), "average"),
+    "2,000×2 independent": (_independent, "average"),
 }
 
 
@@ -47,6 +53,7 @@ def measure(name):
     table, seconds = make(), {}
     if formula == "average":
         idata, seconds["average"] = timed(partial(ll.average, table, **QUIET))
+        assert idata.posterior.attrs["converged"]
     else:
         model, seconds["model"] = timed(partial(ll.poisson_model, table, formula or two_way(table)))
         _, seconds["maximum_likelihood"] = timed(partial(ll.maximum_likelihood, model))

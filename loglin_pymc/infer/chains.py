@@ -33,6 +33,7 @@ _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
 _SLIGHT_EFFORT = 1e7  # likewise, and too little to notice
 _MOST_SWEEPS = 2_000_000
 _TRIES = 12  # at a leap to each term, before warm-up
+_FEW = 50  # parameters
 _SMALL = 400  # parameters, below which the first fit finds the scales too
 _LARGE = 1000  # parameters, from which tuning is dear enough to do less often
 _CLIMB = {"maxiter": 2000}
@@ -212,7 +213,10 @@ class Sampler:
 
     def _adapt(self, sweeps: int) -> None:
         traces = zip(*self._run(sweeps, 1, adapt=True), strict=True)
+        anchors = len(self.tuning.conditionals.anchors)
         self._tune(Trace(*map(np.stack, traces)), np.arange(sweeps // 5, sweeps))
+        if len(self.tuning.conditionals.anchors) > 2 * anchors + _FEW:  # so their step is too long
+            self._run(_WINDOWS[2], 1, adapt=True)
 
     def _tune(self, traces: Trace, rows: Ints) -> None:
         """From those rows of every chain."""
