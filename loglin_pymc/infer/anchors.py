@@ -9,6 +9,8 @@ from ..kernels.state import Conditionals, Problem
 from ..kernels.surrogate import Surrogate
 from ..model.switches import Switches
 
+SURE = 0.999  # the least share of the draws that have an anchor
+
 _CERTAIN = 12.0  # the log Bayes factor past which a term may be an anchor
 _WIDE = 200  # coefficients of one term
 _LONGER = 10  # about how many more steps `leapfrog` takes than a dense trajectory
@@ -40,7 +42,7 @@ def anchors_of(
     root = _root(surrogate, precision, columns)
     mean = cho_solve((root, True), (surrogate.slope + precision * prior.mean)[columns])
     covariance = lapack.dpotri(root, lower=True)[0]  # its lower triangle
-    for term in np.flatnonzero((shares > 0.999) & ~anchored):
+    for term in np.flatnonzero((shares > SURE) & ~anchored):
         own = slice(*np.searchsorted(columns, starts[term : term + 2]))
         spread, q = np.linalg.cholesky(covariance[own, own]), precision[starts[term]]
         z = solve_triangular(spread, mean[own], lower=True, check_finite=False)

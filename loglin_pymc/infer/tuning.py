@@ -13,13 +13,14 @@ from ..kernels.state import Conditionals, Problem, Schedule, Tuning
 from ..kernels.surrogate import Surrogate
 from ..kernels.target import precisions
 from ..model.switches import Switches
-from .anchors import anchors_of, bound, conditionals_of, metric_of
+from .anchors import SURE, anchors_of, bound, conditionals_of, metric_of
 
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # at even odds, certain attempts would alternate
 _SURE_ATTEMPT = 0.99  # at long odds
 _LONGEST_JUMP = 48  # steps
 _RAREST = 250  # sweeps. A dense move that would be rarer is not worth its memory.
 _DEAR = 1e6  # the effort of a dense move that is too much for every sweep
+_LONG_RUN = 2500  # draws, which show a term's place better than the surrogate does
 _ENOUGH = 0.3  # the variance of a share, times the sweeps, that needs no more visits
 _MOST_TURNS, _NEIGHBOURS = 24, 5
 
@@ -34,6 +35,11 @@ class Experience(NamedTuple):
     log_scales: Floats  # their means
     tally: Floats
     risk: Floats
+
+    @property
+    def slow(self) -> Bools:
+        """The terms that flip, but soon flip back."""
+        return self.variances > 5 * self.shares * (1 - self.shares)
 
     def correlation(self, term: int | np.integer, others: Ints) -> Floats:
         x = self.included[:, np.r_[term, others]] - self.shares[np.r_[term, others]]
@@ -57,6 +63,8 @@ def tune(
     if switches.owners is not None:
         reached[switches.owners] = on + off >= (on + off).max(initial=0) / 4
     anchored = anchors_of(problem, surrogate, precision, seen.shares, reached)
+    if isinstance(earlier, Tuning) and len(seen.included) >= _LONG_RUN:
+        anchored |= _in_the_way(problem, switches, seen, earlier.conditionals)
     conditionals = conditionals_of(problem, switches, surrogate, precision, anchored)
     attempt = attempts(on, off)
     if switches.extra is not None:  # or barred models block the way
@@ -68,6 +76,20 @@ def tune(
     rescaling, metric = rescalings(problem, conditionals), metric_of(problem, conditionals)
     schedule = _schedule(problem, switches, seen, conditionals, metric, rota, attempt)
     return Tuning(surrogate, conditionals, metric, schedule, rescaling, attempt, steps, entry)
+
+
+def _in_the_way(
+    problem: Problem, switches: Switches, seen: Experience, earlier: Conditionals
+) -> Bools:
+    """The terms that have hardly left, and that a slow term needs or that were anchors before.
+
+    Where margins are uneven a term largely repeats its parents, and cannot move unless they follow.
+    """
+    found = np.isin(np.arange(len(seen.shares)), problem.term_of[earlier.anchors])
+    if switches.owners is not None:
+        for term in np.flatnonzero(seen.slow & (seen.variances > _ENOUGH)):
+            found[switches.owners[switches.ancestry[term]]] = True
+    return found & (seen.shares > SURE)
 
 
 def attempts(on: Floats, off: Floats) -> Floats:
@@ -171,8 +193,7 @@ def _schedule(
 
     doubt, flips = on * off / (on + off + 1), seen.tally[state.FLIPPED]
     sticky = np.clip(2 - 2 * (flips + 0.1) / (doubt + 0.15), 0.02, 1)
-    slow = seen.variances > 5 * seen.shares * (1 - seen.shares)  # they flip, but soon flip back
-    wanted = np.where(unreached | slow[given.term_of], 1, sticky)
+    wanted = np.where(unreached | seen.slow[given.term_of], 1, sticky)
     each = (free / sweeps * attempt + 1e-3).sum(axis=0)
     each *= 1000 + size**2 * (1 + dimensions / 2 + size / 200)
     chance = wanted * min(1, budget / (wanted @ each + 1))
