@@ -9,7 +9,8 @@ come only every so many sweeps, by their cost.
   exact likelihood accepts or rejects a batch of these moves at once.
 - A jump updates one Cholesky factor. Jumps serve graphs, lists, and the switches that the first
   kind seldom flips. One may swap two switches, or bring in a term with all its missing parents.
-- A Hamiltonian move covers the well-determined terms, or the whole model.
+- A Hamiltonian move covers the well-determined terms, the whole model, or one term that is too
+  large to redraw at once. Among very many coefficients it does without a dense factor.
 """
 
 import math
