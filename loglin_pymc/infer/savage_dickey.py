@@ -2,9 +2,8 @@
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import logsumexp
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, log_mean_exp
 from ..kernels.target import log_likelihoods, log_priors
 from ..model.model import Model
 from ..model.normal import Normal
@@ -55,7 +54,7 @@ def savage_dickey(model: Model, against: Model, rng: np.random.Generator) -> tup
         weights += prior.log_marginal(np.flatnonzero(extra), along[:, extra]) - proposal.logpdf(
             along[:, extra]
         )
-        total = logsumexp(weights.reshape(len(beta), -1), axis=1) - np.log(_COMPANIONS)
+        total = log_mean_exp(weights.reshape(len(beta), -1), axis=1)
         log_ratios.append(log_shared(at_zero, log_scales) - total)
     log_ratio = np.concatenate(log_ratios)
     ratios = np.exp(log_ratio - log_ratio.max())

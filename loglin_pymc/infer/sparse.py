@@ -13,9 +13,8 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import logsumexp
 
-from ..arrays import Floats
+from ..arrays import Floats, log_mean_exp
 from .information import Information
 
 _MOST_CELLS = 128
@@ -73,8 +72,7 @@ class SparseCells:
 
     def lift(self, deviations: Floats) -> Floats:
         """From the mean of some draws, to the β at which each cell has its mean count over them."""
-        logs = logsumexp(deviations @ self.loadings.T, axis=0) - np.log(len(deviations))
-        return logs @ self.residuals
+        return log_mean_exp(deviations @ self.loadings.T) @ self.residuals
 
 
 def _skewed(information: Information, products: Floats, changes: Floats) -> list[Floats]:

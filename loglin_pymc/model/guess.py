@@ -7,11 +7,10 @@ import pandas as pd
 import xarray as xr
 from scipy.sparse.linalg import lsqr
 
-from ..arrays import Floats
+from ..arrays import Floats, indicators
 from ..labels import align, as_series
 from ..table.cells import Cells
 from ..table.patterns import Patterns
-from ..table.precision import indicators
 from ..table.table import Table
 
 

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import log_softmax, softmax
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, log_mean_exp
 from ..errors import listing
 from ..infer.simulation import resample
 from ..limits import MAX_MARGIN_CELLS
@@ -127,7 +127,7 @@ class SimulatedPosterior(Posterior):
                 gradients.append((rows.T @ rows)[self.predictor.left, self.predictor.right])
             logs[:, cells] = beta @ np.transpose(gradients) - gradients @ likelihood.centre
         logs -= logs @ shares[:, None]
-        lift = logsumexp(logs - logs.mean(axis=0), axis=0) - np.log(len(logs))
+        lift = log_mean_exp(logs - logs.mean(axis=0))
         return logs + np.log(shares) - lift  # so that `shares` is their mean
 
     def _calibrated(self, factors: Sequence[str], shares: Floats) -> Floats:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import csr_array, diags_array, eye_array, hstack, vstack
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, indicators
 from ..limits import MAX_CLUSTERED_SCORES
 from .cells import Cells
 from .partial import shared_out, smooth_fit
@@ -91,11 +91,6 @@ def _smooth_ratio(top: Floats, bottom: Floats, unit: Floats, shape: tuple[int, .
     for axes, effect in zip(margins, effects, strict=True):
         ratio *= effect[_margin(shape, axes)]
     return (top + _PRIOR_UNITS * unit * ratio) / (bottom + _PRIOR_UNITS * unit)
-
-
-def indicators(groups: Sequence[Ints]) -> csr_array:
-    """A column for each group of each grouping."""
-    return hstack([csr_array((np.ones(len(g)), (np.arange(len(g)), g))) for g in groups], "csr")
 
 
 def _scores(cells: Cells) -> tuple[csr_array, Ints]:
