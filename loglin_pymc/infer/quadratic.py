@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import expit
 from tqdm import tqdm
 
 from ..arrays import Floats
@@ -56,6 +57,8 @@ class Chains:
         given = conditionals_of(problem, self.switches, surrogate, precision, self.anchored)
         own = surrogate.information[np.ix_(given.anchors, given.anchors)]
         rescaling = rescalings(problem, given)
+        # In a sparse cell's tail the moves on a grid are rejected, so only the walk frees a scale.
+        rescaling[problem.target.prior.scale_of[cells.steps.any(axis=0)]] = 1
         assumed = precision[given.anchors]
         self.tuning = Quadratic(
             _following(problem, given, cells),
@@ -64,6 +67,8 @@ class Chains:
             own + np.diag(assumed),
             assumed,
             cells.expected,
+            cells.expected / expit(cells.log_odds),
+            cells.log_odds,
             cells.curvature,
             cells.loadings[:, given.anchors].T.copy(),
             _rotated(problem, given, cells.steps),
@@ -102,7 +107,7 @@ def _rotated(problem: Problem, given: Conditionals, rows: Floats) -> Floats:
 
 
 def _following(problem: Problem, given: Conditionals, cells: SparseCells) -> Conditionals:
-    """With a column for the log count of each cell, while the anchors are at their means."""
+    """With a column for the log odds of each cell, while the anchors are at their means."""
     loadings, anchors = _rotated(problem, given, cells.loadings).T, given.anchors
     coupling = given.coupling[:, anchors] @ loadings[anchors] - loadings
     start = given.slope[anchors] @ loadings[anchors] - cells.loadings @ cells.centre

@@ -2,10 +2,15 @@
 
 Where a cell has the expected count m, and its log count changes by u, the log likelihood holds the
 Poisson term −m (eᵘ − 1 − u). A quadratic has −m u² / 2 there, which bounds even an empty cell on
-both sides. So the cells for which the two differ most keep the Poisson term.
+both sides. So the cells for which the two differ most keep a term of their own.
+
+Cells overlap, so each is taken given those before it. If they explain a share p of its variance,
+its count is taken to be binomial, in m / p trials of chance p, and u is the change in its log odds.
+That is exact for a part of an earlier cell, and tends to the Poisson term as p falls to 0.
 
 A cell's indicator is T b plus a constant, for some coefficients b. The information H then gives
-both m, as bᵀ H b, and u, as bᵀ H (β − centre) / m.
+m, as bᵀ H b. With r for b less its regression on earlier cells, rᵀ H r is m (1 − p), and u is
+rᵀ H (β − centre) over that.
 """
 
 from dataclasses import dataclass
@@ -13,13 +18,15 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.special import expit, logit
 
-from ..arrays import Floats, log_mean_exp
+from ..arrays import Floats
 from .information import Information
 
 _MOST_CELLS = 128
 _LEAST_SKEW = 0.04  # m times the cube of the posterior standard deviation of u
 _LEAST_COUNT = 0.2  # below which few simulated rows fall in a cell, and the prior bounds it
+_LEAST_CHANCE = 1e-4  # at which a binomial count is as good as Poisson
 _OWN = 0.3  # the share of its variance that a cell must not have in common with earlier ones
 
 
@@ -31,16 +38,17 @@ class SparseCells:
     """
 
     centre: Floats
-    residuals: Floats  # b, less its regression on the cells before
+    residuals: Floats  # r
     loadings: Floats  # the gradient of u
-    curvature: Floats  # m, as H has it
+    curvature: Floats  # m (1 − p), as H has it
     expected: Floats  # m, from all the rows that were simulated at the centre
+    log_odds: Floats  # of p
     steps: Floats  # a multiple of b, for a random walk
 
     @classmethod
     def none(cls, centre: Floats) -> Self:
         empty = np.zeros((0, len(centre)))
-        return cls(centre, empty, empty, np.zeros(0), np.zeros(0), empty)
+        return cls(centre, empty, empty, np.zeros(0), np.zeros(0), np.zeros(0), empty)
 
     @classmethod
     def of(
@@ -54,29 +62,35 @@ class SparseCells:
         """`products` is the mean of d dᵀ at the centre, and `changes` has H (β − mean) by draw."""
         indicators, ratios, shares = _skewed(information, products, changes)
         covariances = information.times(indicators)
-        kept, regression = _regress(covariances @ indicators.T)
+        overlaps = covariances @ indicators.T
+        kept, regression = _regress(overlaps)
         residuals, covariances = (
             solve_triangular(regression, rows[kept], lower=True)
             for rows in (indicators, covariances)
         )
-        curvature = (residuals * covariances).sum(axis=1)
-        # The count seen is the expected one plus the score. If that were negative, the likelihood
-        # would rise without end as the cell empties.
+        counts, curvature = overlaps.diagonal()[kept], (residuals * covariances).sum(axis=1)
+        # The count seen is the expected one plus the score. If that were negative, or more than the
+        # trials, the likelihood would rise without end.
         score = residuals @ slope - covariances @ centre
-        expected = np.maximum(curvature * ratios[kept], -score)
-        steps = indicators[kept] * 2 / np.sqrt(1 + expected + score)[:, None]
+        expected = np.maximum(counts * ratios[kept], -score)
+        seen = expected + score
+        chances = np.minimum(1 - curvature / counts, expected / seen.clip(_LEAST_CHANCE))
+        log_odds = logit(chances.clip(_LEAST_CHANCE))
+        steps = indicators[kept] * 2 / np.sqrt(1 + seen)[:, None]
         loadings = covariances / curvature[:, None]
         shares = shares[kept]
         residuals *= shares[:, None]
-        return cls(centre, residuals, loadings, shares * curvature, shares * expected, steps)
+        curvature, expected = shares * curvature, shares * expected
+        return cls(centre, residuals, loadings, curvature, expected, log_odds, steps)
 
     def lift(self, deviations: Floats) -> Floats:
         """From the mean of some draws, to the β at which each cell has its mean count over them."""
-        return log_mean_exp(deviations @ self.loadings.T) @ self.residuals
+        chances = expit(self.log_odds + deviations @ self.loadings.T).mean(axis=0)
+        return (logit(chances) - self.log_odds) @ self.residuals
 
 
 def _skewed(information: Information, products: Floats, changes: Floats) -> list[Floats]:
-    """The cells that need their Poisson term, with the neediest first.
+    """The cells that need a term of their own, with the neediest first.
 
     Each has its b, its count under `products` over that in the rows behind H, and the share of its
     term to keep. That fades to 0 at the threshold, so that chance in the choice matters little.

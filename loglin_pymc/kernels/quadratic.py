@@ -1,7 +1,7 @@
 """The chain over models under a quadratic log likelihood, which is never evaluated or factorised.
 
 The `moves` are exact there, but for two things. They hold the anchors' prior at fixed scales, and
-they leave out the Poisson form of the sparse cells. So those accept or reject each batch of them.
+they leave out the binomial form of the sparse cells. So those accept or reject each batch of them.
 """
 
 import math
@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats
-from .algebra import add_multiple, factor_row, solve, solve_transposed
-from .compile import inner, kernel, lean
+from .algebra import add_multiple, exp_nonpositive, factor_row, solve, solve_transposed
+from .compile import inlined, inner, kernel, lean
 from .moves import BATCH, NOW, Work, carry, checkpoint, enter, leave, move_term, shuffle, undo
 from .records import record
 from .state import Conditionals, Problem, State, accept
@@ -34,8 +34,8 @@ class PriorAlone(NamedTuple):
 class Quadratic(NamedTuple):
     """All that they read of a `Tuning`, and what the anchors and the sparse cells need.
 
-    The log counts of those cells follow the terms as the anchors do, in further columns of
-    `conditionals`, and are 0 where the quadratic was fitted.
+    The changes in those cells' log odds follow the terms as the anchors do, in further columns of
+    `conditionals`.
     """
 
     conditionals: Conditionals
@@ -44,25 +44,38 @@ class Quadratic(NamedTuple):
     precision: Floats  # of the anchors given the other terms, as `conditionals` has it
     assumed: Floats  # the part of its diagonal that is their prior's
     expected: Floats  # by sparse cell, its count where the quadratic was fitted
-    curvature: Floats  # likewise, the quadratic's
-    loadings: Floats  # by anchor and cell, the slope of the log count
+    trials: Floats  # of its binomial
+    log_odds: Floats  # of a trial, where the quadratic was fitted
+    curvature: Floats  # of the quadratic in those log odds
+    loadings: Floats  # by anchor and cell, the slope of the log odds
     steps: Floats  # by cell and rotated column, for its random walk
 
 
 @record
 class _Anchors(NamedTuple):
     offsets: Floats  # from where `Work` has them
-    shifts: Floats  # what those add to the log count of each sparse cell
+    shifts: Floats  # what those add to the log odds of each sparse cell
     excess: Floats  # of their precision over the assumed
+
+
+@inlined
+def _softplus(x: float) -> float:
+    """log(1 + eˣ), by the series of artanh. Unlike the C library's, a loop over it vectorises."""
+    small = exp_nonpositive(-abs(x))
+    z, series = small / (2 + small), 0.0
+    for power in range(21, 0, -2):
+        series = series * z * z + 2 / power
+    return (x if x > 0 else 0.0) + z * series
 
 
 @lean
 def _skew(tuning: Quadratic, work: Work, shifts: Floats) -> float:
-    """The sparse cells' Poisson log likelihood, less its quadratic."""
-    total, first = 0.0, len(work.change) - len(shifts)
+    """The sparse cells' binomial log likelihood, less its quadratic."""
+    total, changes = 0.0, work.slope[NOW, len(work.change) - len(shifts) :]
     for c in range(len(shifts)):
-        u = work.slope[NOW, first + c] + shifts[c]
-        total += tuning.expected[c] * (1 + u - math.exp(u)) + tuning.curvature[c] * u * u / 2
+        u = changes[c] + shifts[c]
+        total += u * (tuning.expected[c] + tuning.curvature[c] * u / 2)
+        total -= tuning.trials[c] * _softplus(tuning.log_odds[c] + u)
     return total
 
 

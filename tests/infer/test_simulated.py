@@ -6,11 +6,13 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, polygamma, softmax
+from scipy.stats import skew
 
 import loglin_pymc as ll
 from loglin_pymc.infer.covariance import add_complete
 from loglin_pymc.infer.simulated import Simulation
+from loglin_pymc.kernels.quadratic import _softplus
 from loglin_pymc.workers import workers
 
 QUIET = {"random_seed": 1, "progressbar": False}
@@ -87,6 +89,28 @@ def test_an_empty_cell_keeps_the_long_tail_of_its_odds_ratio():
     draws = np.log(ll.odds_ratios(idata, "A", "B"))
     assert abs(draws.mean() - mean) < 0.15 * spread
     assert abs(draws.std() / spread - 1) < 0.07
+
+
+def test_the_cells_of_a_rare_level_share_its_few_people():
+    """Given A the items are independent, so under a wide prior each share has a beta posterior."""
+    rng, items = np.random.default_rng(0), list("BCDEFG")
+    rare = np.transpose([rng.permutation(8) >= count for count in (1, 2, 2, 3, 3, 4)])
+    frame = pd.DataFrame(np.r_[rng.random((400, 6)) < 0.5, rare], columns=items)
+    frame["A"] = frame.index >= 400
+    model = {"keep": f"A * ({'+'.join(items)})", "prior": ll.NormalPrior(scale=100)}
+    idata = ll.average(ll.Table(frame), method="simulated", draws=8000, **model, **QUIET)
+    for item in items:
+        counts, signs = pd.crosstab(frame.A, frame[item]).values.ravel(), np.array([1, -1, -1, 1])
+        mean, variance, third = (polygamma(k, counts) @ signs ** (k + 1) for k in range(3))
+        draws = (np.log(ll.odds_ratios(idata, "A", item)).values.ravel() - mean) / variance**0.5
+        assert abs(draws.mean()) < 0.05
+        assert abs(draws.std() - 1) < 0.04
+        assert abs(skew(draws) - third / variance**1.5) < 0.2
+
+
+def test_softplus_is_the_plain_one():
+    points = np.r_[-800, np.linspace(-40, 40, 401), 800]
+    assert np.allclose(list(map(_softplus, points)), np.logaddexp(0, points), rtol=1e-10, atol=0)
 
 
 def test_weights_give_the_weighted_shares_and_their_linearised_errors():
