@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack, solve_triangular
 
 from ..arrays import Bools, Floats, Ints
-from ..kernels.leapfrog import Metric, by_cell
+from ..kernels.leapfrog import Metric, wide_part
 from ..kernels.state import Conditionals, Problem
 from ..kernels.surrogate import Surrogate
 from ..model.switches import Switches
@@ -12,6 +12,7 @@ from ..model.switches import Switches
 SURE = 0.999  # the least share of the draws that have an anchor
 
 _CERTAIN = 12.0  # the log Bayes factor past which a term may be an anchor
+_ERROR = 0.05  # what the surrogate may wrongly add to that, for each coefficient
 _WIDE = 200  # coefficients of one term
 _LONGER = 10  # about how many more steps `leapfrog` takes than a dense trajectory
 _PROBES = 256  # draws, which give each cell's standard deviation to 4%
@@ -23,7 +24,7 @@ def _root(surrogate: Surrogate, precision: Floats, columns: Ints) -> Floats:
     return np.linalg.cholesky(matrix)
 
 
-def bound(problem: Problem) -> Bools:
+def tied_terms(problem: Problem) -> Bools:
     """The terms that cannot move alone: the nuisance, and any with a flat prior or a covariance."""
     prior, terms = problem.target.prior, len(problem.own_scale)
     tied = np.bincount(problem.term_of, (prior.linked >= 0) | (prior.precision == 0), terms) > 0
@@ -34,8 +35,8 @@ def bound(problem: Problem) -> Bools:
 def anchors_of(
     problem: Problem, surrogate: Surrogate, precision: Floats, shares: Floats, reached: Bools
 ) -> Bools:
-    """The terms that are surely in and that the data pin down, and those that are `bound`."""
-    prior, starts, anchored = problem.target.prior, problem.starts, bound(problem)
+    """The terms that are surely in and that the data pin down, and those that are tied."""
+    prior, starts, anchored = problem.target.prior, problem.starts, tied_terms(problem)
     columns = np.flatnonzero((reached | (shares > 0.25))[problem.term_of])
     if not len(columns):
         return anchored
@@ -50,7 +51,7 @@ def anchors_of(
         log_factor -= q * (prior.mean[columns[own]] ** 2).sum() / 2
         informed = not problem.own_scale[term] or q * np.diag(covariance)[own].mean() < 0.5
         anchored[term] = (not problem.rules.needed[term] and (informed or len(z) < 4)) or (
-            informed and log_factor > _CERTAIN
+            informed and log_factor > _CERTAIN + _ERROR * len(z)
         )
     return anchored
 
@@ -62,15 +63,13 @@ def conditionals_of(
     anchors, visits = np.flatnonzero(anchored[problem.term_of]), np.flatnonzero(~anchored)
     matrix, slope = surrogate
     root = _root(surrogate, precision, anchors)
-    others = np.flatnonzero(~anchored[problem.term_of])
-    across = matrix[np.ix_(anchors, others)]
-    regression = cho_solve((root, True), across, check_finite=False)
+    others, regression = ~anchored[problem.term_of], np.zeros((len(anchors), len(slope)))
+    regression[:, others] = cho_solve((root, True), matrix[anchors][:, others], check_finite=False)
     centre = cho_solve((root, True), (slope + precision * mean)[anchors], check_finite=False)
-    slope, coupling = slope.copy(), np.zeros_like(matrix)
-    slope[others] -= (slope + precision * mean)[anchors] @ regression
-    coupling[np.ix_(others, others)] = matrix[np.ix_(others, others)]
-    coupling[np.ix_(others, others)] -= across.T @ regression.astype(matrix.dtype)
-    coupling[np.ix_(others, anchors)], slope[anchors] = regression.T, centre
+    slope = slope - (slope + precision * mean)[anchors] @ regression
+    coupling = matrix[anchors].T @ -regression.astype(matrix.dtype) if len(visits) else 0 * matrix
+    coupling += matrix
+    coupling[:, anchors], slope[anchors] = regression.T, centre
     sizes = np.diff(starts)
     rotation = np.ones((len(slope), sizes[visits].max(initial=1)))
     for term in visits[sizes[visits] > 1]:
@@ -118,5 +117,5 @@ def metric_of(problem: Problem, given: Conditionals) -> Metric:
     directions[:, anchors] = solve_triangular(spread, covariances.T, lower=True)
     normals = np.random.default_rng(0).standard_normal((count, _PROBES))
     draws[:, anchors] = solve_triangular(root, normals, "T", lower=True, check_finite=False).T
-    variances = sum(by_cell(target, anchors[wide], draw) ** 2 for draw in draws) / _PROBES
+    variances = sum(wide_part(target, anchors[wide], draw) ** 2 for draw in draws) / _PROBES
     return Metric(anchors[wide], np.sqrt(variances * np.size(variances) / wide.sum()), directions)

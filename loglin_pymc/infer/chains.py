@@ -33,10 +33,9 @@ _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
 _SLIGHT_EFFORT = 1e7  # likewise, and too little to notice
 _MOST_SWEEPS = 2_000_000
 _TRIES = 12  # at a leap to each term, before warm-up
-_FEW = 50  # parameters
+_JOINING = 100  # new anchors, past which their step must be adapted again
 _SMALL = 400  # parameters, below which the first fit finds the scales too
 _LARGE = 1000  # parameters, from which tuning is dear enough to do less often
-_CLIMB = {"maxiter": 2000}
 _HUGE = 2500  # parameters, past which memory allows one fit at a time
 
 
@@ -85,10 +84,12 @@ def _fit(job: Job, columns: Ints, start: Floats, log_scales: Floats, rounds: int
         return -value, -gradient
 
     if len(columns) >= _LARGE:
-        found = minimize(loss, beta, jac=True, method="L-BFGS-B", tol=1e-13, options=_CLIMB)
+        limit = {"maxiter": 2000}
+        found = minimize(loss, beta, jac=True, method="L-BFGS-B", tol=1e-13, options=limit)
         precision = precisions(target.prior, columns, log_scales)
         if precision.all() and found.jac**2 @ (1 / precision) < 1:  # twice what it could yet gain
-            return Laplace(found.x, np.zeros(0), log_scales, np.ones(len(log_scales)), 0.0, 0.0)
+            spreads = np.ones(len(log_scales))
+            return Laplace(found.x, np.zeros(0), log_scales, spreads, math.nan, math.nan)
         beta = found.x
     fit = laplace(target, columns, beta, log_scales, rounds, 0.0)
     if math.isnan(fit.log_evidence):
@@ -204,19 +205,23 @@ class Sampler:
         windows = _WINDOWS if len(self.pool.shared.start) < _LARGE else _WINDOWS[1::2]
         with progress("Warming up", sum(windows), self.pool.progressbar) as bar:
             for window in windows:
-                self._adapt(int(np.clip(self.allowed / (20 * self.effort), _WINDOWS[0], window)))
+                joined = self._adapt(
+                    int(np.clip(self.allowed / (20 * self.effort), _WINDOWS[0], window))
+                )
                 bar.update(window)
         cheap = min(_SLIGHT_EFFORT / self.effort, self.run.draws / 2, 4 * _WINDOWS[-1])
         longer = max(self.run.draws / 10, cheap)
         if (longer := min(longer, self.allowed / (20 * self.effort))) > 1.5 * windows[-1]:
-            self._adapt(int(longer))
+            joined = self._adapt(int(longer))
+        if joined > _JOINING:
+            self._run(_WINDOWS[2], 1, adapt=True)
 
-    def _adapt(self, sweeps: int) -> None:
+    def _adapt(self, sweeps: int) -> int:
+        """Run a window and tune. Returns how many more anchors there then are."""
         traces = zip(*self._run(sweeps, 1, adapt=True), strict=True)
         anchors = len(self.tuning.conditionals.anchors)
         self._tune(Trace(*map(np.stack, traces)), np.arange(sweeps // 5, sweeps))
-        if len(self.tuning.conditionals.anchors) > 2 * anchors + _FEW:  # so their step is too long
-            self._run(_WINDOWS[2], 1, adapt=True)
+        return len(self.tuning.conditionals.anchors) - anchors
 
     def _tune(self, traces: Trace, rows: Ints) -> None:
         """From those rows of every chain."""

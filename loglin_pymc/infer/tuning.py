@@ -13,7 +13,7 @@ from ..kernels.state import Conditionals, Problem, Schedule, Tuning
 from ..kernels.surrogate import Surrogate
 from ..kernels.target import precisions
 from ..model.switches import Switches
-from .anchors import SURE, anchors_of, bound, conditionals_of, metric_of
+from .anchors import SURE, anchors_of, conditionals_of, metric_of, tied_terms
 
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # at even odds, certain attempts would alternate
 _SURE_ATTEMPT = 0.99  # at long odds
@@ -64,7 +64,7 @@ def tune(
         reached[switches.owners] = on + off >= (on + off).max(initial=0) / 4
     anchored = anchors_of(problem, surrogate, precision, seen.shares, reached)
     if isinstance(earlier, Tuning) and len(seen.included) >= _LONG_RUN:
-        anchored |= _in_the_way(problem, switches, seen, earlier.conditionals)
+        anchored |= _sure_parents(problem, switches, seen, earlier)
     conditionals = conditionals_of(problem, switches, surrogate, precision, anchored)
     attempt = attempts(on, off)
     if switches.extra is not None:  # or barred models block the way
@@ -78,18 +78,17 @@ def tune(
     return Tuning(surrogate, conditionals, metric, schedule, rescaling, attempt, steps, entry)
 
 
-def _in_the_way(
-    problem: Problem, switches: Switches, seen: Experience, earlier: Conditionals
-) -> Bools:
+def _sure_parents(problem: Problem, switches: Switches, seen: Experience, earlier: Tuning) -> Bools:
     """The terms that have hardly left, and that a slow term needs or that were anchors before.
 
     Where margins are uneven a term largely repeats its parents, and cannot move unless they follow.
+    There are none unless jumps are being made, by which they could still leave.
     """
-    found = np.isin(np.arange(len(seen.shares)), problem.term_of[earlier.anchors])
+    found = np.isin(np.arange(len(seen.shares)), problem.term_of[earlier.conditionals.anchors])
     if switches.owners is not None:
         for term in np.flatnonzero(seen.slow & (seen.variances > _ENOUGH)):
             found[switches.owners[switches.ancestry[term]]] = True
-    return found & (seen.shares > SURE)
+    return found & (seen.shares > SURE) & (earlier.schedule.periods[state.WHOLE] < _RAREST)
 
 
 def attempts(on: Floats, off: Floats) -> Floats:
@@ -186,7 +185,9 @@ def _schedule(
     leaping = np.clip(0.1 * budget / (1000 + whole * (size + whole) ** 2), 0, 0.1)
     leaping *= np.diff(problem.rules.ancestry.start) > 1
     owners = switches.owners if switches.extra is None else None
-    certain = owners is not None and not bound(problem)[owners].any()  # if they are all anchors
+    certain = (
+        owners is not None and not tied_terms(problem)[owners].any()
+    )  # if they are all anchors
     if len(switches) and unreached.all() and not (certain and dense > _DEAR):  # only jumps can flip
         visits = given.visits if problem.target.prior.scales > 1 else rota[:0]
         return Schedule(visits, rivals, rejected, np.ones(2, np.int64), attempt, leaping)

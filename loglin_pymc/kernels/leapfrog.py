@@ -12,15 +12,14 @@ import numpy as np
 from ..arrays import Floats, Ints
 from .algebra import add_multiple, dot
 from .compile import inner, kernel
-from .records import record
 from .target import Target, evaluate, every, project
 
 
-@record
 class Metric(NamedTuple):
     """The covariance Tᵀ diag(`widths`)² T among the `wide` columns, plus Σ d dᵀ over `directions`.
 
-    Any metric leaves the draws exact. With no `wide` columns, there is none.
+    With a linear predictor any metric leaves the draws exact, and this one suits an orthonormal T.
+    With no `wide` columns, there is none.
     """
 
     wide: Ints
@@ -29,7 +28,7 @@ class Metric(NamedTuple):
 
 
 @kernel
-def by_cell(target: Target, wide: Ints, values: Floats) -> Floats:
+def wide_part(target: Target, wide: Ints, values: Floats) -> Floats:
     """T times the `wide` columns of `values`."""
     beta = np.zeros(len(values) - len(target.nuisance))
     for column in wide:
@@ -65,7 +64,7 @@ def leapfrog(
             gradient[j] -= precision[j] * (beta[j] - mean[j])
             value -= precision[j] * (beta[j] - mean[j]) ** 2 / 2
         gain += value * (int(leap == steps) - int(leap == 0))
-        kick, force = step if 0 < leap < steps else step / 2, by_cell(target, wide, gradient)
+        kick, force = step if 0 < leap < steps else step / 2, wide_part(target, wide, gradient)
         for i in range(cells):
             momentum[i] += kick * widths[i] * force[i]
             slopes[i] = step * widths[i] * momentum[i]

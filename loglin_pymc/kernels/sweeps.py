@@ -84,7 +84,10 @@ def _move_alone(
     learning: float,
     rng: np.random.Generator,
 ) -> None:
-    """A Hamiltonian move of one term. It is no anchor, so its prior makes it about spherical."""
+    """A Hamiltonian move of one term, and a random walk of its scale that stretches it too.
+
+    It is no anchor, so its prior makes it about spherical.
+    """
     own = every(len(state.beta))[problem.starts[term] : problem.starts[term + 1]]
     state.size[0], total = _columns_in(problem, state, own, room.columns, room.precision), 0.0
     for j in own:
@@ -92,12 +95,13 @@ def _move_alone(
     widths = np.full(problem.target.nuisance.shape[1], math.sqrt(len(own) / total))
     move_within(problem, state, room, Metric(own, widths, np.empty((0, 0))), TERM, learning, rng)
     prior = problem.target.prior
-    for _ in range(4 * problem.own_scale[term]):  # a random walk of its scale, which it follows
+    for _ in range(4 * problem.own_scale[term]):
         scale, step = prior.scale_of[own[0]], 5 * _cauchy(rng) / math.sqrt(len(own))
         old, beta, factor = state.log_scales[scale], state.beta.copy(), math.exp(step / 2)
         for j in own:
             beta[j] = prior.mean[j] + factor * (beta[j] - prior.mean[j])
         log_likelihood = evaluate(problem.target, every(len(beta)), beta, beta[:0])[0]
+        state.effort[0] += problem.target.cost
         gain = prior.hyperprior(prior.shape, old + step)[0] - prior.hyperprior(prior.shape, old)[0]
         if accept(gain + log_likelihood - state.log_likelihood[0], rng):
             state.log_scales[scale], state.log_likelihood[0] = old + step, log_likelihood

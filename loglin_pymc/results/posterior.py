@@ -353,9 +353,9 @@ class Posterior:
         for block in prior.blocks(model.term_of):
             firsts, owner = np.unique(model.term_of[block], True, True)[1:]
             present = beta[:, block[firsts]] != 0
-            keys = np.packbits(present, axis=1)
             alike = [np.flatnonzero(present)]  # the draws that have the same terms of the block
             if len(firsts) > 1:
+                keys = np.packbits(present, axis=1)
                 alike = list(pd.DataFrame(keys).groupby(list(keys.T)).indices.values())
             for rows in filter(len, alike):
                 if len(columns := block[present[rows[0], owner]]):

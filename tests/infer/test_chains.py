@@ -103,6 +103,36 @@ def test_wide_anchors_move_without_their_dense_factor(fixed, tunings, monkeypatc
         assert (abs(first - second) < 4 * np.hypot(error, other)).all()
 
 
+def test_the_sure_parents_of_a_slow_term_become_anchors(tunings, monkeypatch):
+    """As if every term in doubt were slow, and warm-up were a long run."""
+    monkeypatch.setattr(anchors, "_CERTAIN", np.inf)
+    monkeypatch.setattr(tuning, "_LONG_RUN", 1000)
+    monkeypatch.setattr(tuning, "_ENOUGH", 0.01)
+    monkeypatch.setattr(tuning.Experience, "slow", property(lambda seen: seen.variances > 0))
+    table = ll.Table([[[300, 60], [70, 90]], [[80, 60], [120, 410]]])
+    bridged, jumped = (ll.average(table, method=m, **QUIET) for m in ("bridge", "jump"))
+    assert len(tunings[-1][1].conditionals.anchors) == 6
+    assert agree(*map(ll.inclusion_probabilities, (bridged, jumped)))
+
+
+def test_gradients_alone_find_the_mode_that_newton_finds(monkeypatch):
+    table = ll.Table(np.random.default_rng(0).poisson(3, (6, 5)))
+    fits, fit = [], chains._fit
+
+    def both(*arguments):
+        fits.append([])
+        for least in 1, 1000:
+            monkeypatch.setattr(chains, "_LARGE", least)
+            fits[-1].append(fit(*arguments[:4]))
+        return fits[-1][1]
+
+    monkeypatch.setattr(chains, "_fit", both)
+    ll.average(table, method="jump", draws=50, cores=1, **QUIET)
+    for climbed, newton in fits:
+        assert np.isnan(climbed.log_evidence)
+        np.testing.assert_allclose(climbed.mode, newton.mode, atol=1e-3)
+
+
 def test_many_levels_are_averaged_by_jumping():
     counts = np.random.default_rng(0).poisson(6, (150, 2))
     assert ll.average(ll.Table(counts), **QUIET).posterior.attrs["method"] == "jump"
