@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.linalg.lapack import dpotrf
 
 from ..arrays import Bools, Floats, Ints
@@ -38,7 +37,8 @@ def rank(gram: Floats) -> int:
 def null_space(gram: Floats) -> Floats:
     if not len(gram) or not dpotrf(gram - _ROUNDING * np.eye(len(gram)))[1]:  # the quicker test
         return gram[:, :0]
-    return eigh(gram, subset_by_value=(-1, _ROUNDING))[1]
+    values, vectors = np.linalg.eigh(gram)  # LAPACK's search for a few can fail where they repeat
+    return vectors[:, values <= _ROUNDING]
 
 
 def uninformed_terms(model: Model, ancestry: Bools) -> Bools:

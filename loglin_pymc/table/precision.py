@@ -10,7 +10,6 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.sparse import csr_array, diags_array, eye_array, hstack, vstack
 
 from ..arrays import Floats, Ints, indicators
@@ -131,7 +130,8 @@ def _whitened(metric: Floats, ends: Ints) -> list[Floats]:
     for block in np.split(np.eye(len(metric)), ends[:-1], axis=1):
         rounding = 1e-11 * np.diag(metric) @ block.sum(axis=1)
         block = block - done @ (done.T @ metric @ block)
-        values, vectors = eigh(block.T @ metric @ block, subset_by_value=(rounding, np.inf))
+        values, vectors = np.linalg.eigh(block.T @ metric @ block)
+        values, vectors = values[values > rounding], vectors[:, values > rounding]
         bases.append(block @ (vectors / np.sqrt(values)))
         done = np.c_[done, bases[-1]]
     return bases

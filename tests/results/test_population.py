@@ -156,6 +156,13 @@ def test_a_censored_cell_lowers_the_expected_counts():
     assert expected < 80
 
 
+def test_a_censored_cell_among_zeros_has_a_population():
+    """Its Gram matrix has repeated eigenvalues, on which one of LAPACK's solvers fails."""
+    table = ll.Table([[[10, 30], [0, 7]], [[54, 0], [9, 0]]], censored={"A": 0, "B": 0, "C": 0})
+    sizes = ll.population_size(ll.average(table, method="jump", draws=200, **QUIET))
+    assert 100 <= sizes.min() < sizes.max() <= 110
+
+
 def test_a_vast_censored_cell_stays_within_its_bound():
     table = ll.Table([[1.1e11, 1e11], [1e11, 1e11]], censored=[{"A": 0, "B": 0}])
     idata = ll.average(table, ["A + B"], draws=50, **QUIET)
