@@ -243,7 +243,7 @@ def _result(space: Space, model: Model, outcome: Outcome, method: str, run: Run)
     included = has_term[outcome.model]
     parameters, wanted = outcome.parameters, tuple[str, ...]()
     if method != "simulated":
-        parameters = parameters[:, model.columns(included.any(axis=0))]
+        parameters = parameters.compress(model.columns(included.any(axis=0)), axis=1)
         model = model.with_coefficients_of(included.any(axis=0))
         wanted = ("phi", "pi") * stores_cells(model.cells, len(included))
     variables = model.named(np.ascontiguousarray(parameters))

@@ -205,9 +205,29 @@ def undo(problem: Problem, state: State, work: Work, point: int) -> None:
             flip(problem.rules, state.setting, switch)
 
 
-@lean
+@inlined
 def move_term(
     problem: Problem, tuning: Tuning, state: State, work: Work, term: int, rng: np.random.Generator
+) -> None:
+    """Try to flip a term, or else redraw it if it is in. Most visits find nothing to do."""
+    switch, setting = tuning.conditionals.switch_of[term], state.setting
+    if switch < 0 or not setting.parents_off[switch]:
+        was = int(setting.votes[term] >= problem.rules.needed[term])
+        flipping = switch >= 0 and rng.random() < tuning.attempt[was, switch]
+        if flipping or was:
+            _move_family(problem, tuning, state, work, term, was, flipping, rng)
+
+
+@lean
+def _move_family(
+    problem: Problem,
+    tuning: Tuning,
+    state: State,
+    work: Work,
+    term: int,
+    was: int,
+    flipping: bool,
+    rng: np.random.Generator,
 ) -> None:
     """Redraw a term, or try to flip it along with the descendants that need it.
 
@@ -215,12 +235,7 @@ def move_term(
     product of the normalising constants on the way makes the acceptance ratio.
     """
     given, setting, below = tuning.conditionals, state.setting, problem.rules.descendants
-    switch, was = given.switch_of[term], int(setting.votes[term] >= problem.rules.needed[term])
-    if switch >= 0 and setting.parents_off[switch]:
-        return
-    flipping = switch >= 0 and rng.random() < tuning.attempt[was, switch]
-    if not (flipping or was):
-        return
+    switch = given.switch_of[term]
     count = below.start[switch + 1] - below.start[switch] if flipping else 0
     if count and not was:  # most often it would set no child free
         children, freed = problem.rules.children, False

@@ -152,7 +152,7 @@ def sweep(
             if halt[0]:
                 return
             draw_rates(rules, setting, rng)
-            if exact:
+            if exact and len(state.log_scales) > 1:
                 move_scales(problem, tuning.rescaling, state, rng)
             count = _columns_in(problem, state, given.anchors, anchors, precision)
             if stale and (len(tuning.schedule.rota) or periods[WHOLE] > 1):

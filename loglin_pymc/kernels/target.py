@@ -87,6 +87,9 @@ def every(size: int) -> Ints:
 
 @kernel
 def _spread(columns: Ints, values: Floats, size: int) -> Floats:
+    """All the parameters, from those of some columns, which ascend."""
+    if len(columns) == size:
+        return values
     theta = np.zeros(size)
     for j in range(len(columns)):
         theta[columns[j]] = values[j]
