@@ -42,14 +42,23 @@ def evidence():
     compare("titanic, evidence of 114 models", ours, peer, theirs * 114 / len(formulas))
 
 
-def six_factors(name, table, folder):
+def _jumps(table, seeds):
+    """Each run's effective draws a second on one core, and the last run's probabilities."""
     unit = {"prior": ll.NormalPrior.unit_information(), "model_prior": "uniform", "cores": 1}
-    idata, seconds = timed(partial(ll.average, table, **unit, target_mcse=0.005, **QUIET), 9)
-    ours, found = (
-        median_ess(idata.posterior.included.values) / seconds,
-        ll.inclusion_probabilities(idata),
-    )
-    if (peer := in_r("conting", table, folder)) is None:
+    average, rates = partial(ll.average, table, **unit, target_mcse=0.005, progressbar=False), []
+    for seed in seeds:
+        idata, seconds = timed(partial(average, random_seed=seed))
+        rates.append(median_ess(idata.posterior.included.values) / seconds)
+    return rates, ll.inclusion_probabilities(idata)
+
+
+def six_factors(name, table, folder):
+    # A shared machine's speed drifts, so our short runs stand on both sides of the peer's long one.
+    before, _ = _jumps(table, range(25))
+    peer = in_r("conting", table, folder)
+    after, found = _jumps(table, range(25, 50))
+    ours = np.median(before + after)
+    if peer is None:
         compare(f"{name}, jump", ours, "conting (a recorded figure)", CONTING_RECORDED, "ESS/s")
     else:
         indicators, seconds = peer

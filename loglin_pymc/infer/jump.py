@@ -11,6 +11,7 @@ come only every so many sweeps, by their cost.
   kind seldom flips. One may swap two switches, or bring in a term with all its missing parents.
 - A Hamiltonian move covers the well-determined terms, the whole model, or one term that is too
   large to redraw at once. Among very many coefficients it does without a dense factor.
+- A stride is a long random step in the direction that the data see least, as of an empty margin.
 """
 
 import math

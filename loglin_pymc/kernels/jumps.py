@@ -33,7 +33,7 @@ def _spend(problem: Problem, state: State, size: int, steps: int) -> None:
 
 
 @inner
-def _commit(
+def commit(
     prior: CompiledPrior,
     state: State,
     old: Ints,
@@ -150,7 +150,7 @@ def _change_model(
             kept += 1
     log_ratio += error - screen
     prior, old = problem.target.prior, gaussian.columns[:size]
-    if not _commit(prior, state, old, columns[:kept], beta, log_likelihood, log_ratio, rng):
+    if not commit(prior, state, old, columns[:kept], beta, log_likelihood, log_ratio, rng):
         return False, error
     for j in range(kept):
         gaussian.columns[j] = columns[j]
@@ -308,7 +308,7 @@ def move_within(
             target, metric, columns, gaussian.precision, state.beta, steps, angle, rng
         )
         state.effort[0] += (steps + 1) * (3 * target.cost + metric.directions.size / 2)
-    _commit(target.prior, state, columns, columns, beta, log_likelihood, gain, rng)
+    commit(target.prior, state, columns, columns, beta, log_likelihood, gain, rng)
     if learning:
         angle = state.angles[kind] * math.exp(learning * (math.exp(min(gain, 0.0)) - 0.82) / 2)
         state.angles[kind] = min(max(angle, 0.01), QUARTER_TURN)

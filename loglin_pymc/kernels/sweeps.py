@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from .algebra import multiply_transposed
+from .algebra import dot, multiply_transposed, solve, solve_transposed
 from .compile import inlined, inner, kernel, lean
 from .gibbs import gibbs
-from .jumps import jumps, move_within
+from .jumps import commit, jumps, move_within
 from .leapfrog import Metric
 from .moves import NOW, Work, enter
 from .records import record
@@ -19,6 +19,8 @@ from .switches import draw_rates
 from .target import evaluate, every
 
 _STUBBORN = 3.0  # the risk of a term whose coefficients `gibbs` can hardly renew
+_WEAK = 3.0  # the curvature along a direction: about the mean count of the cells that it moves
+_ITERATIONS, _STRIDES = 3, 3
 
 
 @record
@@ -109,6 +111,36 @@ def _move_alone(
                 state.beta[j] = beta[j]
 
 
+@inner
+def _stride(problem: Problem, state: State, whole: Gaussian, rng: np.random.Generator) -> None:
+    """Long random steps in a direction that the data barely see, found by inverse iteration.
+
+    An empty margin bounds its log mean on one side only. Down the other the surrogate is far too
+    curved, so moves that follow it would only creep.
+    """
+    target, size, squares = problem.target, state.size[0], 0.0
+    columns, direction = whole.columns[:size], np.empty(size)
+    for j in range(size):
+        direction[j] = rng.random() - 0.5
+    for _ in range(_ITERATIONS):
+        solve(whole.root, direction, size)
+        squares = dot(direction, direction, size)
+        solve_transposed(whole.root, direction, size)
+        state.effort[0] += size * (size / 2 + 10)
+        if not squares < _WEAK * dot(direction, direction, size):
+            return
+    for _ in range(_STRIDES):
+        beta, step, gain = state.beta.copy(), 3 * _cauchy(rng) / math.sqrt(squares), 0.0
+        for j, column in enumerate(columns):
+            change, deviation = step * direction[j], beta[column] - whole.mean[column]
+            gain -= whole.precision[column] * change * (deviation + change / 2)
+            beta[column] += change
+        log_likelihood = evaluate(target, every(len(beta)), beta, beta[:0])[0]
+        state.effort[0] += target.cost
+        gain += log_likelihood - state.log_likelihood[0]
+        commit(target.prior, state, columns, columns, beta, log_likelihood, gain, rng)
+
+
 @lean
 def keep(state: State, trace: Trace, row: int) -> None:
     trace.log_likelihood[row] = state.log_likelihood[0]
@@ -178,6 +210,8 @@ def sweep(
                     if not len(tuning.metric.wide):
                         multiply_transposed(anchored.root, anchored.centre, count)
                 move_within(problem, state, gaussian, tuning.metric, kind, learning, rng)
+                if kind == WHOLE:
+                    _stride(problem, state, whole, rng)
                 for term in given.visits:
                     if state.risk[term] > _STUBBORN and setting.votes[term] >= rules.needed[term]:
                         _move_alone(problem, state, whole, term, learning, rng)

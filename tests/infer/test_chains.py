@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
+from scipy.stats import norm
 
 import loglin_pymc as ll
 from loglin_pymc.infer import anchors, chains, tuning
-from loglin_pymc.infer.diagnostics import effective_size
+from loglin_pymc.infer.diagnostics import effective_size, mcse
 from tests.tables import QUIET, agree, mean_and_error
 
 
@@ -153,3 +154,15 @@ def test_the_map_of_an_entering_scale_does_not_change_the_answer(monkeypatch):
         for method in ("jump", "bridge")
     )
     assert (abs(ours - exact).probability <= 4 * np.hypot(ours.mcse, exact.mcse) + 1e-9).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_long_tail_of_an_empty_level_is_reached(seed):
+    """The data cut off only one side of the log odds, whose prior deviation is 4 × 2.5ᶻ."""
+    x, z = np.linspace(0.01, 3000, 60_000)[:, None], np.linspace(-6, 6, 121)
+    exact = (norm.pdf(x, 0, 4 * 2.5**z) * norm.pdf(z) * expit(x) ** 50).sum(axis=1)
+    table = ll.Table([[0, 0], [20, 30]])
+    idata = ll.average(table, max_order=1, method="jump", draws=10_000, random_seed=seed)
+    far = abs(idata.posterior.beta.sel(coefficient="A").values) > 30
+    assert abs(far.mean() - exact[x[:, 0] > 30].sum() / exact.sum()) < 4 * mcse(far)
+    assert effective_size(far) > 400  # without strides it is about 200
