@@ -154,6 +154,13 @@ def _rota(
     return np.repeat(np.arange(len(sizes)), turns.round().astype(int)), rivals
 
 
+def _well_seen(problem: Problem, given: Conditionals, shares: Floats) -> bool:
+    """Whether the data pin down every coefficient of the terms that are often in."""
+    curvatures = given.diagonal.copy()
+    curvatures[given.anchors] = np.diag(given.root) ** 2
+    return bool((curvatures[shares[problem.term_of] > 0.1] > state.WEAK).all())
+
+
 def _schedule(
     problem: Problem,
     switches: Switches,
@@ -206,5 +213,7 @@ def _schedule(
     spare = 0.4 * (moving + correcting) * np.clip(slowest / 4, 1, 10)
     short = min(math.ceil(anchored / spare), 3)
     long = short * math.ceil((dense + chance @ each) / (short * spare / 2 + anchored))
+    if long < 10 and slowest < 4 and _well_seen(problem, given, seen.shares):
+        long *= 3  # as nothing waits on a jump or a stride
     long = long if long < _RAREST else 2**40
     return Schedule(rota, rivals, rejected, np.array([short, long]), jumping, leaping)

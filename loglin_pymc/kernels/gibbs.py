@@ -54,14 +54,15 @@ def gibbs(
     work: Work,
     precision: Floats,
     anchors: Ints,
+    visits: Ints,
     learning: float,
     exact: bool,
     rng: np.random.Generator,
 ) -> None:
-    """Visit every term but the `anchors` that are in, in batches that `learning` may resize."""
+    """Make the `visits`, in batches that `learning` may resize. The `anchors` follow."""
     given, changed = tuning.conditionals, np.empty(len(state.risk), np.bool_)
-    visits = tuning.schedule.rota.copy()
-    shuffle(visits, rng)  # so that a term that sticks does not hold the same others back
+    if rng.random() < 0.25:
+        shuffle(visits, rng)  # so that a term that sticks does not hold the same others back
     start, load = 0, rng.random()
     while start < len(visits):
         stop = start + 1

@@ -16,6 +16,7 @@ from .target import CompiledPrior, Target, log_linkage
 # after those count jumps.
 FREE_OFF, FREE_ON, OFFERED, FLIPPED, PROPOSED, TESTED, ACCEPTED, MISMATCH = range(8)
 ANCHORS, WHOLE, TERM = range(3)  # what a Hamiltonian move covers
+WEAK = 3.0  # the curvature along a direction: about the mean count of the cells that it moves
 
 
 @record

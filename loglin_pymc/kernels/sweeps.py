@@ -13,13 +13,12 @@ from .jumps import commit, jumps, move_within
 from .leapfrog import Metric
 from .moves import NOW, Work, enter
 from .records import record
-from .state import ANCHORS, FREE_OFF, FREE_ON, TERM, WHOLE, Problem, State, Tuning, accept
+from .state import ANCHORS, FREE_OFF, FREE_ON, TERM, WEAK, WHOLE, Problem, State, Tuning, accept
 from .surrogate import Gaussian, extend
 from .switches import draw_rates
 from .target import evaluate, every
 
 _STUBBORN = 3.0  # the risk of a term whose coefficients `gibbs` can hardly renew
-_WEAK = 3.0  # the curvature along a direction: about the mean count of the cells that it moves
 _ITERATIONS, _STRIDES = 3, 3
 
 
@@ -127,7 +126,7 @@ def _stride(problem: Problem, state: State, whole: Gaussian, rng: np.random.Gene
         squares = dot(direction, direction, size)
         solve_transposed(whole.root, direction, size)
         state.effort[0] += size * (size / 2 + 10)
-        if not squares < _WEAK * dot(direction, direction, size):
+        if not squares < WEAK * dot(direction, direction, size):
             return
     for _ in range(_STRIDES):
         beta, step, gain = state.beta.copy(), 3 * _cauchy(rng) / math.sqrt(squares), 0.0
@@ -176,7 +175,7 @@ def sweep(
     precision, columns = whole.precision, every(len(state.beta))
     state.log_likelihood[0] = evaluate(problem.target, columns, state.beta, state.beta[:0])[0]
     chosen, anchors = np.empty(len(setting.on) + 1, np.int64), given.anchors.copy()
-    periods = tuning.schedule.periods
+    periods, rota = tuning.schedule.periods, tuning.schedule.rota.copy()
     clock, stale = int(rng.random() * periods[WHOLE]), True
     for row in range(len(trace.beta)):
         learning = 2 / math.sqrt(row + 16) if adapt else 0.0
@@ -187,12 +186,11 @@ def sweep(
             if exact and len(state.log_scales) > 1:
                 move_scales(problem, tuning.rescaling, state, rng)
             count = _columns_in(problem, state, given.anchors, anchors, precision)
-            if stale and (len(tuning.schedule.rota) or periods[WHOLE] > 1):
+            if stale and (len(rota) or periods[WHOLE] > 1):
                 enter(problem.starts, given, state.beta, work)
-            if len(tuning.schedule.rota):
-                gibbs(
-                    problem, tuning, state, work, precision, anchors[:count], learning, exact, rng
-                )
+            if len(rota):
+                present = anchors[:count]
+                gibbs(problem, tuning, state, work, precision, present, rota, learning, exact, rng)
             clock = (clock + 1) % periods[WHOLE]
             kind, gaussian, stale = (ANCHORS, anchored, False) if clock else (WHOLE, whole, True)
             if kind == WHOLE:
