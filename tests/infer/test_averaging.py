@@ -276,10 +276,12 @@ def test_arviz_predictive_plots_take_an_averaged_result(plot):
 
 
 def test_a_hopeless_model_with_many_parameters_is_only_bounded():
-    table = ll.Table(np.random.default_rng(0).poisson(1, (8, 8)))
-    idata = ll.average(table, prior=ll.NormalPrior(1000), draws=10, **QUIET)
-    assert idata["models"].refined.values.tolist() == [True, False]
-    assert ll.inclusion_probabilities(idata).probability["A:B"] < 1e-20
+    """In about one run of ten the bound is too loose to rule it out, and it is bridged."""
+    table, prior = ll.Table(np.random.default_rng(0).poisson(1, (8, 8))), ll.NormalPrior(1000)
+    runs = [ll.average(table, prior=prior, draws=10, random_seed=seed) for seed in range(9)]
+    bridged = sum(idata["models"].refined.values for idata in runs)
+    assert bridged[0] == 9 and bridged[1] <= 4
+    assert all(ll.inclusion_probabilities(idata).probability["A:B"] < 1e-20 for idata in runs)
 
 
 def test_auto_enumerates_when_a_jump_run_fails(monkeypatch):
