@@ -23,7 +23,7 @@ from ..kernels.target import precisions
 from ..model.spaces import Space
 from ..model.switches import Switches
 from ..workers import Workers, interruptible, progress, seeds
-from .diagnostics import cautious_mcse, indicator_r_hat, mcse, r_hat, series_of
+from .diagnostics import indicator_mcse, indicator_r_hat, mcse, r_hat, series_of
 from .nuts import fit_surrogate, no_mode
 from .outcome import Run
 from .tuning import Experience, tune
@@ -290,7 +290,7 @@ class Sampler:
 
     def error(self, included: Bools) -> float:
         """The largest standard error of an inclusion probability."""
-        return float(cautious_mcse(included[: self.run.chains]).max(initial=0))
+        return float(indicator_mcse(included[: self.run.chains]).max(initial=0))
 
     def r_hat(self, included: Bools) -> float:
         """The largest, of the log likelihood and of the terms' indicators."""

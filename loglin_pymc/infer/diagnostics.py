@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 
 FEWEST_EFFECTIVE = 100  # draws, for a run to count as converged
 
@@ -43,6 +43,18 @@ def cautious_mcse(draws: np.ndarray) -> Floats:
         limit = chdtri(df, 0.025 / max(plain.size, 1)) / df
         error = np.where(longer**2 > limit * plain**2, np.maximum(longer, error), error)
     return error
+
+
+def with_rare(error: Floats, shares: Floats, draws: int) -> Floats:
+    """The error of some shares of the draws. A rare event that was seen too seldom seems too sure.
+
+    So, much as in Wilson's interval, a share near 0 or 1 gains an error of two draws.
+    """
+    return np.hypot(error, 2 * (1 - 2 * shares) / draws)
+
+
+def indicator_mcse(draws: Bools) -> Floats:
+    return with_rare(cautious_mcse(draws), draws.mean(axis=(0, 1)), draws.shape[0] * draws.shape[1])
 
 
 def share_mcse(labels: Ints) -> Floats:

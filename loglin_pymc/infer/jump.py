@@ -31,7 +31,7 @@ from ..model.spaces import Space
 from ..workers import progress, seeds
 from .bridge import FIRST_DRAWS
 from .chains import Job, Sampler, problem_of
-from .diagnostics import cautious_mcse, share_mcse
+from .diagnostics import indicator_mcse, share_mcse, with_rare
 from .enumeration import laplace_effort, laplace_error, refine, screen
 from .outcome import Outcome, Run, Weights
 
@@ -115,13 +115,13 @@ def frequencies(on: Bools, included: Bools, space: Space) -> tuple[Weights, Ints
     packed = np.packbits(np.c_[flat, np.zeros(len(flat), bool)], axis=1)
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, first, model = np.unique(keys, return_index=True, return_inverse=True)
-    resolution = 2 / len(flat)  # by the rule of three, for a share of 0 in draws that cluster
+    shares = np.bincount(model) / len(flat)
     optional = [term not in space.scope.held for term in space.scope.terms]
     weights = Weights(
         flat[first],
-        np.bincount(model) / len(flat),
-        np.maximum(share_mcse(model.reshape(chains, draws)), resolution * any(optional)),
-        np.maximum(cautious_mcse(included), resolution) * optional,
+        shares,
+        with_rare(share_mcse(model.reshape(chains, draws)), shares, len(flat)) * any(optional),
+        indicator_mcse(included) * optional,
     )
     return weights, model
 

@@ -19,7 +19,7 @@ from ..model.spaces import ModelPrior, Space
 from ..table.patterns import Patterns
 from ..table.table import Table
 from ..workers import progress
-from .diagnostics import cautious_mcse, indicator_r_hat
+from .diagnostics import indicator_mcse, indicator_r_hat
 from .jump import EFFORT, frequencies
 from .outcome import Outcome, Run
 from .pseudo import pseudo_mode
@@ -154,7 +154,7 @@ def _converge(chains: Chains, noise: float, run: Run, hurried: bool) -> tuple[Tr
         while True:
             included, sweeps = chains.switches.included(trace.on), draws * thin
             own = included[: run.chains]
-            error = np.hypot(cautious_mcse(own), noise * _deviation(own)).max()
+            error = np.hypot(indicator_mcse(own), noise * _deviation(own)).max()
             disagreement = indicator_r_hat(included).max()
             if error <= run.target_mcse and disagreement <= max(_R_HAT, 1 + 30 / draws):
                 return trace, sweeps, ""

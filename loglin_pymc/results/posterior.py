@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 from ..arrays import Bools, Floats, Ints, Seed
 from ..errors import listing, unknown
 from ..infer.classical import ClassicalFit, fit_classically
-from ..infer.diagnostics import Mixing, cautious_mcse, mcse
+from ..infer.diagnostics import Mixing, indicator_mcse, mcse
 from ..kernels.margins import log_sums
 from ..labels import plain
 from ..limits import MAX_RETURNED_VALUES
@@ -129,7 +129,7 @@ class Posterior:
     def share_error(self, marks: Bools) -> Floats:
         """The standard error of the share of draws that each column marks."""
         error = self.attrs.get("simulation_error", 0) * np.sqrt((p := marks.mean(axis=0)) * (1 - p))
-        return np.maximum(np.hypot(cautious_mcse(self.by_chain(marks)), error), 2 / len(self))
+        return np.hypot(indicator_mcse(self.by_chain(marks)), error)
 
     @cached_property
     def sizes(self) -> dict[str, int]:
