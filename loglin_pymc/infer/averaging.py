@@ -246,7 +246,7 @@ def _result(space: Space, model: Model, outcome: Outcome, method: str, run: Run)
         parameters = parameters.compress(model.columns(included.any(axis=0)), axis=1)
         model = model.with_coefficients_of(included.any(axis=0))
         wanted = ("phi", "pi") * stores_cells(model.cells, len(included))
-    variables = model.named(np.ascontiguousarray(parameters))
+    variables = model.named(parameters)
     if wanted:
         variables |= cell_variables(model, variables, wanted, run.rng, run.cores, run.progressbar)
     groups: dict[str, Variables] = {

@@ -32,7 +32,7 @@ _WINDOWS = (20, 40, 80, 160)  # sweeps of warm-up
 _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
 _SLIGHT_EFFORT = 1e7  # likewise, and too little to notice
 _MOST_SWEEPS = 2_000_000
-_RANKED = 1250  # draws of a chain, which are enough for an R-hat of 1.01
+_COMPARED = 1250  # draws of a chain, which are enough for an R-hat of 1.01
 _TRIES = 12  # at a leap to each term, before warm-up
 _JOINING = 100  # new anchors, past which their step must be adapted again
 _SMALL = 400  # parameters, below which the first fit finds the scales too
@@ -294,6 +294,6 @@ class Sampler:
 
     def r_hat(self, included: Bools) -> float:
         """The largest, of the log likelihood and of the terms' indicators."""
-        rows = self.rows()[:: max(included.shape[1] // _RANKED, 1)]
+        rows = self.rows()[:: max(included.shape[1] // _COMPARED, 1)]
         fit = r_hat(series_of([self.kept.log_likelihood[:, rows].round(6)]))
         return indicator_r_hat(included).max(initial=fit)

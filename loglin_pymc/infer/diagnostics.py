@@ -45,16 +45,20 @@ def cautious_mcse(draws: np.ndarray) -> Floats:
     return error
 
 
-def with_rare(error: Floats, shares: Floats, draws: int) -> Floats:
-    """The error of some shares of the draws. A rare event that was seen too seldom seems too sure.
+def full_error(error: Floats, shares: Floats, draws: int, noise: float) -> Floats:
+    """The error of some shares of the draws, with what batch means do not show.
 
-    So, much as in Wilson's interval, a share near 0 or 1 gains an error of two draws.
+    A rare event that was seen too seldom seems too sure. So, much as in Wilson's interval, a share
+    near 0 or 1 gains an error of two draws. `noise` is the error from simulating the likelihood, in
+    posterior standard deviations.
     """
-    return np.hypot(error, 2 * (1 - 2 * shares) / draws)
+    rare, simulated = 2 * (1 - 2 * shares) / draws, noise * np.sqrt(shares * (1 - shares))
+    return np.hypot(np.hypot(error, rare), simulated)
 
 
-def indicator_mcse(draws: Bools) -> Floats:
-    return with_rare(cautious_mcse(draws), draws.mean(axis=(0, 1)), draws.shape[0] * draws.shape[1])
+def indicator_mcse(draws: Bools, noise: float = 0.0) -> Floats:
+    count = draws.shape[0] * draws.shape[1]
+    return full_error(cautious_mcse(draws), draws.mean(axis=(0, 1)), count, noise)
 
 
 def share_mcse(labels: Ints) -> Floats:

@@ -31,7 +31,7 @@ from ..model.spaces import Space
 from ..workers import progress, seeds
 from .bridge import FIRST_DRAWS
 from .chains import Job, Sampler, problem_of
-from .diagnostics import indicator_mcse, share_mcse, with_rare
+from .diagnostics import full_error, indicator_mcse, share_mcse
 from .enumeration import laplace_effort, laplace_error, refine, screen
 from .outcome import Outcome, Run, Weights
 
@@ -108,7 +108,9 @@ def _converge(sampler: Sampler, run: Run) -> str:
             return "was interrupted"
 
 
-def frequencies(on: Bools, included: Bools, space: Space) -> tuple[Weights, Ints]:
+def frequencies(
+    on: Bools, included: Bools, space: Space, noise: float = 0.0
+) -> tuple[Weights, Ints]:
     """The share of the draws in each model and with each term, and the model of each draw."""
     chains, draws, width = on.shape
     flat = on.reshape(chains * draws, width)
@@ -116,12 +118,13 @@ def frequencies(on: Bools, included: Bools, space: Space) -> tuple[Weights, Ints
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, first, model = np.unique(keys, return_index=True, return_inverse=True)
     shares = np.bincount(model) / len(flat)
+    errors = full_error(share_mcse(model.reshape(chains, draws)), shares, len(flat), noise)
     optional = [term not in space.scope.held for term in space.scope.terms]
     weights = Weights(
         flat[first],
         shares,
-        with_rare(share_mcse(model.reshape(chains, draws)), shares, len(flat)) * any(optional),
-        indicator_mcse(included) * optional,
+        errors * any(optional),
+        indicator_mcse(included, noise) * optional,
     )
     return weights, model
 

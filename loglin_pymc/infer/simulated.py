@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Bools, Floats
 from ..errors import listing
 from ..kernels.sweeps import Trace
 from ..limits import MAX_ITEM_LEVELS
@@ -106,9 +105,7 @@ class Simulation:
         trace, sweeps, imprecision = _converge(chains, rounds.error, run, hurried=bool(failure))
         on, beta = trace.on[: run.chains], np.concatenate(trace.beta[: run.chains])
         included = chains.switches.included(trace.on)[: run.chains]
-        weights, models = frequencies(on, included, space)
-        errors = np.hypot(weights.inclusion_mcse, rounds.error * _deviation(included))
-        noise = rounds.error * np.sqrt(weights.probability * (1 - weights.probability))
+        weights, models = frequencies(on, included, space, rounds.error)
         attrs = {
             "sweeps": sweeps,
             "rounds": rounds.count,
@@ -116,13 +113,7 @@ class Simulation:
             "simulation_error": rounds.error,
         }
         model = Model(space.scope.terms, job.predictor, rounds.likelihood(beta), self.prior)
-        return model, Outcome(
-            replace(weights, mcse=np.hypot(weights.mcse, noise), inclusion_mcse=errors),
-            models.ravel(),
-            beta,
-            failure or imprecision,
-            attrs,
-        )
+        return model, Outcome(weights, models.ravel(), beta, failure or imprecision, attrs)
 
 
 def _rows(table: Table) -> Patterns:
@@ -153,8 +144,7 @@ def _converge(chains: Chains, noise: float, run: Run, hurried: bool) -> tuple[Tr
         trace = chains.advance(draws, thin, bar)
         while True:
             included, sweeps = chains.switches.included(trace.on), draws * thin
-            own = included[: run.chains]
-            error = np.hypot(indicator_mcse(own), noise * _deviation(own)).max()
+            error = indicator_mcse(included[: run.chains], noise).max()
             disagreement = indicator_r_hat(included).max()
             if error <= run.target_mcse and disagreement <= max(_R_HAT, 1 + 30 / draws):
                 return trace, sweeps, ""
@@ -171,9 +161,3 @@ def _converge(chains: Chains, noise: float, run: Run, hurried: bool) -> tuple[Tr
         f"{disagreement:.3f}. Raise max_sweeps= or target_mcse=, or use fewer factors."
     )
     return trace, sweeps, shortfall
-
-
-def _deviation(included: Bools) -> Floats:
-    """The posterior standard deviation of each indicator."""
-    share = included.mean(axis=(0, 1))
-    return np.sqrt(share * (1 - share))

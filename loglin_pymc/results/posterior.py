@@ -128,8 +128,7 @@ class Posterior:
 
     def share_error(self, marks: Bools) -> Floats:
         """The standard error of the share of draws that each column marks."""
-        error = self.attrs.get("simulation_error", 0) * np.sqrt((p := marks.mean(axis=0)) * (1 - p))
-        return np.hypot(indicator_mcse(self.by_chain(marks)), error)
+        return indicator_mcse(self.by_chain(marks), self.attrs.get("simulation_error", 0))
 
     @cached_property
     def sizes(self) -> dict[str, int]:
