@@ -15,6 +15,7 @@ from ..terms.term import Part, Term, term_of
 from .extended import Extended
 from .pairwise import Pairwise
 from .parts import Predictor
+from .reference import reference_level
 from .summands import Slopes, Strengths
 
 type Coding = tuple[list[str], Floats]  # labels, and a row of weights for each
@@ -33,7 +34,7 @@ def readable(
     As under R's default contrasts, a term is read at the reference level of the nominal factors
     that it interacts with. It is read at the mean of the others, and of any covariate.
     """
-    base = dict.fromkeys(cells.factors, 0) | dict(reference or {})
+    base = {f: reference_level(cells, f) for f in cells.factors} | dict(reference or {})
     if not isinstance(predictor, Extended):
         return _contrasts(cells, terms, predictor.rows, base)
     owner, kronecker = term_of(terms), predictor.base

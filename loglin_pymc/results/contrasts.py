@@ -16,6 +16,7 @@ import xarray as xr
 from ..arrays import Floats, Ints
 from ..errors import unknown
 from ..labels import positions
+from ..model.reference import reference_level
 from ..table.cells import Cells
 from .posterior import Posterior, check_distinct, factor_names
 
@@ -35,7 +36,10 @@ class Versus(NamedTuple):
         levels = cells.levels[factor]
         if len(levels) < 2:
             raise ValueError(f"{factor!r} has only one level, so there is nothing to compare.")
-        at = 0 if reference is None else positions(levels, [reference])[0]
+        if reference is None:
+            at = reference_level(cells, factor)
+        else:
+            at = positions(levels, [reference])[0]
         if at < 0 and reference != "previous":
             raise unknown(f"level of {factor} in reference=", reference, [*levels, "previous"])
         level = np.delete(np.arange(len(levels)), max(at, 0))
@@ -49,6 +53,13 @@ class Versus(NamedTuple):
         _, level, bases, labels = cls.of(cells, factor, cells.levels[factor][base])
         kept = np.isin(level, used)
         return cls(factor, level[kept], bases[kept], list(compress(labels, kept)))
+
+
+def baseline(cells: Cells, factor: str) -> Versus:
+    """Against the default reference, without the levels of which only the prior would speak."""
+    seen = cells.has_data(factor)
+    used = np.flatnonzero(seen | (seen.sum() < 2))
+    return Versus.among(cells, factor, used, reference_level(cells, factor))
 
 
 def _existing(cells: Cells, rows: Versus, columns: Versus) -> list[Versus]:

@@ -120,8 +120,9 @@ def odds_ratios(
     adjust
         Factors to control for, by pooling over their levels with Mantel–Haenszel weights.
     reference
-        The level to compare with, by default the first, or "previous" for local odds ratios. A
-        mapping sets it for each factor.
+        The level to compare with, or "previous" for local odds ratios. A mapping sets it for each
+        factor. The default is a level named like "control", "placebo", "none", "never", "no" or
+        "not exposed", and otherwise the first that has data and is not a missing answer.
     group
         "posterior", "prior", or "predictions" for the counts of a predicted population.
     progressbar
@@ -172,7 +173,7 @@ def risk_ratios(
     adjust
         Factors to control for, by pooling over their levels with Mantel–Haenszel weights.
     reference
-        The level of `exposure` to compare with, by default the first, or "previous".
+        The level of `exposure` to compare with, as in `odds_ratios`.
     group
         "posterior", "prior", or "predictions" for the counts of a predicted population.
     progressbar
@@ -221,7 +222,7 @@ def risk_differences(
     adjust
         Factors to control for, by pooling over their levels with Mantel–Haenszel weights.
     reference
-        The level of `exposure` to compare with, by default the first, or "previous".
+        The level of `exposure` to compare with, as in `odds_ratios`.
     group
         "posterior", "prior", or "predictions" for the counts of a predicted population.
     progressbar
@@ -344,7 +345,7 @@ def rate_ratios(
     adjust
         Factors to control for, by pooling over their levels with Mantel–Haenszel weights.
     reference
-        The level of `exposure` to compare with, by default the first, or "previous".
+        The level of `exposure` to compare with, as in `odds_ratios`.
     progressbar
         Whether long work shows its progress.
 

@@ -19,7 +19,7 @@ WEIGHTS = ("marginal", "uniform")
 def layer_strengths(
     idata: Result, term: str | None = None, *, reference: Any = None
 ) -> xr.DataArray:
-    """How many times as large each layer's log odds ratios are as those of the first layer.
+    """How many times as large each layer's log odds ratios are as those of a reference layer.
 
     Parameters
     ----------
@@ -29,7 +29,8 @@ def layer_strengths(
     term
         The term's label, if there are several.
     reference
-        The layer whose strength is 1, or a mapping from factor to level.
+        The layer whose strength is 1, or a mapping from factor to level: by default, as in
+        `odds_ratios`.
 
     Returns
     -------

@@ -15,7 +15,7 @@ from arviz_base import rc_context, rcParams
 from ..arrays import Floats
 from ..infer.diagnostics import mcse
 from ..table.cells import Cells
-from .contrasts import Contrast, Versus, compared, evaluate, odds_ratio
+from .contrasts import Contrast, Versus, baseline, compared, evaluate, odds_ratio
 from .effects import odds_ratios
 from .models import associations
 from .posterior import Posterior, Result, sample_sizes
@@ -132,7 +132,7 @@ def coefficients(
     idata
         A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     reference
-        A mapping from factor to the level to compare with, which is by default the first.
+        A mapping from factor to the level to compare with, by default as in `odds_ratios`.
     ci_prob
         The probability of an interval: by default, `az.rcParams["stats.ci_prob"]`.
 
@@ -253,7 +253,7 @@ def _main_ratios(posterior: Posterior) -> pd.DataFrame:
 def adjusted_odds_ratios(
     posterior: Posterior,
     pairs: Iterable[Sequence[str]],
-    versus: Callable[[Cells, str], Versus] = Versus.of,
+    versus: Callable[[Cells, str], Versus] = baseline,
 ) -> list[xr.DataArray]:
     """Draws for each pair of factors, adjusted for all the others."""
     cells = posterior.cells
