@@ -70,7 +70,8 @@ def from_the_prior(items, levels, size, rng):
         table(codes[:size]), "hierarchical", None, 2, ll.AdaptivePrior(), "learned"
     )
     sizes, predictor = [term.dimension for term in blank.space.scope.terms], blank.job.predictor
-    beta = blank.prior.draw(None, 1, rng)[0] * blank.space.prior(rng)[0][0].repeat(sizes)
+    terms = blank.space.switches.included(blank.space.prior(rng)[0][0])
+    beta = blank.prior.draw(None, 1, rng)[0] * terms.repeat(sizes)
     rows, couplings = Walkers(predictor, codes, rng), predictor.couplings(beta).astype(np.float32)
     for heat in np.arange(1, 151, dtype=np.float32) / 150:
         logs = (couplings @ rows.dummies * rows.dummies).sum(axis=0) / 300

@@ -11,7 +11,13 @@ import xarray as xr
 from ..errors import listing
 from ..results.contrasts import evaluate
 from ..results.fit import MOSAIC_FACTORS
-from ..results.models import DECISIVE, associations, best_models, evidence, inclusion_probabilities
+from ..results.models import (
+    DECISIVE,
+    associations,
+    best_models,
+    inclusion_probabilities,
+    term_evidence,
+)
 from ..results.population import hidden_sizes, population_summary
 from ..results.posterior import Posterior
 from ..results.simulated import SimulatedPosterior
@@ -261,7 +267,7 @@ def _models(posterior: Posterior) -> Iterator[Element]:
         yield _estimates(posterior, {"": ranks, "Model": best.index.tolist()}, best)
         if others := best.attrs["others"]:
             yield f"Left for {counted(others, 'other model')}: {probability(best.attrs['rest'])}."
-        verdicts = evidence(posterior, np.eye(len(posterior.terms), dtype=bool))["verdict"]
+        verdicts = term_evidence(posterior)["verdict"]
         lead = "In model 1:"
         doubtful = [
             t.label for t, v in zip(posterior.terms, verdicts, strict=True) if v != "absent"

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..results.models import DECISIVE, evidence, interacting, verdicts
+from ..results.models import DECISIVE, link_evidence
 from ..results.posterior import Posterior
-from ..results.priors import rescaled_bayes_factors, rescaled_median
+from ..results.priors import rescaled_median, rescaled_verdicts
 from ..results.summaries import summary
 from ..table.cells import Cells
 from .question import Question
@@ -39,7 +39,7 @@ _QUASI = _PLAIN | {
 
 def weigh(posterior: Posterior, groups: Sequence[Sequence[str]]) -> pd.DataFrame:
     """For each group of factors, the evidence that they all interact."""
-    return evidence(posterior, interacting(posterior, groups))
+    return link_evidence(posterior, groups)
 
 
 def _weight(found: Any) -> str:
@@ -163,7 +163,7 @@ def of_prior_scale(posterior: Posterior, pairs: pd.DataFrame, sizes: xr.DataArra
     unchecked = np.zeros(len(pairs), bool)
     doubtful = pairs["bayes_factor"].between(1 / DECISIVE, _BEYOND_DOUBT).to_numpy()
     for word, factor in _RESCALINGS.items() if len(pairs) else ():
-        low, high = map(verdicts, rescaled_bayes_factors(posterior, pairs, factor))
+        low, high = rescaled_verdicts(posterior, pairs, factor)
         unchecked |= (low != high) & doubtful
         new = np.where(low == high, low, pairs["verdict"])
         for kind in ("found", "undecided", "absent"):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -10,27 +11,28 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Seed
-from ..errors import listing, unknown, warn
+from ..errors import listing, unknown
 from ..limits import MAX_JUMP_PARAMETERS, MAX_LISTED_MODELS
 from ..model.adaptive import check_prior
 from ..model.identification import check_propriety
 from ..model.model import Model
 from ..model.normal import WrittenInPyMC
-from ..model.parts import Variables
 from ..model.priors import TermPrior
 from ..model.scope import NARROW, listed_space, named_space
-from ..model.spaces import ModelPrior, Space
+from ..model.spaces import Hierarchical, ModelPrior, Space
 from ..table.patterns import Patterns
 from ..table.table import Table, check_table
 from ..terms.basis import check_parameters
 from ..workers import check_cores, check_count, generator, one_blas_thread
-from .assemble import assemble, cell_variables, check_size, stores_cells
+from .assemble import check_size
+from .averaged import Weighed, result
 from .enumeration import Enumeration, laplace_effort
 from .jump import EFFORT, jump
-from .outcome import Outcome, Run
+from .outcome import Run
 from .simulated import Simulation, Unsuited
 
 METHODS = ("auto", "bridge", "jump", "laplace", "bic", "simulated")
+ESTIMATES = ("auto", "pairs", "mixture")
 
 _SCREENING_EFFORT = 1e9  # that "auto" may spend to learn how many models matter
 _MOST_CONTENDERS = 16  # models, beyond which jumping is quicker than bridging each
@@ -38,7 +40,7 @@ _MOST_BRIDGED = 200  # parameters, likewise
 _TARGET_MCSE = 0.01
 _VARIANCES = {"jump": 0.5, "simulated": 1.0}  # of an indicator, for each draw that is kept
 _MOST_EXACT_CELLS = 2**18  # beyond which "auto" simulates, if it can
-_REPLICATED = 2**18  # draws times cells
+_LOOSER = 3  # the target of a chain that gives only estimates, which carry errors of their own
 
 
 @one_blas_thread()
@@ -50,6 +52,7 @@ def average(
     max_order: int | None = None,
     prior: TermPrior | None = None,
     model_prior: ModelPrior = "learned",
+    estimates: str = "auto",
     method: str = "auto",
     draws: int | None = None,
     chains: int = 4,
@@ -80,6 +83,11 @@ def average(
         "learned", which lets the data set the rate at which terms enter; the probability of each
         optional term given its parents, or of each edge; "uniform"; or a function from a set of
         term labels to a log weight.
+    estimates
+        "pairs" draws from the models that hold every pair of factors, or an ordered pair's trend,
+        so that no estimate is pulled to "no association". "mixture" draws from all the models.
+        "auto" is "pairs" for the hierarchical space under the default `model_prior`, unless the
+        method is "simulated". The probabilities of models are the same either way.
     method
         "bridge" and "jump" are exact, and "auto" picks the quicker. "laplace" and "bic"
         approximate the model probabilities. "simulated" weighs the two-way terms without listing
@@ -104,7 +112,8 @@ def average(
     -------
     xarray.DataTree
         `posterior` has `pi`, `beta` and `included`, and `models` the probability of each model.
-        After "simulated" there is no `pi`: ask `probabilities` for a margin.
+        After "simulated" there is no `pi`: ask `probabilities` for a margin. With "pairs", the
+        group `mixture` has `beta` and `included` from all the models.
 
     Notes
     -----
@@ -116,10 +125,10 @@ def average(
     warm-up, or under any other method, there is nothing to return and it raises
     `KeyboardInterrupt`. A single jump chain is checked against a second.
 
-    `posterior.attrs` has the `method`, whether the run `converged`, and for a jump run its `sweeps`
-    and `jump_acceptance_rate`. `models` also has each term's `prior_inclusion`, and the prior on
-    models, as a sample past 10,000 of them. Past 2¹⁸ draws times cells, only the first draws of
-    each chain get a replicated table.
+    `posterior.attrs` has the `method`, the kind of `estimates`, whether the run `converged`, and
+    for a jump run its `sweeps` and `jump_acceptance_rate`. `models` also has each term's
+    `prior_inclusion`, and the prior on models, as a sample past 10,000 of them. Past 2¹⁸ draws
+    times cells, only the first draws of each chain get a replicated table.
 
     Examples
     --------
@@ -130,6 +139,13 @@ def average(
     check_table(table, listed=False)
     if method not in METHODS:
         raise unknown("method", method, METHODS)
+    if estimates not in ESTIMATES:
+        raise unknown("estimates", estimates, ESTIMATES)
+    if estimates == "pairs" and not (isinstance(space, str) and space in ("hierarchical", "all")):
+        raise ValueError(
+            "estimates='pairs' needs space='hierarchical' or 'all', which can hold every pair and "
+            "still average over the higher terms. Leave estimates= out."
+        )
     if not isinstance(space, str) and (keep is not None or max_order is not None):
         raise ValueError("keep= and max_order= shape a named space. Write them into your formulas.")
     check_count(chains, "chains")
@@ -146,16 +162,20 @@ def average(
     insisted = isinstance(table.cells, Patterns) or method == "simulated"
     if insisted or (method == "auto" and table.decomposition.size > _MOST_EXACT_CELLS):
         with nullcontext() if insisted else suppress(Unsuited):
+            if estimates == "pairs":
+                raise Unsuited("estimates='pairs'", "Hold the pairs that matter with keep=.")
             request = Simulation.of(table, space, keep, max_order, check_prior(prior), model_prior)
             run = plan("simulated", request.affordable_mcse)
             check_size(run.chains * run.draws, len(request.prior.mean))
-            return _result(request.space, *request.run(run), "simulated", run)
+            model, outcome = request.run(run)
+            return result(model, Weighed(request.space, outcome, "simulated", run))
     if isinstance(space, Mapping):
         from .mixture import mix  # only this needs PyMC
 
         if method not in ("auto", "bridge") or prior is not None:
             raise ValueError("A mapping of models has its own priors, and needs method='bridge'.")
-        return _result(*mix(table, space, model_prior, run := plan("bridge")), "bridge", run)
+        models, model, outcome = mix(table, space, model_prior, run := plan("bridge"))
+        return result(model, Weighed(models, outcome, "bridge", run))
 
     if isinstance(space, str):
         models = named_space(table, space, keep, max_order, model_prior)
@@ -165,20 +185,34 @@ def average(
     if method == "jump" and not model.predictor.is_linear:
         raise ValueError("Reversible jump does not cover unidiff and rc. Use method='bridge'.")
     _check_prior(models, model)
-    return _result(models, model, *_weigh(models, model, method, plan))
+    whole = _weigh(models, model, method, plan)
+    usual = type(models) is Hierarchical and model_prior == "learned" and max_order != 1
+    if estimates == "mixture" or (estimates == "auto" and not usual) or whole.outcome.interrupted:
+        return result(model, whole)
+    return result(model, whole, _hold_pairs(whole, model, model_prior, method, plan))
 
 
-def _weigh(
-    space: Space, model: Model, method: str, plan: Callable[[str], Run]
-) -> tuple[Outcome, str, Run]:
-    """The outcome, with the method and the plan that gave it.
+def _hold_pairs(
+    whole: Weighed, model: Model, model_prior: ModelPrior, method: str, plan: Callable[[str], Run]
+) -> Weighed:
+    """The average over the models that hold every pair. It is `whole` if all its draws do."""
+    scope = whole.space.scope.holding_pairs()
+    if whole.included[:, [term in scope.held for term in scope.terms]].all():
+        return whole
 
-    "auto" bridges where a few small models matter. Otherwise it jumps, and bridges if that fails.
-    """
+    def for_draws(method: str) -> Run:
+        goal = whole.run.target_mcse * (_LOOSER if method == "jump" else 1)
+        return replace(plan(method), draws=whole.run.draws, target_mcse=goal)
+
+    return _weigh(type(whole.space)(scope, model_prior), model, method, for_draws)
+
+
+def _weigh(space: Space, model: Model, method: str, plan: Callable[[str], Run]) -> Weighed:
+    """For "auto", bridge where a few small models matter. Else jump, and bridge if that fails."""
     run, listed = plan("bridge" if method == "auto" else method), None
     check_size(run.chains * run.draws, len(model.start))
     if method in ("bridge", "laplace", "bic"):
-        return Enumeration(space, model, run).average(method), method, run
+        return Weighed(space, Enumeration(space, model, run).average(method), method, run)
     count, exact = space.size(effort=5000, most=MAX_LISTED_MODELS)
     screening = count * laplace_effort(model) if exact and count <= MAX_LISTED_MODELS else np.inf
     few = count <= 2 or screening <= _SCREENING_EFFORT
@@ -186,7 +220,7 @@ def _weigh(
     if method == "auto" and (space.names or (few and not jumps_better)):
         listed = Enumeration(space, model, run)
         if space.names or listed.contenders() <= _MOST_CONTENDERS:
-            return listed.average("bridge"), "bridge", run
+            return Weighed(space, listed.average("bridge"), "bridge", run)
     check_parameters(len(model.start), NARROW, MAX_JUMP_PARAMETERS)
     can_list = method == "auto" and screening < EFFORT
     jumping = plan("jump")
@@ -195,8 +229,9 @@ def _weigh(
         space, model, jumping, min(2e10 + 20 * screening, EFFORT) if can_list else EFFORT
     )
     if outcome.problem and can_list and not outcome.interrupted:
-        return (listed or Enumeration(space, model, run)).average("bridge"), "bridge", run
-    return outcome, "jump", jumping
+        listed = listed or Enumeration(space, model, run)
+        return Weighed(space, listed.average("bridge"), "bridge", run)
+    return Weighed(space, outcome, "jump", jumping)
 
 
 def _precision(
@@ -234,61 +269,3 @@ def _check_prior(space: Space, model: Model) -> None:
             "arbitrary. Give it a finite variance, or hold it in every model with keep=."
         )
     check_propriety(model)
-
-
-def _result(space: Space, model: Model, outcome: Outcome, method: str, run: Run) -> xr.DataTree:
-    """The DataTree. `beta` has the coefficients of every term that some draw includes."""
-    weights, scope = outcome.weights, space.scope
-    has_term = space.switches.included(weights.on)
-    included = has_term[outcome.model]
-    parameters, wanted = outcome.parameters, tuple[str, ...]()
-    if method != "simulated":
-        parameters = parameters.compress(model.columns(included.any(axis=0)), axis=1)
-        model = model.with_coefficients_of(included.any(axis=0))
-        wanted = ("phi", "pi") * stores_cells(model.cells, len(included))
-    variables = model.named(parameters)
-    if wanted:
-        variables |= cell_variables(model, variables, wanted, run.rng, run.cores, run.progressbar)
-    groups: dict[str, Variables] = {
-        "posterior_predictive": _replicates(model, variables, run) if wanted else {},
-        "posterior": variables | {"included": (("term",), included.astype(np.int8))},
-        "sample_stats": {k: ((), v) for k, v in ({"model": outcome.model} | outcome.stats).items()},
-    }
-    attrs = {"method": method, "converged": int(not outcome.problem), **outcome.attrs}
-    attrs |= {"models_visited": len(has_term), "max_order": scope.max_order}
-    idata = assemble(model.to_dataset(), groups, run.chains, {}, None, **attrs)
-
-    prior_has_term, prior_probability, prior_inclusion = space.prior(run.rng)
-    models = xr.Dataset(
-        {
-            "probability": ("model", weights.probability),
-            "mcse": ("model", weights.mcse),
-            "has_term": (("model", "term"), has_term),
-            "inclusion_mcse": ("term", weights.inclusion_mcse),
-            "prior_inclusion": ("term", prior_inclusion),
-            "prior_has_term": (("prior_model", "term"), prior_has_term),
-            "prior_probability": ("prior_model", prior_probability),
-            "optional": ("term", np.array([t not in scope.held for t in scope.terms], bool)),
-            "unidentified": (
-                "unidentified_term",
-                np.array([t.label for t in scope.unidentified], str),
-            ),
-            "spanned": ("spanned_term", np.array([t.label for t in scope.spanned], str)),
-            **{name: ("model", values) for name, values in weights.details.items()},
-        },
-        {"term": np.array([term.label for term in model.terms], str)},
-    )
-    if space.names is not None:
-        models["name"] = ("model", np.array(space.names)[weights.on.argmax(axis=1)])
-    idata["models"] = models
-    if outcome.problem:
-        warn(outcome.problem)
-    return idata
-
-
-def _replicates(model: Model, variables: Variables, run: Run) -> Variables:
-    """A replicated table for each draw, or on a large table for the first draws of each chain."""
-    by_chain = np.arange(len(variables["beta"][1])).reshape(run.chains, -1)
-    rows = by_chain[:, : max(_REPLICATED // (len(model.cells.counts) * run.chains), 50)].ravel()
-    some = {name: (dims, v[rows]) for name, (dims, v) in variables.items() if name != "pi"}
-    return cell_variables(model, some, ["y"], run.rng, run.cores, run.progressbar)

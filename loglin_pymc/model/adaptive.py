@@ -12,13 +12,11 @@ from ..kernels.target import HYPERPRIOR
 from ..table.table import Table
 from ..terms.term import Term, term_of
 from .normal import Normal, ScaleMixture
-from .parts import Likelihood, Prior, Tensor
+from .parts import Prior, Tensor
 from .priors import TermPrior, check_positive
 
-SPREAD = 2.5  # the factor by which a term's scale typically differs from the median
-MAIN = 5.0  # the median of a main effect, over `scale`
-SCALE = 0.4  # for a large sample
-LARGE, SMALL = 1000, 250  # the sample sizes between which the default scale doubles
+SPREAD = 2.0  # the factor by which a term's scale typically differs from the median
+MAIN, HIGHER = 2.0, 0.5  # the medians of a main effect and of a term above a pair, over `scale`
 
 
 @dataclass(frozen=True)
@@ -31,9 +29,8 @@ class AdaptivePrior(TermPrior):
     Parameters
     ----------
     scale
-        The median of the standard deviation of a term's log odds ratios, or higher contrasts.
-        The log odds of a main effect get five times it. By default it is 0.4 for an effective
-        sample of 1,000 or more, and rises to 0.8 at 250 or fewer.
+        The median of the standard deviation of a pair's log odds ratios. The log odds of a main
+        effect get twice it, and the contrasts of a higher term half.
 
     Examples
     --------
@@ -41,23 +38,16 @@ class AdaptivePrior(TermPrior):
     >>> idata = ll.average(table, prior=ll.AdaptivePrior(scale=0.6), random_seed=1)
     """
 
-    scale: float | None = None
+    scale: float = 1.0
 
     def __post_init__(self) -> None:
-        if self.scale is not None:
-            check_positive(self.scale, "scale")
-
-    def scale_for(self, table: Table) -> float:
-        """A narrow prior shrinks a small sample's large effects, and a wide one drops a large
-        sample's small effects. So in between, the scale keeps step with a standard error.
-        """
-        if self.scale is not None:
-            return self.scale
-        return SCALE * math.sqrt(LARGE / np.clip(Likelihood.of(table.cells).size, SMALL, LARGE))
+        check_positive(self.scale, "scale")
 
     def resolve(self, table: Table, terms: Sequence[Term]) -> Prior:
         basis, owner = table.decomposition, term_of(terms)
-        medians = self.scale_for(table) * np.array([MAIN if basis.is_held(t) else 1 for t in terms])
+        medians = self.scale * np.array(
+            [MAIN if basis.is_held(t) else HIGHER if t.order > 2 else 1 for t in terms]
+        )
         variances = medians**2 * list(map(basis.unit_variance, terms))
         return LogNormalMixture.over(
             Normal.independent(variances[owner]), owner, 2 * math.log(SPREAD)

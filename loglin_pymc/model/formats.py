@@ -10,7 +10,7 @@ from ..table.cells import Kind
 from ..terms.symmetry import span
 from ..terms.term import Part, Span, Term, terms_to_dataset
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # which adds the group `mixture` to an average, and Bayes factors to `models`
 
 
 def migrated(data: xr.Dataset) -> xr.Dataset:

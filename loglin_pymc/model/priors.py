@@ -28,10 +28,6 @@ class TermPrior(ABC):
 
     scale: Any  # the size of effect that it expects
 
-    def scale_for(self, table: Table) -> Any:
-        """`scale`, or what the prior chooses in its absence."""
-        return self.scale
-
     @abstractmethod
     def resolve(self, table: Table, terms: Sequence[Term]) -> Prior:
         """The prior on the terms' coefficients."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from math import isnan, log
 from numbers import Real
@@ -37,6 +37,27 @@ class Scope:
     unidentified: Sequence[Term] = ()  # left out, as the data say nothing of them
     max_order: int = 0  # if higher terms were left out for their size
     spanned: Sequence[Term] = ()  # covariates left out, as they add nothing to the held terms
+
+    @cached_property
+    def position(self) -> dict[Term, int]:
+        return {term: t for t, term in enumerate(self.terms)}
+
+    def holding_pairs(self) -> "Scope":
+        """With each pair of factors held: whole, or else its trend or its covariates."""
+        basis = self.table.decomposition
+        covariates = {term for term in basis.covariates if term in self.position}
+        scored = {pair for term in covariates for pair in term.links}
+        pairs = {
+            term
+            for term in self.terms
+            if term.order <= 2 and not term.extra and basis.leads(term)
+            if not (term.links and term.links <= scored)
+        }
+        held = self.held | covariates | pairs
+        for term in reversed(self.terms):
+            if term in held - self.held:
+                held.update(self.parents(term))
+        return replace(self, held=held)
 
     def parents(self, term: Term) -> list[Term]:
         """Those that are not stratum terms. An unidentified parent gives way to its own."""
@@ -80,15 +101,22 @@ class Space(ABC):
         return replace(self.switches, chance=chance)
 
     def rates(self) -> list[list[int]]:
-        """The switches that share each learned rate: those of main effects, and those of pairs.
+        """The switches that share each learned rate: those of main effects, and those of pairs,
+        with departures from a trend or the like apart from the rest.
 
         Higher terms are many and barely seen, so they would only drag a rate about.
         """
-        lowest: dict[int, int] = {}
+        leads, kinds = self.scope.table.decomposition.leads, dict[int, tuple[int, bool]]()
         for term, own in zip(self.scope.terms, self.switches.term_switches, strict=True):
-            lowest |= {switch: term.order for switch in own if switch not in lowest}
-        rates = ([s for s, k in lowest.items() if k == order] for order in (1, 2))
-        return [shared for shared in rates if shared]
+            kinds |= {switch: (term.order, leads(term)) for switch in own if switch not in kinds}
+        learned = sorted(kind for kind in set(kinds.values()) if kind[0] <= 2)
+        return [[s for s, own in kinds.items() if own == kind] for kind in learned]
+
+    def needs(self, t: int) -> list[int]:
+        """The optional parents that every model with term t has, by position."""
+        scope = self.scope
+        parents = scope.parents(scope.terms[t]) if self.holds_parents else []
+        return [scope.position[p] for p in parents if p in scope.position and p not in scope.held]
 
     def size(self, effort: int = 400_000, most: float = np.inf) -> tuple[int, bool]:
         """The number of models before any is barred, and whether that is exact or a floor."""
@@ -117,14 +145,14 @@ class Space(ABC):
         return on[weight > -np.inf], weight[weight > -np.inf]
 
     def prior(self, rng: np.random.Generator) -> tuple[Bools, Floats, Floats]:
-        """The terms and probability of every model, or of a sample, and each term's probability."""
+        """The switches and probability of every model or of a sample, and each term's chance."""
         count, exact = self.size(_FEW_MODELS, most=_FEW_MODELS)
         if not self.names and not (exact and count <= _FEW_MODELS):
             drawn, inclusion = self.switches.prior_sample(self.start(0.5, rng), rng)
             return drawn, np.full(len(drawn), 1 / len(drawn)), inclusion
         on, weight = self.settings()
         included, probability = self.switches.included(on), softmax(weight)
-        return included, probability, np.where(included.all(axis=0), 1, probability @ included)
+        return on, probability, np.where(included.all(axis=0), 1, probability @ included)
 
     @property
     def beside_covariates(self) -> set[Term]:
@@ -197,6 +225,11 @@ class Listed(Space):
 
     def rates(self) -> list[list[int]]:
         return []
+
+    def needs(self, t: int) -> list[int]:
+        terms = self.scope.terms
+        having = [model for model in self.models if terms[t] in model]
+        return [p for p in super().needs(t) if all(terms[p] in model for model in having)]
 
     def size(self, effort: int = 0, most: float = 0) -> tuple[int, bool]:
         return len(self.models), True

@@ -18,7 +18,7 @@ from ..arrays import Bools, Floats, Ints
 from ..kernels.compile import Lists, Packed, Routine, integers, kernel, pack, reals, routine
 from ..kernels.switches import WEIGHT, Rules, Setting, walk_prior
 
-RATE_PRIOR = 6.0, 2.0  # the parameters of the beta prior on a learned rate
+RATE_PRIOR = 4.0, 4.0  # the parameters of the beta prior on a learned rate
 
 _CACHED_WEIGHTS = 2**16
 _PRIOR_DRAWS, _CHAIN_DRAWS = 4000, 1000
@@ -155,12 +155,21 @@ class Switches:
             return np.stack([self.included(chain) for chain in on])
         return np.ascontiguousarray(self.needed <= (self._votes @ on.T).T)
 
+    def free(self, on: Bools) -> Bools:
+        """The switches whose parents are all on, for the setting in each row."""
+        return (self._parents @ ~on.T).T == 0
+
+    @property
+    def are_coins(self) -> bool:
+        """Whether each optional term is in by its own toss, once its parents are."""
+        return self.chance is not None and self.extra is None and self.owners is not None
+
     def log_extra(self, on: Bools) -> float:
         return 0.0 if self.extra is None else self.extra(on)
 
     def log_weights(self, on: Bools) -> Floats:
         """The log prior weight of the model in each row."""
-        off = ~on & ((self._parents @ ~on.T).T == 0)
+        off = ~on & self.free(on)
         weight, fixed = np.zeros(len(on)), np.ones(len(self), bool)
         for shared in map(list, self.rates):
             weight += _log_rate_mean(on[:, shared].sum(axis=1), off[:, shared].sum(axis=1))
@@ -172,7 +181,7 @@ class Switches:
         return weight if self.extra is None else weight + [self.extra(row) for row in on]
 
     def prior_sample(self, start: Bools, rng: np.random.Generator) -> tuple[Bools, Floats]:
-        """The terms of models drawn from the prior, and each term's prior probability.
+        """Settings drawn from the prior, and each term's prior probability.
 
         Both are exact, or else come from a chain that begins at `start`.
         """
@@ -185,11 +194,11 @@ class Switches:
             )
             with self.asking():
                 walk_prior(self.rules, self.setting(start), sweeps, on, counts, rng)
-            return self.included(on), counts / (sweeps * _CHAIN_DRAWS)
+            return on, counts / (sweeps * _CHAIN_DRAWS)
         chances = np.full((_PRIOR_DRAWS, len(self)), self.chance)
         for shared in self.rates:
             chances[:, list(shared)] = rng.beta(*RATE_PRIOR, (_PRIOR_DRAWS, 1))
-        drawn = self.included(self._rooted(rng.random(chances.shape) < chances))
+        drawn = self._rooted(rng.random(chances.shape) < chances)
         needs = _incidence(self.ancestry, len(self))
         log_chance, fixed = np.zeros(len(self.needed)), needs.sum(axis=1)
         for shared in self.rates:

@@ -8,9 +8,10 @@ from itertools import combinations, compress
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from ..arrays import Bools, Floats
+from ..arrays import Bools, Floats, Ints
 from ..table.cells import Cells
 from ..table.patterns import Patterns
 from ..terms.term import Part, Term, term_of
@@ -18,6 +19,7 @@ from ..workers import check_count, chunks
 from .posterior import Posterior, Result
 
 DECISIVE = 10  # a Bayes factor
+PROBABLE = 0.75  # the probability that a verdict needs as well, as that allows for multiplicity
 
 
 def model_probabilities(idata: Result) -> pd.DataFrame:
@@ -43,7 +45,7 @@ def model_probabilities(idata: Result) -> pd.DataFrame:
     """
     posterior = Posterior.of(idata)
     models = posterior.models
-    order = np.argsort(-models["probability"].values, kind="stable")
+    order = _ranked(posterior)
     if "name" in models:
         names = models["name"].values[order].tolist()
     else:
@@ -51,6 +53,12 @@ def model_probabilities(idata: Result) -> pd.DataFrame:
         names = [" + ".join(terms[row]) or "1" for row in models["has_term"].values[order]]
     columns = {name: models[name].values[order] for name in ("probability", "mcse")}
     return pd.DataFrame(columns, pd.Index(names, name="model"))
+
+
+def _ranked(posterior: Posterior) -> Ints:
+    """The models that were weighed, best first. Any others are those of the estimates alone."""
+    weighed = posterior.models["probability"].values[: posterior.attrs.get("models_visited")]
+    return np.argsort(-weighed, kind="stable")
 
 
 def best_models(idata: Result, top: int = 10) -> pd.DataFrame:
@@ -78,7 +86,7 @@ def best_models(idata: Result, top: int = 10) -> pd.DataFrame:
     """
     posterior = Posterior.of(idata)
     models, probability = posterior.models, posterior.models["probability"].values
-    best, rest = np.split(np.argsort(-probability, kind="stable"), [check_count(top, "top")])
+    best, rest = np.split(_ranked(posterior), [check_count(top, "top")])
     chosen = [list(compress(posterior.terms, row)) for row in models["has_term"].values[best]]
     if "name" in models:
         names = models["name"].values[best].tolist()
@@ -130,8 +138,9 @@ def inclusion_probabilities(idata: Result) -> pd.DataFrame:
     -------
     pandas.DataFrame
         The `probability` that the term is in the model, its `mcse`, its `prior` probability, and
-        `bayes_factor`, the ratio of posterior to prior odds. That includes the evidence for the
-        lower terms that it needs, and is NaN for a term that the prior left in no doubt.
+        `bayes_factor`. That is the term's own evidence, among the models that have its parents,
+        and noise elsewhere in the table does not lower it. It is NaN for a term that the prior
+        left in no doubt, or whose parents the draws seldom had.
         `.attrs["unidentified"]` names the terms left out as the data hold no information on them,
         and `.attrs["spanned"]` the covariates left out as the terms in every model span them.
 
@@ -144,7 +153,7 @@ def inclusion_probabilities(idata: Result) -> pd.DataFrame:
     """
     posterior = Posterior.of(idata)
     models = posterior.models
-    frame = evidence(posterior, np.eye(len(posterior.terms), dtype=bool)).drop(columns="verdict")
+    frame = term_evidence(posterior).drop(columns="verdict")
     frame.insert(1, "mcse", models["inclusion_mcse"].values)
     frame.index = pd.Index(models["term"].values.tolist(), name="term")
     frame.attrs["unidentified"] = models["unidentified"].values.tolist()
@@ -168,8 +177,9 @@ def associations(idata: Result) -> pd.DataFrame:
         `bayes_factor` of `inclusion_probabilities`. `strength` is the root mean square that those
         terms add to a log mean. `certain` marks the pairs on which all the models agree by
         construction, and `fixed` those whose margin the design fixed. `verdict` is "found" for a
-        Bayes factor above 10, "absent" for one below 1/10, and otherwise "undecided". For a pair
-        that is certain it is "fixed", "assumed" or "left out".
+        Bayes factor above 10 with a probability above ¾, "absent" for one below 1/10 with a
+        probability below ¼, and otherwise "undecided". For a pair that is certain it is
+        "fixed", "assumed" or "left out".
 
     Examples
     --------
@@ -182,7 +192,8 @@ def associations(idata: Result) -> pd.DataFrame:
     cells = posterior.cells
     pairs = list(combinations([f for f in cells.factors if len(cells.levels[f]) > 1], 2))
     links = interacting(posterior, pairs)
-    frame = evidence(posterior, links).set_axis(pd.MultiIndex.from_tuples(pairs, names=["a", "b"]))
+    frame = link_evidence(posterior, pairs, links)
+    frame.index = pd.MultiIndex.from_tuples(pairs, names=["a", "b"])
     fixed = np.array([set(pair) <= set(cells.fixed or ()) for pair in pairs], bool)
     frame.loc[fixed] = 1.0, 1.0, np.nan, "fixed"
     certain = frame["verdict"].isin(["fixed", "assumed", "left out"])
@@ -205,38 +216,55 @@ def interacting(posterior: Posterior, groups: Sequence[Collection[str]]) -> Bool
 
 
 def having_any(posterior: Posterior, sets: Bools) -> Bools:
-    """By draw, and column's set of terms: whether the draw has any of them."""
-    return posterior.rows("included").astype(bool) @ csr_array(sets)
+    """By draw from all the models, and column's set of terms: whether the draw has any."""
+    return posterior.mixture.rows("included").astype(bool) @ csr_array(sets)
 
 
-def evidence(posterior: Posterior, sets: Bools) -> pd.DataFrame:
-    """For each column's set of terms, the evidence that the model has at least one of them."""
+def term_evidence(posterior: Posterior) -> pd.DataFrame:
+    factors = posterior.models.get("bayes_factor")
+    return _evidence(posterior, np.eye(len(posterior.terms), dtype=bool), factors)
+
+
+def link_evidence(
+    posterior: Posterior, groups: Sequence[Collection[str]], sets: Bools | None = None
+) -> pd.DataFrame:
+    """For each group of factors, the evidence that they all interact. `sets` is `interacting`."""
+    models, factors = posterior.models, None
+    if "link_factors" in models:
+        names = np.array(posterior.cells.factors, object)
+        links = (frozenset(names[row]) for row in models["link_factors"].values.astype(bool))
+        known = dict(zip(links, models["link_bayes_factor"].values, strict=True))
+        factors = [known.get(frozenset(group), np.nan) for group in groups]
+    return _evidence(posterior, interacting(posterior, groups) if sets is None else sets, factors)
+
+
+def _evidence(posterior: Posterior, sets: Bools, factors: ArrayLike | None) -> pd.DataFrame:
+    """For each column's set of terms, the evidence that the model has at least one of them.
+
+    Formats 1 and 2 kept no Bayes `factors`, so theirs are posterior over marginal prior odds.
+    """
     models = posterior.models
-    optional = models["optional"].values.astype(bool)
     if "prior_has_term" in models:
         prior = _chances(models, sets, "prior_")[0]
     else:
         prior = np.where(sets.any(axis=0), np.nan, 0)
-    prior[sets[~optional].any(axis=0)] = 1
+    prior[sets[~models["optional"].values.astype(bool)].any(axis=0)] = 1
     probability, absence = _chances(models, sets)
     with np.errstate(all="ignore"):
         odds = probability / absence
-        factor = np.where((prior > 0) & (prior < 1), odds * (1 - prior) / prior, np.nan)
-    if posterior.from_chains:  # a chain may miss what the prior makes rare
-        factor[(probability == 0) & (prior * len(posterior) < DECISIVE**2)] = np.nan
-    verdict = np.select(
-        [prior >= 1, ~sets.any(axis=0)],
-        ["assumed", "left out"],
-        verdicts(np.where(np.isnan(prior), odds, factor)),  # format 1 kept no prior: take it as ½
-    )
-    return pd.DataFrame(
-        {"probability": probability, "prior": prior, "bayes_factor": factor, "verdict": verdict}
-    )
+        if factors is None:
+            factors = np.where((prior > 0) & (prior < 1), odds * (1 - prior) / prior, np.nan)
+    weight = np.where(np.isnan(prior), odds, factors)  # format 1 kept no prior: take it as ½
+    decided = verdicts(weight, probability)
+    verdict = np.select([prior >= 1, ~sets.any(axis=0)], ["assumed", "left out"], decided)
+    columns = {"probability": probability, "prior": prior, "bayes_factor": np.asarray(factors)}
+    return pd.DataFrame(columns | {"verdict": verdict})
 
 
-def verdicts(bayes_factors: Floats) -> np.ndarray:
-    decided = [bayes_factors > DECISIVE, bayes_factors < 1 / DECISIVE]
-    return np.select(decided, ["found", "absent"], "undecided")
+def verdicts(bayes_factors: Floats, probabilities: Floats) -> np.ndarray:
+    found = (bayes_factors > DECISIVE) & (probabilities > PROBABLE)
+    absent = (bayes_factors < 1 / DECISIVE) & (probabilities < 1 - PROBABLE)
+    return np.select([found, absent], ["found", "absent"], "undecided")
 
 
 def _chances(models: xr.Dataset, sets: Bools, prefix: str = "") -> tuple[Floats, Floats]:

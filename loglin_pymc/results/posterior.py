@@ -33,6 +33,7 @@ type Result = xr.DataTree | Posterior
 type Reduction = Callable[[Floats], Floats]
 
 _SAMPLE_DIMS = ("chain", "draw", "sample")
+_GROUPS = ("posterior", "mixture", "prior", "predictions")
 _MOST_VALUES = 2**20  # draws times cells, beyond which a summary of every cell is thinned
 _LEAST_DRAWS = 600
 
@@ -86,7 +87,7 @@ class Posterior:
                 raise ValueError(
                     "This result has no predictions. Call ll.predict_population first."
                 )
-            present = [g for g in ("posterior", "prior", "predictions") if g in self.idata.children]
+            present = [g for g in _GROUPS if g in self.idata.children]
             raise ValueError(f"This result has no group {group!r}. It has: {listing(present)}.")
         if not {"beta", "pi", "population"} & set(data):
             raise ValueError(f"The result's {group} has neither `pi` nor `beta`. Sample with both.")
@@ -120,6 +121,16 @@ class Posterior:
     def attrs(self) -> dict[str, Any]:
         """What the run recorded of itself."""
         return self._group("posterior").attrs
+
+    @cached_property
+    def mixture(self) -> "Posterior":
+        """The draws from all the models, where those of the estimates are from only some."""
+        if "mixture" not in self.idata.children:
+            return self
+        other = copy(self)
+        other.group, other.data = "mixture", self._group("mixture")
+        other.sizes, other._margins = sample_sizes(other.data), {}
+        return other
 
     @property
     def from_chains(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
 
 from ..arrays import Bools, Floats
 from ..errors import unknown
@@ -18,7 +18,7 @@ from ..model.priors import check_positive
 from ..table.table import Table, check_table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress
-from .models import having_any, inclusion_probabilities, interacting
+from .models import having_any, inclusion_probabilities, interacting, verdicts
 from .population import population_summary
 from .posterior import Posterior, Result
 from .summaries import intervals, summary
@@ -133,7 +133,7 @@ def prior_sensitivity(
         raise TypeError("estimate= takes a function of a result, such as ll.population_size.")
     prior = check_prior(keywords.pop("prior", None))
     check_table(table)
-    own = prior.scale_for(table)
+    own = prior.scale
     _check_scale_matters(own, keywords)
     scales = _check_scales([own * k for k in _MULTIPLES] if scales is None else scales)
     frames = {}
@@ -148,15 +148,14 @@ def prior_sensitivity(
     return frame
 
 
-def rescaled_bayes_factors(
-    posterior: Posterior, pairs: pd.DataFrame, factor: float
-) -> tuple[Floats, Floats]:
-    """For rows of `associations`: bounds on the Bayes factor, had the prior's scale been `factor`
-    times. They are far apart where the draws cannot tell.
+def rescaled_verdicts(posterior: Posterior, pairs: pd.DataFrame, factor: float) -> np.ndarray:
+    """For rows of `associations`: two bounds on the verdict, had the prior's scale been `factor`
+    times. They differ where the draws cannot tell.
 
-    It is multiplied by the mean prior ratio in the draws that link the pair, over that in the rest.
-    The other terms' part in the ratio does not cancel, as they may stand in for the link.
+    The odds are multiplied by the mean prior ratio in the draws that link the pair, over that in
+    the rest. The other terms' part in the ratio does not cancel, as they may stand in for the link.
     """
+    posterior = posterior.mixture
     changes, errors = np.zeros(len(pairs)), np.full(len(pairs), np.inf)
     if "included" in posterior.data and _suffice(logs := posterior.log_prior_ratio(factor)):
         weights = softmax(logs)
@@ -165,9 +164,9 @@ def rescaled_bayes_factors(
                 changes[p], errors[p] = _log_ratio_of_means(posterior, weights, linked)
     found, chance, mcse = pairs[["bayes_factor", "probability", "mcse"]].to_numpy().T
     errors = np.hypot(errors, mcse / (chance * (1 - chance)).clip(1e-12))
+    shifts = (changes + _ERRORS * np.outer([-1, 1], errors)).clip(-300, 300)
     with np.errstate(over="ignore"):  # an overwhelming Bayes factor may have no upper bound
-        low, high = found * np.exp((changes + _ERRORS * np.outer([-1, 1], errors)).clip(max=300))
-    return low, high
+        return verdicts(found * np.exp(shifts), expit(logit(chance) + shifts))
 
 
 def _log_ratio_of_means(posterior: Posterior, weights: Floats, side: Bools) -> tuple[float, float]:

@@ -120,6 +120,10 @@ class Basis:
         varying = sum(r > 1 for block in self.blocks for r in block.shape.values())
         return varying > 1 and all(part.held for part in self._components(term))
 
+    def leads(self, term: Term) -> bool:
+        """Whether it is a whole nominal term, a product of trends or the like, and no departure."""
+        return all(part.leads for part in self._components(term))
+
     def unit_variance(self, term: Term) -> float:
         """The prior variance that gives its log odds, or log odds ratios, a variance of 1."""
         return (

@@ -78,6 +78,7 @@ class Ordinal(Symmetry):
                 partial(np.copy, basis[[k + 1]]),
                 tuple(labels[k - 1 : k]),
                 TRIVIAL if k % 2 else "sign",
+                leads=k == 0,
             )
             for k, label in enumerate(labels)
         ]
@@ -87,6 +88,7 @@ class Ordinal(Symmetry):
             span([factor]),
             partial(complement, basis),
             tuple(labels[-1:]),
+            leads=not labels,
         )
         return [*powers, rest]
 
@@ -179,6 +181,7 @@ class Cyclic(Symmetry):
                 span([factor]),
                 partial(_waves, r, frequency),
                 representation=f"frequency {frequency}",
+                leads=frequency == 1,
             )
             for frequency in range(1, r // 2 + 1)
         ]

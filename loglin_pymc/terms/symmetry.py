@@ -31,6 +31,7 @@ class Component:
     representation: str | None = None  # shared by copies, whose bases must be aligned
     held: bool = True  # if it is a main effect, whether the default spaces always hold it
     shares: bool = True  # its span's prior variance with other components, or has all of it
+    leads: bool = True  # whether it is the first account of its span, and no departure from that
 
     @property
     def order(self) -> int:

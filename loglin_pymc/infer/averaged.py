@@ -1,0 +1,138 @@
+"""The result of `average`: its draws, and the probabilities of its models."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from ..arrays import Bools, Floats, Ints
+from ..errors import warn
+from ..model.model import Model
+from ..model.parts import Variables
+from ..model.spaces import Space
+from .assemble import assemble, cell_variables, stores_cells
+from .inclusion import bayes_factors, links_of
+from .outcome import Outcome, Run
+
+_REPLICATED = 2**18  # draws times cells
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """The outcome on a space, with the method and the plan that gave it."""
+
+    space: Space
+    outcome: Outcome
+    method: str
+    run: Run
+
+    @cached_property
+    def has_term(self) -> Bools:
+        """By model."""
+        return self.space.switches.included(self.outcome.weights.on)
+
+    @cached_property
+    def included(self) -> Bools:
+        """By draw."""
+        return self.has_term[self.outcome.model]
+
+    def bayes_factors(self, sets: list[list[int]], prior: tuple[Bools, Floats] | None) -> Floats:
+        weights, listed = self.outcome.weights, self.method not in ("jump", "simulated")
+        draws = np.inf if listed else len(self.outcome.model)
+        return bayes_factors(self.space, (weights.on, weights.probability), prior, sets, draws)
+
+
+def result(model: Model, whole: Weighed, pairs: Weighed | None = None) -> xr.DataTree:
+    """The estimates are from `pairs`, if given. `beta` has the terms that some draw includes."""
+    drawn, run, simulated = pairs or whole, whole.run, whole.method == "simulated"
+    used = whole.included.any(axis=0) | drawn.included.any(axis=0) | simulated
+    columns, terms = model.columns(used), model.terms
+    model = model if used.all() else model.with_coefficients_of(used)
+
+    def variables(source: Weighed) -> Variables:
+        parameters = source.outcome.parameters
+        named = model.named(parameters if used.all() else parameters.compress(columns, axis=1))
+        return named | {"included": (("term",), source.included.astype(np.int8))}
+
+    posterior = variables(drawn)
+    models, number = _models(whole, drawn)
+    groups: dict[str, Variables] = {
+        "posterior": posterior,
+        "mixture": variables(whole) if pairs else {},
+        "sample_stats": {k: ((), v) for k, v in ({"model": number} | drawn.outcome.stats).items()},
+    }
+    if not simulated and stores_cells(model.cells, len(number)):
+        wanted = ("phi", "pi")
+        posterior |= cell_variables(model, posterior, wanted, run.rng, run.cores, run.progressbar)
+        groups["posterior_predictive"] = _replicates(model, posterior, run)
+    problem = whole.outcome.problem or drawn.outcome.problem
+    attrs = whole.outcome.attrs | {
+        "method": whole.method,
+        "estimates": "pairs" if pairs else "mixture",
+        "converged": int(not problem),
+        "models_visited": len(whole.has_term),
+        "max_order": whole.space.scope.max_order,
+    }
+    idata = assemble(model.to_dataset(), groups, run.chains, {}, None, **attrs)
+    idata["models"] = models.assign_coords(term=np.array([term.label for term in terms], str))
+    if problem:
+        warn(problem)
+    return idata
+
+
+def _models(whole: Weighed, drawn: Weighed) -> tuple[xr.Dataset, Ints]:
+    """The group `models`, and the place in it of the model of each draw that is `drawn`.
+
+    A model that only those draws visited is added, with a probability of 0.
+    """
+    space, weights = whole.space, whole.outcome.weights
+    scope, has_term, number = space.scope, whole.has_term, drawn.outcome.model
+    if drawn is not whole:
+        visited, number = np.unique(number, return_inverse=True)
+        place = {row.tobytes(): m for m, row in enumerate(has_term)}
+        places = [place.setdefault(row.tobytes(), len(place)) for row in drawn.has_term[visited]]
+        new = visited[np.array(places) >= len(has_term)]
+        has_term, number = np.r_[has_term, drawn.has_term[new]], np.take(places, number)
+    by_model = {"probability": weights.probability, "mcse": weights.mcse, **weights.details}
+    added = (0, len(has_term) - len(weights.on))
+
+    prior_on, prior_probability, prior_inclusion = space.prior(whole.run.rng)
+    links = links_of(scope.terms)
+    sets = [[t] for t in range(len(scope.terms))] + list(links.values())
+    factors = whole.bayes_factors(sets, (prior_on, prior_probability))
+    if drawn is not whole and drawn.space.switches.are_coins:  # it has parents that `whole` lacked
+        untold = np.flatnonzero(np.isnan(factors))
+        factors[untold] = drawn.bayes_factors([sets[s] for s in untold], None)
+    names = scope.table.factors
+    linked = np.array([[name in link for name in names] for link in links], bool)
+    models = xr.Dataset(
+        {
+            **{name: ("model", np.pad(values, added)) for name, values in by_model.items()},
+            "has_term": (("model", "term"), has_term),
+            "inclusion_mcse": ("term", weights.inclusion_mcse),
+            "bayes_factor": ("term", factors[: len(scope.terms)]),
+            "link_bayes_factor": ("link", factors[len(scope.terms) :]),
+            "link_factors": (("link", "link_factor"), linked.reshape(len(links), len(names))),
+            "prior_inclusion": ("term", prior_inclusion),
+            "prior_has_term": (("prior_model", "term"), space.switches.included(prior_on)),
+            "prior_probability": ("prior_model", prior_probability),
+            "optional": ("term", np.array([t not in scope.held for t in scope.terms], bool)),
+            "unidentified": (
+                "unidentified_term",
+                np.array([t.label for t in scope.unidentified], str),
+            ),
+            "spanned": ("spanned_term", np.array([t.label for t in scope.spanned], str)),
+        }
+    )
+    if space.names is not None:
+        models["name"] = ("model", np.array(space.names)[weights.on.argmax(axis=1)])
+    return models, number
+
+
+def _replicates(model: Model, variables: Variables, run: Run) -> Variables:
+    """A replicated table for each draw, or on a large table for the first draws of each chain."""
+    by_chain = np.arange(len(variables["beta"][1])).reshape(run.chains, -1)
+    rows = by_chain[:, : max(_REPLICATED // (len(model.cells.counts) * run.chains), 50)].ravel()
+    some = {name: (dims, v[rows]) for name, (dims, v) in variables.items() if name != "pi"}
+    return cell_variables(model, some, ["y"], run.rng, run.cores, run.progressbar)
