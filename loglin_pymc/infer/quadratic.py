@@ -25,6 +25,7 @@ from .tuning import attempts, rescalings
 
 BURN_IN = 6  # rows of a trace, after a change of likelihood
 
+_MOST_SWEEPS = 4  # between draws of the anchors, which a sparse cell ties to the other terms
 _STRIDE = 1e9  # the effort between two updates of a progress bar
 
 
@@ -42,7 +43,7 @@ class Chains:
         self.problem = problem_of(PriorAlone(compiled), switches, term_of(terms))
         self.anchored = np.array([t.order == 1 and t in space.scope.held for t in terms] + [True])
         self.switches, self.run, self.effort = switches, run, sweep_effort(space)
-        self.thin = int(np.clip(4e5 / self.effort, 1, 4))
+        self.thin = int(np.clip(4e5 / self.effort, 1, _MOST_SWEEPS))
         self.log_scales, self.attempt = np.zeros(compiled.scales), np.full((2, len(switches)), 0.5)
         models = (space.start(share, run.rng) for share in np.linspace(1, 0.5, max(run.chains, 2)))
         self.states = [
@@ -121,8 +122,9 @@ def _advance(
     shared: tuple[Problem, Quadratic], task: tuple[State, int, int, int]
 ) -> tuple[State, Trace]:
     state, rows, thin, seed = task
-    trace = empty_trace(state, rows)
+    step = math.ceil(thin / _MOST_SWEEPS)
+    trace, thin = empty_trace(state, rows * step), math.ceil(thin / step)
     with interruptible() as halt:
         work = Work.empty(shared[1].conditionals, state)
         sweep_quadratic(*shared, state, work, trace, thin, np.random.default_rng(seed), halt)
-    return state, trace
+    return state, Trace._make(each[step - 1 :: step].copy() for each in trace)

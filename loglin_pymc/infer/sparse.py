@@ -26,6 +26,7 @@ from .information import Information
 _MOST_CELLS = 128
 _LEAST_SKEW = 0.04  # m times the cube of the posterior standard deviation of u
 _LEAST_COUNT = 0.2  # below which few simulated rows fall in a cell, and the prior bounds it
+_LEAST_HELD = 0.01  # the same for a cell that holds data, which would otherwise pull without limit
 _LEAST_CHANCE = 1e-4  # at which a binomial count is as good as Poisson
 _OWN = 0.3  # the share of its variance that a cell must not have in common with earlier ones
 
@@ -60,10 +61,10 @@ class SparseCells:
         changes: Floats,
     ) -> Self:
         """`products` is the mean of d dᵀ at the centre, and `changes` has H (β − mean) by draw."""
-        indicators, ratios, shares = _skewed(information, products, changes)
+        indicators, ratios, shares, floors = _skewed(information, products, changes)
         covariances = information.times(indicators)
         overlaps = covariances @ indicators.T
-        kept, regression = _regress(overlaps)
+        kept, regression = _regress(overlaps, floors)
         residuals, covariances = (
             solve_triangular(regression, rows[kept], lower=True)
             for rows in (indicators, covariances)
@@ -92,8 +93,9 @@ class SparseCells:
 def _skewed(information: Information, products: Floats, changes: Floats) -> list[Floats]:
     """The cells that need a term of their own, with the neediest first.
 
-    Each has its b, its count under `products` over that in the rows behind H, and the share of its
-    term to keep. That fades to 0 at the threshold, so that chance in the choice matters little.
+    Each has its b, its count under `products` over that in the rows behind H, the share of its term
+    to keep, and its least count. The share fades to 0 at the threshold, so that chance in the
+    choice matters little.
     """
     predictor, size = information.job.predictor, information.job.rows.effective_size
     left, right, factors = predictor.left, predictor.right, range(len(predictor.starts) - 1)
@@ -103,8 +105,10 @@ def _skewed(information: Information, products: Floats, changes: Floats) -> list
     features[abs(features) < 1e-9] = 0  # so that a cell's step touches only its own terms
     counts, wanted = (size * levels @ each @ levels.T for each in (information.products, products))
     spanned = (owner[:, None] < 0) | right.any()  # pairs are not, under max_order=1
-    a, b = np.nonzero((owner[:, None] < owner) & spanned & (counts > _LEAST_COUNT))
-    counts, wanted = counts[a, b], wanted[a, b]
+    held = levels @ information.job.complete @ levels.T > _LEAST_HELD
+    floors = np.where(held, _LEAST_HELD, _LEAST_COUNT)
+    a, b = np.nonzero((owner[:, None] < owner) & spanned & (counts > floors))
+    counts, wanted, floors = counts[a, b], wanted[a, b], floors[a, b]
 
     core, variances = np.zeros_like(products), np.zeros(len(counts))
     for change in changes:
@@ -116,14 +120,15 @@ def _skewed(information: Information, products: Floats, changes: Floats) -> list
     best = order[skews[order] > least]
     first, second = features[a[best]], features[b[best]]
     indicators = first[:, left] * second[:, right] + first[:, right] * second[:, left]
-    return [indicators, wanted[best] / counts[best], np.minimum(skews[best] / least - 1, 1)]
+    shares = np.minimum(skews[best] / least - 1, 1)
+    return [indicators, wanted[best] / counts[best], shares, floors[best]]
 
 
-def _regress(covariance: Floats) -> tuple[list[int], Floats]:
+def _regress(covariance: Floats, floors: Floats) -> tuple[list[int], Floats]:
     """The cells that earlier ones do not largely explain, and the L of their L D Lᵀ."""
     rest, lower, kept = covariance.copy(), np.zeros_like(covariance), []
     for c in range(len(rest)):
-        if rest[c, c] > max(_OWN * covariance[c, c], _LEAST_COUNT):
+        if rest[c, c] > max(_OWN * covariance[c, c], floors[c]):
             lower[:, c] = rest[:, c] / rest[c, c]
             rest -= np.outer(lower[:, c], rest[c])
             kept.append(c)
