@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import permutations, product
+from math import prod
+from operator import or_
 
 import numpy as np
 import pandas as pd
@@ -11,16 +13,20 @@ from scipy.sparse import lil_array
 
 from ..arrays import Floats, Ints
 from ..table.cells import Cells
+from ..table.patterns import Patterns
 from ..terms.term import Part, Term, term_of
 from .extended import Extended
 from .pairwise import Pairwise
 from .parts import Predictor
+from .predictors import Kronecker
 from .reference import reference_level
 from .summands import Slopes, Strengths
 
 type Coding = tuple[list[str], Floats]  # labels, and a row of weights for each
+type Reading = tuple[dict[str, str], Floats]  # the same, with where each label is read
 
 _ROUNDING = 1e-9
+_AVERAGED, _AT_REFERENCE = "averaged over the sample", "at the reference levels"
 
 
 def readable(
@@ -29,19 +35,39 @@ def readable(
     predictor: Predictor,
     reference: Mapping[str, int] | None = None,
 ) -> Coding:
+    """The `reading` of one model, which is R's."""
+    base = {f: reference_level(cells, f) for f in cells.factors} | dict(reference or {})
+    labels, matrix = reading(cells, terms, predictor, base, averaged=False)
+    return list(labels), matrix
+
+
+def reading(
+    cells: Cells,
+    terms: Sequence[Term],
+    predictor: Predictor,
+    base: Mapping[str, int],
+    averaged: bool,
+) -> Reading:
     """Labels, and the matrix that turns β into those contrasts. An rc term has none.
 
-    As under R's default contrasts, a term is read at the reference level of the nominal factors
-    that it interacts with. It is read at the mean of the others, and of any covariate.
+    As under R's default contrasts, a term is read at the `base` level of the nominal factors that
+    it interacts with. It is read at the mean of the others, and of any covariate.
+
+    An `averaged` effect is instead its mean over the sample's distribution of the other factors,
+    and a trend is the line that best fits the sample. So it means the same in every model.
     """
-    base = {f: reference_level(cells, f) for f in cells.factors} | dict(reference or {})
+    if isinstance(predictor, Pairwise):
+        return _pairs(cells, terms, predictor, base, averaged)
+    kronecker = predictor.base if isinstance(predictor, Extended) else predictor
+    assert isinstance(kronecker, Kronecker)
+    sums, owner = kronecker.design.project if averaged else None, term_of(terms)
+    least = 1 if cells.has_exposure else 2  # below which a term is a baseline, and not an effect
     if not isinstance(predictor, Extended):
-        return _contrasts(cells, terms, predictor.rows, base)
-    owner, kronecker = term_of(terms), predictor.base
+        return _contrasts(cells, terms, kronecker.rows, base, sums, least)
     plain = [terms[t] for t in np.unique(owner[predictor.plain])]
-    labels, own = _contrasts(cells, plain, kronecker.rows, base)
+    labels, own = _contrasts(cells, plain, kronecker.rows, base, sums, least)
     raw = np.eye(len(owner))[predictor.plain]  # the coefficients of T beside whole covariates
-    families, codings = dict[Part, list[Slopes]](), list[Coding]()
+    families, codings = dict[Part, list[Slopes]](), list[Reading]()
     for each in predictor.summands:
         term = terms[owner[each.own]]
         if isinstance(each, Slopes):
@@ -51,33 +77,48 @@ def readable(
             families.setdefault(term.parts[0], []).append(each)
         elif isinstance(each, Strengths):
             codings.append(_log_strengths(cells, term, each, base, len(owner)))
-    slopes = [_slopes(cells, terms, family, base) for family in families.values()]
+    slopes = [_slopes(cells, terms, family, base, averaged) for family in families.values()]
     codings = [(labels, own @ raw), *slopes, *codings]
-    return [name for names, _ in codings for name in names], np.vstack([m for _, m in codings])
+    return reduce(or_, (names for names, _ in codings)), np.vstack([m for _, m in codings])
 
 
-def readable_pairs(
-    cells: Cells, terms: Sequence[Term], predictor: Pairwise, reference: Mapping[str, int]
-) -> Coding:
+def _pairs(
+    cells: Cells,
+    terms: Sequence[Term],
+    predictor: Pairwise,
+    base: Mapping[str, int],
+    averaged: bool,
+) -> Reading:
     """The same for a table that has no cells. Its matrix is sparse."""
-    base, ends = (
-        dict.fromkeys(cells.factors, 0) | dict(reference),
-        np.cumsum([0, *(t.dimension for t in terms)]),
-    )
+    assert isinstance(cells, Patterns)
+    ends = np.cumsum([0, *(t.dimension for t in terms)])
     features = predictor.mixing @ predictor.dummies(np.array([[*base.values()]], np.int8))
     mains = {term.parts[0]: t for t, term in enumerate(terms) if term.order == 1}
-    codings, at_base = {}, {}
+    codings, at_base, vectors_of, fitted = {}, {}, {}, {}
     for part, t in mains.items():
         (factor,), own = part.factors, predictor.left[ends[t] : ends[t + 1]]
         codes = np.outer(range(len(cells.levels[factor])), np.equal(cells.factors, factor))
         vectors = (predictor.mixing[own] @ predictor.dummies(codes)).T
         names, weights = _code(part, cells, [factor], vectors, base)
         codings[part], at_base[part] = (names, weights @ vectors), features[own].T
-    labels, matrix = list[str](), lil_array((ends[-1], ends[-1]))
+        answers = cells.codes[:, cells.factors.index(factor)] + 1
+        sizes = np.bincount(answers, cells.weights, len(vectors) + 1)[1:]
+        vectors_of[part], fitted[part] = vectors, _fitted(part, weights, vectors, sizes)
+    labels, matrix = dict[str, str](), lil_array((ends[-1], ends[-1]))
+    alike = dict[frozenset[str], list[int]]()
+    for t, term in enumerate(terms):
+        alike.setdefault(term.factors, []).append(t)
     for t, term in enumerate(terms):
         names, blocks = zip(*(codings[part] for part in term.parts), strict=True)
-        labels += map(" × ".join, product(*names))
         matrix[ends[t] : ends[t + 1], ends[t] : ends[t + 1]] = reduce(np.kron, blocks)
+        bends = [u for u in alike[term.factors] if u != t and _varies(terms[u], term)]
+        bends *= averaged and term.order > 1
+        for u in bends:
+            sides = zip(term.parts, terms[u].parts, strict=True)
+            block = reduce(np.kron, (fitted[ours] @ vectors_of[theirs] for ours, theirs in sides))
+            matrix[ends[t] : ends[t + 1], ends[u] : ends[u + 1]] = block
+        where = _AVERAGED if bends else _AT_REFERENCE if term.order == 1 else ""
+        labels |= dict.fromkeys(map(" × ".join, product(*names)), where)
         for held, part in permutations(term.parts, 2):
             if _is_nominal(held, cells):
                 block = reduce(
@@ -88,25 +129,34 @@ def readable_pairs(
 
 
 def _slopes(
-    cells: Cells, terms: Sequence[Term], family: list[Slopes], base: Mapping[str, int]
-) -> Coding:
+    cells: Cells,
+    terms: Sequence[Term],
+    family: list[Slopes],
+    base: Mapping[str, int],
+    averaged: bool,
+) -> Reading:
     """A covariate's effects, and their contrasts over the factors that it is crossed with."""
     owner, first = term_of(terms), family[0]
     whole = [terms[owner[each.own]] for each in family]
     crossed = [Term(t.parts[1:], len(s.crossed)) for t, s in zip(whole, family, strict=True)]
-    names, contrasts = _contrasts(
-        cells, crossed, lambda at: np.hstack([s.crossed.T[s.row[at]] for s in family]), base
-    )
+
+    def rows(at: Ints) -> Floats:
+        return np.hstack([s.crossed.T[s.row[at]] for s in family])
+
+    def sums(values: Floats) -> Floats:
+        return np.hstack([s.crossed @ np.bincount(s.row, values) for s in family])
+
+    names, contrasts = _contrasts(cells, crossed, rows, base, sums if averaged else None, 0)
     columns = np.hstack([each.linear.reshape(len(first.effects), -1) for each in family])
     matrix = np.zeros((columns.size, len(owner)))
     matrix[:, columns.T.ravel()] = np.kron(contrasts, first.effects)
     effects = [f"{whole[0].parts[0].label}: {label}" for label in first.labels]
-    return [effect + f" × {name}" * bool(name) for name in names for effect in effects], matrix
+    return {e + f" × {name}" * bool(name): names[name] for name in names for e in effects}, matrix
 
 
 def _log_strengths(
     cells: Cells, term: Term, strengths: Strengths, base: Mapping[str, int], width: int
-) -> Coding:
+) -> Reading:
     factors = strengths.factors(cells)
     names = [", ".join(map(str, cell)) for cell in product(*(cells.levels[f] for f in factors))]
     first = strengths.column[np.ravel_multi_index([base[f] for f in cells.factors], cells.shape)]
@@ -114,33 +164,91 @@ def _log_strengths(
     chosen = _independent(differences / abs(differences).max())
     matrix = np.zeros((len(chosen), width))
     matrix[:, strengths.nonlinear] = differences[chosen]
-    return [f"{term}: log strength, {names[c]} vs {names[first]}" for c in chosen], matrix
+    return {f"{term}: log strength, {names[c]} vs {names[first]}": "" for c in chosen}, matrix
 
 
 def _contrasts(
-    cells: Cells, terms: Sequence[Term], rows: Callable[[Ints], Floats], base: Mapping[str, int]
-) -> Coding:
-    """For terms of factors alone. `rows` gives rows of their design matrix."""
+    cells: Cells,
+    terms: Sequence[Term],
+    rows: Callable[[Ints], Floats],
+    base: Mapping[str, int],
+    sums: Callable[[Floats], Floats] | None,
+    least: int,
+) -> Reading:
+    """For terms of factors alone. `rows` gives rows of their design matrix.
+
+    Given `sums`, which multiplies by its transpose, terms of order `least` or more are averaged.
+    """
     owner = term_of(terms)
-    labels, matrix = list[str](), np.zeros((len(owner), len(owner)))
+    labels, matrix = dict[str, str](), np.zeros((len(owner), len(owner)))
     for t, term in enumerate(terms):
         if not term.dimension:
             continue
         groups = [[f for f in cells.factors if f in part.factors] for part in term.parts]
-        design = rows(_margin_cells(cells, [f for group in groups for f in group], base))
+        factors = [f for group in groups for f in group]
+        design = rows(_margin_cells(cells, factors, base))
         sizes = [np.prod([len(cells.levels[f]) for f in group]) for group in groups]
         own = design[:, owner == t].reshape(*sizes, -1)
-        codings = [
-            _code(part, cells, group, np.moveaxis(own, i, 0).reshape(sizes[i], -1), base)
-            for i, (part, group) in enumerate(zip(term.parts, groups, strict=True))
-        ]
-        above = np.array([_extends(other, term, cells) for other in terms])[owner]
-        weights: np.ndarray = np.ones((1, 1))
-        for _, each in codings:
-            weights = np.kron(weights, each)
-        matrix[np.ix_(owner == t, above)] = weights @ design[:, above]
-        labels += map(" × ".join, product(*(names for names, _ in codings)))
+        vectors = [np.moveaxis(own, i, 0).reshape(size, -1) for i, size in enumerate(sizes)]
+        sides = list(zip(term.parts, groups, vectors, strict=True))
+        codings = [_code(part, cells, group, each, base) for part, group, each in sides]
+        if sums and term.order >= least and sum(varying := [_varies(u, term) for u in terms]) > 1:
+            above, where = np.array(varying)[owner], _AVERAGED
+            weights = [
+                _fitted(part, plain, each, _sample(cells, group).sum(axis=1))
+                for (part, group, each), (_, plain) in zip(sides, codings, strict=True)
+            ]
+            shares = _sample(cells, factors).sum(axis=0) / cells.adjusted.sum()
+            back = np.argsort(_by_margin(cells, factors), axis=None)
+            contrasts = _kron(weights)
+            block = np.array([sums(np.outer(row, shares).take(back)) for row in contrasts])
+        else:
+            above = np.array([_extends(other, term, cells) for other in terms])[owner]
+            where = _AT_REFERENCE if above.sum() > term.dimension else ""
+            block = _kron([plain for _, plain in codings]) @ design
+        matrix[np.ix_(owner == t, above)] = block[:, above]
+        labels |= dict.fromkeys(map(" × ".join, product(*(names for names, _ in codings))), where)
     return labels, matrix
+
+
+def _kron(matrices: list[Floats]) -> Floats:
+    whole: np.ndarray = np.ones((1, 1))
+    for each in matrices:
+        whole = np.kron(whole, each)
+    return whole
+
+
+def _by_margin(cells: Cells, factors: list[str]) -> Ints:
+    """The cells, with a row for each cell of a margin."""
+    axes = [cells.factors.index(factor) for factor in factors]
+    places = np.moveaxis(np.arange(len(cells.counts)).reshape(cells.shape), axes, range(len(axes)))
+    return places.reshape(prod(places.shape[: len(axes)]), -1)
+
+
+def _sample(cells: Cells, factors: list[str]) -> Floats:
+    return cells.adjusted[_by_margin(cells, factors)]
+
+
+def _is_trend(part: Part) -> bool:
+    return [part.label] == [f"{factor}[1]" for factor in part.factors]
+
+
+def _fitted(part: Part, weights: Floats, vectors: Floats, sizes: Floats) -> Floats:
+    """For a trend, the weights of its least-squares slope when its levels have these sizes."""
+    if not _is_trend(part):
+        return weights
+    scores = orth(vectors, _ROUNDING)[:, 0]
+    tilts = (sizes + _ROUNDING) * (scores - np.average(scores, weights=sizes + _ROUNDING))
+    return np.outer(weights @ scores, tilts / (tilts @ scores))
+
+
+def _varies(other: Term, term: Term) -> bool:
+    """Whether one term is the other, makes it vary with further factors, or bends its trends."""
+    return all(
+        part in other.parts
+        or (_is_trend(part) and any(p.label.startswith(part.label[:-2]) for p in other.parts))
+        for part in term.parts
+    )
 
 
 def _is_nominal(part: Part, cells: Cells) -> bool:

@@ -32,12 +32,15 @@ def probabilities(
     given: Any = None,
     *,
     adjust: Any = None,
-    group: str = "posterior",
+    group: str | None = None,
     progressbar: bool = True,
 ) -> xr.DataArray:
     """Draws of joint, marginal, conditional or standardised probabilities.
 
-    Factors that are not named are summed out, with strata weighted by their sample totals.
+    Factors that are not named are summed out, with strata weighted by their sample totals. A factor
+    whose totals the design fixed has no probability of its own, nor one given a free factor, such
+    as a risk in a case-control study. Those are refused, unless weights or a predicted population
+    give its true shares.
 
     Parameters
     ----------
@@ -51,7 +54,8 @@ def probabilities(
         Factors to control for, by standardising to their distribution in the pooled sample. Levels
         that the design or a structural zero denies to some group are left out for all.
     group
-        "posterior", "prior", or "predictions" for the counts of a predicted population.
+        "posterior", "prior", or "predictions" for the counts of a predicted population. The default
+        is "predictions" for a result of `predict_population`, and otherwise "posterior".
     progressbar
         Whether long work shows its progress.
 
@@ -68,12 +72,17 @@ def probabilities(
     >>> risks.mean(["chain", "draw"]).values.round(1).tolist()
     [[0.6, 0.8], [0.4, 0.2]]
     """
-    posterior = Posterior.of(idata, group, progressbar)
+    posterior = described(idata, group, progressbar, margin, given, adjust)
     cells = posterior.cells
     given, adjust = factor_names(given, cells, "given="), factor_names(adjust, cells, "adjust=")
     rest = [factor for factor in cells.factors if factor not in given + adjust]
     margin = rest if margin is None else factor_names(margin, cells, "margin=")
     check_distinct(margin=margin, given=given, adjust=adjust)
+    free = [f for f in given + adjust if len(cells.levels[f]) > 1 and not cells.is_fixed(f)]
+    if free:
+        _check_free(posterior, margin, "its risks", free[0])
+    elif set(margin) <= set(cells.fixed or ()):
+        _check_free(posterior, margin, "its shares")
     size = prod(len(cells.levels[factor]) for factor in given)
     cases = size * prod(len(cells.levels[factor]) for factor in margin)
 
@@ -102,7 +111,7 @@ def odds_ratios(
     *,
     adjust: Any = None,
     reference: Any = None,
-    group: str = "posterior",
+    group: str | None = None,
     progressbar: bool = True,
 ) -> xr.DataArray:
     """Draws of the odds ratios of two factors.
@@ -124,7 +133,8 @@ def odds_ratios(
         factor. The default is a level named like "control", "placebo", "none", "never", "no" or
         "not exposed", and otherwise the first that has data and is not a missing answer.
     group
-        "posterior", "prior", or "predictions" for the counts of a predicted population.
+        "posterior", "prior", or "predictions" for the counts of a predicted population. The default
+        is "predictions" for a result of `predict_population`, and otherwise "posterior".
     progressbar
         Whether long work shows its progress.
 
@@ -142,7 +152,7 @@ def odds_ratios(
     >>> ratios["A"].item(), round(ratios.median().item())
     ('0 vs 1', 3)
     """
-    posterior = Posterior.of(idata, group, progressbar)
+    posterior = described(idata, group, progressbar, a, b, given, adjust)
     contrast = Contrast.of(odds_ratio, posterior.cells, {"a": a, "b": b}, given, adjust, reference)
     return evaluate(posterior, [contrast])[0]
 
@@ -155,7 +165,7 @@ def risk_ratios(
     *,
     adjust: Any = None,
     reference: Any = None,
-    group: str = "posterior",
+    group: str | None = None,
     progressbar: bool = True,
 ) -> xr.DataArray:
     """Draws of the risk of each outcome at one level of an exposure, over that at another.
@@ -175,7 +185,8 @@ def risk_ratios(
     reference
         The level of `exposure` to compare with, as in `odds_ratios`.
     group
-        "posterior", "prior", or "predictions" for the counts of a predicted population.
+        "posterior", "prior", or "predictions" for the counts of a predicted population. The default
+        is "predictions" for a result of `predict_population`, and otherwise "posterior".
     progressbar
         Whether long work shows its progress.
 
@@ -192,7 +203,7 @@ def risk_ratios(
     >>> round(ratios.sel(B=1, A="1 vs 0").median().item(), 1)
     0.5
     """
-    posterior = Posterior.of(idata, group, progressbar)
+    posterior = described(idata, group, progressbar, outcome, exposure, given, adjust)
     return _compare_risks(risk_ratio, posterior, outcome, exposure, given, adjust, reference)
 
 
@@ -204,7 +215,7 @@ def risk_differences(
     *,
     adjust: Any = None,
     reference: Any = None,
-    group: str = "posterior",
+    group: str | None = None,
     progressbar: bool = True,
 ) -> xr.DataArray:
     """Draws of the risk of each outcome at one level of an exposure, less that at another.
@@ -224,7 +235,8 @@ def risk_differences(
     reference
         The level of `exposure` to compare with, as in `odds_ratios`.
     group
-        "posterior", "prior", or "predictions" for the counts of a predicted population.
+        "posterior", "prior", or "predictions" for the counts of a predicted population. The default
+        is "predictions" for a result of `predict_population`, and otherwise "posterior".
     progressbar
         Whether long work shows its progress.
 
@@ -241,7 +253,7 @@ def risk_differences(
     >>> round(differences.sel(B=1, A="1 vs 0").median().item(), 1)
     -0.2
     """
-    posterior = Posterior.of(idata, group, progressbar)
+    posterior = described(idata, group, progressbar, outcome, exposure, given, adjust)
     return _compare_risks(risk_difference, posterior, outcome, exposure, given, adjust, reference)
 
 
@@ -258,13 +270,43 @@ def _compare_risks(
     contrast = Contrast.of(
         measure, cells, {"exposure": exposure}, given, adjust, reference, outcome
     )
-    if posterior.group != "predictions" and cells.is_fixed(contrast.outcome[0]):
-        raise ValueError(
-            f"The design fixed the totals of {outcome}, as in a case-control study, so the data "
-            "cannot estimate its risks. They can estimate the odds ratio: "
-            f"ll.odds_ratios(idata, {outcome!r}, {exposure!r})."
-        )
+    _check_free(posterior, contrast.outcome, "its risks", exposure)
     return evaluate(posterior, [contrast])[0]
+
+
+def _check_free(posterior: Posterior, factors: list[str], wanted: str, other: str = "") -> None:
+    """Refuses what would only reflect how many were sampled at each level of these factors."""
+    cells = posterior.cells
+    fixed = next(filter(cells.is_fixed, factors), None)
+    if fixed is None or posterior.group == "predictions":
+        return
+    if not np.allclose(weights := cells.stratum_sizes / cells.totals, weights[0]):
+        return  # a survey's weights restore the population's shares
+    odds = f" They can estimate the odds ratio: ll.odds_ratios(idata, {fixed!r}, {other!r})."
+    raise ValueError(
+        f"The design fixed the totals of {fixed}, as in a case-control study, so the data cannot "
+        f"estimate {wanted}.{odds * bool(other)} If you know those totals in the population, pass "
+        "them to ll.predict_population as totals=, and ask its result."
+    )
+
+
+def described(idata: Result, group: str | None, progressbar: bool, *named: Any) -> Posterior:
+    """The draws that `group=` asks for, which must cover the factors in the `named` arguments."""
+    if group is None and isinstance(idata, Posterior):
+        group = idata.group
+    elif group is None:
+        predicted = getattr(idata, "children", {}).get("predictions", ())
+        group = "predictions" if "population" in predicted else "posterior"
+    posterior = Posterior.of(idata, group, progressbar)
+    if group == "predictions":
+        whole = Posterior.of(idata).cells
+        wanted = [f for names in named for f in factor_names(names, whole, "this call")]
+        if lacking := [f for f in wanted if f not in posterior.cells.factors]:
+            raise ValueError(
+                f"The population was predicted without {listing(lacking)}. Add that to margin= in "
+                "ll.predict_population, or pass group='posterior', which ignores its totals."
+            )
+    return posterior
 
 
 def rates(
@@ -389,7 +431,7 @@ def kappa(
     weights: str | None = None,
     *,
     given: Any = None,
-    group: str = "posterior",
+    group: str | None = None,
     progressbar: bool = True,
 ) -> xr.DataArray:
     """Draws of Cohen's kappa: 1 where two ratings always agree, and 0 where they do by chance.
@@ -399,14 +441,16 @@ def kappa(
     idata
         A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     a, b
-        Two factors with the same levels, which are matched by label.
+        Two factors with the same levels, which are matched by label. The design must not have fixed
+        the totals of either.
     weights
         "linear" or "quadratic" counts a disagreement by its number of steps along the levels of
         `a`, or by the square of that. By default all disagreements count alike.
     given
         Factors to condition on, with a value for each of their levels.
     group
-        "posterior", "prior", or "predictions" for the counts of a predicted population.
+        "posterior", "prior", or "predictions" for the counts of a predicted population. The default
+        is "predictions" for a result of `predict_population`, and otherwise "posterior".
     progressbar
         Whether long work shows its progress.
 
@@ -421,10 +465,11 @@ def kappa(
     >>> round(ll.kappa(idata, "A", "B").median().item(), 1)
     0.6
     """
-    posterior = Posterior.of(idata, group, progressbar)
+    posterior = described(idata, group, progressbar, a, b, given)
     cells = posterior.cells
     (a, b), given = factor_names([a, b], cells, "kappa"), factor_names(given, cells, "given=")
     check_distinct(a=[a], b=[b], given=given)
+    _check_free(posterior, [a, b], "kappa, which depends on them")
     if weights not in tuple(_KAPPA_POWERS):
         raise unknown("weights=", weights, ["linear", "quadratic"])
     ranks = positions(cells.levels[a], cells.levels[b])

@@ -1,11 +1,13 @@
 """The posterior of a table that has no cells: margins from its simulated rows.
 
-The log of a margin's cell has, for its gradient in β, the mean of T in that cell. So its draws are
-taken to be linear in β, which is the approximation that the run made of the score. Weighting the
-rows by each draw would add the curvature that the run left out, and its weights would collapse.
+At the centre, a margin is the mean of its exact chances given each row's other answers. From there
+the terms among its own factors act exactly, however sparse its cells. The other terms act through
+their gradient, the mean of T in each cell, which is the approximation that the run made of the
+score. Weighting the rows by each draw would add curvature that the run left out, and its weights
+would collapse.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
 from math import prod
@@ -14,14 +16,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 
-from ..arrays import Floats, Ints, log_mean_exp
+from ..arrays import Bools, Floats, Ints
 from ..errors import listing
 from ..infer.simulation import resample
 from ..limits import MAX_MARGIN_CELLS
-from ..model.coding import Coding, readable_pairs
 from ..model.model import Model
 from ..model.pairwise import Pairwise, Simulated
 from ..model.priors import NormalPrior
@@ -34,6 +37,8 @@ from .posterior import Posterior, Reduction
 _EFFORT = 2e10  # multiplications, for the gradients of one margin
 _LEAST_ROWS = 1000  # for that of one cell
 _MOST_CHANCES = 2**25  # rows times cells
+_DENSE, _SPARSE = 30, 0.5  # the least expected counts to which a cell is scaled
+_COUNTABLE = 1e-4  # the share below which counting simulated rows is worse than their chances
 _STRATA = 512
 _WHOLE = 2**16  # cells of a table that is small enough to be computed after all
 _LEAST_DRAWS = 1000
@@ -112,7 +117,6 @@ class SimulatedPosterior(Posterior):
         own, grid = self._grid(factors)
         features = self._features[:: -(-len(self._features) * len(grid) // _MOST_CHANCES)]
         chances = np.exp(self._log_chances(factors, likelihood.centre[None], features)[0])
-        shares = self._calibrated(factors, chances.mean(axis=1, dtype=float) + 1e-300)
         count = max(int(_EFFORT / len(grid) / features.shape[1] ** 2), _LEAST_ROWS)
         logs, rng = np.empty((len(beta), len(grid))), np.random.default_rng(0)
         for cells in chunks(len(grid), len(self.predictor.left) // 4 + 1):
@@ -126,21 +130,39 @@ class SimulatedPosterior(Posterior):
                 rows *= np.sqrt(weights / weights.sum(), dtype=np.float32)[:, None]
                 gradients.append((rows.T @ rows)[self.predictor.left, self.predictor.right])
             logs[:, cells] = beta @ np.transpose(gradients) - gradients @ likelihood.centre
-        logs -= logs @ shares[:, None]
-        lift = log_mean_exp(logs - logs.mean(axis=0))
-        return logs + np.log(shares) - lift  # so that `shares` is their mean
+        centre = np.log(chances.mean(axis=1, dtype=float) + 1e-300)
+        shares = softmax(centre + logs - logs.mean(axis=0), axis=1).mean(axis=0) + 1e-300
+        axes, (ends, linked) = [self.cells.factors.index(f) for f in factors], self._links()
+        sure = set(map(tuple, ends.T[linked.all(axis=0)].tolist()))
+        logs += centre + np.log(self._calibrated(axes, shares, sure) / shares)
+        table = log_softmax(logs, axis=1).reshape(-1, *self._shape(factors))
+        return _separated(table, _components(ends, linked, len(self.cells.factors))[:, axes])
 
-    def _calibrated(self, factors: Sequence[str], shares: Floats) -> Floats:
-        """Scaled to the one- and two-way margins of the run, which rest on far more rows."""
-        table = shares.reshape(self._shape(factors))
-        levels = [self.predictor.levels(self.cells.factors.index(factor)) for factor in factors]
+    def _links(self) -> tuple[Ints, Bools]:
+        """The two factors of each pair, and by draw whether the pair has any term."""
+        left, right = self.predictor.left, self.predictor.right
+        pairs = np.flatnonzero(right)
+        ends = self.predictor.owner[np.array([left, right])[:, pairs] - 1]
+        ends, links = np.unique(ends, axis=1, return_inverse=True)
+        members = coo_array((np.ones(len(pairs), bool), (pairs, links)), (len(left), len(ends.T)))
+        return ends, (self.rows("beta") != 0) @ members
+
+    def _calibrated(self, axes: list[int], shares: Floats, sure: set[tuple[int, ...]]) -> Floats:
+        """Scaled to the one- and two-way margins of the run, which rest on far more rows.
+
+        A sparse cell is scaled only if its pair is `sure` to have a term. Otherwise the error of
+        its mean would be an association in the draws that have none.
+        """
+        table = shares.reshape([self.cells.shape[axis] for axis in axes])
+        levels, size = list(map(self.predictor.levels, axes)), self.cells.effective_size
         for _ in range(30):
             for pair in combinations(range(table.ndim), min(2, table.ndim)):
                 sums = table.sum(tuple(set(range(table.ndim)) - set(pair)), keepdims=True)
                 wanted = levels[pair[0]] @ self.likelihood.products if pair else np.ones((1, 1))
                 wanted = wanted @ levels[pair[1]].T if pair[1:] else wanted[:, 0]
-                seen = (wanted := wanted.reshape(sums.shape)) > 1e-4  # or else counting is worse
-                table = table * np.where(seen, wanted / sums, 1)
+                wanted = wanted.reshape(sums.shape)
+                least = _SPARSE if tuple(axes[i] for i in pair) in sure else _DENSE
+                table = table * np.where(wanted > max(least / size, _COUNTABLE), wanted / sums, 1)
         return table.ravel() / table.sum()
 
     def log_margin(self, factors: Sequence[str], reduction: Reduction | None = None) -> Floats:
@@ -208,5 +230,23 @@ class SimulatedPosterior(Posterior):
         small["predictions"] = self.data
         return Posterior(small, self.group, self.progressbar)
 
-    def coding(self, reference: Mapping[str, int]) -> Coding:
-        return readable_pairs(self.cells, self.terms, self.predictor, reference)
+
+def _components(ends: Ints, linked: Bools, count: int) -> Ints:
+    """By draw and factor: a number that it shares with those that a path of links reaches."""
+    (draw, link), size = np.nonzero(linked), len(linked) * count
+    graph = coo_array((np.ones(len(link), bool), draw * count + ends[:, link]), (size, size))
+    return connected_components(graph, directed=False)[1].reshape(-1, count)
+
+
+def _separated(table: Floats, components: Ints) -> Floats:
+    """Draws of log shares, with exact independence between factors in different components."""
+    axes = np.arange(components.shape[1])
+    together = components[:, :, None] == components[:, None]
+    leaders = np.where(together, axes, len(axes)).min(axis=2, initial=len(axes))
+    for split in np.unique(leaders[leaders.any(axis=1)], axis=0):
+        some = (leaders == split).all(axis=1)
+        table[some] = sum(
+            logsumexp(table[some], tuple(1 + axes[split != leader]), keepdims=True)
+            for leader in np.unique(split)
+        )
+    return table

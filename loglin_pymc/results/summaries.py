@@ -14,9 +14,10 @@ from arviz_base import rc_context, rcParams
 
 from ..arrays import Floats
 from ..infer.diagnostics import mcse
+from ..model.coding import reading
 from ..table.cells import Cells
 from .contrasts import Contrast, Versus, baseline, compared, evaluate, odds_ratio
-from .effects import odds_ratios
+from .effects import described, odds_ratios
 from .models import associations
 from .posterior import Posterior, Result, sample_sizes
 
@@ -124,8 +125,12 @@ def coefficients(
 
     A nominal factor's levels are compared with its reference level, so a term of two such factors
     is a log odds ratio, and with exposures a main effect is a log rate ratio. A trend is for each
-    unit or step of its factor. As in R, a term is read at the reference level of any nominal
-    factor that it interacts with. In an average, a term is 0 in the draws that lack it.
+    unit or step of its factor.
+
+    In a single model, as in R, a term is read at the reference level of any nominal factor that it
+    interacts with. In an average over models, an effect that may vary with other factors is
+    averaged over the sample, and a trend that may bend is the line that best fits the sample. So
+    they compare with a regression that has no interactions. A term is 0 in the draws that lack it.
 
     Parameters
     ----------
@@ -139,7 +144,8 @@ def coefficients(
     Returns
     -------
     pandas.DataFrame
-        The `summary` of each coefficient, and its posterior `mean` and `sd`.
+        The `summary` of each coefficient, and its posterior `mean` and `sd`. Where it matters,
+        `read` says "at the reference levels" or "averaged over the sample".
 
     Examples
     --------
@@ -155,10 +161,12 @@ def coefficients(
     versus = compared(cells, [f for f in cells.factors if len(cells.levels[f]) > 1], reference)
     if any(np.ptp(each.base) for each in versus):
         raise ValueError("For reference='previous', use ll.odds_ratios or ll.rate_ratios.")
-    labels, matrix = posterior.coding({each.factor: each.base[0] for each in versus})
+    base = dict.fromkeys(cells.factors, 0) | {each.factor: each.base[0] for each in versus}
+    averaged = bool(posterior.models["optional"].any())
+    labels, matrix = reading(cells, posterior.terms, posterior.predictor, base, averaged)
     rows = posterior.rows("beta") @ matrix.T
-    frame = summary(posterior.labelled(rows, {"coefficient": labels}, "effect"), ci_prob)
-    return frame.assign(mean=rows.mean(axis=0), sd=rows.std(axis=0))
+    frame = summary(posterior.labelled(rows, {"coefficient": list(labels)}, "effect"), ci_prob)
+    return frame.assign(mean=rows.mean(axis=0), sd=rows.std(axis=0), read=list(labels.values()))
 
 
 def labelled_summary(draws: xr.DataArray, label: str = "") -> pd.DataFrame:
@@ -178,7 +186,7 @@ def odds_ratio_summary(
     *,
     adjust: Any = None,
     reference: Any = None,
-    group: str = "posterior",
+    group: str | None = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:
     """Odds ratios in summary: how large they are, and on which side of 1.
@@ -193,7 +201,7 @@ def odds_ratio_summary(
     a, b, given, adjust, reference
         As in `odds_ratios`.
     group
-        "posterior", "prior", or "predictions" for the counts of a predicted population.
+        As in `odds_ratios`. The main odds ratios are always those of the posterior.
     progressbar
         Whether long work shows its progress.
 
@@ -203,6 +211,8 @@ def odds_ratio_summary(
         A row for each ratio that is defined, with its `median`, `lower` and `upper`. `p_below`,
         `p_equal` and `p_above` are the probabilities that it is below, at and above 1, and `mcse`
         is the largest of their standard errors. `.attrs["omitted"]` counts the ratios left out.
+        Under `estimates="pairs"` every draw holds every pair, so `p_equal` is 0 and says nothing
+        of whether two factors are associated. `associations` answers that.
 
     Examples
     --------
@@ -211,12 +221,13 @@ def odds_ratio_summary(
     >>> ll.odds_ratio_summary(idata)["p_below"].round(2).to_dict()
     {('A: 1 vs 0', 'B: 1 vs 0', ''): 1.0}
     """
-    posterior = Posterior.of(idata, group, progressbar)
-    if all(value is None for value in (a, b, given, adjust, reference)) and group == "posterior":
-        return _main_ratios(posterior.thinned())
+    unnamed = all(value is None for value in (a, b, given, adjust, reference))
+    if unnamed and group in (None, "posterior"):
+        return _main_ratios(Posterior.of(idata, progressbar=progressbar).thinned())
     if a is None or b is None:
         raise ValueError("Name both factors, a and b, or nothing at all for the main odds ratios.")
-    ratios = odds_ratios(posterior, a, b, given, adjust=adjust, reference=reference, group=group)
+    posterior = described(idata, group, progressbar, a, b, given, adjust)
+    ratios = odds_ratios(posterior, a, b, given, adjust=adjust, reference=reference)
     return ratio_summary(posterior, ratios)
 
 

@@ -53,7 +53,9 @@ def test_it_agrees_with_the_exact_chain_under_missing_answers():
     frame["C"] = frame.C.mask(rng.random(1500) < 0.2)
     table = ll.Table(frame, missing="at_random", symmetry={"C": ll.Ordinal()})
     ours, exact = (
-        ll.average(table, max_order=2, method=method, target_mcse=0.015, **QUIET)
+        ll.average(
+            table, max_order=2, method=method, estimates="mixture", target_mcse=0.015, **QUIET
+        )
         for method in ("simulated", "jump")
     )
     found, wanted = ll.inclusion_probabilities(ours), ll.inclusion_probabilities(exact)
@@ -91,6 +93,21 @@ def test_an_empty_cell_keeps_the_long_tail_of_its_odds_ratio():
     assert abs(draws.std() / spread - 1) < 0.07
 
 
+def test_a_sparse_pair_among_coin_flips_is_as_it_is_alone():
+    counts, rng = [[490, 0], [10, 1]], np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(2, size=(501, 17))).add_prefix("coin")
+    frame = frame.assign(A=frame.index >= 490, B=frame.index >= 500)
+    like = {"model_prior": 0.1, "estimates": "mixture", "target_mcse": 0.02, **QUIET}
+    idata, alone = (ll.average(ll.Table(data), **like) for data in (frame, counts))
+    assert idata.posterior.attrs["method"] == "simulated"
+    ours, exact = (np.log(ll.odds_ratios(each, "A", "B")).values.ravel() for each in (idata, alone))
+    out = idata.posterior.included.sel(term="A:B").values.ravel() == 0
+    assert np.median(ours[out]) == 0
+    assert np.quantile(abs(ours[out]), 0.95) < 0.05
+    for ratio in 2, 100, 1000:
+        assert abs((ours > np.log(ratio)).mean() - (exact > np.log(ratio)).mean()) < 3 * 0.02
+
+
 def test_the_cells_of_a_rare_level_share_its_few_people():
     """Given A the items are independent, so under a wide prior each share has a beta posterior."""
     rng, items = np.random.default_rng(0), list("BCDEFG")
@@ -98,6 +115,7 @@ def test_the_cells_of_a_rare_level_share_its_few_people():
     frame = pd.DataFrame(np.r_[rng.random((400, 6)) < 0.5, rare], columns=items)
     frame["A"] = frame.index >= 400
     model = {"keep": f"A * ({'+'.join(items)})", "prior": ll.NormalPrior(scale=100)}
+    model["model_prior"] = 1e-4  # for no other term
     idata = ll.average(ll.Table(frame), method="simulated", draws=8000, **model, **QUIET)
     for item in items:
         counts, signs = pd.crosstab(frame.A, frame[item]).values.ravel(), np.array([1, -1, -1, 1])
@@ -161,7 +179,11 @@ def test_the_result_is_saved_predicted_and_reported(questionnaire, tmp_path):
     assert (
         abs(population.sum("q0").sel(q1=1).mean() - 58_000) < 4 * population.sum("q0").std(DRAWS)[1]
     )
-    assert ll.probabilities(loaded, "q3").equals(ll.probabilities(questionnaire, "q3"))
+    assert np.allclose(ll.probabilities(loaded, "q0"), [0.3, 0.7])
+    with pytest.raises(ValueError, match=r"without q3.*margin=.*group='posterior'"):
+        ll.probabilities(loaded, "q3")
+    unraked = ll.probabilities(loaded, "q3", group="posterior")
+    assert unraked.equals(ll.probabilities(questionnaire, "q3"))
     text = " ".join(str(ll.report(loaded, progressbar=False)).split())
     assert "method='simulated'" in text
     assert "terms of more than 2 factors were not weighed" in text

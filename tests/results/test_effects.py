@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.special import expit
+from statsmodels.api import GLM, families
 from statsmodels.stats.contingency_tables import StratifiedTable
 from statsmodels.stats.inter_rater import cohens_kappa
 
@@ -143,8 +145,50 @@ def test_a_case_control_study_has_odds_ratios_but_no_risks():
     for call in ll.risk_ratios, ll.risk_differences:
         with pytest.raises(ValueError, match=r"case-control.*odds_ratios\(idata, 'ill', 'dose'\)"):
             call(idata, "ill", "dose")
+    for asked in {"margin": "ill", "given": "dose"}, {"given": "dose"}, {"adjust": "dose"}:
+        with pytest.raises(ValueError, match=r"case-control.*odds_ratios\(idata, 'ill', 'dose'\)"):
+            ll.probabilities(idata, **asked)
+    with pytest.raises(ValueError, match=r"its shares.*totals="):
+        ll.probabilities(idata, "ill")
+    joint = ll.probabilities(idata).sum("site")
+    same(ll.probabilities(idata, "dose", "ill"), joint / joint.sum("dose"))
+    same(ll.probabilities(idata, "dose"), joint.sum("ill"))
     predicted = ll.predict_population(idata, {"no": 100_000, "yes": 1000}, random_seed=1)
-    assert ll.risk_differences(predicted, "ill", "dose", group="predictions").max() < 0.02
+    assert ll.risk_differences(predicted, "ill", "dose").max() < 0.02
+    assert ll.probabilities(predicted, "ill", "dose").sel(ill="yes").max() < 0.03
+
+
+def test_weights_restore_the_risks_of_a_case_control_study():
+    rows = pd.DataFrame({"ill": [0, 0, 1, 1], "x": [0, 1, 0, 1], "n": [800, 200, 500, 500]})
+    design = {"counts": "n", "weights": "w", "fixed": "ill"}
+    idata = fit(ll.Table(rows.assign(w=[100, 100, 1, 1]), **design), "ill*x")
+    risk = ll.probabilities(idata, "ill", "x").sel(ill=1, x=1)
+    assert risk.mean() == pytest.approx(500 / 20_500, abs=risk.std().item() / 2)
+    with pytest.raises(ValueError, match="case-control"):
+        ll.probabilities(fit(ll.Table(rows.assign(w=3), **design), "ill*x"), "ill", "x")
+
+
+def test_kappa_needs_the_shares_of_both_ratings():
+    idata = fit(ll.Table([[40, 10], [10, 40]], fixed="A"), "A*B")
+    with pytest.raises(ValueError, match=r"totals of A.*kappa"):
+        ll.kappa(idata, "A", "B")
+    predicted = ll.predict_population(idata, {0: 99_000, 1: 1000}, random_seed=1)
+    assert ll.kappa(predicted, "A", "B").median() < 0.1  # and 0.6 in the sample
+
+
+def test_a_raked_result_describes_its_population(cohort):
+    dose = pd.Series([7000, 2000, 1000], pd.Index(LEVELS["dose"], name="dose"))
+    site = pd.Series([9000, 1000], pd.Index(LEVELS["site"], name="site"))
+    raked = ll.predict_population(cohort, [dose, site], random_seed=1)
+    np.testing.assert_allclose(ll.probabilities(raked, "site").sel(site="p"), 0.9)
+    counts = raked["predictions"]["population"].sum("site")
+    risks = counts / counts.sum("ill")
+    found = ll.risk_ratios(raked, "ill", "dose").sel(dose="low vs none")
+    same(found, risks.sel(dose="low") / risks.sel(dose="none"))
+    for call in ll.probabilities, ll.odds_ratios, ll.risk_differences, ll.odds_ratio_summary:
+        assert call(raked, "ill", "dose").equals(call(raked, "ill", "dose", group="predictions"))
+        assert call(raked, "ill", "dose", group="posterior").equals(call(cohort, "ill", "dose"))
+    assert ll.odds_ratio_summary(raked).equals(ll.odds_ratio_summary(cohort))
 
 
 def test_coefficients_against_pi(cohort):
@@ -160,6 +204,42 @@ def test_coefficients_against_pi(cohort):
     assert len(found) == 11
     for label, draws in exact.items():
         assert found[label] == pytest.approx(draws.mean().item())
+    assert ll.coefficients(cohort)["read"].iloc[[0, -1]].tolist() == ["at the reference levels", ""]
+
+
+def test_an_average_gives_the_trend_over_the_sample():
+    """The slope is 0 at the small first site, and it bends where few people are."""
+    age, site = np.meshgrid(np.arange(20, 70, 10), [0, 1], indexing="ij")
+    sizes = np.outer([8, 8, 4, 1, 1], [100, 400])
+    ill = np.rint(sizes * expit(-0.02 * site * (age - 35) + 0.5 * (age == 60))).astype(int)
+    counts = xr.DataArray([sizes - ill, ill], {"ill": [0, 1], "age": age[:, 0], "site": [0, 1]})
+    idata = ll.average(ll.Table(counts, symmetry={"age": ll.Ordinal()}), draws=250, **QUIET)
+    found = ll.coefficients(idata).loc["ill: 1 vs 0 × age[1]: per unit"]
+    logits = np.log(idata.posterior.pi).diff("ill").mean(["ill", *DRAWS]).transpose("age", "site")
+    line = np.polyfit(age[:, 0], logits.values @ [0.2, 0.8], 1, w=sizes[:, 0] ** 0.5)
+    assert (found["mean"], found["read"]) == (pytest.approx(line[0]), "averaged over the sample")
+    design = np.c_[np.ones(10), age.ravel(), site.ravel()]
+    glm = GLM(np.c_[ill.ravel(), (sizes - ill).ravel()], design, families.Binomial()).fit()
+    assert found["mean"] == pytest.approx(glm.params[1], abs=glm.bse[1] / 2)
+    assert found["sd"] == pytest.approx(glm.bse[1], rel=0.15)
+
+
+def test_an_average_gives_rate_ratios_and_slopes_over_the_sample():
+    counts = COUNTS * xr.DataArray([1, 4], {"site": LEVELS["site"]})
+    shares = counts.sum("dose") / counts.sum()
+    formulas = ["dose*ill*site", "dose*site + ill"]
+    idata = ll.average(ll.Table(counts, exposure=YEARS), formulas, draws=50, **QUIET)
+    logs = np.log(idata.posterior.pi / YEARS).mean(DRAWS)
+    exact = ((logs.sel(dose="high") - logs.sel(dose="none")) * shares).sum().item()
+    assert ll.coefficients(idata).loc["dose: high vs none", "mean"] == pytest.approx(exact)
+
+    grams = xr.DataArray([0.0, 1, 4], {"dose": LEVELS["dose"]})
+    table = ll.Table(counts, covariates={"x": grams})
+    idata = ll.average(table, ["ill*site*x", "ill*site*x + dose"], draws=50, **QUIET)
+    odds = np.log(idata.posterior.pi).mean(DRAWS).diff("ill")
+    slopes = (odds.sel(dose="low") - odds.sel(dose="none")) * shares.sum("ill")
+    found = ll.coefficients(idata).loc["x: per unit × ill: yes vs no", "mean"]
+    assert found == pytest.approx(slopes.sum().item())
 
 
 @pytest.mark.parametrize(
