@@ -4,6 +4,7 @@
 | --- | --- | --- |
 | `bcg` | Thirteen trials of BCG vaccine against tuberculosis | Colditz et al. (1994) |
 | `doctors` | British doctors' coronary deaths, with person-`years` | Doll and Hill (1966) |
+| `esoph` | A case-control study of oesophageal cancer | Breslow and Day (1980) |
 | `hair_eye` | Hair colour, eye colour and sex | Snee (1974), split by sex by Friendly (1992) |
 | `lang` | Two groups by a binary outcome | Lang (1996) |
 | `leukaemia` | Cases of leukaemia by month | Santner and Duffy (1989) |

@@ -60,7 +60,13 @@ def _run(options: Namespace) -> None:
     if options.save is not None:
         ll.save(idata, options.save)
     summary = ll.report(
-        idata, options.outcome, options.compare, options.ci_prob, progressbar=not options.quiet
+        idata,
+        options.outcome,
+        options.compare,
+        options.ci_prob,
+        reference=_reference(options),
+        adjust=options.adjust,
+        progressbar=not options.quiet,
     )
     _print(str(summary))
     if options.html is not None:
@@ -137,13 +143,23 @@ def _levels(words: list[str]) -> dict[str, float] | list[str] | None:
     return (scores if len(scores) == len(words) else words) or None
 
 
+def _reference(options: Namespace) -> dict[str, str] | str | None:
+    words = options.reference or []
+    if all("=" in word for word in words):
+        return dict(word.split("=", 1) for word in words) or None
+    if len(words) > 1:
+        raise ValueError("--reference takes one level, or else FACTOR=LEVEL for each factor.")
+    return words[0]
+
+
 def _check_question(table: Any, options: Namespace) -> None:
     """Refuse what the report would, before the run."""
     from ..results.summaries import at_probability
-    from .question import Question
+    from .question import Comparisons, Question
 
     with at_probability(options.ci_prob):
-        Question.of(table.cells, options.outcome, options.compare)
+        how = Comparisons.of(table.cells, _reference(options), options.adjust)
+        Question.of(how, options.outcome, options.compare)
 
 
 def _check_outputs(options: Namespace) -> None:

@@ -132,6 +132,11 @@ def _models(command: ArgumentParser) -> None:
     add, either = group.add_argument, group.add_mutually_exclusive_group().add_argument
     either("--space", metavar="NAME", help="hierarchical (default), graphical, decomposable or all")
     either("--models", nargs="+", metavar="FORMULA", help="compare only these")
+    add(
+        "--estimates",
+        choices=("auto", "pairs", "mixture"),
+        help="from the models that hold every pair, or from them all (default: auto)",
+    )
     add("--keep", metavar="FORMULA", help="terms that every model has")
     add("--max-order", type=int, metavar="N", help="the most factors in a term")
     add(
@@ -174,6 +179,13 @@ def _output(command: ArgumentParser) -> None:
         metavar="FACTOR",
         help="the factors whose levels the report compares",
     )
+    add(
+        "--reference",
+        nargs="+",
+        metavar="FACTOR=LEVEL",
+        help="the levels to compare with; or one level, or previous, for every factor",
+    )
+    add("--adjust", nargs="*", metavar="FACTOR", help="to control for (default: all); alone, none")
     add("--ci-prob", type=float, metavar="P", help="of the report's intervals, such as 0.95")
     add("--html", metavar="PATH", help="write the report, with figures, as one HTML file")
     add("--save", metavar="PATH", help="write the result as netCDF, for loglin_pymc.load")

@@ -1,36 +1,80 @@
 """What a report is asked: by its arguments, or else by the design of its table."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from ..labels import text
+from ..labels import positions
 from ..results.contrasts import (
     Contrast,
     Versus,
+    baseline,
     compared,
     odds_ratio,
     rate_ratio,
     risk_ratio,
 )
 from ..results.posterior import check_distinct, factor_names
+from ..results.trends import Trend
 from ..table.cells import Cells
+from .text import few
 
-_BASELINES = ("control", "placebo", "unexposed", "none", "never", "no", "false")
+
+@dataclass(frozen=True)
+class Comparisons:
+    """Which levels a report's ratios compare, and what they are adjusted for."""
+
+    cells: Cells
+    chosen: dict[str, Versus]  # by reference=
+    adjust: list[str] | None  # None for every other factor
+
+    @classmethod
+    def of(cls, cells: Cells, reference: Any, adjust: Any) -> "Comparisons":
+        varying = [f for f in cells.factors if len(cells.levels[f]) > 1]
+        versus = [] if reference is None else compared(cells, varying, reference)
+        if isinstance(reference, Mapping):
+            versus = [each for each in versus if reference.get(each.factor) is not None]
+        elif reference != "previous":
+            versus = [v for v in versus if positions(cells.levels[v.factor], [reference])[0] >= 0]
+        strata = factor_names(adjust, cells, "adjust=")
+        check_distinct(adjust=strata)
+        return cls(cells, {v.factor: v for v in versus}, None if adjust is None else strata)
+
+    def versus(self, factor: str) -> Versus:
+        return self.chosen.get(factor) or baseline(self.cells, factor)
+
+    def narrowed(self, contrast: Contrast) -> Contrast:
+        """From one that is adjusted for every other factor."""
+        if self.adjust is None:
+            return contrast
+        return replace(contrast, adjust=[f for f in contrast.adjust if f in self.adjust])
+
+    def odds_ratio(self, pair: Sequence[str]) -> Contrast:
+        versus = [self.versus(factor) for factor in pair]
+        contrast = Contrast.adjusted(odds_ratio, self.cells, versus)
+        if self.chosen.keys() & pair:  # which structural zeros must not overrule
+            contrast = replace(contrast, versus=versus)
+        return self.narrowed(contrast)
+
+    @property
+    def pooling(self) -> str:
+        if self.adjust is None:
+            return "adjusted for the other factors"
+        return f"adjusted for {few(self.adjust)}" if self.adjust else "crude"
 
 
 @dataclass(frozen=True)
 class Question:
     """How an outcome, or the rate if there is none, differs between the levels of exposures."""
 
-    cells: Cells
+    comparisons: Comparisons
     outcome: str | None
     exposures: list[str]
 
     @classmethod
-    def of(cls, cells: Cells, outcome: Any, exposure: Any) -> "Question | None":
+    def of(cls, comparisons: Comparisons, outcome: Any, exposure: Any) -> "Question | None":
         """None if no factor stands apart from the others."""
+        cells, strata = comparisons.cells, comparisons.adjust or []
         outcomes = factor_names(outcome, cells, "outcome=")
         exposures = factor_names(exposure, cells, "exposure=")
         check_distinct(outcome=outcomes, exposure=exposures)
@@ -40,7 +84,8 @@ class Question:
         varying = [f for f in cells.factors if len(cells.levels[f]) > 1]
         free = free_factors(cells)
         if not outcomes and cells.has_exposure and free and set(exposures) <= set(free):
-            return cls(cells, None, exposures or _likely_exposures(cells, free))
+            free = [f for f in free if f not in strata] or free
+            return cls(comparisons, None, exposures or _likely_exposures(cells, free))
         if not outcomes:
             outcomes = [f for f in free if f not in exposures]
             if len(outcomes) != 1 and exposures:
@@ -57,41 +102,38 @@ class Question:
                 )
         if not others:
             raise ValueError("An outcome= needs another factor, to compare it across.")
+        check_distinct(outcome=outcomes, adjust=strata)
+        others = [f for f in others if f not in strata] or others
         designed = all(f not in free for f in others)
         return cls(
-            cells,
+            comparisons,
             outcomes[0],
             exposures or (_likely_exposures(cells, others) if designed else others),
         )
 
-    def versus(self, factor: str) -> Versus:
-        return against_baseline(self.cells, factor)
-
     @property
     def has_risks(self) -> bool:
-        cells = self.cells
+        cells = self.comparisons.cells
         return not (self.outcome is None or cells.is_fixed(self.outcome) or cells.has_exposure)
 
-    def contrast(self, exposure: str, odds: bool = False) -> Contrast:
-        """The measure that the design allows, adjusted for all the other factors."""
-        cells, versus = self.cells, self.versus(exposure)
-        if self.outcome is None:
-            return Contrast.adjusted(rate_ratio, cells, [versus])
-        if self.has_risks and not odds:
-            return Contrast.adjusted(risk_ratio, cells, [versus], [self.outcome])
-        return Contrast.adjusted(odds_ratio, cells, [self.versus(self.outcome), versus])
+    def named(self, exposure: str) -> list[str]:
+        return [exposure] if self.outcome is None else [self.outcome, exposure]
 
-
-def against_baseline(cells: Cells, factor: str) -> Versus:
-    """Against the level whose name marks it as the baseline, or else against the first.
-
-    Levels with no data are left out, as only the prior would speak of them.
-    """
-    levels, seen = cells.levels[factor], cells.has_data(factor)
-    used = np.flatnonzero(seen | (seen.sum() < 2))
-    named = {text(levels[i]).casefold(): i for i in used}
-    base = next((named[name] for name in _BASELINES if name in named), used[0])
-    return Versus.among(cells, factor, used, int(base))
+    def contrast(self, exposure: str, odds: bool = False, trend: bool = False) -> Contrast:
+        """The measure that the design allows. A `trend` is one of odds or of rates."""
+        how, outcome = self.comparisons, self.outcome
+        cells, versus = how.cells, how.versus(exposure)
+        if outcome is None:
+            contrast = how.narrowed(Contrast.adjusted(rate_ratio, cells, [versus]))
+        elif self.has_risks and not (odds or trend):
+            contrast = how.narrowed(Contrast.adjusted(risk_ratio, cells, [versus], [outcome]))
+        else:
+            contrast = how.odds_ratio([outcome, exposure])
+        if not trend:
+            return contrast
+        return Trend.along(
+            cells, exposure, how.versus(outcome) if outcome else None, contrast.adjust
+        )
 
 
 def free_factors(cells: Cells) -> list[str]:

@@ -10,7 +10,7 @@ from ..results.posterior import Posterior, Result
 from ..results.saving import PathLike, replacing
 from ..results.summaries import at_probability
 from . import plots
-from .question import Question
+from .question import Comparisons, Question
 from .sections import sections
 from .text import Picture, as_text, joined
 
@@ -21,12 +21,12 @@ _UNCONVERGED = "The run did not converge, so none of these figures can be truste
 class Report:
     """Text through `str`, HTML in a notebook, and a page of its own through `save`."""
 
-    def __init__(self, posterior: Posterior, question: Question | None) -> None:
+    def __init__(self, posterior: Posterior, how: Comparisons, question: Question | None) -> None:
         factors = posterior.cells.factors
         named = joined(factors) if len(factors) <= _MOST_NAMED else f"{len(factors)} factors"
         self._title = f"Log-linear analysis of {named}"
         self._alerts = [] if posterior.converged else [_UNCONVERGED]
-        self._sections = sections(posterior, question)
+        self._sections = sections(posterior, how, question)
         self._intervals = {key: rcParams[key] for key in ("stats.ci_prob", "stats.ci_kind")}
 
     def __repr__(self) -> str:
@@ -61,6 +61,8 @@ def report(
     exposure: Any = None,
     ci_prob: float | None = None,
     *,
+    reference: Any = None,
+    adjust: Any = None,
     progressbar: bool = True,
 ) -> Report:
     """A readable summary that opens with the answer, and goes on to the evidence and the checks.
@@ -74,10 +76,16 @@ def report(
         is one. A table with exposures is about its rates. Any other is about its associations, or
         its population's size if cells are unobserved.
     exposure
-        The factor, or factors, whose effect on that is wanted, adjusted for all the others. By
-        default it is each of the others, but for a trial's arm or the like within strata.
+        The factor, or factors, whose effect on that is wanted. By default it is each factor that
+        `adjust` does not name, but for a trial's arm or the like within strata.
     ci_prob
         The probability of an interval: by default, `az.rcParams["stats.ci_prob"]`.
+    reference
+        The level to compare with, "previous", or a mapping from factor to either, as in
+        `odds_ratios`. An ordered exposure that has one is compared by level, and not by its trend.
+    adjust
+        The factors to control each ratio for: by default all the others, and with `[]` none. The
+        evidence for an association is always given all the other factors.
     progressbar
         Whether long work shows its progress.
 
@@ -89,9 +97,9 @@ def report(
 
     Notes
     -----
-    Ratios compare with a level named control, placebo, unexposed, none, never, no or false, or else
-    with the first, and leave out levels with no data. Of two possible exposures, one with two
-    levels is chosen if the other has more.
+    Ratios have the reference levels of `odds_ratios`, and leave out levels with no data. Of two
+    possible exposures, one with two levels is chosen if the other has more. Each leading ratio
+    stands beside its classical estimate, which has Wald's interval.
 
     A probability is never rounded to 0 or 1. A ratio written 1 is exactly 1, as it is in every draw
     from a model without that association. Figures keep the font in `matplotlib.rcParams`, and no
@@ -105,8 +113,9 @@ def report(
     True
     """
     posterior = Posterior.of(idata, progressbar=progressbar)
+    how = Comparisons.of(posterior.cells, reference, adjust)
     with at_probability(ci_prob):
-        return Report(posterior, Question.of(posterior.cells, outcome, exposure))
+        return Report(posterior, how, Question.of(how, outcome, exposure))
 
 
 def _render(template: str, **values: object) -> str:

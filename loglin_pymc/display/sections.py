@@ -9,10 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from ..errors import listing
-from ..results.contrasts import evaluate
 from ..results.fit import MOSAIC_FACTORS
 from ..results.models import (
     DECISIVE,
+    PROBABLE,
     associations,
     best_models,
     inclusion_probabilities,
@@ -24,16 +24,18 @@ from ..results.simulated import SimulatedPosterior
 from ..results.summaries import (
     MOST_PAIRS,
     MOST_RATIOS,
-    adjusted_odds_ratios,
     interval_name,
-    labelled_summary,
     largest,
     ratio_summary,
 )
 from ..table.cells import Kind
 from . import checks, effects, plots
-from .answer import association_answer, distribution_answer, effect_answer, population_answer
-from .question import Question, against_baseline, free_factors
+from .answer import association_answer, distribution_answer, population_answer
+from .change import changes
+from .exposures import effect_answer
+from .question import Comparisons, Question, free_factors
+from .ranges import suggest_order
+from .ratios import CLASSICAL, Estimator, Ratios, classical_column, label, main_rows
 from .text import (
     Bullets,
     Element,
@@ -45,6 +47,7 @@ from .text import (
     probability,
     ratio,
     standard_error,
+    tabular,
 )
 from .verdicts import of_prior_scale
 from .words import read_model
@@ -52,28 +55,41 @@ from .words import read_model
 _MOST_MODELS, _MOST_SENTENCES, _MOST_TERMS, _MOST_TILES = 5, 8, 15, 64
 _WORTH_NAMING = 0.05  # the best model's probability
 _SLIVER = 0.003  # a tile's share of a mosaic
+_ESTIMATES = {
+    "pairs": "The estimates come from the models that hold every pair (estimates='pairs'), so they "
+    "give the size of an association if there is one. The evidence comes from all the models.",
+    "mixture": "The estimates average over all the models (estimates='mixture'), so those that "
+    "lack an association pull its ratios to exactly 1.",
+}
 
 
-def sections(posterior: Posterior, question: Question | None) -> dict[str, list[Element]]:
+def sections(
+    posterior: Posterior, how: Comparisons, question: Question | None
+) -> dict[str, list[Element]]:
     """The sections that apply to this result, by title."""
     cells, fewer = posterior.cells, posterior.thinned()
     about_rates = question is not None and question.outcome is None
     pairs = associations(posterior).query("not fixed")
-    main = pairs.query("verdict != 'left out'").index.tolist()
-    main = [pair for pair in main if question is None or question.outcome in pair][:MOST_PAIRS]
-    ratios = dict(zip(main, adjusted_odds_ratios(fewer, main, against_baseline), strict=True))
+    outcome = question.outcome if question else None
+    asked = pairs[np.array([question is None or outcome in pair for pair in pairs.index], bool)]
+    main = asked.query("verdict != 'left out'").index.tolist()[:MOST_PAIRS]
+    estimator = Estimator(fewer)
+    ratios = dict(zip(main, estimator([how.odds_ratio(p) for p in main], outcome), strict=True))
     sizes = hidden_sizes(posterior) if cells.hidden.any() else None
     population = [] if sizes is None else list(population_answer(posterior, sizes))
     if question is not None:
-        answer = list(effect_answer(fewer, question))
+        answer = list(effect_answer(estimator, question))
     elif (cells.kind == Kind.UNOBSERVED).any():
         answer, population = population, []
     elif len(pairs):
-        answer = list(association_answer(fewer, pairs, ratios))
+        answer = list(association_answer(fewer, how, pairs, ratios))
     else:
         answer = list(distribution_answer(posterior))
+    change = list(changes(fewer, how))
+    if change and question is None and not cells.hidden.any() and max(cells.shape) == 2:
+        answer, change = change, answer  # which is the lesser question, of two-level pairs
     written = {
-        "Answer": [*answer, *_caveats(posterior, pairs, sizes)],
+        "Answer": [*answer, *change, *_caveats(posterior, asked, sizes)],
         "Layer strengths": effects.strengths(posterior),
         "Scores": effects.row_column(posterior),
         "Covariates": effects.covariates(posterior),
@@ -81,8 +97,8 @@ def sections(posterior: Posterior, question: Question | None) -> dict[str, list[
         "Interactions" if about_rates else "Associations": _associations(
             posterior, pairs, about_rates
         ),
-        "Rate ratios": _rate_ratios(fewer, question) if question and about_rates else [],
-        "Odds ratios": _odds_ratios(fewer, list(ratios.values()), len(pairs) - len(main)),
+        "Rate ratios": _rate_ratios(estimator, question) if question and about_rates else [],
+        "Odds ratios": _odds_ratios(fewer, how, list(ratios.values()), len(pairs) - len(main)),
         "Population": [*population, *_predictions(posterior)],
         "Models": _models(posterior),
         "Terms": _terms(posterior),
@@ -109,6 +125,9 @@ def _caveats(
         )
     if doubts := of_prior_scale(posterior, pairs, sizes):
         yield doubts
+    if len(posterior.cells.factors) > 1 and "included" in posterior.data:
+        yield _ESTIMATES[posterior.attrs.get("estimates", "mixture")]
+    yield from suggest_order(posterior)
 
 
 def _data(posterior: Posterior) -> Iterator[Element]:
@@ -165,8 +184,8 @@ def _associations(
             else "Each association is judged given all the other factors."
             * (len(posterior.cells.factors) > 2)
         )
-        + f" Found means {scale} above {DECISIVE}, and absent below {1 / DECISIVE}. Between them "
-        "it is undecided: the data cannot tell a small effect from none."
+        + f" Found means {scale} above {DECISIVE} and a probability above {PROBABLE}. Absent means "
+        f"the reverse: below {1 / DECISIVE} and {1 - PROBABLE}. Any other is undecided."
     ).strip()
     ranked = pd.concat(weighed[weighed["verdict"] == v] for v in ("found", "undecided", "absent"))
     shown, rest = (
@@ -187,43 +206,51 @@ def _associations(
         )
 
 
-def _intervals(frame: pd.DataFrame) -> list[list[str]]:
-    return [
-        [
-            " × ".join(filter(None, row.Index)),
-            ratio(row.median),
-            f"{ratio(row.lower)} to {ratio(row.upper)}",
-        ]
-        for row in frame.itertuples()
-    ]
+def _ratio_table(frame: pd.DataFrame, **further: list[str]) -> Tabular:
+    columns = {
+        "Comparison": [label(row) for row in frame.index],
+        "Median": [ratio(value) for value in frame["median"]],
+        "Interval": [f"{ratio(row.lower)} to {ratio(row.upper)}" for row in frame.itertuples()],
+    }
+    columns |= further | classical_column(frame)
+    return tabular(columns)
 
 
-def _pooling(posterior: Posterior, compared: int) -> str:
-    adjusted = " Each is adjusted for the other factors, with Mantel–Haenszel weights."
-    return f"Medians, each with its {interval_name()}." + adjusted * (
-        len(posterior.cells.factors) > compared
+def _pooling(how: Comparisons, compared: int) -> str:
+    weights = ", with Mantel–Haenszel weights" * (how.adjust != [])
+    adjusted = f" Each is {how.pooling}{weights}." * (len(how.cells.factors) > compared)
+    return f"Medians, each with its {interval_name()}.{adjusted}"
+
+
+def _rate_ratios(estimator: Estimator, question: Question) -> Iterator[Element]:
+    how = question.comparisons
+    frame = main_rows(
+        estimator([question.contrast(f) for f in free_factors(how.cells)]), MOST_RATIOS
     )
-
-
-def _rate_ratios(posterior: Posterior, question: Question) -> Iterator[Element]:
-    contrasts = [question.contrast(factor) for factor in free_factors(posterior.cells)]
-    frame = largest(
-        [labelled_summary(each) for each in evaluate(posterior, contrasts)], MOST_RATIOS
-    )
-    yield _pooling(posterior, 1)
-    yield Tabular(["Comparison", "Median", "Interval"], _intervals(frame))
+    yield _pooling(how, 1)
+    yield _ratio_table(frame)
     if omitted := frame.attrs["omitted"]:
         yield f"Not shown: {counted(omitted, 'ratio')} nearer 1 than those of the same factor."
 
 
-def _odds_ratios(posterior: Posterior, draws: list[xr.DataArray], others: int) -> Iterator[Element]:
-    frames = [ratio_summary(posterior, ratios) for ratios in draws]
+def _odds_ratios(
+    posterior: Posterior, how: Comparisons, ratios: list[Ratios], others: int
+) -> Iterator[Element]:
+    frames = [
+        ratio_summary(posterior, each.draws).assign(
+            **{name: each.frame[name].to_numpy() for name in ["method", *CLASSICAL]}
+        )
+        for each in ratios
+    ]
     if not frames or (frame := largest(frames, MOST_RATIOS)).empty:
         return
-    yield _pooling(posterior, 2) + " They are ratios of rates." * posterior.cells.has_exposure
-    sides = frame[["p_below", "p_equal", "p_above"]].map(probability, draws=len(posterior))
-    rows = [[*row, *chances] for row, chances in zip(_intervals(frame), sides.values, strict=True)]
-    yield Tabular(["Comparison", "Median", "Interval", "P(<1)", "P(=1)", "P(>1)"], rows)
+    yield _pooling(how, 2) + " They are ratios of rates." * posterior.cells.has_exposure
+    sides = {"P(=1)": "p_equal"} if frame["p_equal"].any() else {}
+    chances = {
+        heading: [probability(p, len(posterior)) for p in frame[side]]
+        for heading, side in (sides | {"P(>1)": "p_above"}).items()
+    }
+    yield _ratio_table(frame, **chances)
     smaller = frame.attrs["omitted"]
     omitted = [f"{counted(smaller, 'ratio')} nearer 1 than those of the same pair"] * bool(smaller)
     omitted += [f"those of {counted(others, 'other pair')}"] * bool(others)
@@ -290,10 +317,7 @@ def _terms(posterior: Posterior) -> Iterator[Element]:
     if (further := optional & ~np.array(listed, bool)).any():
         ranked = terms[further].sort_values("probability", ascending=False, kind="stable")
         shown, rest = ranked[:_MOST_TERMS], ranked["probability"][_MOST_TERMS:]
-        yield (
-            f"The evidence for each {'further ' * any(listed)}term. A Bayes factor includes the "
-            "evidence for the lower terms that its term needs."
-        )
+        yield f"The evidence for each {'further ' * any(listed)}term."
         yield _estimates(posterior, {"Term": shown.index.tolist()}, shown)
         if len(rest):
             highest = probability(rest.iloc[0])

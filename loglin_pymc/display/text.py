@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -38,7 +38,14 @@ class Picture:
     plot: Callable[[Any], object]  # draws on the Axes
 
 
-type Element = str | Tabular | Bullets | Picture
+@dataclass(frozen=True)
+class Code:
+    """Lines to paste, which are never wrapped."""
+
+    lines: Sequence[str]
+
+
+type Element = str | Tabular | Bullets | Code | Picture
 
 
 def probability(value: float, draws: float = math.inf) -> str:
@@ -71,10 +78,20 @@ def ratio(value: float) -> str:
     return number(value)
 
 
+def first(frame: Any) -> Any:
+    return next(frame.itertuples())
+
+
 def estimate(row: Any, ratios: bool = False, interval: str = "") -> str:
     """A row's `median`, with its `lower` and `upper`: `1.43 (1.15 to 1.76)`."""
-    median, lower, upper = map(ratio if ratios else number, (row.median, row.lower, row.upper))
-    return f"{median} ({interval}{' ' * bool(interval)}{lower} to {upper})"
+    return with_interval([row.median, row.lower, row.upper], ratios, interval)
+
+
+def with_interval(values: Sequence[float], ratios: bool, interval: str = "") -> str:
+    middle, lower, upper = map(ratio if ratios else number, values)
+    if ratios and 0 < values[2] - values[1] < 0.05:  # as of a trend: two decimals would blur it
+        middle, lower, upper = (f"{v:.3f}" if 1.005 <= v < 10 else ratio(v) for v in values)
+    return f"{middle} ({interval}{' ' * bool(interval)}{lower} to {upper})"
 
 
 def bayes_factor(value: float) -> str:
@@ -99,12 +116,18 @@ def few(names: Sequence[str], instead: str = "") -> str:
     )
 
 
+def tabular(columns: Mapping[str, Sequence[str]], labels: int = 1) -> Tabular:
+    return Tabular(list(columns), list(zip(*columns.values(), strict=True)), labels)
+
+
 def paragraph(*sentences: str) -> str:
     return " ".join(filter(None, sentences))
 
 
-def as_text(element: str | Tabular | Bullets) -> str:
+def as_text(element: str | Tabular | Bullets | Code) -> str:
     match element:
+        case Code(lines):
+            return "\n".join(f"{_GAP}{_printable(line)}" for line in lines)
         case Tabular():
             return _columns(element)
         case Bullets(lead, items):

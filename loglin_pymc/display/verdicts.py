@@ -1,51 +1,68 @@
 """The evidence in sentences: what is found, what is absent and what is undecided."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import logit
 
-from ..results.models import DECISIVE, link_evidence
+from ..results.models import DECISIVE
 from ..results.posterior import Posterior
 from ..results.priors import rescaled_median, rescaled_verdicts
 from ..results.summaries import summary
 from ..table.cells import Cells
-from .question import Question
-from .text import bayes_factor, few, joined, number, paragraph, probability
+from .text import bayes_factor, few, first, joined, number, paragraph, probability
 
 _MOST_PAIRS = 3
 _RESCALINGS = {"half": 0.5, "twice": 2.0}
 _BEYOND_DOUBT = 1000  # a Bayes factor
 _SHIFT = 1 / 3  # of an interval's width, between the medians at half and at twice the scale
+_GRADES = {100: "very strong", DECISIVE: "strong", 3: "moderate"}  # above these Bayes factors
 _PLAIN = {
-    "found": "There is strong evidence that {names} are associated ({weight}).",
-    "absent": "The evidence is strongly against {direct} association of {names} ({weight}).",
-    "undecided": "Whether {names} are {directly}associated is undecided ({weight}).",
+    "for": "There is {grade} evidence that {names} are {directly}associated ({weight}).",
+    "against": "There is {grade} evidence against {direct} association of {names} ({weight}).",
+    "neither": "The evidence on whether {names} are {directly}associated is weak ({weight}).",
     "assumed": "The analysis assumes that {names} may be associated.",
     "left out": "No model links {names}, so nothing is learnt of their association.",
 }
 _QUASI = _PLAIN | {
-    "found": "There is strong evidence that {names} are associated among the cells that can occur, "
+    "for": "There is {grade} evidence that {names} are associated among the cells that can occur, "
     "and so not quasi-independent{given} ({weight}).",
-    "absent": "The evidence is strongly against an association of {names} among the cells that "
+    "against": "There is {grade} evidence against an association of {names} among the cells that "
     "can occur, and so for quasi-independence{given} ({weight}).",
-    "undecided": "Whether {names} are associated among the cells that can occur, or are "
-    "quasi-independent{given}, is undecided ({weight}).",
+    "neither": "The evidence on whether {names} are associated among the cells that can occur, or "
+    "are quasi-independent{given}, is weak ({weight}).",
 }
 
 
-def weigh(posterior: Posterior, groups: Sequence[Sequence[str]]) -> pd.DataFrame:
-    """For each group of factors, the evidence that they all interact."""
-    return link_evidence(posterior, groups)
+def graded(found: Any) -> tuple[str, str]:
+    """The side that a row of evidence is on, and its grade. Only a verdict makes it strong."""
+    if found.verdict in ("assumed", "left out"):
+        return found.verdict, ""
+    with np.errstate(divide="ignore"):
+        logs = np.log(found.bayes_factor)
+    if np.isnan(logs):
+        logs = logit(found.probability) if found.verdict != "undecided" else 0
+    size = min(abs(logs), np.log(DECISIVE)) if found.verdict == "undecided" else abs(logs)
+    grade = next((word for least, word in _GRADES.items() if size > np.log(least)), "")
+    return ("neither" if not grade else "for" if logs > 0 else "against"), grade
 
 
 def _weight(found: Any) -> str:
+    chance = f"probability {probability(found.probability)}"
     if np.isnan(found.bayes_factor):
-        return f"probability {probability(found.probability)}"
-    return f"Bayes factor {bayes_factor(found.bayes_factor)}"
+        return chance
+    doubted = found.verdict == "undecided" and not 1 / DECISIVE <= found.bayes_factor <= DECISIVE
+    return f"Bayes factor {bayes_factor(found.bayes_factor)}" + f", but {chance}" * doubted
+
+
+def worded(sentences: Mapping[str, str], found: Any, **names: str) -> str:
+    """The one of these sentences that fits the side of the evidence, filled in."""
+    side, grade = graded(found)
+    return sentences.get(side, "").format(grade=grade, weight=_weight(found), **names)
 
 
 def is_quasi(cells: Cells, pair: Sequence[str]) -> bool:
@@ -59,9 +76,10 @@ def is_quasi(cells: Cells, pair: Sequence[str]) -> bool:
 
 def of_pair(cells: Cells, pair: Sequence[str], found: Any, conditional: bool) -> str:
     words = _QUASI if is_quasi(cells, pair) else _PLAIN
-    return words[found.verdict].format(
+    return worded(
+        words,
+        found,
         names=joined(pair),
-        weight=_weight(found),
         direct="a direct" if conditional else "an",
         directly="directly " * conditional,
         given=", given the other factors" * conditional,
@@ -93,67 +111,90 @@ def of_pairs(cells: Cells, pairs: pd.DataFrame, conditional: bool) -> str:
     ]
     found = weighed.query("verdict == 'found'").sort_values("strength", ascending=False)
     names = [f"{a} with {b}" for a, b in found.index[:_MOST_PAIRS]]
+    some = [row for row in weighed.itertuples() if graded(row) == ("for", "moderate")]
+    hints = [" with ".join(row.Index) for row in some]
     lead = "The strongest" if len(found) > _MOST_PAIRS else "Found"
     return paragraph(
         f"Of {len(weighed):,} possible direct associations, {joined(tally)}.",
         f"{lead}: {'; '.join(names)}." if names else "",
+        f"There is moderate evidence for {few(hints, f'{len(hints)} of the undecided')}."
+        if hints
+        else "",
         of_zeros(cells, weighed.index),
     )
 
 
-def of_effects(question: Question, found: pd.Series, conditional: bool) -> str:
-    """Which of the exposures matter."""
+def _grouped(found: pd.DataFrame) -> dict[tuple[str, str], list[str]]:
+    """The labels of rows by their side and grade, from the most in favour down."""
+    grades = list(_GRADES.values())
+    order = [("for", grade) for grade in grades] + [("assumed", ""), ("neither", "")]
+    order += [("against", grade) for grade in grades[::-1]] + [("left out", "")]
+    kinds = [graded(row) for row in found.itertuples()]
+    groups = {kind: list(compress(found.index, [k == kind for k in kinds])) for kind in order}
+    return {kind: names for kind, names in groups.items() if names}
+
+
+def of_effects(subject: str, found: pd.DataFrame, conditional: bool) -> str:
+    """Which of the exposures matter, from the evidence by exposure."""
     clauses = {
-        "found": "there is strong evidence that {subject} is associated with {names}",
-        "undecided": "whether {subject} is associated with {names} is undecided",
-        "absent": "the evidence is strongly against an association of {subject} with {names}",
-        "left out": "no model links {subject} with {names}",
+        "for": "{grade} evidence that {subject} is associated with {names}",
+        "neither": "weak evidence on whether {subject} is associated with {names}",
+        "against": "{grade} evidence against an association of {subject} with {names}",
+        "left out": "no model that links {subject} with {names}",
     }
-    subject, parts = question.outcome or "the rate", []
-    for kind, clause in clauses.items():
-        if names := list(compress(question.exposures, found == kind)):
-            parts.append(clause.format(subject=subject, names=few(names)))
+    parts = []
+    for (side, grade), names in _grouped(found).items():
+        if side in clauses:
+            parts.append(clauses[side].format(grade=grade, subject=subject, names=few(names)))
             subject = "it"
-    if not (sentence := "; ".join(parts)):
-        return ""
-    if conditional:
-        return f"Given the other factors, {sentence}."
-    return f"{sentence[0].upper()}{sentence[1:]}."
+    lead = "Given the other factors, there is" if conditional else "There is"
+    parts[1:] = [*parts[1:-1], *(f"and {last}" for last in parts[1:][-1:])]
+    return f"{lead} {'; '.join(parts)}." if parts else ""
 
 
-def of_variation(
-    posterior: Posterior, named: list[str], others: Sequence[str], subject: str, spread: str = ""
-) -> str:
-    """Whether the interaction of some factors is the same at each level of the others."""
-    found = weigh(posterior, [[*named, other] for other in others])
-    # A term's Bayes factor counts the evidence for the terms that it needs, so it is not enough.
-    inherited = (found["verdict"] == "found") & (found["probability"] < DECISIVE / (1 + DECISIVE))
-    found.loc[inherited, "verdict"] = "undecided"
-    for verdict, words in {
-        "found": "{subject} varies with {names}{weight}{spread}.",
-        "assumed": "{subject} is allowed to vary with {names}{spread}.",
-        "undecided": "Whether {lower} varies with {names} is undecided{weight}.",
-        "absent": "{subject} does not appear to vary with {names}{weight}.",
-    }.items():
-        if len(chosen := found[found["verdict"] == verdict]):
-            chance = probability(chosen["probability"].iloc[0])
-            return words.format(
-                subject=subject,
-                lower=subject[0].lower() + subject[1:],
-                names=few([others[i] for i in chosen.index]),
-                weight=f" (probability {chance})" * (len(chosen) == 1),
-                spread=spread,
-            )
+def of_small_effects(found: pd.DataFrame, ratios: Sequence[pd.DataFrame]) -> str:
+    """Where an interval excludes 1, though the row of evidence beside it finds no association."""
+    names = [
+        str(row.Index)
+        for row, frame in zip(found.itertuples(), ratios, strict=True)
+        if graded(row)[0] in ("neither", "against") and frame.eval("lower > 1 or upper < 1").any()
+    ]
+    lead = f"For {few(names)}, an" if names and len(found) > 1 else "An"
+    return (
+        f"{lead} interval excludes 1 all the same. A Bayes factor asks more of the data, so a "
+        "small effect is not ruled out."
+    ) * bool(names)
+
+
+def of_variation(found: pd.DataFrame, subject: str) -> str:
+    """Whether an association varies with other factors, from the evidence by each of them."""
+    sentences = {
+        "for": "There is {grade} evidence that {lower} varies with {names}{weight}.",
+        "assumed": "{subject} is allowed to vary with {names}.",
+        "neither": "The evidence on whether {lower} varies with {names} is weak{weight}.",
+        "against": "{subject} does not appear to vary with {names}{weight}.",
+    }
+    for (side, grade), names in _grouped(found).items():
+        return sentences.get(side, "").format(
+            grade=grade,
+            subject=subject,
+            lower=subject[0].lower() + subject[1:],
+            names=few(names),
+            weight=f" ({_weight(first(found.loc[names]))})" * (len(names) == 1),
+        )
     return ""
 
 
 def of_levels(factors: Sequence[str], found: Any) -> str:
-    words = {
-        "found": "There is strong evidence that the levels of {} differ in probability ({}).",
-        "absent": "The evidence is strongly for equal probabilities at the levels of {} ({}).",
-        "undecided": "Whether the levels of {} differ in probability is undecided ({}).",
+    sentences = {
+        "for": "There is {grade} evidence that the levels of {names} differ in probability "
+        "({weight}).",
+        "against": "There is {grade} evidence for equal probabilities at the levels of {names} "
+        "({weight}).",
+        "neither": "The evidence on whether the levels of {names} differ in probability is weak "
+        "({weight}).",
     }
-    return words.get(found.verdict, "").format(joined(factors), _weight(found))
+    return worded(sentences, found, names=joined(factors))
 
 
 def of_prior_scale(posterior: Posterior, pairs: pd.DataFrame, sizes: xr.DataArray | None) -> str:

@@ -48,6 +48,10 @@ def test_it_prints_and_writes_one_result(run):
         (f"leukaemia.csv --cyclic month {MONTHS} --model-prior 0.1", "period of 12"),
         ("ucb.csv --outcome Admit --compare Dept --ci-prob 0.5", "(50% interval"),
         ("ucb.csv --outcome Admit --exposure Gender", "for Gender (Female vs Male)"),
+        ("ucb.csv --outcome Admit --compare Gender --adjust", "not adjusted for Dept"),
+        ("ucb.csv --outcome Admit --adjust Dept --reference Gender=Female", "(Male vs Female)"),
+        ("ucb.csv --outcome Admit --compare Dept --reference previous", "Dept: C vs B"),
+        ("ucb.csv --estimates mixture", "estimates='mixture'"),
         ("doctors.csv --exposure years --compare age", "rate ratio"),
         (
             "vision.csv --square right left --prior normal --model-prior 0.5",

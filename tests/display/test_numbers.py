@@ -39,7 +39,9 @@ def test_main_odds_ratios_are_the_adjusted_ones(average, table):
         np.testing.assert_allclose(main.loc[named.index], named)
 
 
-def test_an_odds_ratio_is_one_as_often_as_its_term_is_out(ucb):
+def test_an_odds_ratio_is_one_as_often_as_its_term_is_out(average):
+    table = ll.read_table(ll.datasets.path("ucb"), counts="count", fixed=["Gender", "Dept"])
+    ucb = average(table, estimates="mixture")
     row = ll.odds_ratio_summary(ucb, "Admit", "Gender", adjust="Dept").iloc[0]
     absent = 1 - ll.inclusion_probabilities(ucb).loc["Admit:Gender", "probability"]
     assert row["p_equal"] == pytest.approx(absent, abs=0.003)

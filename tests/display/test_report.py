@@ -81,9 +81,9 @@ def test_a_trial_leads_with_its_arms(average):
     risks = ll.risk_ratios(idata, "tb", "arm", adjust="study").sel(tb="yes")
     text = answer(idata, ci_prob=0.95)
     assert f"tb = yes for arm (BCG vs control), adjusted for study, is {figures(risks)}" in text
-    assert "The odds ratio varies with study" in text
+    assert "evidence that the odds ratio varies with study" in text
     page = ll.report(idata).to_html()
-    assert "The ratio at each level of study, and pooled" in page.partition("<h2>")[0]
+    assert "The ratio at each level of study, and over them all" in page.partition("<h2>")[0]
     assert "Each tile" not in page
 
 
@@ -183,7 +183,7 @@ def test_it_says_when_a_verdict_turns_on_the_scale(average):
 def test_a_verdict_on_a_triangle_is_on_quasi_independence(average):
     counts = np.triu(np.full((4, 4), 20))
     text = answer(average(ll.Table(counts, structural_zeros=counts == 0)))
-    assert "associated among the cells that can occur, or are quasi-independent," in text
+    assert "among the cells that can occur, and so for quasi-independence" in text
     layers = np.array([counts, counts])
     text = answer(average(ll.Table(layers, structural_zeros=layers == 0)))
     assert "For B with C, no association means quasi-independence" in text
@@ -195,7 +195,7 @@ def test_a_bayes_factor_does_not_depend_on_the_prior_probability(average):
     held, term = ll.inclusion_probabilities(idata).itertuples()
     assert (held.prior, term.prior) == pytest.approx((1, 0.2))
     assert np.log(term.bayes_factor) == pytest.approx(1.432, abs=0.02)
-    assert "undecided (Bayes factor 4.2)" in answer(idata)
+    assert "moderate evidence that B and A are associated (Bayes factor 4.2)" in answer(idata)
 
 
 def test_report_of_censored_cells(average):
