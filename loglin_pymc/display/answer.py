@@ -13,19 +13,21 @@ from ..results.population import count_summary
 from ..results.posterior import Posterior
 from ..results.summaries import labelled_summary, short_interval_name, summary
 from . import plots
+from .exposures import pair_by_level
 from .question import Comparisons, free_factors
-from .ratios import Ratios, forest, in_words, leading, main_rows, of_classical
+from .ratios import Estimator, Ratios, forest, in_words, leading, main_rows, of_classical
 from .text import Element, Picture, estimate, first, joined, number, paragraph
 from .verdicts import of_levels, of_pairs, of_variation
 
 
 def association_answer(
-    posterior: Posterior,
+    estimator: Estimator,
     how: Comparisons,
     pairs: pd.DataFrame,
     ratios: dict[tuple[str, str], Ratios],
 ) -> Iterator[Element]:
     """For a table with no outcome: which `pairs` are linked, and the largest of their `ratios`."""
+    posterior = estimator.posterior
     cells, free = posterior.cells, free_factors(posterior.cells)
     others = [f for f in cells.factors if len(cells.levels[f]) > 1 and f not in free]
     linked = pairs.index[pairs["verdict"] == "found"]
@@ -38,7 +40,10 @@ def association_answer(
     found = [pair for pair in ratios if pairs.loc[pair, "verdict"] == "found"]
     draws, adjusted = [ratios[pair] for pair in found or ratios], len(cells.factors) > 2
     sentences = [of_pairs(cells, pairs, adjusted)]
-    if len(free) == 2:
+    rated, by_level = len(free) == 2 and _are_ratings(posterior, *free), []
+    if list(ratios) == [tuple(free)] and not rated:
+        by_level = list(pair_by_level(estimator, how, draws[0]))
+    if len(free) == 2 and not by_level:
         named = len(pairs) == 1 and set(pairs.index[0]) == set(free)
         subject = "Their association" if named else f"The association of {joined(free)}"
         varies = link_evidence(posterior, [[*free, other] for other in others])
@@ -52,13 +57,14 @@ def association_answer(
         among = "Of the likeliest associations" if len(draws) != len(linked) else "Of those found"
         sentence = f"{among}, {sentence[0].lower()}{sentence[1:]}"
     sentences += [sentence, of_classical(lead)]
-    if len(free) == 2 and _are_ratings(posterior, *free):
+    if rated:
         yield from _agreement(posterior, free, others, sentences)
     else:
         yield paragraph(*sentences)
         yield forest(
             draws, main_rows(draws, max(8, len(draws))), f"Each ratio is {how.pooling}." * adjusted
         )
+        yield from by_level
 
 
 def _are_ratings(posterior: Posterior, a: str, b: str) -> bool:

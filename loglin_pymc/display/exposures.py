@@ -15,7 +15,7 @@ from ..results.textbook import has_classical, margin
 from ..results.trends import Trend
 from ..table.cells import Cells
 from . import plots
-from .question import Question
+from .question import Comparisons, Question
 from .ratios import (
     HOLLOW,
     Estimator,
@@ -55,6 +55,14 @@ def effect_answer(estimator: Estimator, question: Question) -> Iterator[Element]
     else:
         yield from _several_effects(posterior, question, list(ratios.values()), lead, found, varies)
         yield from _by_level(estimator, question, ratios, varies)
+
+
+def pair_by_level(estimator: Estimator, how: Comparisons, ratios: Ratios) -> Iterator[Element]:
+    """The odds ratio of two factors, neither of them an outcome, by level where it varies."""
+    a, b = (versus.factor for versus in ratios.contrast.versus)
+    question, found = Question(how, a, [b]), link_evidence(estimator.posterior, [[a, b]])
+    varies = _variation(estimator.posterior, question, found.set_axis([b]))
+    return _by_level(estimator, question, {b: ratios}, varies)
 
 
 def _ratios(estimator: Estimator, question: Question, contrasts: list[Contrast]) -> list[Ratios]:
@@ -142,7 +150,9 @@ def _several_effects(
     yield paragraph(
         of_effects(question.outcome or "the rate", found, conditional),
         of_small_effects(found, [each.frame for each in ratios]),
-        f"For {few(varying)}, the effect varies with another factor: see below." if varying else "",
+        f"For {few(varying)}, the effect appears to vary with another factor: see below."
+        if varying
+        else "",
         of_zeros(posterior.cells, map(question.named, question.exposures)),
         "" if trends else in_words(posterior, lead, alone=False),  # steps are not of one size
         f"Each ratio below is {question.comparisons.pooling}." * conditional,

@@ -155,7 +155,7 @@ def _models(command: ArgumentParser) -> None:
         "--scale",
         type=_scale,
         metavar="SD",
-        help="of a log odds ratio (default: 0.4 to 0.8 by sample size if adaptive, else 1.5)",
+        help="of a log odds ratio (default: 1 if adaptive, else 1.5)",
     )
 
 

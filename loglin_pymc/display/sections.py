@@ -82,7 +82,7 @@ def sections(
     elif (cells.kind == Kind.UNOBSERVED).any():
         answer, population = population, []
     elif len(pairs):
-        answer = list(association_answer(fewer, how, pairs, ratios))
+        answer = list(association_answer(estimator, how, pairs, ratios))
     else:
         answer = list(distribution_answer(posterior))
     change = list(changes(fewer, how))

@@ -87,6 +87,12 @@ def test_an_effect_that_varies_is_shown_by_level(average, crossing):
     assert "varies with site" not in text
 
 
+def test_so_is_an_association_that_varies(average):
+    text = answer(average(ll.Table([[[90, 30], [30, 90]], [[30, 90], [90, 30]]], fixed="A")))
+    assert after("A: 1", text)[0, 2] < 1 < after("A: 0", text)[0, 1]
+    assert after("A: 0", text)[1, 0] == 9
+
+
 def test_an_ordered_exposure_leads_with_its_average_trend(average, crossing):
     idata = average(ll.Table(crossing, symmetry={"age": ll.Ordinal()}))
     text = answer(idata, outcome="ill", exposure="age")
