@@ -23,7 +23,7 @@ FAULTS = {
         "kernels/nuts.py", "value += math.log(volume) + ", "value += ", "bridge-cyclic"
     ),
     "bridge-prior-constant": Fault(
-        "model/normal.py", "precision / (2 * np.pi)", "precision", "bridge-cyclic"
+        "model/priors/normal.py", "precision / (2 * np.pi)", "precision", "bridge-cyclic"
     ),
     "jump-jacobian": Fault(
         "kernels/surrogate.py", "math.log(q * squared)", "math.log(q)", "jump-graphical"

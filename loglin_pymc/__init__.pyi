@@ -19,12 +19,12 @@ from .infer.evidence import log_marginal_likelihood as log_marginal_likelihood
 from .infer.evidence import maximum_likelihood as maximum_likelihood
 from .infer.sampling import sample as sample
 from .infer.sampling import sample_prior as sample_prior
-from .model.adaptive import AdaptivePrior as AdaptivePrior
 from .model.factories import dirichlet_model as dirichlet_model
 from .model.factories import multinomial_model as multinomial_model
 from .model.factories import poisson_model as poisson_model
-from .model.priors import NormalPrior as NormalPrior
-from .model.priors import ScaledPrior as ScaledPrior
+from .model.priors.adaptive import AdaptivePrior as AdaptivePrior
+from .model.priors.invariant import NormalPrior as NormalPrior
+from .model.priors.invariant import ScaledPrior as ScaledPrior
 from .results.disclosure import disclosure_risk as disclosure_risk
 from .results.effects import kappa as kappa
 from .results.effects import odds_ratios as odds_ratios

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..model.summands import Scores, Slopes, Strengths, Summand
+from ..model.predictors.summands import Scores, Slopes, Strengths, Summand
 from ..results.posterior import Posterior
 from ..results.scores import layer_strengths, scores, summands_of
 from ..results.summaries import interval_name, summary

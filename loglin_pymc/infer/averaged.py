@@ -10,7 +10,7 @@ from ..arrays import Bools, Floats, Ints
 from ..errors import warn
 from ..model.model import Model
 from ..model.parts import Variables
-from ..model.spaces import Space
+from ..model.spaces.space import Space
 from .assemble import assemble, cell_variables, stores_cells
 from .inclusion import bayes_factors, links_of
 from .outcome import Outcome, Run

@@ -13,13 +13,13 @@ import xarray as xr
 from ..arrays import Seed
 from ..errors import listing, unknown
 from ..limits import MAX_JUMP_PARAMETERS, MAX_LISTED_MODELS
-from ..model.adaptive import check_prior
 from ..model.identification import check_propriety
 from ..model.model import Model
-from ..model.normal import WrittenInPyMC
-from ..model.priors import TermPrior
-from ..model.scope import NARROW, listed_space, named_space
-from ..model.spaces import Hierarchical, ModelPrior, Space
+from ..model.priors.adaptive import check_prior
+from ..model.priors.invariant import TermPrior
+from ..model.priors.normal import WrittenInPyMC
+from ..model.spaces.scope import NARROW, listed_space, named_space
+from ..model.spaces.space import Hierarchical, ModelPrior, Space
 from ..table.patterns import Patterns
 from ..table.table import Table, check_table
 from ..terms.basis import check_parameters

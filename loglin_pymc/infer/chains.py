@@ -20,7 +20,7 @@ from ..kernels.state import (
 from ..kernels.surrogate import Gaussian
 from ..kernels.sweeps import Trace, sweep
 from ..kernels.target import precisions
-from ..model.spaces import Space
+from ..model.spaces.space import Space
 from ..model.switches import Switches
 from ..workers import Workers, interruptible, progress, seeds
 from .diagnostics import indicator_mcse, indicator_r_hat, mcse, r_hat, series_of

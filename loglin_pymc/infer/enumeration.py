@@ -11,7 +11,7 @@ from ..kernels.target import Target
 from ..model.identification import with_flat_prior
 from ..model.model import Model
 from ..model.modes import modes, summit
-from ..model.spaces import Space
+from ..model.spaces.space import Space
 from ..workers import Workers, seeds
 from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws
 from .classical import damping, greatest_log_likelihood, ranks

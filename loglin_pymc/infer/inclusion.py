@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import betaln
 
 from ..arrays import Bools, Floats
-from ..model.spaces import Space
+from ..model.spaces.space import Space
 from ..model.switches import RATE_PRIOR, Switches
 from ..terms.term import Term
 

@@ -27,7 +27,7 @@ from ..kernels.state import (
     PROPOSED,
 )
 from ..model.model import Model
-from ..model.spaces import Space
+from ..model.spaces.space import Space
 from ..workers import progress, seeds
 from .bridge import FIRST_DRAWS
 from .chains import Job, Sampler, problem_of

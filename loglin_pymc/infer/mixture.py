@@ -8,12 +8,12 @@ import numpy as np
 import pymc as pm
 
 from ..arrays import Floats, Ints
-from ..model.guess import by_label
 from ..model.model import Model
-from ..model.normal import WrittenInPyMC
 from ..model.parts import Likelihood
+from ..model.priors.guess import by_label
+from ..model.priors.normal import WrittenInPyMC
 from ..model.recognition import Recognised, recognise
-from ..model.spaces import Listed, ModelPrior, Space
+from ..model.spaces.space import Listed, ModelPrior, Space
 from ..table.table import Table
 from ..terms.formula import parse
 from ..terms.term import Term, term_of

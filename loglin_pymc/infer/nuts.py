@@ -20,7 +20,7 @@ from ..kernels.laplace import (
 from ..kernels.nuts import STATISTICS, Whitening, nuts
 from ..kernels.surrogate import Surrogate
 from ..kernels.target import Target, average_derivatives, information, precisions, project
-from ..model.extended import may_multiply
+from ..model.predictors.extended import may_multiply
 from ..workers import interruptible
 from .diagnostics import effective_size
 

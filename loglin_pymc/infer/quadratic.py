@@ -14,7 +14,7 @@ from ..kernels.surrogate import Surrogate
 from ..kernels.sweeps import Trace
 from ..kernels.target import precisions
 from ..model.parts import Prior
-from ..model.spaces import Space
+from ..model.spaces.space import Space
 from ..terms.term import term_of
 from ..workers import interruptible, seeds
 from .anchors import conditionals_of

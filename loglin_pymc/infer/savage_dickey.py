@@ -6,7 +6,7 @@ from scipy.linalg import solve_triangular
 from ..arrays import Bools, Floats, log_mean_exp
 from ..kernels.target import log_likelihoods, log_priors
 from ..model.model import Model
-from ..model.normal import Normal
+from ..model.priors.normal import Normal
 from ..workers import chunks, one_blas_thread
 from .diagnostics import mcse
 from .nuts import Sampler, find_mode

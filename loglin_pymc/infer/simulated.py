@@ -10,11 +10,11 @@ from ..errors import listing
 from ..kernels.sweeps import Trace
 from ..limits import MAX_ITEM_LEVELS
 from ..model.model import Model
-from ..model.normal import Normal
 from ..model.pairwise import Pairwise, for_features
-from ..model.priors import TermPrior
-from ..model.scope import free_terms, named_space
-from ..model.spaces import ModelPrior, Space
+from ..model.priors.invariant import TermPrior
+from ..model.priors.normal import Normal
+from ..model.spaces.scope import free_terms, named_space
+from ..model.spaces.space import ModelPrior, Space
 from ..table.patterns import Patterns
 from ..table.table import Table
 from ..workers import progress

@@ -15,12 +15,12 @@ from ..arrays import Floats, Ints
 from ..table.cells import Cells
 from ..table.patterns import Patterns
 from ..terms.term import Part, Term, term_of
-from .extended import Extended
 from .pairwise import Pairwise
 from .parts import Predictor
-from .predictors import Kronecker
+from .predictors.extended import Extended
+from .predictors.kronecker import Kronecker
+from .predictors.summands import Slopes, Strengths
 from .reference import reference_level
-from .summands import Slopes, Strengths
 
 type Coding = tuple[list[str], Floats]  # labels, and a row of weights for each
 type Reading = tuple[dict[str, str], Floats]  # the same, with where each label is read

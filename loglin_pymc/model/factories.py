@@ -8,15 +8,15 @@ import pymc as pm
 from ..errors import warn
 from ..table.table import Table, check_table
 from ..terms.basis import check_parameters
-from .adaptive import check_prior
-from .dirichlet import Dirichlet
-from .guess import positive_per_cell
 from .identification import check_propriety
 from .model import Model
 from .modes import modes
-from .priors import TermPrior
+from .priors.adaptive import check_prior
+from .priors.dirichlet import Dirichlet
+from .priors.guess import positive_per_cell
+from .priors.invariant import TermPrior
 from .recognition import to_pymc
-from .scope import free_terms
+from .spaces.scope import free_terms
 
 
 def poisson_model(table: Table, formula: str, prior: TermPrior | None = None) -> pm.Model:

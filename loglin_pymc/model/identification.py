@@ -9,9 +9,9 @@ from ..arrays import Bools, Floats, Ints
 from ..errors import listing
 from ..kernels.target import information
 from ..table.cells import Kind
-from .likelihoods import Multinomial
+from .likelihoods.multinomial import Multinomial
 from .model import Model
-from .normal import Normal
+from .priors.normal import Normal
 
 _ROUNDING = 1e-10  # the columns have lengths of about 1, and so eigenvalues are at most that
 

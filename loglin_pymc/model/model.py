@@ -15,17 +15,13 @@ from ..table.cells import Cells
 from ..table.patterns import Patterns
 from ..table.table import Table
 from ..terms.term import Term, coefficient_labels, term_of, terms_from_dataset, terms_to_dataset
-from . import (  # noqa: F401  (so that tables and saved results find their kinds)
-    adaptive,
-    censored,
-    dirichlet,
-    pairwise,
-    survey,
-)
-from .extended import predictor_of
+from . import pairwise  # noqa: F401  (so that tables and saved results find their kinds)
 from .formats import FORMAT_VERSION, migrated
+from .likelihoods import censored, survey  # noqa: F401
 from .parts import Likelihood, ModelPart, Predictor, Prior, Variables
-from .priors import TermPrior
+from .predictors.extended import predictor_of
+from .priors import adaptive, dirichlet  # noqa: F401
+from .priors.invariant import TermPrior
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,8 +20,8 @@ from ..table.cells import Cells
 from ..table.patterns import Codes, Patterns
 from ..terms.basis import Basis
 from ..terms.term import Term
-from .normal import Normal
 from .parts import Likelihood, Predictor
+from .priors.normal import Normal
 
 
 def _no_cells(*_: Any, **__: Any) -> NoReturn:

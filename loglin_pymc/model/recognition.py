@@ -19,8 +19,8 @@ from pytensor.graph.traversal import toposort
 
 from ..labels import plain
 from .model import Model
-from .normal import WrittenInPyMC
 from .parts import Conjugate
+from .priors.normal import WrittenInPyMC
 
 
 @dataclass(frozen=True)

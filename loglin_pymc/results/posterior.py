@@ -23,8 +23,8 @@ from ..limits import MAX_RETURNED_VALUES
 from ..model.coding import Coding, readable
 from ..model.identification import is_unbounded
 from ..model.model import Model
-from ..model.normal import Normal
 from ..model.parts import Comparison, Predictor
+from ..model.priors.normal import Normal
 from ..table.cells import Cells
 from ..table.patterns import Patterns
 from ..workers import chunks, generator, seeds, workers

@@ -13,8 +13,8 @@ from ..arrays import Bools, Floats
 from ..errors import unknown
 from ..infer.averaging import average
 from ..infer.diagnostics import cautious_mcse
-from ..model.adaptive import check_prior
-from ..model.priors import check_positive
+from ..model.priors.adaptive import check_prior
+from ..model.priors.invariant import check_positive
 from ..table.table import Table, check_table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress

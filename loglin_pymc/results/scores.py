@@ -7,8 +7,8 @@ import xarray as xr
 
 from ..arrays import Floats
 from ..errors import listing, unknown
-from ..model.extended import Extended
-from ..model.summands import Scores, Strengths, Summand
+from ..model.predictors.extended import Extended
+from ..model.predictors.summands import Scores, Strengths, Summand
 from ..terms.term import term_of
 from .contrasts import compared
 from .posterior import Posterior, Result

@@ -24,12 +24,12 @@ from scipy.special import log_softmax, logsumexp, softmax
 from ..arrays import Bools, Floats, Ints
 from ..errors import listing
 from ..infer.simulation import resample
+from ..io.rows import cell_count
 from ..limits import MAX_MARGIN_CELLS
 from ..model.model import Model
 from ..model.pairwise import Pairwise, Simulated
-from ..model.priors import NormalPrior
+from ..model.priors.invariant import NormalPrior
 from ..table.patterns import Patterns
-from ..table.rows import cell_count
 from ..table.table import Table
 from ..workers import chunks, one_blas_thread
 from .posterior import Posterior, Reduction

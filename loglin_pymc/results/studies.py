@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..arrays import Floats, Ints, Seed
 from ..infer.random_effects import Study, draw_effects
-from ..model.priors import check_positive
+from ..model.priors.invariant import check_positive
 from ..table.cells import Cells
 from ..workers import generator, progress
 from .contrasts import Contrast, odds_ratio

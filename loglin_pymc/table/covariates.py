@@ -8,15 +8,13 @@ import pandas as pd
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import counted, listing
+from ..io.names import RESERVED_CALLS, RESERVED_MARKS, find
+from ..io.rows import COVARIATE, File
+from ..io.spelling import as_numbers, decimal_mark, numbers
 from ..labels import encode, settle, text
 from ..terms.covariates import Covariate
 from .cells import Cells
-from .names import RESERVED_CALLS, RESERVED_MARKS, find
-from .rows import File
-from .spelling import as_numbers, decimal_mark, numbers
 from .tally import Tally
-
-COVARIATE = "covariate "  # with its name, the role of a column
 
 
 def named_covariates(covariates: Any) -> dict[str, Any]:

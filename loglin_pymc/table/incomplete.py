@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Floats, Ints
+from ..io.rows import Rows, combinations
+from ..io.spelling import numbers
 from ..labels import text
 from .cells import Cells
 from .partial import Partial
 from .precision import with_survey
-from .rows import Rows, combinations
-from .spelling import numbers
 from .survey import Sampling
 from .tally import Tally
 

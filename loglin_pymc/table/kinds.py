@@ -9,10 +9,10 @@ import pandas as pd
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import Cure, Refusal, counted, unknown
+from ..io.spelling import lower_bound, numbers, upper_bound
 from ..labels import positions, text
 from ..limits import MAX_TOTAL
 from .cells import Kind
-from .spelling import lower_bound, numbers, upper_bound
 from .tally import Tally
 
 ARGUMENT = {

@@ -10,11 +10,11 @@ import xarray as xr
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import listing
+from ..io.rows import cell_count
 from ..labels import plain
 from .cells import Cells
 from .incomplete import frequencies
 from .partial import Partial
-from .rows import cell_count
 from .survey import Sampling
 from .tally import Tally
 

@@ -8,12 +8,12 @@ import pandas as pd
 
 from ..arrays import Bools, Ints
 from ..errors import listing, unknown
+from ..io.names import refuse_repeats
 from ..labels import text
 from ..terms.basis import Basis
 from ..terms.term import Term
 from .cells import Cells
 from .incomplete import check_fixed
-from .names import refuse_repeats
 from .tally import Tally
 
 

@@ -10,6 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from ..errors import listing, unknown
+from ..io.rows import Rows, lists_cells, to_rows
+from ..io.totals import without_totals
 from ..labels import Order, text
 from ..limits import MAX_RETURNED_VALUES
 from ..terms.basis import Basis, Block
@@ -23,11 +25,9 @@ from .covariates import covariate_columns, read_covariates
 from .incomplete import partial_counts, with_units
 from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
 from .patterns import Patterns, patterns_of
-from .rows import Rows, lists_cells, to_rows
 from .strata import find_strata, stratum_test, without_empty_levels
 from .survey import design_columns, read_design
 from .tally import Tally, tally, with_blanks
-from .totals import without_totals
 
 type Symmetries = dict[tuple[str, ...], Symmetry]
 

@@ -11,11 +11,11 @@ import xarray as xr
 
 from ..arrays import Bools, Ints
 from ..errors import Cure, Refusal, counted, listing, unknown
+from ..io.names import find, refuse_clashes
+from ..io.rows import Rows, check_shape, lists_cells
+from ..io.spelling import UNKNOWN, as_array
 from ..labels import Factor, Order, align, as_series, encode, positions, settle, text
 from .cells import cell_name
-from .names import find, refuse_clashes
-from .rows import Rows, check_shape, lists_cells
-from .spelling import UNKNOWN, as_array
 
 type Arrange = Callable[[dict[str, pd.Index], dict[str, Order]], dict[str, pd.Index]]
 

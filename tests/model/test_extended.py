@@ -12,7 +12,7 @@ import loglin_pymc as ll
 from loglin_pymc.kernels.target import information, project
 from loglin_pymc.model.identification import with_flat_prior
 from loglin_pymc.model.model import Model
-from loglin_pymc.model.scope import free_terms
+from loglin_pymc.model.spaces.scope import free_terms
 
 RNG = np.random.default_rng(0)
 SHAPE = (5, 6, 3)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import loglin_pymc as ll
-from loglin_pymc.model.guess import guessed_logits
+from loglin_pymc.model.priors.guess import guessed_logits
 from tests.tables import DRAWS, QUIET, shipped
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import loglin_pymc as ll
-from loglin_pymc.model.scope import named_space
+from loglin_pymc.model.spaces.scope import named_space
 from tests.tables import QUIET, agree
 
 

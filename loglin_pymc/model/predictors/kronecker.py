@@ -8,12 +8,22 @@ import numpy as np
 import xarray as xr
 from scipy.sparse import csr_array
 
-from ..arrays import Floats, Ints
-from ..kernels.compile import Packed, folded, inlined, inner, integers, matrix, pack, reals, routine
-from ..kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
-from ..table.cells import Cells
-from ..terms.design import WORTH_BLAS, Design, led_by_left, work
-from .parts import Predictor, Tensor
+from ...arrays import Floats, Ints
+from ...kernels.compile import (
+    Packed,
+    folded,
+    inlined,
+    inner,
+    integers,
+    matrix,
+    pack,
+    reals,
+    routine,
+)
+from ...kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
+from ...table.cells import Cells
+from ...terms.design import WORTH_BLAS, Design, led_by_left, work
+from ..parts import Predictor, Tensor
 
 HALVES = 10
 

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from scipy.special import polygamma
 
-from ..arrays import Floats, Ints
-from ..errors import listing
-from ..table.table import Table
-from ..terms.formula import parse
-from ..terms.term import Term, term_of
-from .extended import predictor_of
+from ...arrays import Floats, Ints
+from ...errors import listing
+from ...table.table import Table
+from ...terms.formula import parse
+from ...terms.term import Term, term_of
+from ..parts import Prior
+from ..predictors.extended import predictor_of
 from .guess import guessed_logits
 from .normal import InverseGammaMixture, Normal, WrittenInPyMC
-from .parts import Prior
 
 _NUMBER_OF_CELLS = "number of cells"
 

@@ -8,19 +8,19 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from ..arrays import Bools, Floats, Ints
-from ..errors import listing
-from ..kernels.algebra import add_multiple, dot
-from ..kernels.compile import Packed, inner, integers, matrix, pack, routine
-from ..kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
-from ..table.cells import Cells
-from ..table.table import Table
-from ..terms.basis import Basis, check_parameters
-from ..terms.covariates import Covariate
-from ..terms.products import RowColumn, Unidiff
-from ..terms.term import Term, term_of
-from .parts import Predictor, Tensor
-from .predictors import (
+from ...arrays import Bools, Floats, Ints
+from ...errors import listing
+from ...kernels.algebra import add_multiple, dot
+from ...kernels.compile import Packed, inner, integers, matrix, pack, routine
+from ...kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
+from ...table.cells import Cells
+from ...table.table import Table
+from ...terms.basis import Basis, check_parameters
+from ...terms.covariates import Covariate
+from ...terms.products import RowColumn, Unidiff
+from ...terms.term import Term, term_of
+from ..parts import Predictor, Tensor
+from .kronecker import (
     HALVES,
     Kronecker,
     apply_halves,

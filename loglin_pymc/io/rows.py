@@ -26,6 +26,7 @@ EXPOSURE_NAME = re.compile(
     re.IGNORECASE,
 )
 SIZE_NAME = re.compile(r"n|totals?|trials|(sample[ _.]?)?size|pop([ _.]?\d+)?", re.IGNORECASE)
+COVARIATE = "covariate "  # with its name, the role of a column
 GROUPINGS = ("clusters", "strata")  # whose columns are factors too, if `factors=` lists them
 INDIVIDUALS = Cure("counts", False, "if each row is one individual")
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import listing, unknown
-from ..limits import MAX_JUMP_PARAMETERS
-from ..table.table import Table
-from ..terms.basis import check_parameters
-from ..terms.formula import parse
-from ..terms.term import Term
-from ..workers import check_count
+from ...errors import listing, unknown
+from ...limits import MAX_JUMP_PARAMETERS
+from ...table.table import Table
+from ...terms.basis import check_parameters
+from ...terms.formula import parse
+from ...terms.term import Term
+from ...workers import check_count
+from ..identification import gram_within_strata, rank, uninformed_terms
+from ..model import Model
+from ..priors.invariant import NormalPrior
 from .graphs import Decomposable, Graphical
-from .identification import gram_within_strata, rank, uninformed_terms
-from .model import Model
-from .priors import NormalPrior
-from .spaces import Hierarchical, Invariant, Listed, ModelPrior, Scope, Space
+from .space import Hierarchical, Invariant, Listed, ModelPrior, Scope, Space
 
 SPACES: dict[str, type[Space]] = {
     "hierarchical": Hierarchical,

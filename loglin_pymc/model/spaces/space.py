@@ -12,15 +12,15 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import softmax
 
-from ..arrays import Bools, Floats
-from ..errors import listing
-from ..kernels.compile import Packed, pack, reals, routine
-from ..kernels.switches import WEIGHT
-from ..limits import MAX_LISTED_MODELS
-from ..table.table import Table
-from ..terms.covariates import Covariate
-from ..terms.term import Term
-from .switches import CompiledWeight, Switches
+from ...arrays import Bools, Floats
+from ...errors import listing
+from ...kernels.compile import Packed, pack, reals, routine
+from ...kernels.switches import WEIGHT
+from ...limits import MAX_LISTED_MODELS
+from ...table.table import Table
+from ...terms.covariates import Covariate
+from ...terms.term import Term
+from ..switches import CompiledWeight, Switches
 
 type ModelPrior = float | str | Callable[[frozenset[str]], float]
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..kernels.counts import draw_counts
-from ..kernels.margins import log_sums
-from ..table.cells import Cells
-from ..table.survey import Survey
+from ...arrays import Floats, Ints
+from ...kernels.counts import draw_counts
+from ...kernels.margins import log_sums
+from ...table.cells import Cells
+from ...table.survey import Survey
+from ..parts import Comparison, Nuisance
 from .partial import PartlyClassified
-from .parts import Comparison, Nuisance
 
 NOISE = "cluster_noise"
 

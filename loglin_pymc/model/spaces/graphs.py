@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..arrays import Bools
-from ..kernels.compile import Lists, Packed, integers, pack, routine
-from ..kernels.switches import WEIGHT
-from ..terms.term import Term
-from .spaces import Space
-from .switches import CompiledWeight, Switches
+from ...arrays import Bools
+from ...kernels.compile import Lists, Packed, integers, pack, routine
+from ...kernels.switches import WEIGHT
+from ...terms.term import Term
+from ..switches import CompiledWeight, Switches
+from .space import Space
 
 # An edge between two blocks, or a block's own components of one order: (block, block, order).
 type Feature = tuple[int, int, int]

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats
-from ..kernels.compile import routine
-from ..kernels.target import HYPERPRIOR
-from ..table.table import Table
-from ..terms.term import Term, term_of
+from ...arrays import Floats
+from ...kernels.compile import routine
+from ...kernels.target import HYPERPRIOR
+from ...table.table import Table
+from ...terms.term import Term, term_of
+from ..parts import Prior, Tensor
+from .invariant import TermPrior, check_positive
 from .normal import Normal, ScaleMixture
-from .parts import Prior, Tensor
-from .priors import TermPrior, check_positive
 
 SPREAD = 2.0  # the factor by which a term's scale typically differs from the median
 MAIN, HIGHER = 2.0, 0.5  # the medians of a main effect and of a term above a pair, over `scale`

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from ..arrays import Floats, Ints
-from ..kernels.compile import Lists, Packed, inner, integers, pack, reals, routine
-from ..kernels.target import EVALUATE, CompiledLikelihood
-from ..table.cells import Cells
-from .likelihoods import Multinomial, as_observed
-from .parts import Nuisance, Tensor
+from ...arrays import Floats, Ints
+from ...kernels.compile import Lists, Packed, inner, integers, pack, reals, routine
+from ...kernels.target import EVALUATE, CompiledLikelihood
+from ...table.cells import Cells
+from ..parts import Nuisance, Tensor
+from .multinomial import Multinomial, as_observed
 
 _LARGE_BOUND = 20_000  # above it, the saddlepoint's relative error is below 1e-7
 

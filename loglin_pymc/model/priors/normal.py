@@ -11,16 +11,16 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from ..arrays import Bools, Floats, Ints
-from ..kernels.compile import Routine, routine
-from ..kernels.counts import log_gamma
-from ..kernels.target import HYPERPRIOR, CompiledPrior, log_priors
-from ..table.cells import Cells
+from ...arrays import Bools, Floats, Ints
+from ...kernels.compile import Routine, routine
+from ...kernels.counts import log_gamma
+from ...kernels.target import HYPERPRIOR, CompiledPrior, log_priors
+from ...table.cells import Cells
+from ..parts import Prior, Tensor, Variables
 from .linkage import linkage, unlinked
-from .parts import Prior, Tensor, Variables
 
 if TYPE_CHECKING:
-    from .model import Model
+    from ..model import Model
 
 _SQUARES = 1e-14, 1e14  # the range of a standardised mean square that the quadrature covers
 

@@ -15,11 +15,11 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.special import betainc, betaincinv, gammainc, gammaincc, gammainccinv
 
-from ..arrays import Floats, Ints
-from ..kernels.algebra import add_multiple, dot
-from ..kernels.compile import inner
-from ..table.cells import Cells
-from .parts import Tensor
+from ...arrays import Floats, Ints
+from ...kernels.algebra import add_multiple, dot
+from ...kernels.compile import inner
+from ...table.cells import Cells
+from ..parts import Tensor
 
 _WAVES = 64  # in the series for an angle, which is then good to 1e-9
 _REACH = 9.0  # standard deviations, beyond which a normal has no mass in double precision

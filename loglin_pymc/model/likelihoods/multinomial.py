@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from ..arrays import Floats, Ints
-from ..kernels.algebra import exp_nonpositive
-from ..kernels.compile import Lists, Packed, inlined, integers, pack, reals, routine
-from ..kernels.target import EVALUATE, CompiledLikelihood
-from ..table.cells import Cells, padded_groups
-from .parts import Likelihood, Tensor
+from ...arrays import Floats, Ints
+from ...kernels.algebra import exp_nonpositive
+from ...kernels.compile import Lists, Packed, inlined, integers, pack, reals, routine
+from ...kernels.target import EVALUATE, CompiledLikelihood
+from ...table.cells import Cells, padded_groups
+from ..parts import Likelihood, Tensor
 
 
 @dataclass(frozen=True, eq=False)

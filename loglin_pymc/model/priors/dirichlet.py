@@ -7,15 +7,15 @@ import numpy as np
 import xarray as xr
 from scipy.special import betaln
 
-from ..arrays import Bools, Floats, Ints
-from ..kernels.counts import log_gamma
-from ..kernels.margins import log_sums
-from ..table.cells import Cells
-from .parts import Conjugate, Tensor, Variables
-from .predictors import Kronecker
+from ...arrays import Bools, Floats, Ints
+from ...kernels.counts import log_gamma
+from ...kernels.margins import log_sums
+from ...table.cells import Cells
+from ..parts import Conjugate, Tensor, Variables
+from ..predictors.kronecker import Kronecker
 
 if TYPE_CHECKING:
-    from .model import Model
+    from ..model import Model
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ import pandas as pd
 import xarray as xr
 from scipy.sparse.linalg import lsqr
 
-from ..arrays import Floats, indicators
-from ..labels import align, as_series
-from ..table.cells import Cells
-from ..table.patterns import Patterns
-from ..table.table import Table
+from ...arrays import Floats, indicators
+from ...labels import align, as_series
+from ...table.cells import Cells
+from ...table.patterns import Patterns
+from ...table.table import Table
 
 
 def positive_per_cell(values: Any, cells: Cells, argument: str) -> Floats:

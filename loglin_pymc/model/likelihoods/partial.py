@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from ..arrays import Floats, Ints
-from ..kernels.compile import Lists, Packed, integers, pack, reals, routine
-from ..kernels.counts import draw_counts
-from ..kernels.target import EVALUATE, CompiledLikelihood
-from ..table.cells import Cells
-from ..table.partial import saturated_fit
-from .likelihoods import Multinomial, declare_mu, declare_pi, multinomial
-from .parts import Comparison, Tensor
+from ...arrays import Floats, Ints
+from ...kernels.compile import Lists, Packed, integers, pack, reals, routine
+from ...kernels.counts import draw_counts
+from ...kernels.target import EVALUATE, CompiledLikelihood
+from ...table.cells import Cells
+from ...table.partial import saturated_fit
+from ..parts import Comparison, Tensor
+from .multinomial import Multinomial, declare_mu, declare_pi, multinomial
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..kernels.algebra import dot, factor_row, solve, solve_transposed
-from ..kernels.compile import routine
-from ..kernels.target import LINKAGE
+from ...arrays import Floats, Ints
+from ...kernels.algebra import dot, factor_row, solve, solve_transposed
+from ...kernels.compile import routine
+from ...kernels.target import LINKAGE
 
 
 @routine(LINKAGE)

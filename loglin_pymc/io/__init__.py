@@ -1,0 +1,1 @@
+"""From files and frames to rows that each have labels and a count."""

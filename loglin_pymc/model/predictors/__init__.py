@@ -1,0 +1,1 @@
+"""From the coefficients to each cell's log rate."""
