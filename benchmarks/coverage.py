@@ -1,12 +1,13 @@
 """Do the intervals hold the truth about real populations?
 
 Each population is sampled many times, and every prior sees the same samples. The populations are
-three surveys that statsmodels ships, or else the given files, each with a `count` column.
+three surveys that statsmodels ships, or else the given files, each with a `count` column. The
+shipped `mobility` is added as a square table, with and without its order.
 """
 
 import argparse
 import warnings
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,10 @@ import loglin_pymc as ll
 
 PRIORS = {
     "default": {},
-    "narrow": {"prior": ll.AdaptivePrior(0.4)},
-    "wide": {"prior": ll.AdaptivePrior(0.8)},
-    "fixed-rate": {"model_prior": 0.5},
+    "mixture": {"estimates": "mixture"},
     "normal": {"prior": ll.NormalPrior(), "model_prior": 0.5},
 }
+SQUARES = {"square": {("A", "B"): ll.Square()}, "ordered square": {("A", "B"): ll.Square(range(8))}}
 LEAST_FOR_RATIO, LEAST_FOR_CELL = 100, 30  # in the population, for a quantity to be scored
 ENDS = [0.05, 0.95]
 
@@ -75,9 +75,9 @@ def interval_score(lower, upper, truth):
     )
 
 
-def average(counts, keywords, rng):
+def average(counts, symmetry, keywords, rng):
     with warnings.catch_warnings(action="ignore", category=ll.ConvergenceWarning):
-        table = ll.Table(counts, fixed=[], totals={})
+        table = ll.Table(counts, fixed=[], symmetry=symmetry, totals={})
         return ll.average(table, **keywords, cores=1, random_seed=rng, progressbar=False)
 
 
@@ -87,6 +87,8 @@ def score(population, counts, idata):
     truth = population / population.sum()
     found = {"cells": ((lower <= truth) & (truth <= upper))[population >= LEAST_FOR_CELL].mean()}
     for name, conditional in {"ratios": False, "conditional": True}.items():
+        if population.ndim < 2 + conditional:
+            continue
         whole = corners(population[None], conditional)
         if (scored := whole.min(axis=(0, 1)) >= LEAST_FOR_RATIO).any():
             truth = log_ratios(whole[:, :, scored])[0]
@@ -114,9 +116,8 @@ def null_terms(idata):
 
 def study(populations, keywords, samples, sizes=(200, 2000), null_samples=5):
     rows = []
-    for (name, population), size in (
-        (item, size) for item in populations.items() for size in sizes
-    ):
+    for (name, population), size in product(populations.items(), sizes):
+        symmetry = SQUARES.get(name)
         rng = np.random.default_rng([size, *population.shape])
         shares = population / population.sum()
         apart = shares.sum(axis=0) * shares.sum(axis=tuple(range(1, shares.ndim)), keepdims=True)
@@ -126,11 +127,12 @@ def study(populations, keywords, samples, sizes=(200, 2000), null_samples=5):
         for counts in real:
             rows.append(
                 {"population": name, "size": size}
-                | score(population, counts, average(counts, keywords, rng))
+                | score(population, counts, average(counts, symmetry, keywords, rng))
             )
-        for counts in null[:null_samples]:
+        for counts in null[: 0 if symmetry else null_samples]:
             rows.append(
-                {"population": name, "size": size} | null_terms(average(counts, keywords, rng))
+                {"population": name, "size": size}
+                | null_terms(average(counts, None, keywords, rng))
             )
     return pd.DataFrame(rows).groupby(["size", "population"]).mean()
 
@@ -143,15 +145,13 @@ def main():
     parser.add_argument("--draws", type=int, help="for each chain, if fewer than the default")
     options = parser.parse_args()
     given = {path.stem: ll.read_table(path, counts="count").counts.values for path in options.paths}
-    for name in options.priors:
-        found = study(given or surveys(), PRIORS[name] | {"draws": options.draws}, options.samples)
-        print(
-            name,
-            found.round(3).to_string(),
-            found.groupby("size").mean().round(3).to_string(),
-            sep="\n",
-            flush=True,
-        )
+    mobility = ll.read_table(ll.datasets.path("mobility"), counts="count").counts.values
+    for name, populations in product(
+        options.priors, [given or surveys(), dict.fromkeys(SQUARES, mobility)]
+    ):
+        found = study(populations, PRIORS[name] | {"draws": options.draws}, options.samples)
+        means = found.groupby("size").mean()
+        print(name, found.round(3).to_string(), means.round(3).to_string(), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -75,7 +75,10 @@ def scores(found, truth):
 
 
 def study(population, orders, size, samples, seed=0):
-    rng, shares = np.random.default_rng([seed, size, *population.shape]), population / population.sum()
+    rng, shares = (
+        np.random.default_rng([seed, size, *population.shape]),
+        population / population.sum(),
+    )
     drawn = rng.multinomial(size, shares.values.ravel(), samples).reshape(-1, *population.shape)
     truth = mantel_haenszel(population.values[None])[0]
     ours = scores([bayesian(population.copy(data=each), orders, rng) for each in drawn], truth)

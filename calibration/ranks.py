@@ -52,7 +52,8 @@ def calibrate(name: str, replicates: int) -> Verdict:
             idata = scenario.fit(truth.counts, rng)
         warned += bool(caught)
         ranks.append(_ranks(simulator, truth, idata, rng))
-        forecasts.append(_forecasts(truth, idata) if scenario.averages else {})
+        weighs = scenario.averages and scenario.estimates == "mixture"  # the truth's own space
+        forecasts.append(_forecasts(truth, idata) if weighs else {})
 
     p_values = {}
     for quantity, rank in pd.DataFrame(ranks).items():

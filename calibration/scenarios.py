@@ -48,6 +48,7 @@ class Scenario:
     space: str = "hierarchical"
     max_order: int | None = None
     model_prior: float | str = 0.5
+    estimates: str = "mixture"  # with "pairs", the truth too has every pair
 
     @property
     def averages(self) -> bool:
@@ -103,6 +104,7 @@ class Scenario:
                 max_order=self.max_order,
                 prior=self.prior,
                 model_prior=self.model_prior,
+                estimates=self.estimates,
                 method=self.method,
                 target_mcse=0.04,
                 **run,
@@ -122,7 +124,8 @@ _SQUARE = {
     "covariance": {("margins(A, B)", "agreement_by_level(A, B)"): 0.8},  # a correlation of 0.8
 }
 _DIHEDRAL = ll.Permutations([[1, 2, 3, 0], [3, 2, 1, 0]])
-_DEFAULT = {"adaptive": True, "scale": 0.4, "model_prior": "learned"}
+_DEFAULT = {"adaptive": True, "scale": 1.0, "model_prior": "learned"}
+_PAIRS = {"estimates": "pairs", **_DEFAULT}
 _CENSORED = {"shape": (2, 2, 2), "total": 100, "censored": (0, 0, 0), "bound": 10, **_DEFAULT}
 _EXPOSED = {"shape": (2, 2, 3), "offset": np.sin(np.arange(12)).reshape(2, 2, 3), **_DEFAULT}
 
@@ -168,4 +171,7 @@ SCENARIOS = {
     "default-jump-decomposable": Scenario(
         "jump", (2, 2, 2, 2), 2000, space="decomposable", **_DEFAULT
     ),
+    "pairs-bridge": Scenario("bridge", (2, 2, 3), 150, fixed=["A"], **_PAIRS),
+    "pairs-jump": Scenario("jump", (2, 2, 2, 3), 300, **_PAIRS),
+    "pairs-jump-ordinal": Scenario("jump", (2, 2, 4), 300, symmetry={"C": ll.Ordinal()}, **_PAIRS),
 }

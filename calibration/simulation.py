@@ -52,6 +52,13 @@ class Simulator:
         several = len(self.scenario.shape) > 1
         return self.order[term] == 1 and several and not term.startswith("shift")
 
+    def _multiple(self, term: str) -> float:
+        """The default prior's median for a term, over its scale."""
+        if self.order[term] == 1:
+            return 2 if self._is_main(term) else 1
+        shape = 1 / 3 if "[rest]" in term else 2 if "[1]" in term else 1
+        return shape / (2 if self.order[term] > 2 else 1)
+
     def _covariance(self, spans: dict[str, frozenset[Axes]]) -> np.ndarray:
         """The parts of a nominal term share its total variance equally."""
         scenario, parts = self.scenario, Counter(spans.values())
@@ -59,7 +66,7 @@ class Simulator:
         for term, span in spans.items():
             own = self.term_of == term
             if scenario.adaptive:
-                scale = scenario.scale * (5 if self._is_main(term) else 1)
+                scale = scenario.scale * self._multiple(term)
             else:
                 scale = scenario.scale * (2 if self.order[term] == 1 else 1)
             total = scale**2 * sum(_total_variance(scenario.shape, axes) for axes in span)
@@ -75,7 +82,8 @@ class Simulator:
         if scenario.max_order is not None and order > scenario.max_order:
             return 0.0
         clique = order > 2 and scenario.space in _GRAPHS
-        if clique or (self._is_main(term) and scenario.space != "all"):
+        held = order <= 2 and scenario.estimates == "pairs"
+        if clique or held or (self._is_main(term) and scenario.space != "all"):
             return 1.0
         return rates.get(order, 0.5) if rates else float(scenario.model_prior)
 
@@ -83,7 +91,7 @@ class Simulator:
         if self.model is not None:
             return self.model
         learned = self.scenario.model_prior == "learned"
-        terms, rates = set(self.strata), {k: rng.beta(6, 2) for k in (1, 2) if learned}
+        terms, rates = set(self.strata), {k: rng.beta(4, 4) for k in (1, 2) if learned}
         for term in self.spans:
             free = self.scenario.space == "all" or terms.issuperset(self.parents[term])
             if free and rng.random() < self._chance(term, rates):
@@ -100,7 +108,7 @@ class Simulator:
         beta = root @ rng.standard_normal(used.sum())
         group = np.unique(self.term_of[used], return_inverse=True)[1] * (not scenario.shared)
         if scenario.adaptive:
-            beta *= (2.5 ** rng.standard_normal(len(terms)))[group]
+            beta *= (2.0 ** rng.standard_normal(len(terms)))[group]
         elif scenario.df is not None:
             beta *= np.sqrt(scenario.df / rng.chisquare(scenario.df, len(terms)))[group]
         logits = _extended(scenario, self.basis[..., used] @ beta, rng)

@@ -84,8 +84,8 @@ def average(
         optional term given its parents, or of each edge; "uniform"; or a function from a set of
         term labels to a log weight.
     estimates
-        "pairs" draws from the models that hold every pair of factors, or an ordered pair's trend,
-        so that no estimate is pulled to "no association". "mixture" draws from all the models.
+        "pairs" draws from the models that hold every pair of factors, so that no estimate is
+        pulled to "no association". "mixture" draws from all the models.
         "auto" is "pairs" for the hierarchical space under the default `model_prior`, unless the
         method is "simulated". The probabilities of models are the same either way.
     method

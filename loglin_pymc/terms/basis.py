@@ -11,7 +11,7 @@ from ..arrays import Floats, Ints
 from ..limits import MAX_BASIS_ENTRIES, MAX_PARAMETERS
 from .covariates import Covariate
 from .design import Design, work
-from .symmetry import TRIVIAL, Component, Levels, Symmetry, span
+from .symmetry import TRIVIAL, Component, Levels, Role, Symmetry, span
 from .term import Extra, Part, Term
 
 type Index = tuple[int, ...]  # a term, as the position of its component in each block
@@ -120,9 +120,10 @@ class Basis:
         varying = sum(r > 1 for block in self.blocks for r in block.shape.values())
         return varying > 1 and all(part.held for part in self._components(term))
 
-    def leads(self, term: Term) -> bool:
-        """Whether it is a whole nominal term, a product of trends or the like, and no departure."""
-        return all(part.leads for part in self._components(term))
+    def role(self, term: Term) -> Role:
+        """It is a departure if any of its components is, and else a trend if any is."""
+        roles = {part.role for part in self._components(term)}
+        return "departure" if "departure" in roles else "trend" if "trend" in roles else "plain"
 
     def unit_variance(self, term: Term) -> float:
         """The prior variance that gives its log odds, or log odds ratios, a variance of 1."""

@@ -78,7 +78,7 @@ class Ordinal(Symmetry):
                 partial(np.copy, basis[[k + 1]]),
                 tuple(labels[k - 1 : k]),
                 TRIVIAL if k % 2 else "sign",
-                leads=k == 0,
+                role="departure" if k else "trend" if len(found) > 2 else "plain",
             )
             for k, label in enumerate(labels)
         ]
@@ -88,7 +88,7 @@ class Ordinal(Symmetry):
             span([factor]),
             partial(complement, basis),
             tuple(labels[-1:]),
-            leads=not labels,
+            role="departure" if labels else "plain",
         )
         return [*powers, rest]
 
@@ -181,7 +181,7 @@ class Cyclic(Symmetry):
                 span([factor]),
                 partial(_waves, r, frequency),
                 representation=f"frequency {frequency}",
-                leads=frequency == 1,
+                role="departure" if frequency > 1 else "trend" if r > 3 else "plain",
             )
             for frequency in range(1, r // 2 + 1)
         ]

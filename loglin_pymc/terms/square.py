@@ -100,7 +100,6 @@ class Square(Symmetry):
                 representation,
                 held=name != "shift",
                 shares=name != "trend",  # which is often the whole of the association
-                leads=name in ("margins", "shift", "agreement", "trend"),
             )
 
         n_trend = int(trend is not None)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ from .term import Span
 
 type Levels = dict[str, pd.Index]
 type Declared = Sequence[Any] | Mapping[Any, float] | None
+# Real effects are mostly smooth: a trend carries much of one, and a departure from it little.
+type Role = Literal["plain", "trend", "departure"]
 
 TRIVIAL = "trivial"
 
@@ -31,7 +33,7 @@ class Component:
     representation: str | None = None  # shared by copies, whose bases must be aligned
     held: bool = True  # if it is a main effect, whether the default spaces always hold it
     shares: bool = True  # its span's prior variance with other components, or has all of it
-    leads: bool = True  # whether it is the first account of its span, and no departure from that
+    role: Role = "plain"
 
     @property
     def order(self) -> int:

@@ -10,6 +10,7 @@ from ...arrays import Floats
 from ...kernels.compile import routine
 from ...kernels.target import HYPERPRIOR
 from ...table.table import Table
+from ...terms.basis import Basis
 from ...terms.term import Term, term_of
 from ..parts import Prior, Tensor
 from .invariant import TermPrior, check_positive
@@ -17,6 +18,7 @@ from .normal import Normal, ScaleMixture
 
 SPREAD = 2.0  # the factor by which a term's scale typically differs from the median
 MAIN, HIGHER = 2.0, 0.5  # the medians of a main effect and of a term above a pair, over `scale`
+ROLES = {"plain": 1.0, "trend": 2.0, "departure": 1 / 3}  # further factors, in an interaction
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class AdaptivePrior(TermPrior):
     ----------
     scale
         The median of the standard deviation of a pair's log odds ratios. The log odds of a main
-        effect get twice it, and the contrasts of a higher term half.
+        effect get twice it, and the contrasts of a higher term half. With an ordered factor, an
+        interaction's trend gets twice its share, and each departure from the trend a third.
 
     Examples
     --------
@@ -45,9 +48,7 @@ class AdaptivePrior(TermPrior):
 
     def resolve(self, table: Table, terms: Sequence[Term]) -> Prior:
         basis, owner = table.decomposition, term_of(terms)
-        medians = self.scale * np.array(
-            [MAIN if basis.is_held(t) else HIGHER if t.order > 2 else 1 for t in terms]
-        )
+        medians = self.scale * np.array([_multiple(basis, term) for term in terms])
         variances = medians**2 * list(map(basis.unit_variance, terms))
         return LogNormalMixture.over(
             Normal.independent(variances[owner]), owner, 2 * math.log(SPREAD)
@@ -55,6 +56,12 @@ class AdaptivePrior(TermPrior):
 
     def rescaled(self, scale: float) -> "AdaptivePrior":
         return AdaptivePrior(scale)
+
+
+def _multiple(basis: Basis, term: Term) -> float:
+    if term.order == 1:
+        return MAIN if basis.is_held(term) else 1
+    return ROLES[basis.role(term)] * (HIGHER if term.order > 2 else 1)
 
 
 def check_prior(prior: object) -> TermPrior:

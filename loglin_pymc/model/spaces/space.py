@@ -43,15 +43,18 @@ class Scope:
         return {term: t for t, term in enumerate(self.terms)}
 
     def holding_pairs(self) -> "Scope":
-        """With each pair of factors held: whole, or else its trend or its covariates."""
+        """With every pair of factors held, or else the covariates that stand for it.
+
+        So is a main effect that was in question, such as a square's shift, but not a departure.
+        """
         basis = self.table.decomposition
         covariates = {term for term in basis.covariates if term in self.position}
         scored = {pair for term in covariates for pair in term.links}
         pairs = {
             term
             for term in self.terms
-            if term.order <= 2 and not term.extra and basis.leads(term)
-            if not (term.links and term.links <= scored)
+            if not term.extra and not (term.order == 2 and term.links <= scored)
+            if term.order == 2 or (term.order == 1 and basis.role(term) != "departure")
         }
         held = self.held | covariates | pairs
         for term in reversed(self.terms):
@@ -101,16 +104,15 @@ class Space(ABC):
         return replace(self.switches, chance=chance)
 
     def rates(self) -> list[list[int]]:
-        """The switches that share each learned rate: those of main effects, and those of pairs,
-        with departures from a trend or the like apart from the rest.
+        """The switches that share each learned rate: those of main effects, and those of pairs.
 
         Higher terms are many and barely seen, so they would only drag a rate about.
         """
-        leads, kinds = self.scope.table.decomposition.leads, dict[int, tuple[int, bool]]()
+        lowest: dict[int, int] = {}
         for term, own in zip(self.scope.terms, self.switches.term_switches, strict=True):
-            kinds |= {switch: (term.order, leads(term)) for switch in own if switch not in kinds}
-        learned = sorted(kind for kind in set(kinds.values()) if kind[0] <= 2)
-        return [[s for s, own in kinds.items() if own == kind] for kind in learned]
+            lowest |= {switch: term.order for switch in own if switch not in lowest}
+        rates = ([s for s, k in lowest.items() if k == order] for order in (1, 2))
+        return [shared for shared in rates if shared]
 
     def needs(self, t: int) -> list[int]:
         """The optional parents that every model with term t has, by position."""
