@@ -1,53 +1,32 @@
 """The ways in which code is compiled, and the plain forms in which it is given data."""
 
-import hashlib
-import re
+import sys
+from collections import namedtuple
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, partial, update_wrapper
-from pathlib import Path
+from functools import cached_property, partial, update_wrapper
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, models, register_model
 
 from ..arrays import Floats, Ints
-from .records import record
+from . import records
+from .cache import Cache
 
 # Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-_KERNELS = Path(__file__).parent
-
-
-@cache
-def _version(path: Path) -> str:
-    """A hash of a module, and of those that it imports from its own folder or from this one.
-
-    Numba checks a cached function against its own file alone, and not against what it calls.
-    """
-    source = path.read_text("utf-8")
-    for folder, name in re.findall(r"^from \.(\.kernels\.)?(\w+) import", source, re.MULTILINE):
-        source += _version((_KERNELS if folder else path.parent) / f"{name}.py")
-    return hashlib.sha256(source.encode()).hexdigest()[:8]
-
-
-def _cached(compiler: Callable, function: Callable) -> Any:
-    path = Path(function.__code__.co_filename)
-    own = _KERNELS.parent in path.parents  # a user's routine is built on `target`
-    version = _version(path if own else _KERNELS / "target.py")
-    function.__qualname__ = f"{function.__name__}_{version}"  # which names the cache's files
-    try:
-        return compiler(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither the install directory nor the user's cache is writable
-        return compiler(**_OPTIONS)(function)
+_COMPILER = sys._getframe().f_code, records.CODE
 
 
 def kernel[F: Callable](function: F) -> F:
     """For a function that Python calls: it releases the GIL, and is cached on disk."""
-    compiler = partial(numba.njit, nogil=True, no_cfunc_wrapper=True)
-    return _cached(compiler, function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled._cache = Cache(function, _COMPILER)
+    return compiled
 
 
 class _Callee(types.Dispatcher):
@@ -118,7 +97,8 @@ class Routine:
     """A part's own function, which kernels call by its address.
 
     All the routines of one signature have one type. So the samplers compile once, whatever a
-    model is made of, and a routine compiles when a model first needs it.
+    model is made of, and a routine compiles when a model first needs it. One from outside this
+    package is not cached, as it may call code whose changes `Cache` cannot see.
     """
 
     def __init__(self, signature: Any, function: Callable) -> None:
@@ -128,7 +108,12 @@ class Routine:
 
     @cached_property
     def _compiled(self) -> Any:
-        return _cached(partial(numba.cfunc, self._signature), self._function)
+        signature = self._signature.args, self._signature.return_type
+        compiled = CFunc(self._function, signature, {}, _OPTIONS)
+        if self._function.__module__.startswith("loglin_pymc."):
+            compiled._cache = Cache(self._function, _COMPILER)
+        compiled.compile()
+        return compiled
 
     @property
     def address(self) -> int:
@@ -149,7 +134,7 @@ def routine(signature: Any) -> Callable[[Callable], Routine]:
     return partial(Routine, signature)
 
 
-@record
+@records.record
 class Packed(NamedTuple):
     """Any arrays, as one type. `integers` starts with the start, rows and columns of each."""
 
@@ -170,6 +155,17 @@ def pack(*arrays: Any) -> Packed:
         np.concatenate([np.zeros(0), *flat[True]]),
         np.concatenate([header.ravel(), *flat[False]], dtype=np.int64),
     )
+
+
+def slots(names: str) -> Any:
+    """Names for positions in packed data, which compile to constants.
+
+    With `AT = slots("counts offset")`, `AT.pack(counts=..., offset=...)` packs the arrays, and
+    `reals(data, AT.counts)` reads one. Any arrays passed without a name come after those.
+    """
+    kind: Any = namedtuple("Slots", names)  # type: ignore[misc]
+    kind.pack = lambda _, *further, **named: pack(*kind(**named), *further)
+    return kind(*range(len(kind._fields)))
 
 
 @inner

@@ -5,6 +5,7 @@ is named. For a whole model that is most of the time to compile, and much of the
 """
 
 import struct
+import sys
 import zlib
 from functools import cache, cached_property
 from itertools import count
@@ -22,6 +23,8 @@ from numba.extending import (
     typeof_impl,
     unbox,
 )
+
+CODE = sys._getframe().f_code  # of this module, which is part of every kernel's version
 
 
 def record[T: type](fields: T) -> T:
