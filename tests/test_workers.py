@@ -15,7 +15,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import loglin_pymc as ll
-from loglin_pymc.infer import chains
+from loglin_pymc.infer.jump import chains
 from loglin_pymc.kernels.compile import kernel
 from tests.tables import QUIET, shipped
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import listing
-from ..kernels.sweeps import Trace
+from ..kernels.jump.sweeps import Trace
 from ..limits import MAX_ITEM_LEVELS
 from ..model.model import Model
 from ..model.pairwise import Pairwise, for_features

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 
 import loglin_pymc as ll
-from loglin_pymc.infer import averaging, chains
+from loglin_pymc.infer import averaging
+from loglin_pymc.infer.jump import chains
 from tests.tables import DRAWS, QUIET, agree, mean_and_error, shipped, symmetric_tables
 
 NORMAL = {"prior": ll.NormalPrior(), "model_prior": 0.5}

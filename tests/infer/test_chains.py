@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 from scipy.stats import norm
 
 import loglin_pymc as ll
-from loglin_pymc.infer import anchors, chains, tuning
+from loglin_pymc.infer.jump import anchors, chains, tuning
 from loglin_pymc.infer.diagnostics import effective_size, mcse
 from tests.tables import QUIET, agree, mean_and_error
 

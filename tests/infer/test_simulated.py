@@ -12,7 +12,7 @@ from scipy.stats import skew
 import loglin_pymc as ll
 from loglin_pymc.infer.covariance import add_complete
 from loglin_pymc.infer.simulated import Simulation
-from loglin_pymc.kernels.quadratic import _softplus
+from loglin_pymc.kernels.jump.quadratic import _softplus
 from loglin_pymc.workers import workers
 
 QUIET = {"random_seed": 1, "progressbar": False}

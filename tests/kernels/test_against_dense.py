@@ -17,7 +17,8 @@ from loglin_pymc.kernels.algebra import exp_nonpositive
 from loglin_pymc.kernels.nuts import log_density
 from loglin_pymc.kernels.surrogate import Gaussian, extend, subspace
 from loglin_pymc.kernels.target import average_derivatives, information, log_likelihoods, project
-from loglin_pymc.kernels.trajectory import trajectory
+from loglin_pymc.kernels.jump.trajectory import trajectory
+from loglin_pymc.model.censored import poisson_cdf
 from loglin_pymc.model.factories import model_of
 from loglin_pymc.model.likelihoods.censored import poisson_cdf
 from loglin_pymc.results.disclosure import risks

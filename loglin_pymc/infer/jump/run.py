@@ -18,22 +18,22 @@ import math
 
 import numpy as np
 
-from ..arrays import Bools, Ints
-from ..errors import listing
-from ..kernels.state import (
+from ...arrays import Bools, Ints
+from ...errors import listing
+from ...kernels.jump.state import (
     ACCEPTED,
     FLIPPED,
     OFFERED,
     PROPOSED,
 )
-from ..model.model import Model
-from ..model.spaces.space import Space
-from ..workers import progress, seeds
-from .bridge import FIRST_DRAWS
+from ...model.model import Model
+from ...model.spaces import Space
+from ...workers import progress, seeds
+from ..bridge import FIRST_DRAWS
 from .chains import Job, Sampler, problem_of
-from .diagnostics import full_error, indicator_mcse, share_mcse
-from .enumeration import laplace_effort, laplace_error, refine, screen
-from .outcome import Outcome, Run, Weights
+from ..diagnostics import full_error, indicator_mcse, share_mcse
+from ..enumeration import laplace_effort, laplace_error, refine, screen
+from ..outcome import Outcome, Run, Weights
 
 EFFORT = 4e11  # the default budget of all the chains together: some minutes
 

@@ -7,25 +7,25 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from ..arrays import Bools, Floats, Ints
-from ..kernels.laplace import ROUNDS, Laplace, laplace, log_joint
-from ..kernels.moves import Work
-from ..kernels.state import (
+from ...arrays import Bools, Floats, Ints
+from ...kernels.laplace import ROUNDS, Laplace, laplace, log_joint
+from ...kernels.jump.moves import Work
+from ...kernels.jump.state import (
     MISMATCH,
     TERM,
     Problem,
     State,
     Tuning,
 )
-from ..kernels.surrogate import Gaussian
-from ..kernels.sweeps import Trace, sweep
-from ..kernels.target import precisions
-from ..model.spaces.space import Space
-from ..model.switches import Switches
-from ..workers import Workers, interruptible, progress, seeds
-from .diagnostics import indicator_mcse, indicator_r_hat, mcse, r_hat, series_of
-from .nuts import fit_surrogate, no_mode
-from .outcome import Run
+from ...kernels.surrogate import Gaussian
+from ...kernels.jump.sweeps import Trace, sweep
+from ...kernels.target import precisions
+from ...model.spaces import Space
+from ...model.switches import Switches
+from ...workers import Workers, interruptible, progress, seeds
+from ..diagnostics import indicator_mcse, indicator_r_hat, mcse, r_hat, series_of
+from ..nuts import fit_surrogate, no_mode
+from ..outcome import Run
 from .tuning import Experience, tune
 
 _WINDOWS = (20, 40, 80, 160)  # sweeps of warm-up

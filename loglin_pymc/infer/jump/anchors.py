@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.linalg import cho_solve, lapack, solve_triangular
 
-from ..arrays import Bools, Floats, Ints
-from ..kernels.leapfrog import Metric, wide_part
-from ..kernels.state import Conditionals, Problem
-from ..kernels.surrogate import Surrogate
-from ..model.switches import Switches
+from ...arrays import Bools, Floats, Ints
+from ...kernels.jump.leapfrog import Metric, wide_part
+from ...kernels.jump.state import Conditionals, Problem
+from ...kernels.surrogate import Surrogate
+from ...model.switches import Switches
 
 SURE = 0.999  # the least share of the draws that have an anchor
 

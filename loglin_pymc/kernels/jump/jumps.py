@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from .compile import inlined, inner
+from ...arrays import Bools, Floats, Ints
+from ..compile import inlined, inner
 from .leapfrog import Metric, leapfrog
 from .state import (
     ACCEPTED,
@@ -19,9 +19,9 @@ from .state import (
     accept,
     linkage,
 )
-from .surrogate import Gaussian, extend, subspace
-from .switches import flip
-from .target import CompiledPrior, precisions
+from ..surrogate import Gaussian, extend, subspace
+from ..switches import flip
+from ..target import CompiledPrior, precisions
 from .trajectory import trajectory
 
 QUARTER_TURN = math.pi / 2  # takes a Gaussian draw to an independent one

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from ..kernels import state
-from ..kernels.laplace import Laplace
-from ..kernels.leapfrog import Metric
-from ..kernels.state import Conditionals, Problem, Schedule, Tuning
-from ..kernels.surrogate import Surrogate
-from ..kernels.target import precisions
-from ..model.switches import Switches
+from ...arrays import Bools, Floats, Ints
+from ...kernels.jump import state
+from ...kernels.laplace import Laplace
+from ...kernels.jump.leapfrog import Metric
+from ...kernels.jump.state import Conditionals, Problem, Schedule, Tuning
+from ...kernels.surrogate import Surrogate
+from ...kernels.target import precisions
+from ...model.switches import Switches
 from .anchors import SURE, anchors_of, conditionals_of, metric_of, tied_terms
 
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.9  # at even odds, certain attempts would alternate

@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from .compile import inlined
+from ...arrays import Bools, Floats, Ints
+from ..compile import inlined
 from .moves import BATCH, NOW, Work, checkpoint, leave, move_term, shuffle, swap_terms, undo
 from .state import FLIPPED, Conditionals, Problem, State, Tuning, accept, linkage
-from .target import evaluate, every
+from ..target import evaluate, every
 
 
 @inlined

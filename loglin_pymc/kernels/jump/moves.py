@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from .algebra import add_multiple, dot, exp_nonpositive
-from .compile import inlined, inner, kernel, lean
-from .records import record
+from ...arrays import Bools, Floats, Ints
+from ..algebra import add_multiple, dot, exp_nonpositive
+from ..compile import inlined, inner, kernel, lean
+from ..records import record
 from .state import OFFERED, Conditionals, Problem, State, Tuning, accept
-from .switches import flip
+from ..switches import flip
 
 _WINDOW = 11.0  # the log scales that these moves visit lie within this of 0
 

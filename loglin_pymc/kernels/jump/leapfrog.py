@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from .algebra import add_multiple, dot
-from .compile import inner, kernel
-from .target import Target, evaluate, every, project
+from ...arrays import Floats, Ints
+from ..algebra import add_multiple, dot
+from ..compile import inner, kernel
+from ..target import Target, evaluate, every, project
 
 
 class Metric(NamedTuple):

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from .compile import inner
+from ...arrays import Bools, Floats, Ints
+from ..compile import inner
 from .leapfrog import Metric
-from .records import record
-from .surrogate import Surrogate
-from .switches import Rules, Setting
-from .target import CompiledPrior, Target, log_linkage
+from ..records import record
+from ..surrogate import Surrogate
+from ..switches import Rules, Setting
+from ..target import CompiledPrior, Target, log_linkage
 
 # The rows of a tally, which has a column for each switch. `gibbs` offers and flips, and the rest
 # after those count jumps.

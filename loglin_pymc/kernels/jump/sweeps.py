@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
-from .algebra import dot, multiply_transposed, solve, solve_transposed
-from .compile import inlined, inner, kernel, lean
+from ...arrays import Bools, Floats, Ints
+from ..algebra import dot, multiply_transposed, solve, solve_transposed
+from ..compile import inlined, inner, kernel, lean
 from .gibbs import gibbs
 from .jumps import commit, jumps, move_within
 from .leapfrog import Metric
 from .moves import NOW, Work, enter
-from .records import record
+from ..records import record
 from .state import ANCHORS, FREE_OFF, FREE_ON, TERM, WEAK, WHOLE, Problem, State, Tuning, accept
-from .surrogate import Gaussian, extend
-from .switches import draw_rates
-from .target import evaluate, every
+from ..surrogate import Gaussian, extend
+from ..switches import draw_rates
+from ..target import evaluate, every
 
 _STUBBORN = 3.0  # the risk of a term whose coefficients `gibbs` can hardly renew
 _ITERATIONS, _STRIDES = 3, 3

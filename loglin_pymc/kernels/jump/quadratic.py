@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats
-from .algebra import add_multiple, exp_nonpositive, factor_row, solve, solve_transposed
-from .compile import inlined, inner, kernel, lean
+from ...arrays import Bools, Floats
+from ..algebra import add_multiple, exp_nonpositive, factor_row, solve, solve_transposed
+from ..compile import inlined, inner, kernel, lean
 from .moves import BATCH, NOW, Work, carry, checkpoint, enter, leave, move_term, shuffle, undo
-from .records import record
+from ..records import record
 from .state import Conditionals, Problem, State, accept
 from .sweeps import Trace, keep, move_scales
-from .switches import draw_rates
-from .target import CompiledPrior
+from ..switches import draw_rates
+from ..target import CompiledPrior
 
 _TERMS = 8  # in a batch
 _WALKS = 24  # of sparse cells, in a sweep

@@ -12,11 +12,11 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats
-from .algebra import add_multiple, dot, multiply_transposed, solve, solve_transposed
-from .compile import inlined, inner, lean
-from .surrogate import Gaussian
-from .target import Target, evaluate, every, project
+from ...arrays import Floats
+from ..algebra import add_multiple, dot, multiply_transposed, solve, solve_transposed
+from ..compile import inlined, inner, lean
+from ..surrogate import Gaussian
+from ..target import Target, evaluate, every, project
 
 
 @lean
