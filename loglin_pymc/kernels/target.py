@@ -50,11 +50,16 @@ class CompiledLikelihood(NamedTuple):
 
 @record
 class CompiledPrior(NamedTuple):
-    """Normal, with each variance times a scale. Scale 0 is 1, and the others are learned."""
+    """Normal, with each variance times a scale. Scale 0 is 1, and the others are learned.
+
+    Means, variances and scales may differ within a term, and terms may share a scale. Reversible
+    jump integrates the normals in closed form, so it checks that `log_constant` is theirs and that
+    no `linked` column has a learned scale. `linkage` may read only the `linked` columns.
+    """
 
     mean: Floats
     precision: Floats  # 0 where the prior is flat, and has density 1
-    log_constant: Floats
+    log_constant: Floats  # log(precision / 2π) / 2
     scale_of: Ints
     scales: int
     hyperprior: Routine  # (shape, log scale) → its log density and that one's slope

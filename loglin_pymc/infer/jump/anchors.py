@@ -25,9 +25,15 @@ def _root(surrogate: Surrogate, precision: Floats, columns: Ints) -> Floats:
 
 
 def tied_terms(problem: Problem) -> Bools:
-    """The terms that cannot move alone: the nuisance, and any with a flat prior or a covariance."""
-    prior, terms = problem.target.prior, len(problem.own_scale)
-    tied = np.bincount(problem.term_of, (prior.linked >= 0) | (prior.precision == 0), terms) > 0
+    """The terms that must be anchors, as `gibbs` needs a proper prior that rotation leaves alone.
+
+    They are the nuisance, and any whose prior is flat, has covariances or has unequal variances.
+    """
+    prior, first = problem.target.prior, problem.starts[problem.term_of]
+    unsuited = (prior.linked >= 0) | (prior.precision == 0)
+    unsuited |= ~np.isclose(prior.precision, prior.precision[first], 1e-9, 0)
+    unsuited |= prior.scale_of != prior.scale_of[first]
+    tied = np.bincount(problem.term_of, unsuited, len(problem.own_scale)) > 0
     tied[-1] = True
     return tied
 
@@ -59,6 +65,11 @@ def anchors_of(
 def conditionals_of(
     problem: Problem, switches: Switches, surrogate: Surrogate, precision: Floats, anchored: Bools
 ) -> Conditionals:
+    if (tied_terms(problem) & ~anchored).any():
+        raise ValueError(
+            "This method needs one prior variance for all of a term's coefficients. Pass such a "
+            "prior=, or use method='jump' or 'bridge' on a table of fewer factors."
+        )
     starts, mean = problem.starts, problem.target.prior.mean.copy()
     anchors, visits = np.flatnonzero(anchored[problem.term_of]), np.flatnonzero(~anchored)
     matrix, slope = surrogate

@@ -106,11 +106,19 @@ def _blank(problem: Problem, switches: int) -> tuple[Floats, Floats]:
 
 def problem_of(target: Any, switches: Switches, term_of: Ints) -> Problem:
     """`term_of` is by coefficient, and leaves out any nuisance columns of the target."""
-    count, scale_of = len(switches.needed), target.prior.scale_of
-    term_of = np.r_[term_of, np.full(len(scale_of) - len(term_of), count)]
+    count, prior = len(switches.needed), target.prior
+    normal = np.log(np.where(prior.precision > 0, prior.precision / (2 * np.pi), 1)) / 2
+    if not np.allclose(prior.log_constant, normal) or prior.scale_of[prior.linked >= 0].any():
+        raise ValueError(
+            "prior= compiles to a density that is not normal given its scales: `log_constant` must "
+            "match `precision`, and a coefficient with covariances can have no learned scale."
+        )
+    term_of = np.r_[term_of, np.full(len(normal) - len(term_of), count)]
     starts = np.searchsorted(term_of, np.arange(count + 2))
-    first = scale_of[starts[:count]]
-    own_scale = np.append((first > 0) & (np.bincount(first)[first] == 1), False)
+    scales = np.split(prior.scale_of, starts[1:-1])[:-1]  # by term
+    users = np.bincount(prior.scale_of)
+    own = [s.any() and users[s[0]] == len(s) and (s == s[0]).all() for s in scales]
+    own_scale = np.array([*own, False])
     return Problem(target, switches.rules, term_of, starts, own_scale)
 
 
