@@ -32,16 +32,16 @@ FAULTS = {
         "kernels/surrogate.py", "math.log(q * squared)", "math.log(squared)", "jump-graphical"
     ),
     "jump-attempt-ratio": Fault(
-        "kernels/jump/moves.py",
+        "kernels/jump/one_term.py",
         "math.log(tuning.attempt[1, switch] / tuning.attempt[0, switch])",
         "0.0",
         "jump-unobserved",
     ),
     "jump-freed-children": Fault(
-        "kernels/jump/moves.py", "setting.log_off[child] + total", "total", "jump-ordinal"
+        "kernels/jump/one_term.py", "setting.log_off[child] + total", "total", "jump-ordinal"
     ),
     "jump-scale-grid": Fault(
-        "kernels/jump/moves.py",
+        "kernels/jump/one_term.py",
         "prior.hyperprior(prior.shape, lowest + k * step)[0] if count > 1 else 0.0",
         "0.0",
         "default-jump",

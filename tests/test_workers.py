@@ -15,7 +15,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import loglin_pymc as ll
-from loglin_pymc.infer.jump import chains
+from loglin_pymc.infer.jump import ensemble
 from loglin_pymc.kernels.compile import kernel
 from tests.tables import QUIET, shipped
 
@@ -88,7 +88,7 @@ def test_the_table_is_sent_only_until_a_worker_has_it():
 
 def test_ctrl_c_stops_the_chains(monkeypatch):
     table = ll.Table(np.random.default_rng(0).poisson(1, (2,) * 8))
-    advance = chains._advance
+    advance = ensemble.advance
 
     def signal_in_the_second_round(job, task):
         adapting = task[-1]
@@ -98,7 +98,7 @@ def test_ctrl_c_stops_the_chains(monkeypatch):
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     calls = itertools.count()
-    monkeypatch.setattr(chains, "_advance", signal_in_the_second_round)
+    monkeypatch.setattr(ensemble, "advance", signal_in_the_second_round)
     before = set(threading.enumerate())
     with pytest.warns(ll.ConvergenceWarning, match="interrupted"):
         idata = ll.average(table, target_mcse=0.001, **QUIET)

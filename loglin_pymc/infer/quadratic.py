@@ -7,21 +7,21 @@ from scipy.special import expit
 from tqdm import tqdm
 
 from ..arrays import Floats
-from ..kernels.jump.moves import Work
+from ..kernels.jump.one_term import Work
 from ..kernels.jump.quadratic import PriorAlone, Quadratic, sweep_quadratic
 from ..kernels.jump.state import Conditionals, Problem, State
-from ..kernels.surrogate import Surrogate
 from ..kernels.jump.sweeps import Trace
+from ..kernels.surrogate import Surrogate
 from ..kernels.target import precisions
 from ..model.parts import Prior
 from ..model.spaces.space import Space
 from ..terms.term import term_of
 from ..workers import interruptible, seeds
 from .jump.anchors import conditionals_of
-from .jump.chains import empty_trace, first_state, problem_of
+from .jump.chain import empty_trace, first_state, problem_of
+from .jump.tuning import attempts, rescalings
 from .outcome import Run
 from .sparse import SparseCells
-from .jump.tuning import attempts, rescalings
 
 BURN_IN = 6  # rows of a trace, after a change of likelihood
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 
 import loglin_pymc as ll
 from loglin_pymc.infer import averaging
-from loglin_pymc.infer.jump import chains
+from loglin_pymc.infer.jump import ensemble
 from tests.tables import DRAWS, QUIET, agree, mean_and_error, shipped, symmetric_tables
 
 NORMAL = {"prior": ll.NormalPrior(), "model_prior": 0.5}
@@ -220,15 +220,15 @@ def test_a_run_that_stops_short_says_what_to_change(six_factors):
 
 
 def test_an_interrupt_returns_the_draws_so_far(six_factors, monkeypatch):
-    advance = chains.Sampler.advance
+    advance = ensemble.Ensemble.advance
 
     def interrupted(sampler, until):
         if sampler.count:
             raise KeyboardInterrupt
         advance(sampler, until)
 
-    monkeypatch.setattr(chains.Sampler, "advance", interrupted)
-    monkeypatch.setattr(chains, "_ROUND_EFFORT", 1e7)
+    monkeypatch.setattr(ensemble.Ensemble, "advance", interrupted)
+    monkeypatch.setattr(ensemble, "_ROUND_EFFORT", 1e7)
     with pytest.warns(ll.ConvergenceWarning, match="interrupted"):
         idata = ll.average(six_factors, target_mcse=0.002, **QUIET)
     assert 0 < idata.posterior.sizes["draw"] < 31_250

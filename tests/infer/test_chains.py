@@ -6,21 +6,21 @@ from scipy.special import expit, softmax
 from scipy.stats import norm
 
 import loglin_pymc as ll
-from loglin_pymc.infer.jump import anchors, chains, tuning
 from loglin_pymc.infer.diagnostics import effective_size, mcse
+from loglin_pymc.infer.jump import anchors, chain, ensemble, schedule, tuning
 from tests.tables import QUIET, agree, mean_and_error
 
 
 @pytest.fixture
 def tunings(monkeypatch):
     """What the chains had seen at each tuning, and what came of it."""
-    found, tune = [], chains.tune
+    found, tune = [], ensemble.tune
 
     def recorded(problem, switches, seen, earlier):
         found.append((seen, tune(problem, switches, seen, earlier)))
         return found[-1][1]
 
-    monkeypatch.setattr(chains, "tune", recorded)
+    monkeypatch.setattr(ensemble, "tune", recorded)
     return found
 
 
@@ -30,9 +30,9 @@ def test_rival_terms_swap_places(prior, tunings):
     table = ll.Table([[[300, 200], [21, 19]], [[18, 22], [215, 290]]])
     keywords = {"prior": prior, "model_prior": 0.3, "target_mcse": 0.003, **QUIET}
     bridged, jumped = (ll.average(table, method=m, **keywords) for m in ("bridge", "jump"))
-    schedule = tunings[-1][1].schedule
-    assert schedule.rivals.max() >= 0
-    assert np.bincount(schedule.rota).max() > 1
+    found = tunings[-1][1].schedule
+    assert found.partners.max() >= 0
+    assert np.bincount(found.scan).max() > 1
     assert agree(*map(ll.inclusion_probabilities, (bridged, jumped)))
 
 
@@ -52,7 +52,7 @@ def test_a_large_term_is_redrawn_in_part(tunings):
     events = rng.binomial(12, expit(rng.normal(-2, 0.7, 250)))
     table = ll.Table(np.c_[events, 12 - events], fixed="A")
     jumped = ll.average(table, keep="A:B", method="jump", **QUIET)
-    assert tunings[-1][0].risk.max() > 1
+    assert tunings[-1][0].load.max() > 1
     sampled = ll.sample(ll.multinomial_model(table, "A*B"), **QUIET)
     (first, error), (second, other) = (
         mean_and_error(np.log(ll.probabilities(each).sel(B=0)).std("A"))
@@ -67,7 +67,7 @@ def test_a_term_that_can_hardly_be_redrawn_gets_a_move_of_its_own(tunings):
     events = rng.binomial(2, expit(rng.normal(-1, 1, 900)))
     table = ll.Table(np.c_[events, 2 - events], fixed="A")
     idata = ll.average(table, keep="A:B", method="jump", **QUIET)
-    assert tunings[-1][0].risk.max() > 3
+    assert tunings[-1][0].load.max() > 3
     pi = ll.probabilities(idata, "B", given="A").sel(B=0)
     assert np.median(effective_size(pi.values)) > 500
 
@@ -88,8 +88,8 @@ def test_wide_anchors_move_without_their_dense_factor(fixed, tunings, monkeypatc
     for module, name, value in (
         (anchors, "_WIDE", 3),
         (anchors, "_LONGER", 0),
-        (tuning, "_DEAR", 0),
-        (tuning, "_RAREST", 0),
+        (schedule, "_COSTLY", 0),
+        (schedule, "RAREST", 0),
     ):
         monkeypatch.setattr(module, name, value)
     table = ll.Table([[40, 1], [2, 25], [9, 8], [0, 6], [70, 30]], fixed=fixed)
@@ -108,8 +108,8 @@ def test_the_sure_parents_of_a_slow_term_become_anchors(tunings, monkeypatch):
     """As if every term in doubt were slow, and warm-up were a long run."""
     monkeypatch.setattr(anchors, "_CERTAIN", np.inf)
     monkeypatch.setattr(tuning, "_LONG_RUN", 1000)
-    monkeypatch.setattr(tuning, "_ENOUGH", 0.01)
-    monkeypatch.setattr(tuning.Experience, "slow", property(lambda seen: seen.variances > 0))
+    monkeypatch.setattr(tuning, "ENOUGH", 0.01)
+    monkeypatch.setattr(tuning.Statistics, "slow", property(lambda seen: seen.variances > 0))
     table = ll.Table([[[300, 60], [70, 90]], [[80, 60], [120, 410]]])
     bridged, jumped = (ll.average(table, method=m, **QUIET) for m in ("bridge", "jump"))
     assert len(tunings[-1][1].conditionals.anchors) == 6
@@ -118,16 +118,17 @@ def test_the_sure_parents_of_a_slow_term_become_anchors(tunings, monkeypatch):
 
 def test_gradients_alone_find_the_mode_that_newton_finds(monkeypatch):
     table = ll.Table(np.random.default_rng(0).poisson(3, (6, 5)))
-    fits, fit = [], chains._fit
+    fits, fit = [], chain.fit_mode
 
     def both(*arguments):
         fits.append([])
         for least in 1, 1000:
-            monkeypatch.setattr(chains, "_LARGE", least)
+            monkeypatch.setattr(chain, "LARGE", least)
             fits[-1].append(fit(*arguments[:4]))
         return fits[-1][1]
 
-    monkeypatch.setattr(chains, "_fit", both)
+    for module in chain, ensemble:
+        monkeypatch.setattr(module, "fit_mode", both)
     ll.average(table, method="jump", draws=50, cores=1, **QUIET)
     for climbed, newton in fits:
         assert np.isnan(climbed.log_evidence)
@@ -141,13 +142,13 @@ def test_many_levels_are_averaged_by_jumping():
 
 def test_the_map_of_an_entering_scale_does_not_change_the_answer(monkeypatch):
     """The map that tuning finds is so near the identity that ranks cannot see a fault in it."""
-    tune = chains.tune
+    tune = ensemble.tune
 
     def far_from_the_identity(*arguments):
         found = tune(*arguments)
-        return found._replace(entry=0 * found.entry + [[-2.0], [0.6]])
+        return found._replace(scale_map=0 * found.scale_map + [[-2.0], [0.6]])
 
-    monkeypatch.setattr(chains, "tune", far_from_the_identity)
+    monkeypatch.setattr(ensemble, "tune", far_from_the_identity)
     table = ll.Table([[[30, 20], [22, 28]], [[26, 24], [19, 37]]])
     ours, exact = (
         ll.inclusion_probabilities(ll.average(table, "graphical", method=method, **QUIET))
@@ -165,4 +166,4 @@ def test_the_long_tail_of_an_empty_level_is_reached(seed):
     idata = ll.average(table, max_order=1, method="jump", draws=10_000, random_seed=seed)
     far = abs(idata.posterior.beta.sel(coefficient="A").values) > 30
     assert abs(far.mean() - exact[x[:, 0] > 30].sum() / exact.sum()) < 4 * mcse(far)
-    assert effective_size(far) > 400  # without strides it is about 200
+    assert effective_size(far) > 400  # without the walk down the tail it is about 200

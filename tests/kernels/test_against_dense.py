@@ -14,10 +14,10 @@ import loglin_pymc as ll
 from loglin_pymc.infer import diagnostics
 from loglin_pymc.infer.nuts import Sampler, find_mode, fit_surrogate
 from loglin_pymc.kernels.algebra import exp_nonpositive
+from loglin_pymc.kernels.jump.trajectory import trajectory
 from loglin_pymc.kernels.nuts import log_density
 from loglin_pymc.kernels.surrogate import Gaussian, extend, subspace
 from loglin_pymc.kernels.target import average_derivatives, information, log_likelihoods, project
-from loglin_pymc.kernels.jump.trajectory import trajectory
 from loglin_pymc.model.censored import poisson_cdf
 from loglin_pymc.model.factories import model_of
 from loglin_pymc.model.likelihoods.censored import poisson_cdf

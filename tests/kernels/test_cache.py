@@ -45,7 +45,7 @@ def left(pair):
 
 
 class Package:
-    """A kernel, and in another folder what it calls. Each `load` forgets them and reads them anew."""
+    """A kernel, and in another folder what it calls. Each `load` reads them anew."""
 
     def __init__(self, folder):
         self.folder = folder / "sample"
@@ -170,8 +170,9 @@ def test_processes_that_compile_at_once_share_their_work(package):
 
 def test_the_samplers_have_the_same_versions_in_every_process():
     script = (
-        "from loglin_pymc.kernels import cache, compile, nuts; from loglin_pymc.kernels.jump import "
-        "sweeps; print(cache._hash(sweeps.sweep, nuts.nuts, compile.PACKED, compile._COMPILER))"
+        "from loglin_pymc.kernels import cache, compile, nuts\n"
+        "from loglin_pymc.kernels.jump import sweeps\n"
+        "print(cache._hash(sweeps.sweep, nuts.nuts, compile.PACKED, compile._COMPILER))"
     )
     first, second = (
         subprocess.check_output([sys.executable, "-c", script], env=os.environ | seed)

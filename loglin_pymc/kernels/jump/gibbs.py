@@ -1,7 +1,7 @@
-"""A pass over the terms, in batches.
+"""A Gibbs scan over the terms, in batches.
 
-A batch of `moves` is reversible under the surrogate, and the exact likelihood accepts or rejects it
-whole.
+A batch of one-term moves is reversible under the surrogate, and the exact likelihood accepts or
+rejects it whole. A batch is full when its terms' loads add up to 1.
 """
 
 import math
@@ -10,9 +10,11 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ..compile import inlined
-from .moves import BATCH, NOW, Work, checkpoint, leave, move_term, shuffle, swap_terms, undo
-from .state import FLIPPED, Conditionals, Problem, State, Tuning, accept, linkage
 from ..target import evaluate, every
+from .one_term import BATCH, NOW, Work, checkpoint, leave, move_term, shuffle, swap_terms, undo
+from .state import FLIPPED, Conditionals, Problem, State, Tuning, accept, linkage
+
+_SHUFFLED = 0.25  # the share of sweeps that change the order of the visits
 
 
 @inlined
@@ -60,21 +62,21 @@ def gibbs(
     rng: np.random.Generator,
 ) -> None:
     """Make the `visits`, in batches that `learning` may resize. The `anchors` follow."""
-    given, changed = tuning.conditionals, np.empty(len(state.risk), np.bool_)
-    if rng.random() < 0.25:
+    given, changed = tuning.conditionals, np.empty(len(state.load), np.bool_)
+    if rng.random() < _SHUFFLED:
         shuffle(visits, rng)  # so that a term that sticks does not hold the same others back
-    start, load = 0, rng.random()
+    start, filled = 0, rng.random()
     while start < len(visits):
         stop = start + 1
-        load += state.risk[visits[start]]
-        while stop < len(visits) and load + state.risk[visits[stop]] < 1:
-            load, stop = load + state.risk[visits[stop]], stop + 1
-        work.gain[NOW] = load = 0.0
+        filled += state.load[visits[start]]
+        while stop < len(visits) and filled + state.load[visits[stop]] < 1:
+            filled, stop = filled + state.load[visits[stop]], stop + 1
+        work.gain[NOW] = filled = 0.0
         checkpoint(state, work, BATCH)
         backwards = rng.random() < 0.5  # which makes the batch reversible
         for n in range(start, stop):
             term = visits[start + stop - 1 - n if backwards else n]
-            if tuning.schedule.rivals[term] >= 0 and rng.random() < 0.5:
+            if tuning.schedule.partners[term] >= 0 and rng.random() < 0.5:
                 swap_terms(problem, tuning, state, work, term, rng)
             else:
                 move_term(problem, tuning, state, work, term, rng)
@@ -88,7 +90,7 @@ def gibbs(
             for term in given.visits:
                 if changed[term]:
                     most = max((problem.starts[term + 1] - problem.starts[term]) / 16, 1.0)
-                    state.risk[term] = min(max(state.risk[term] * factor, 1e-4), most)
+                    state.load[term] = min(max(state.load[term] * factor, 1e-4), most)
         if not exact or accept(error, rng):
             state.log_likelihood[0] = log_likelihood
             for j in range(len(beta)):

@@ -1,4 +1,4 @@
-"""Moves of all the coefficients at once: jumps between models, and a Hamiltonian move in one."""
+"""Reversible jumps (Green 1995), which change the model and all its coefficients at once."""
 
 import math
 
@@ -6,54 +6,15 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ..compile import inlined, inner
-from .leapfrog import Metric, leapfrog
-from .state import (
-    ACCEPTED,
-    MISMATCH,
-    PROPOSED,
-    TESTED,
-    WHOLE,
-    Problem,
-    State,
-    Tuning,
-    accept,
-    linkage,
-)
 from ..surrogate import Gaussian, extend, subspace
 from ..switches import flip
-from ..target import CompiledPrior, precisions
+from ..target import precisions
+from .state import ACCEPTED, MISMATCH, PROPOSED, TESTED, WHOLE, Problem, State, Tuning, accept
 from .trajectory import trajectory
+from .within import commit, spend
 
-QUARTER_TURN = math.pi / 2  # takes a Gaussian draw to an independent one
-
-
-@inner
-def _spend(problem: Problem, state: State, size: int, steps: int) -> None:
-    state.effort[0] += (steps + 1) * (400 + 1.5 * problem.target.cost + size * size / 4)
-
-
-@inner
-def commit(
-    prior: CompiledPrior,
-    state: State,
-    old: Ints,
-    new: Ints,
-    beta: Floats,
-    log_likelihood: float,
-    log_ratio: float,
-    rng: np.random.Generator,
-) -> bool:
-    """Accept or reject the proposal of `beta` for the `new` columns, in place of the `old`."""
-    if len(prior.covariance):
-        log_ratio += linkage(prior, new, beta) - linkage(prior, old, state.beta)
-    if not accept(log_ratio, rng):
-        return False
-    for column in old:
-        state.beta[column] = 0
-    for column in new:
-        state.beta[column] = beta[column]
-    state.log_likelihood[0] = log_likelihood
-    return True
+_MAPPED = 0.7  # the share of jumps that use `_rescale`, whose map may suit a model badly
+_SCREEN_MARGIN = 3.0  # of the log ratio, within which the surrogate alone decides nothing
 
 
 @inner
@@ -69,7 +30,7 @@ def _rescale(
     if column != problem.starts[term] or not problem.own_scale[term]:
         return 0.0
     scale = prior.scale_of[column]
-    old, shift, slope = log_scales[scale], tuning.entry[0, scale], tuning.entry[1, scale]
+    old, shift, slope = log_scales[scale], tuning.scale_map[0, scale], tuning.scale_map[1, scale]
     log_scales[scale] = shift + slope * old if entering else (old - shift) / slope
     change = (
         prior.hyperprior(prior.shape, log_scales[scale])[0] - prior.hyperprior(prior.shape, old)[0]
@@ -106,7 +67,7 @@ def _change_model(
             union += 1
     log_scales = state.log_scales.copy()
     if len(log_scales) > 1:
-        if rng.random() < 0.7:
+        if rng.random() < _MAPPED:
             for j in range(n_leaving + union - size):
                 column = gaussian.columns[leaving[j] if j < n_leaving else size + j - n_leaving]
                 log_odds += _rescale(problem, tuning, column, log_scales, j >= n_leaving)
@@ -121,14 +82,14 @@ def _change_model(
 
     # Delayed acceptance: the surrogate alone turns away what it finds hopeless by a wide margin.
     log_ratio = log_odds + log_for - log_against
-    screen = math.copysign(max(abs(log_ratio) - 3 - changed / 4, 0.0) / 2, log_ratio)
+    screen = math.copysign(max(abs(log_ratio) - _SCREEN_MARGIN - changed / 4, 0.0) / 2, log_ratio)
     if not accept(screen, rng):
         return False, np.nan
 
     beta, log_likelihood, error = state.beta, state.log_likelihood[0], 0.0
     for fading, fade_in in ((births, True), (deaths, False)):
         if exact and len(fading) and error > -np.inf:
-            angle = min(state.angles[WHOLE], 0.8) * rng.uniform(0.6, 1.1)
+            angle = min(state.step_sizes[WHOLE], 0.8) * rng.uniform(0.6, 1.1)
             beta, log_likelihood, gain = trajectory(
                 problem.target,
                 gaussian,
@@ -142,7 +103,7 @@ def _change_model(
                 rng,
             )
             error += gain
-            _spend(problem, state, union, steps)
+            spend(problem, state, union, steps)
     columns, kept = np.empty(union, np.int64), 0
     for j in range(union):
         if j - kept >= n_leaving or leaving[j - kept] != j:
@@ -178,7 +139,7 @@ def _jump(
     steps, accepted = 0, False
     for switch in switches:
         log_odds += flip(rules, setting, switch) - (np.inf if setting.parents_off[switch] else 0.0)
-        steps = max(steps, tuning.steps[switch])
+        steps = max(steps, tuning.annealing[switch])
     if log_odds > -np.inf:
         log_odds += rules.extra(setting.data, setting.on)
     if log_odds > -np.inf:
@@ -196,7 +157,7 @@ def _jump(
 
 
 @inner
-def _leap(
+def _choose_ancestry(
     problem: Problem, state: State, term: int, chosen: Ints, rng: np.random.Generator
 ) -> tuple[int, float]:
     """Choose switches that bring a term in with all that it needs, or that take it out.
@@ -245,27 +206,27 @@ def jumps(
     exact: bool,
     rng: np.random.Generator,
 ) -> None:
-    """Visit each switch, try to swap some that are on for some that are off, and try to leap."""
-    setting, attempt = state.setting, tuning.schedule.jumping
+    """Try a birth or death at each switch, then some swaps of two, then ancestral jumps."""
+    setting, attempt = state.setting, tuning.schedule.jump_chance
     on, total = setting.on, len(setting.on)
-    swaps, lit = (total + 3) // 4, 0
-    for visit in range(total + swaps + tuning.schedule.leaps):
+    swaps, n_on = (total + 3) // 4, 0
+    for visit in range(total + swaps + tuning.schedule.ancestral_tries):
         count, log_odds, chance, mark = 1, 0.0, 1.0, rng.random()
         if visit < total:
             chosen[0] = visit
         elif visit < total + swaps:  # a swap keeps the number that are on, so this is symmetric
             if visit == total:
                 for switch in range(total):
-                    lit += on[switch]
-            if not 0 < lit < total:
+                    n_on += on[switch]
+            if not 0 < n_on < total:
                 continue
-            chosen[0] = _pick(on, True, int(rng.random() * lit))
-            chosen[1], count = _pick(on, False, int(rng.random() * (total - lit))), 2
+            chosen[0] = _pick(on, True, int(rng.random() * n_on))
+            chosen[1], count = _pick(on, False, int(rng.random() * (total - n_on))), 2
         else:
-            term = int(rng.random() * len(tuning.schedule.leaping))
-            if mark >= tuning.schedule.leaping[term]:
+            term = int(rng.random() * len(tuning.schedule.ancestral))
+            if mark >= tuning.schedule.ancestral[term]:
                 continue
-            count, log_odds = _leap(problem, state, term, chosen, rng)
+            count, log_odds = _choose_ancestry(problem, state, term, chosen, rng)
         if visit < total + swaps:
             if setting.children_on[chosen[0]] or setting.parents_off[chosen[count - 1]]:
                 continue
@@ -278,37 +239,3 @@ def jumps(
                 log_odds += math.log(attempt[1 - was, switch] / attempt[was, switch])
         if count:
             _jump(problem, tuning, state, gaussian, chosen[:count], log_odds, exact, rng)
-
-
-@inner
-def move_within(
-    problem: Problem,
-    state: State,
-    gaussian: Gaussian,
-    metric: Metric,
-    kind: int,
-    learning: float,
-    rng: np.random.Generator,
-) -> None:
-    """A Hamiltonian move of about a quarter turn, whose step `learning` may resize."""
-    target, size, angle = problem.target, state.size[0], state.angles[kind]
-    columns = gaussian.columns[:size]
-    steps = math.ceil(QUARTER_TURN / angle * rng.uniform(0.7, 1.3) - 0.3)
-    angle *= rng.uniform(0.8, 1.1)
-    if rng.random() < 0.1:  # short steps free a chain where the curvature is far above average
-        angle *= rng.random()
-    if kind == WHOLE or not len(metric.wide):
-        start, fading = state.log_likelihood[0], np.empty((0, size))
-        beta, log_likelihood, gain = trajectory(
-            target, gaussian, size, state.beta, start, fading, False, steps, angle, rng
-        )
-        _spend(problem, state, size, steps)
-    else:
-        beta, log_likelihood, gain = leapfrog(
-            target, metric, columns, gaussian.precision, state.beta, steps, angle, rng
-        )
-        state.effort[0] += (steps + 1) * (3 * target.cost + metric.directions.size / 2)
-    commit(target.prior, state, columns, columns, beta, log_likelihood, gain, rng)
-    if learning:
-        angle = state.angles[kind] * math.exp(learning * (math.exp(min(gain, 0.0)) - 0.82) / 2)
-        state.angles[kind] = min(max(angle, 0.01), QUARTER_TURN)

@@ -55,7 +55,7 @@ def leapfrog(
     for i in range(len(momentum)):
         momentum[i] = rng.standard_normal()
         gain += momentum[i] ** 2 / 2
-    for leap in range(steps + 1):
+    for n in range(steps + 1):
         log_likelihood, slopes = evaluate(target, every(size), beta, beta[:0])
         if not math.isfinite(log_likelihood):
             return beta, log_likelihood, -np.inf
@@ -63,14 +63,14 @@ def leapfrog(
         for j in columns:
             gradient[j] -= precision[j] * (beta[j] - mean[j])
             value -= precision[j] * (beta[j] - mean[j]) ** 2 / 2
-        gain += value * (int(leap == steps) - int(leap == 0))
-        kick, force = step if 0 < leap < steps else step / 2, wide_part(target, wide, gradient)
+        gain += value * (int(n == steps) - int(n == 0))
+        kick, force = step if 0 < n < steps else step / 2, wide_part(target, wide, gradient)
         for i in range(cells):
             momentum[i] += kick * widths[i] * force[i]
             slopes[i] = step * widths[i] * momentum[i]
         for k in range(len(directions)):
             momentum[cells + k] += kick * dot(directions[k], gradient, size)
-        if leap < steps:
+        if n < steps:
             for k in range(len(directions)):
                 add_multiple(beta, step * momentum[cells + k], directions[k], size)
             change = project(target, every(size), beta, slopes)

@@ -1,7 +1,8 @@
 """The chain over models under a quadratic log likelihood, which is never evaluated or factorised.
 
-The `moves` are exact there, but for two things. They hold the anchors' prior at fixed scales, and
-they leave out the binomial form of the sparse cells. So those accept or reject each batch of them.
+The one-term moves are exact there, but for two things. They hold the anchors' prior at fixed
+scales, and they leave out the binomial form of the sparse cells. So those accept or reject each
+batch of them.
 """
 
 import math
@@ -12,12 +13,13 @@ import numpy as np
 from ...arrays import Bools, Floats
 from ..algebra import add_multiple, exp_nonpositive, factor_row, solve, solve_transposed
 from ..compile import inlined, inner, kernel, lean
-from .moves import BATCH, NOW, Work, carry, checkpoint, enter, leave, move_term, shuffle, undo
 from ..records import record
-from .state import Conditionals, Problem, State, accept
-from .sweeps import Trace, keep, move_scales
 from ..switches import draw_rates
 from ..target import CompiledPrior
+from .one_term import BATCH, NOW, Work, carry, checkpoint, enter, leave, move_term, shuffle, undo
+from .state import Conditionals, Problem, State, accept
+from .sweeps import Trace, keep
+from .within import move_scales
 
 _TERMS = 8  # in a batch
 _WALKS = 24  # of sparse cells, in a sweep

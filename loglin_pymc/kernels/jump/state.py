@@ -6,14 +6,15 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ..compile import inner
-from .leapfrog import Metric
 from ..records import record
 from ..surrogate import Surrogate
 from ..switches import Rules, Setting
 from ..target import CompiledPrior, Target, log_linkage
+from .leapfrog import Metric
 
-# The rows of a tally, which has a column for each switch. `gibbs` offers and flips, and the rest
-# after those count jumps.
+# The rows of a tally, which has a column for each switch: the sweeps in which its parents were on
+# and it was off or on; the flips that `gibbs` offered and made; the jumps that were proposed, that
+# passed the screen and that were accepted; and the surrogate's total error in those.
 FREE_OFF, FREE_ON, OFFERED, FLIPPED, PROPOSED, TESTED, ACCEPTED, MISMATCH = range(8)
 ANCHORS, WHOLE, TERM = range(3)  # what a Hamiltonian move covers
 WEAK = 3.0  # the curvature along a direction: about the mean count of the cells that it moves
@@ -51,13 +52,15 @@ class Conditionals(NamedTuple):
 class Schedule(NamedTuple):
     """How a chain shares its time between the kinds of move."""
 
-    rota: Ints  # the terms that `gibbs` visits in each sweep, some of them several times
-    rivals: Ints  # by term, one whose place it may take in some of those visits, or -1
+    scan: Ints  # the terms that `gibbs` visits in each sweep, some of them several times
+    partners: Ints  # by term, one whose place it may take in some of those visits, or -1
     rejected: float  # the share of its batches that warm-up aims to have rejected
     periods: Ints  # the sweeps to a move of the anchors, and to one of the whole, with its jumps
-    jumping: Floats  # the chance of trying a jump that turns a switch on (row 0) and off (row 1)
-    leaping: Floats  # by term, the chance of going on with a jump of its whole ancestry
-    leaps: int = 1  # how many terms are picked for that, each time
+    jump_chance: (
+        Floats  # of trying a jump that turns a switch on (row 0) and off (row 1)
+    )
+    ancestral: Floats  # by term, the chance of an ancestral jump, once it is picked
+    ancestral_tries: int = 1  # how many terms are picked for that, each time
 
 
 @record
@@ -70,8 +73,8 @@ class Tuning(NamedTuple):
     schedule: Schedule
     rescaling: Floats  # by scale, the chance of its random walk in a sweep
     attempt: Floats  # the chance that `gibbs` tries to turn a switch on (row 0) and off (row 1)
-    steps: Ints  # by switch, the length of the trajectory that carries its jump
-    entry: Floats  # by scale, the shift (row 0) and slope (row 1) of `_rescale`
+    annealing: Ints  # by switch, the steps of the trajectory that carries its jump
+    scale_map: Floats  # by scale, the shift (row 0) and slope (row 1) of `_rescale`
 
 
 @record
@@ -79,9 +82,9 @@ class State(NamedTuple):
     setting: Setting
     beta: Floats  # by column; 0 outside the model
     log_scales: Floats
-    risk: Floats  # by term, the share of a batch that it takes up
+    load: Floats  # by term, the share of a batch that it takes up
     tally: Floats
-    angles: Floats  # the step of the integrator, for each kind of Hamiltonian move
+    step_sizes: Floats  # of the integrator, for each kind of Hamiltonian move
     size: Ints  # one number, like the two below: how many columns are in the Gaussian
     log_likelihood: Floats
     effort: Floats  # a count of work, in units of about a nanosecond

@@ -1,9 +1,9 @@
 """Cheap moves of one term at a time: its switch, its scale and its coefficients together.
 
-The *anchors* are the columns that the data pin down. They follow the other terms by their
-regression under the surrogate, which integrates them out of it. Each other term is rotated so that
-its own block of what remains is diagonal. Its Bayes factor at any scale, given the rest, then takes
-one pass over its coefficients, and a change takes one row of `coupling` for each.
+The anchors follow the other terms by their regression under the surrogate, which integrates them
+out of it. Each other term is rotated so that its own block of what remains is diagonal, which needs
+one prior variance for the whole term. Its Bayes factor at any scale, given the rest, then takes one
+pass over its coefficients, and a change takes one row of `coupling` for each.
 """
 
 import math
@@ -15,8 +15,8 @@ from ...arrays import Bools, Floats, Ints
 from ..algebra import add_multiple, dot, exp_nonpositive
 from ..compile import inlined, inner, kernel, lean
 from ..records import record
-from .state import OFFERED, Conditionals, Problem, State, Tuning, accept
 from ..switches import flip
+from .state import OFFERED, Conditionals, Problem, State, Tuning, accept
 
 _WINDOW = 11.0  # the log scales that these moves visit lie within this of 0
 
@@ -152,8 +152,8 @@ def _draw(
         problem.target.prior.scale_of[first],
     )
     fresh, kept, old_q = 1.0, 0.0, 0.0
-    if was and state.risk[term] > 1:  # too much for one batch, so it keeps some of its residuals
-        fresh, kept = math.sqrt(1 / state.risk[term]), math.sqrt(1 - 1 / state.risk[term])
+    if was and state.load[term] > 1:  # too much for one batch, so it keeps some of its residuals
+        fresh, kept = math.sqrt(1 / state.load[term]), math.sqrt(1 - 1 / state.load[term])
         old_q = problem.target.prior.precision[first] * math.exp(-state.log_scales[scale])
     if count > 1:
         mark = rng.random()
@@ -287,9 +287,9 @@ def _move_family(
 def swap_terms(
     problem: Problem, tuning: Tuning, state: State, work: Work, term: int, rng: np.random.Generator
 ) -> None:
-    """If just one of a term and its rival is in, try the other in its place."""
-    given, setting, rival = tuning.conditionals, state.setting, tuning.schedule.rivals[term]
-    pair = (term, rival) if setting.on[given.switch_of[term]] else (rival, term)
+    """If just one of a term and its partner is in, try the other in its place."""
+    given, setting, partner = tuning.conditionals, state.setting, tuning.schedule.partners[term]
+    pair = (term, partner) if setting.on[given.switch_of[term]] else (partner, term)
     leaving, entering = given.switch_of[pair[0]], given.switch_of[pair[1]]
     if setting.on[leaving] == setting.on[entering] or setting.children_on[leaving]:
         return

@@ -1,0 +1,163 @@
+"""All the chains of a run: their shared warm-up, and the draws that they keep."""
+
+import math
+
+import numpy as np
+
+from ...arrays import Bools, Floats, Ints
+from ...kernels.jump.sweeps import Trace
+from ...kernels.laplace import ROUNDS
+from ...model.spaces import Space
+from ...workers import Workers, progress, seeds
+from ..diagnostics import indicator_mcse, indicator_r_hat, mcse, r_hat, series_of
+from ..nuts import fit_surrogate
+from ..outcome import Run
+from .chain import LARGE, advance, begin, blank_counts, empty_trace, fit_mode, settle
+from .schedule import Statistics
+from .tuning import tune
+
+_WINDOWS = (20, 40, 80, 160)  # sweeps of warm-up
+_WINDOW_SHARE = 1 / 20  # the most of the budget that one of those may take
+_ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
+_SLIGHT_EFFORT = 1e7  # likewise, and too little to notice
+_MOST_SWEEPS = 2_000_000
+_COMPARED = 1250  # draws of a chain, which are enough for an R-hat of 1.01
+_JOINING = 100  # new anchors, past which their step must be adapted again
+_SMALL = 400  # parameters, below which the first fit finds the scales too
+_HUGE = 2500  # parameters, past which memory allows one fit at a time
+
+
+class Ensemble:
+    """Keeps from `draws` to twice as many for each chain, thinning further as the run grows.
+
+    One chain cannot show that it has mixed, so it is given a second, which is not returned.
+    """
+
+    def __init__(self, pool: Workers, space: Space, run: Run, effort: float) -> None:
+        self.pool, self.switches, self.run = pool, space.switches, run
+        self.count, self.sweeps, self.thin, self.effort = 0, 0, 1, 1.0
+        self.allowed = effort / max(run.chains, 2)  # what each chain may still spend
+        self._start(space, max(run.chains, 2))
+        self._warm_up()
+        self.kept = empty_trace(self.chains[0].state, len(self.chains), 2 * run.draws)
+
+    @property
+    def budget(self) -> int:
+        affordable = min(self.sweeps + int(self.allowed / self.effort), _MOST_SWEEPS)
+        return self.run.max_sweeps or max(affordable, _WINDOWS[-1])
+
+    def _start(self, space: Space, count: int) -> None:
+        """From the largest model's fit, at models from the largest to the smallest."""
+        inputs, rng, switches = self.pool.shared, self.run.rng, self.switches
+        problem, size, terms = inputs.problem, len(inputs.start), len(inputs.problem.own_scale)
+        log_scales, rounds = np.zeros(problem.target.prior.scales), ROUNDS if size < _SMALL else 1
+        fit = fit_mode(inputs, np.arange(size), inputs.start, log_scales, rounds)
+        surrogate, none = fit_surrogate(problem.target, fit.mode[None]), np.zeros((0, terms), bool)
+        shares, blank = (
+            np.where(problem.rules.needed, 0.5, 1.0),
+            blank_counts(problem, len(switches)),
+        )
+        seen = Statistics(surrogate, none, shares, np.zeros(terms), fit.log_scales, *blank)
+        self.tuning = tune(problem, switches, seen, fit)
+        starts = zip(np.linspace(1, 0, count), seeds(rng, count), strict=True)
+        tasks = [(self.tuning, space.start(share, rng), fit.mode, seed) for share, seed in starts]
+        begun = [(chain, fit.mode) for chain in self.pool.map(begin, tasks)]
+        groups = [[each] for each in begun] if size > _HUGE else [begun]
+        self.chains = [chain for group in groups for chain in self.pool.map(settle, group)]
+
+    def _warm_up(self) -> None:
+        """Windows that double. A cheap or a long run goes on with them, to see rarer events."""
+        windows = _WINDOWS if len(self.pool.shared.start) < LARGE else _WINDOWS[1::2]
+        with progress("Warming up", sum(windows), self.pool.progressbar) as bar:
+            for window in windows:
+                joined = self._adapt(
+                    int(np.clip(_WINDOW_SHARE * self.allowed / self.effort, _WINDOWS[0], window))
+                )
+                bar.update(window)
+        cheap = min(_SLIGHT_EFFORT / self.effort, self.run.draws / 2, 4 * _WINDOWS[-1])
+        longer = max(self.run.draws / 10, cheap)
+        if (longer := min(longer, _WINDOW_SHARE * self.allowed / self.effort)) > 1.5 * windows[-1]:
+            joined = self._adapt(int(longer))
+        if joined > _JOINING:
+            self._run(_WINDOWS[2], 1, adapt=True)
+
+    def _adapt(self, sweeps: int) -> int:
+        """Run a window and tune. Returns how many more anchors there then are."""
+        traces = zip(*self._run(sweeps, 1, adapt=True), strict=True)
+        anchors = len(self.tuning.conditionals.anchors)
+        self._tune(Trace(*map(np.stack, traces)), np.arange(sweeps // 5, sweeps))
+        return len(self.tuning.conditionals.anchors) - anchors
+
+    def _tune(self, traces: Trace, rows: Ints) -> None:
+        """From those rows of every chain."""
+        problem, states = self.pool.shared.problem, [chain.state for chain in self.chains]
+        beta, log_scales = (np.concatenate(x[:, rows]) for x in (traces.beta, traces.log_scales))
+        included = self.switches.included(traces.on[:, rows])
+        apart = self.thin * (rows[-1] - rows[0] + 1) / len(rows)  # sweeps
+        shares = included.mean(axis=(0, 1))
+        errors = mcse(included) ** 2 * len(beta) * apart - shares * (1 - shares) * (apart - 1)
+        seen = Statistics(
+            fit_surrogate(problem.target, beta),
+            np.concatenate(included),
+            np.append(shares, 1),
+            np.append(errors, 0),
+            log_scales.mean(axis=0),
+            self.tally(),
+            np.exp(np.log([state.load for state in states]).mean(axis=0)),
+        )
+        self.tuning = tune(problem, self.switches, seen, self.tuning)
+        for state in states:
+            state.tally[:], state.load[:] = 0, seen.load
+
+    def retune(self, ahead: float) -> None:
+        """Learn from the run so far, which has seen what is too rare for warm-up, if that pays."""
+        if ahead * self.effort > _SLIGHT_EFFORT + self.kept.beta.shape[2] ** 3:
+            self._tune(self.kept, self.rows())
+            self._run(_WINDOWS[1], 1, adapt=True)
+
+    def _run(self, rows: int, thin: int, adapt: bool = False) -> list[Trace]:
+        for chain in self.chains:
+            chain.state.effort[0] = 0
+        results = self.pool.map(
+            advance, [(chain, self.tuning, rows, thin, adapt) for chain in self.chains]
+        )
+        self.chains = [chain for chain, _ in results]
+        self.effort = 1e3 + max(chain.state.effort[0] for chain in self.chains) / (rows * thin)
+        self.allowed -= self.effort * rows * thin
+        return [trace for _, trace in results]
+
+    def tally(self) -> Floats:
+        return np.sum([chain.state.tally for chain in self.chains], axis=0)
+
+    def advance(self, until: int) -> None:
+        """One round, which goes little further than `until` sweeps."""
+        draws = self.run.draws
+        kept: tuple[np.ndarray, ...] = self.kept
+        if self.count == 2 * draws:
+            for array in kept:
+                array[:, :draws] = array[:, 1::2]
+            self.count, self.thin = draws, 2 * self.thin
+        sweeps = min(_ROUND_EFFORT / self.effort, until - self.sweeps)
+        more = min(math.ceil(sweeps / self.thin), 2 * draws - self.count)
+        for c, trace in enumerate(self._run(more, self.thin)):
+            for array, new in zip(kept, trace, strict=True):
+                array[c, self.count : self.count + more] = new
+        self.count, self.sweeps = self.count + more, self.sweeps + more * self.thin
+
+    def rows(self) -> Ints:
+        """At most `draws` evenly spaced positions among those kept."""
+        return np.linspace(0, self.count - 1, min(self.count, self.run.draws)).round().astype(int)
+
+    def included(self) -> Bools:
+        """The terms, by chain and draw."""
+        return self.switches.included(self.kept.on[:, self.rows()])
+
+    def error(self, included: Bools) -> float:
+        """The largest standard error of an inclusion probability."""
+        return float(indicator_mcse(included[: self.run.chains]).max(initial=0))
+
+    def r_hat(self, included: Bools) -> float:
+        """The largest, of the log likelihood and of the terms' indicators."""
+        rows = self.rows()[:: max(included.shape[1] // _COMPARED, 1)]
+        fit = r_hat(series_of([self.kept.log_likelihood[:, rows].round(6)]))
+        return indicator_r_hat(included).max(initial=fit)
