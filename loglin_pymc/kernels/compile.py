@@ -109,7 +109,7 @@ class Routine:
     @cached_property
     def _compiled(self) -> Any:
         signature = self._signature.args, self._signature.return_type
-        compiled = CFunc(self._function, signature, {}, _OPTIONS)
+        compiled: Any = CFunc(self._function, signature, {}, _OPTIONS)
         if self._function.__module__.startswith("loglin_pymc."):
             compiled._cache = Cache(self._function, _COMPILER)
         compiled.compile()
@@ -163,9 +163,12 @@ def slots(names: str) -> Any:
     With `AT = slots("counts offset")`, `AT.pack(counts=..., offset=...)` packs the arrays, and
     `reals(data, AT.counts)` reads one. Any arrays passed without a name come after those.
     """
-    kind: Any = namedtuple("Slots", names)  # type: ignore[misc]
-    kind.pack = lambda _, *further, **named: pack(*kind(**named), *further)
-    return kind(*range(len(kind._fields)))
+
+    class Slots(namedtuple("Slots", names)):  # type: ignore[misc]
+        def pack(self, *further: Any, **named: Any) -> Packed:
+            return pack(*Slots(**named), *further)
+
+    return Slots(*range(len(Slots._fields)))
 
 
 @inner

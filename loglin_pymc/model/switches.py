@@ -15,12 +15,13 @@ from scipy.sparse import csr_array
 from scipy.special import betaln
 
 from ..arrays import Bools, Floats, Ints
-from ..kernels.compile import Lists, Packed, Routine, integers, kernel, pack, reals, routine
+from ..kernels.compile import Lists, Packed, Routine, integers, kernel, reals, routine, slots
 from ..kernels.switches import WEIGHT, Rules, Setting, walk_prior
 
 RATE_PRIOR = 4.0, 4.0  # the parameters of the beta prior on a learned rate
 
 _CACHED_WEIGHTS = 2**16
+_AT = slots("keys weights")  # of that cache
 _PRIOR_DRAWS, _CHAIN_DRAWS = 4000, 1000
 _asking = threading.local()
 
@@ -126,7 +127,7 @@ class Switches:
             data = self.extra.data
         else:
             cached = _CACHED_WEIGHTS if self.extra else 0
-            data = pack(np.zeros(cached, np.int64), np.zeros(cached))
+            data = _AT.pack(keys=np.zeros(cached, np.int64), weights=np.zeros(cached))
         parents, count = self._parents, on.astype(np.int64)
         return Setting(
             on.copy(),
@@ -302,7 +303,7 @@ class _Uncached(Routine):
 @partial(_Uncached, WEIGHT)
 def _from_python(data: Packed, on: Bools) -> float:
     """A user's own function, through a cache of fixed size."""
-    keys, weights, key = integers(data, 0), reals(data, 1), 0x6A09E667F3BCC908
+    keys, weights, key = integers(data, _AT.keys), reals(data, _AT.weights), 0x6A09E667F3BCC908
     for switch in range(len(on)):
         if on[switch]:  # a 64-bit mixing hash
             key = (key + switch) * 0x2545F4914F6CDD1D

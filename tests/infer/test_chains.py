@@ -8,6 +8,7 @@ from scipy.stats import norm
 import loglin_pymc as ll
 from loglin_pymc.infer.diagnostics import effective_size, mcse
 from loglin_pymc.infer.jump import anchors, chain, ensemble, schedule, tuning
+from loglin_pymc.model.priors.adaptive import MAIN, SPREAD
 from tests.tables import QUIET, agree, mean_and_error
 
 
@@ -159,11 +160,12 @@ def test_the_map_of_an_entering_scale_does_not_change_the_answer(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_long_tail_of_an_empty_level_is_reached(seed):
-    """The data cut off only one side of the log odds, whose prior deviation is 4 × 2.5ᶻ."""
+    """The data cut off only one side of the log odds, whose prior deviation is 8 × SPREADᶻ."""
     x, z = np.linspace(0.01, 3000, 60_000)[:, None], np.linspace(-6, 6, 121)
-    exact = (norm.pdf(x, 0, 4 * 2.5**z) * norm.pdf(z) * expit(x) ** 50).sum(axis=1)
+    exact = (norm.pdf(x, 0, 8 * SPREAD**z) * norm.pdf(z) * expit(x) ** 50).sum(axis=1)
     table = ll.Table([[0, 0], [20, 30]])
-    idata = ll.average(table, max_order=1, method="jump", draws=10_000, random_seed=seed)
+    keywords = {"prior": ll.AdaptivePrior(8 / MAIN), "draws": 10_000, "random_seed": seed}
+    idata = ll.average(table, max_order=1, method="jump", **keywords)
     far = abs(idata.posterior.beta.sel(coefficient="A").values) > 30
     assert abs(far.mean() - exact[x[:, 0] > 30].sum() / exact.sum()) < 4 * mcse(far)
     assert effective_size(far) > 400  # without the walk down the tail it is about 200

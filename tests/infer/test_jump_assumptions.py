@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import loglin_pymc as ll
-from loglin_pymc.model.adaptive import LogNormalMixture
-from loglin_pymc.model.normal import Normal
-from loglin_pymc.model.priors import TermPrior
+from loglin_pymc.model.priors.adaptive import LogNormalMixture
+from loglin_pymc.model.priors.invariant import TermPrior
+from loglin_pymc.model.priors.normal import Normal
 from loglin_pymc.terms.term import term_of
 from tests.tables import QUIET, agree
 

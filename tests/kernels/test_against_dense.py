@@ -18,7 +18,6 @@ from loglin_pymc.kernels.jump.trajectory import trajectory
 from loglin_pymc.kernels.nuts import log_density
 from loglin_pymc.kernels.surrogate import Gaussian, extend, subspace
 from loglin_pymc.kernels.target import average_derivatives, information, log_likelihoods, project
-from loglin_pymc.model.censored import poisson_cdf
 from loglin_pymc.model.factories import model_of
 from loglin_pymc.model.likelihoods.censored import poisson_cdf
 from loglin_pymc.results.disclosure import risks
@@ -78,8 +77,11 @@ def test_the_halves_apply_a_large_basis_with_strata():
 def test_the_halves_apply_triples_and_a_factor_of_many_levels():
     triples = ll.Table(1 + RNG.poisson(1, (3,) * 7))
     many = ll.Table(1 + RNG.poisson(1, (2, 130, 3)))
-    for table, formula, special in (triples, f"({'+'.join('ABCDEFG')})**3", 6), (many, "A*B*C", 9):
-        assert len(model_of(table, formula).predictor.arrays[special])  # right halves lead; steps
+    for table, formula, special in (
+        (triples, f"({'+'.join('ABCDEFG')})**3", "rights"),
+        (many, "A*B*C", "steps"),
+    ):
+        assert len(model_of(table, formula).predictor.arrays[special])
         check_transforms(table, formula)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...errors import listing
 from ...model.model import Model
-from ...model.spaces import Space
+from ...model.spaces.space import Space
 from ...workers import seeds
 from ..bridge import FIRST_DRAWS
 from ..enumeration import laplace_effort, laplace_error, refine, screen

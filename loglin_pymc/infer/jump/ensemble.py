@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Bools, Floats, Ints
 from ...kernels.jump.sweeps import Trace
 from ...kernels.laplace import ROUNDS
-from ...model.spaces import Space
+from ...model.spaces.space import Space
 from ...workers import Workers, progress, seeds
 from ..diagnostics import indicator_mcse, indicator_r_hat, mcse, r_hat, series_of
 from ..nuts import fit_surrogate

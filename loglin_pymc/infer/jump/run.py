@@ -7,7 +7,7 @@ import numpy as np
 from ...arrays import Bools, Ints
 from ...kernels.jump.state import ACCEPTED, FLIPPED, OFFERED, PROPOSED
 from ...model.model import Model
-from ...model.spaces import Space
+from ...model.spaces.space import Space
 from ...workers import progress
 from ..diagnostics import full_error, indicator_mcse, share_mcse
 from ..outcome import Outcome, Run, Weights

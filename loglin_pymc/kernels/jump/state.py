@@ -56,9 +56,7 @@ class Schedule(NamedTuple):
     partners: Ints  # by term, one whose place it may take in some of those visits, or -1
     rejected: float  # the share of its batches that warm-up aims to have rejected
     periods: Ints  # the sweeps to a move of the anchors, and to one of the whole, with its jumps
-    jump_chance: (
-        Floats  # of trying a jump that turns a switch on (row 0) and off (row 1)
-    )
+    jump_chance: Floats  # of trying a jump that turns a switch on (row 0) and off (row 1)
     ancestral: Floats  # by term, the chance of an ancestral jump, once it is picked
     ancestral_tries: int = 1  # how many terms are picked for that, each time
 

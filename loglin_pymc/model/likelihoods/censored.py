@@ -7,12 +7,13 @@ import numpy as np
 from scipy.special import gammaln
 
 from ...arrays import Floats, Ints
-from ...kernels.compile import Lists, Packed, inner, integers, pack, reals, routine
+from ...kernels.compile import Lists, Packed, inner, integers, reals, routine, slots
 from ...kernels.target import EVALUATE, CompiledLikelihood
 from ...table.cells import Cells
 from ..parts import Nuisance, Tensor
 from .multinomial import Multinomial, as_observed
 
+_AT = slots("counts offset observed censored constant")
 _LARGE_BOUND = 20_000  # above it, the saddlepoint's relative error is below 1e-7
 
 
@@ -37,7 +38,10 @@ class CensoredPoisson(Multinomial):
         cells = self.cells
         counts, seen = cells.counts[order].astype(float), cells.observed[order]
         constant = np.log(cells.totals[0]) - gammaln(counts[seen] + 1).sum()
-        data = pack(counts, cells.offset[order], seen, cells.censored[order], constant)
+        offset, censored = cells.offset[order], cells.censored[order]
+        data = _AT.pack(
+            counts=counts, offset=offset, observed=seen, censored=censored, constant=constant
+        )
         return CompiledLikelihood(data, _censored, Lists.of([]), np.zeros(0))
 
     def observe(self, eta: Tensor, poisson: bool) -> None:
@@ -106,8 +110,9 @@ def poisson_cdf(bound: float, log_mean: float) -> tuple[float, float]:
 
 @routine(EVALUATE)
 def _censored(data: Packed, eta: Floats, curvature: Floats) -> float:
-    counts, offset, value = reals(data, 0), reals(data, 1), reals(data, 4)[0]
-    observed, censored = integers(data, 2), integers(data, 3)
+    counts, offset = reals(data, _AT.counts), reals(data, _AT.offset)
+    value = reals(data, _AT.constant)[0]
+    observed, censored = integers(data, _AT.observed), integers(data, _AT.censored)
     for i in range(len(eta)):
         log_mean, slope, weight = eta[i] + offset[i], 0.0, 0.0
         mean = math.exp(log_mean)

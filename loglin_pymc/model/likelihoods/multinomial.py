@@ -8,10 +8,12 @@ from scipy.special import gammaln
 
 from ...arrays import Floats, Ints
 from ...kernels.algebra import exp_nonpositive
-from ...kernels.compile import Lists, Packed, inlined, integers, pack, reals, routine
+from ...kernels.compile import Lists, Packed, inlined, integers, reals, routine, slots
 from ...kernels.target import EVALUATE, CompiledLikelihood
 from ...table.cells import Cells, padded_groups
 from ..parts import Likelihood, Tensor
+
+MULTINOMIAL = slots("counts offset totals stratum runs members constant")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +30,19 @@ class Multinomial(Likelihood):
         offset = np.where(cells.observed, cells.offset, -np.inf)
         constant = gammaln(cells.totals + 1.0).sum() - gammaln(counts[counts > 1] + 1).sum()
         arrays, strata = self._arrays(order, counts, offset, cells.totals.astype(float), constant)
-        return CompiledLikelihood(pack(*arrays), _multinomial, strata, -np.ones(len(cells.strata)))
+        data = MULTINOMIAL.pack(**arrays)
+        return CompiledLikelihood(data, _multinomial, strata, -np.ones(len(cells.strata)))
 
     def _arrays(
         self, order: Ints, counts: Floats, offset: Floats, totals: Floats, constant: float
-    ) -> tuple[tuple, Lists]:
+    ) -> tuple[dict, Lists]:
         """What `multinomial` reads, and the cells of each stratum."""
         stratum = np.maximum(self.cells.stratum, 0)[order]
         runs = np.flatnonzero(np.diff(stratum, prepend=-1, append=-1))
         strata = Lists.grouping(stratum, len(totals))
-        return (counts[order], offset[order], totals, stratum, runs, strata.items, constant), strata
+        by_cell = {"counts": counts[order], "offset": offset[order], "stratum": stratum}
+        by_stratum = {"totals": totals, "runs": runs, "members": strata.items}
+        return {**by_cell, **by_stratum, "constant": constant}, strata
 
     def observe(self, eta: Tensor, poisson: bool) -> None:
         import pymc as pm
@@ -100,15 +105,15 @@ def declare_mu(cells: Cells, eta: Tensor) -> Tensor:
 
 @routine(EVALUATE)
 def _multinomial(data: Packed, eta: Floats, curvature: Floats) -> float:
-    return multinomial(data, reals(data, 0), eta, curvature)
+    return multinomial(data, reals(data, MULTINOMIAL.counts), eta, curvature)
 
 
 @inlined
 def multinomial(data: Packed, counts: Floats, eta: Floats, curvature: Floats) -> float:
     """Works through runs of cells in one stratum, so that the inner loops vectorise."""
-    offset, totals = reals(data, 1), reals(data, 2)
-    stratum, runs = integers(data, 3), integers(data, 4)
-    work, value = np.empty(2 * len(totals)), reals(data, 6)[0]
+    offset, totals = reals(data, MULTINOMIAL.offset), reals(data, MULTINOMIAL.totals)
+    stratum, runs = integers(data, MULTINOMIAL.stratum), integers(data, MULTINOMIAL.runs)
+    work, value = np.empty(2 * len(totals)), reals(data, MULTINOMIAL.constant)[0]
     top, sums = work[: len(totals)], work[len(totals) :]
     for s in range(len(totals)):
         top[s], sums[s] = -np.inf, 0.0
@@ -131,7 +136,7 @@ def multinomial(data: Packed, counts: Floats, eta: Floats, curvature: Floats) ->
         value -= totals[s] * math.log(sums[s])
         sums[s] = totals[s] / sums[s]
     if len(curvature):
-        members, inverse_roots = integers(data, 5), top
+        members, inverse_roots = integers(data, MULTINOMIAL.members), top
         for s in range(len(totals)):
             inverse_roots[s] = 1 / math.sqrt(totals[s])
         for k in range(len(eta)):

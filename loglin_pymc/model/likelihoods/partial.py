@@ -7,13 +7,15 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from ...arrays import Floats, Ints
-from ...kernels.compile import Lists, Packed, integers, pack, reals, routine
+from ...kernels.compile import Lists, Packed, integers, reals, routine, slots
 from ...kernels.counts import draw_counts
 from ...kernels.target import EVALUATE, CompiledLikelihood
 from ...table.cells import Cells
 from ...table.partial import saturated_fit
 from ..parts import Comparison, Tensor
-from .multinomial import Multinomial, declare_mu, declare_pi, multinomial
+from .multinomial import MULTINOMIAL, Multinomial, declare_mu, declare_pi, multinomial
+
+_AT = slots(" ".join([*MULTINOMIAL._fields, "partly", "start", "fits"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,8 @@ class PartlyClassified(Multinomial):
             np.r_[strata.start, strata.start[-1] + rows.start[1:]], np.r_[strata.items, rows.items]
         )
         signs = np.r_[-np.ones(len(self.totals)), np.ones(len(partly))]
-        return CompiledLikelihood(pack(*arrays, partly, *rows), _partly_classified, groups, signs)
+        data = _AT.pack(**arrays, partly=partly, start=rows.start, fits=rows.items)
+        return CompiledLikelihood(data, _partly_classified, groups, signs)
 
     def observe(self, eta: Tensor, poisson: bool) -> None:
         """The data are no draw from one of PyMC's distributions, so `y` is a potential."""
@@ -135,8 +138,9 @@ class PartlyClassified(Multinomial):
 @routine(EVALUATE)
 def _partly_classified(data: Packed, eta: Floats, curvature: Floats) -> float:
     """The likelihood of the table that shares out each row, plus the entropy of the shares."""
-    counts, offset, partly = reals(data, 0).copy(), reals(data, 1), reals(data, 7)
-    start, members = integers(data, 8), integers(data, 9)
+    counts, offset = reals(data, _AT.counts).copy(), reals(data, _AT.offset)
+    partly = reals(data, _AT.partly)
+    start, members = integers(data, _AT.start), integers(data, _AT.fits)
     shares, value = np.empty(len(members)), 0.0
     for r in range(len(partly)):
         top, total = -np.inf, 0.0

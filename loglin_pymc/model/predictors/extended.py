@@ -11,7 +11,7 @@ import xarray as xr
 from ...arrays import Bools, Floats, Ints
 from ...errors import listing
 from ...kernels.algebra import add_multiple, dot
-from ...kernels.compile import Packed, inner, integers, matrix, pack, routine
+from ...kernels.compile import Packed, inner, integers, matrix, routine, slots
 from ...kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
 from ...table.cells import Cells
 from ...table.table import Table
@@ -30,8 +30,9 @@ from .kronecker import (
 )
 from .summands import KINDS, Scores, Slopes, Strengths, Summand, compiled_right
 
-_PLAIN, _CODES, _FIRST = range(HALVES, HALVES + 3)  # places in the packed data
-_EACH = 7  # arrays for each summand, from `_FIRST` on
+_AT = slots(" ".join([*HALVES._fields, "plain", "codes"]))
+_OWN = slots("left first second linear nonlinear places shape")  # of each summand, after those
+_FIRST, _EACH = len(_AT), len(_OWN)
 
 
 def predictor_of(table: Table, terms: Sequence[Term], held: Collection[Term]) -> Predictor:
@@ -171,13 +172,20 @@ class Extended(Predictor):
         return beta
 
     def compile(self) -> CompiledPredictor:
-        order = self.cell_order
-        arrays = [*self.base.arrays, self.plain, [each.code for each in self.summands]]
+        order, own = self.cell_order, list[Any]()
         for each in self.summands:
-            sides = each.row[order], each.column[order]
-            left, shape = each.left.reshape(len(each.left), -1), each.left.shape[1:]
-            arrays += [left, *each.constants, each.linear, each.nonlinear, np.r_[*sides], shape]
-        return CompiledPredictor(pack(*arrays), _apply, _transpose, _gram)
+            own += _OWN._replace(
+                left=each.left.reshape(len(each.left), -1),
+                first=each.constants[0],
+                second=each.constants[1],
+                linear=each.linear,
+                nonlinear=each.nonlinear,
+                places=np.r_[each.row[order], each.column[order]],
+                shape=each.left.shape[1:],
+            )
+        codes = [each.code for each in self.summands]
+        data = _AT.pack(*own, **self.base.arrays, plain=self.plain, codes=codes)
+        return CompiledPredictor(data, _apply, _transpose, _gram)
 
     def graph(self, beta: Tensor) -> Tensor:
         import pytensor.tensor as pt
@@ -258,19 +266,20 @@ def _gather(values: Floats, places: Ints) -> Floats:
 def _sides(data: Packed, s: int, beta: Floats, slopes: np.bool_) -> tuple[Floats, Floats]:
     """Summand s's left side, and its `compiled_right`."""
     at = _FIRST + _EACH * s
-    columns, linear = matrix(data, at), integers(data, at + 3)
-    left, theta = np.zeros(columns.shape[1]), _gather(beta, integers(data, at + 4))
+    columns, linear = matrix(data, at + _OWN.left), integers(data, at + _OWN.linear)
+    left, theta = np.zeros(columns.shape[1]), _gather(beta, integers(data, at + _OWN.nonlinear))
     for k in range(len(linear)):
         add_multiple(left, beta[linear[k]], columns[k], len(left))
-    first, second = matrix(data, at + 1), matrix(data, at + 2)
+    first, second = matrix(data, at + _OWN.first), matrix(data, at + _OWN.second)
     return left, compiled_right(
-        integers(data, _CODES)[s], first, second, theta, len(theta) if slopes else 0
+        integers(data, _AT.codes)[s], first, second, theta, len(theta) if slopes else 0
     )
 
 
 @inner
 def _add_products(data: Packed, s: int, left: Floats, right: Floats, out: Floats) -> None:
-    places, shape = integers(data, _FIRST + _EACH * s + 5), integers(data, _FIRST + _EACH * s + 6)
+    at = _FIRST + _EACH * s
+    places, shape = integers(data, at + _OWN.places), integers(data, at + _OWN.shape)
     size, width = len(out), len(right) // shape[0]
     for d in range(shape[0]):
         for i in range(size):
@@ -279,8 +288,8 @@ def _add_products(data: Packed, s: int, left: Floats, right: Floats, out: Floats
 
 @routine(APPLY)
 def _apply(data: Packed, beta: Floats) -> Floats:
-    eta = apply_halves(data, _gather(beta, integers(data, _PLAIN)))
-    for s in range(len(integers(data, _CODES))):
+    eta = apply_halves(data, _gather(beta, integers(data, _AT.plain)))
+    for s in range(len(integers(data, _AT.codes))):
         left, right = _sides(data, s, beta, np.bool_(False))
         _add_products(data, s, left, right[0], eta)
     return eta
@@ -288,12 +297,12 @@ def _apply(data: Packed, beta: Floats) -> Floats:
 
 @routine(TRANSPOSE)
 def _transpose(data: Packed, beta: Floats, values: Floats) -> Floats:
-    out, plain, size = np.zeros(len(beta)), integers(data, _PLAIN), len(values)
+    out, plain, size = np.zeros(len(beta)), integers(data, _AT.plain), len(values)
     for j, total in enumerate(transpose_halves(data, values)):
         out[plain[j]] = total
-    for s in range(len(integers(data, _CODES))):
+    for s in range(len(integers(data, _AT.codes))):
         at, (left, right) = _FIRST + _EACH * s, _sides(data, s, beta, np.bool_(True))
-        places, shape = integers(data, at + 5), integers(data, at + 6)
+        places, shape = integers(data, at + _OWN.places), integers(data, at + _OWN.shape)
         by_row, by_column = np.zeros(len(left)), np.zeros(right.shape[1])
         for d in range(shape[0]):
             first_row, first_column = d * shape[1], d * (len(by_column) // shape[0])
@@ -301,10 +310,10 @@ def _transpose(data: Packed, beta: Floats, values: Floats) -> Floats:
                 row, column = first_row + places[i], first_column + places[size + i]
                 by_row[row] += values[i] * right[0, column]
                 by_column[column] += values[i] * left[row]
-        columns = matrix(data, at)
-        for k, j in enumerate(integers(data, at + 3)):
+        columns = matrix(data, at + _OWN.left)
+        for k, j in enumerate(integers(data, at + _OWN.linear)):
             out[j] += dot(columns[k], by_row, len(by_row))
-        for k, j in enumerate(integers(data, at + 4)):
+        for k, j in enumerate(integers(data, at + _OWN.nonlinear)):
             out[j] += dot(right[1 + k], by_column, len(by_column))
     return out
 
@@ -312,7 +321,7 @@ def _transpose(data: Packed, beta: Floats, values: Floats) -> Floats:
 @routine(GRAM)
 def _gram(data: Packed, beta: Floats, columns: Ints, weights: Floats) -> Floats:
     """J is T plus the summands' derivatives, of which only the second is ever formed."""
-    size, plain, count = len(columns), integers(data, _PLAIN), len(integers(data, _CODES))
+    size, plain, count = len(columns), integers(data, _AT.plain), len(integers(data, _AT.codes))
     place, slot, owner = np.full(len(beta), -1), np.full(len(beta), -1), np.empty(size, np.int64)
     for j in range(size):
         place[columns[j]] = j
@@ -321,17 +330,17 @@ def _gram(data: Packed, beta: Floats, columns: Ints, weights: Floats) -> Floats:
         if place[plain[k]] >= 0:
             chosen[used], where[used], used = k, place[plain[k]], used + 1
     for s in range(count):
-        for side in range(3, 5):
+        for side in _OWN.linear, _OWN.nonlinear:
             for j in integers(data, _FIRST + _EACH * s + side):
                 if place[j] >= 0 and slot[j] < 0:
                     slot[j], owner[formed], formed = formed, place[j], formed + 1
     slopes, weighted = np.zeros((formed, len(weights))), np.empty((formed, len(weights)))
     for s in range(count):
         at, (left, right) = _FIRST + _EACH * s, _sides(data, s, beta, np.bool_(True))
-        for k, j in enumerate(integers(data, at + 3)):
+        for k, j in enumerate(integers(data, at + _OWN.linear)):
             if slot[j] >= 0:
-                _add_products(data, s, matrix(data, at)[k], right[0], slopes[slot[j]])
-        for k, j in enumerate(integers(data, at + 4)):
+                _add_products(data, s, matrix(data, at + _OWN.left)[k], right[0], slopes[slot[j]])
+        for k, j in enumerate(integers(data, at + _OWN.nonlinear)):
             if slot[j] >= 0:
                 _add_products(data, s, left, right[1 + k], slopes[slot[j]])
 

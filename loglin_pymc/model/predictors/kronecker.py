@@ -16,16 +16,16 @@ from ...kernels.compile import (
     inner,
     integers,
     matrix,
-    pack,
     reals,
     routine,
+    slots,
 )
 from ...kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
 from ...table.cells import Cells
 from ...terms.design import WORTH_BLAS, Design, led_by_left, work
 from ..parts import Predictor, Tensor
 
-HALVES = 10
+HALVES = slots("left right left_index right_index slot lefts rights starts places steps")
 
 _MANY_LEVELS = 64
 
@@ -56,16 +56,18 @@ class Kronecker(Predictor):
         return csr_array((1, 1))
 
     @property
-    def arrays(self) -> list[np.ndarray]:
-        """What the routines read: `HALVES` arrays."""
-        _, _, u, v, _ = self.design
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What the routines read, by its name in `HALVES`."""
+        left, right, u, v, _ = self.design
         led, steps = led_by_left(u, v) | bool(self._steps.nnz), self._steps
         (lefts, first), (rights, second) = (
             np.unique(x, return_inverse=True) for x in (u[led], v[~led])
         )
         slot = np.empty(len(u), np.int64)
         slot[led], slot[~led] = first, len(lefts) + second
-        return [*self.design[:4], slot, lefts, rights, steps.indptr, steps.indices, steps.data]
+        halves = {"left": left, "right": right, "left_index": u, "right_index": v}
+        changes = {"starts": steps.indptr, "places": steps.indices, "steps": steps.data}
+        return halves | {"slot": slot, "lefts": lefts, "rights": rights} | changes
 
     @property
     def start(self) -> Floats:
@@ -89,7 +91,7 @@ class Kronecker(Predictor):
         return Kronecker(self.design.select(columns))
 
     def compile(self) -> CompiledPredictor:
-        return CompiledPredictor(pack(*self.arrays), _apply, _transpose, _gram)
+        return CompiledPredictor(HALVES.pack(**self.arrays), _apply, _transpose, _gram)
 
     def graph(self, beta: Tensor) -> Tensor:
         import pytensor.tensor as pt
@@ -132,7 +134,8 @@ class Kronecker(Predictor):
 
 @inner
 def _halves(data: Packed) -> tuple[Floats, Floats, Ints, Ints]:
-    return matrix(data, 0), matrix(data, 1), integers(data, 2), integers(data, 3)
+    left, right = matrix(data, HALVES.left), matrix(data, HALVES.right)
+    return left, right, integers(data, HALVES.left_index), integers(data, HALVES.right_index)
 
 
 @inner
@@ -153,12 +156,8 @@ def _product(a: Floats, b: Floats) -> Floats:
 @inner
 def _factors(data: Packed) -> tuple[Floats, Floats]:
     """A and B, for T β = Aᵀ B. Each pair of their rows has a leading half, and room for a sum."""
-    left, right, lefts, rights = (
-        matrix(data, 0),
-        matrix(data, 1),
-        integers(data, 5),
-        integers(data, 6),
-    )
+    left, right = matrix(data, HALVES.left), matrix(data, HALVES.right)
+    lefts, rights = integers(data, HALVES.lefts), integers(data, HALVES.rights)
     if len(lefts) == len(left) and not len(rights):
         return left, np.zeros((len(left), right.shape[1]))
     rank = len(lefts) + len(rights)
@@ -176,8 +175,10 @@ def _factors(data: Packed) -> tuple[Floats, Floats]:
 @inlined
 def apply_halves(data: Packed, beta: Floats) -> Floats:
     left, right, left_index, right_index = _halves(data)
-    slot, leading, (a, b) = integers(data, 4), len(integers(data, 5)), _factors(data)
-    starts, places, steps = integers(data, 7), integers(data, 8), reals(data, 9)
+    slot, leading = integers(data, HALVES.slot), len(integers(data, HALVES.lefts))
+    a, b = _factors(data)
+    starts, places = integers(data, HALVES.starts), integers(data, HALVES.places)
+    steps = reals(data, HALVES.steps)
     for j in range(len(beta)):
         s, u, v, value = slot[j], left_index[j], right_index[j], beta[j]
         if value == 0:
@@ -200,8 +201,10 @@ def apply_halves(data: Packed, beta: Floats) -> Floats:
 @inlined
 def transpose_halves(data: Packed, values: Floats) -> Floats:
     left, right, left_index, right_index = _halves(data)
-    slot, leading, (a, b) = integers(data, 4), len(integers(data, 5)), _factors(data)
-    starts, places, steps = integers(data, 7), integers(data, 8), reals(data, 9)
+    slot, leading = integers(data, HALVES.slot), len(integers(data, HALVES.lefts))
+    a, b = _factors(data)
+    starts, places = integers(data, HALVES.starts), integers(data, HALVES.places)
+    steps = reals(data, HALVES.steps)
     grid = folded(values, left.shape[1], right.shape[1])
     a, b = _product(b[leading:], grid.T) if leading < len(b) else a, _product(a[:leading], grid)
     for s in range(leading if len(steps) else 0):
@@ -227,7 +230,8 @@ def transpose_halves(data: Packed, values: Floats) -> Floats:
 def gram_of_halves(data: Packed, columns: Ints, weights: Floats) -> Floats:
     """The left halves are summed out once for each pair of them."""
     left, right, left_index, right_index = _halves(data)
-    starts, places, steps = integers(data, 7), integers(data, 8), reals(data, 9)
+    starts, places = integers(data, HALVES.starts), integers(data, HALVES.places)
+    steps = reals(data, HALVES.steps)
     size, width = len(columns), right.shape[1]
     grid = folded(weights, left.shape[1], width)
     out = np.empty((size, size))

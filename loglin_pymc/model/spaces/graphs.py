@@ -7,11 +7,13 @@ from typing import ClassVar
 import numpy as np
 
 from ...arrays import Bools
-from ...kernels.compile import Lists, Packed, integers, pack, routine
+from ...kernels.compile import Lists, Packed, integers, routine, slots
 from ...kernels.switches import WEIGHT
 from ...terms.term import Term
 from ..switches import CompiledWeight, Switches
 from .space import Space
+
+_AT = slots("start barred held edges")
 
 # An edge between two blocks, or a block's own components of one order: (block, block, order).
 type Feature = tuple[int, int, int]
@@ -64,7 +66,8 @@ class Graphical(Space):
                 edges += [switch[feature], a, b]
             elif feature not in absent:
                 held_edges[[a, b]] |= [1 << b, 1 << a]
-        data = pack(*Lists.of(sorted(barred)), held_edges, np.array(edges, np.int64))
+        start, items = Lists.of(sorted(barred))
+        data = _AT.pack(start=start, barred=items, held=held_edges, edges=np.array(edges, np.int64))
         return replace(switches, extra=CompiledWeight(_graph_weight, data))
 
     def _features(self, term: Term) -> list[Feature]:
@@ -110,14 +113,14 @@ def _graph_weight(data: Packed, on: Bools) -> float:
 
     A graph is chordal if removing vertices whose neighbours form a clique can leave none.
     """
-    start, barred, edges = integers(data, 0), integers(data, 1), integers(data, 3)
+    start, barred = integers(data, _AT.start), integers(data, _AT.barred)
     for b in range(len(start) - 1):
         off = 0
         for k in range(start[b], start[b + 1]):
             off += not on[barred[k]]
         if not off:
             return -np.inf
-    neighbours = integers(data, 2).copy()  # as bit masks
+    edges, neighbours = integers(data, _AT.edges), integers(data, _AT.held).copy()  # as bit masks
     for k in range(0, len(edges), 3):
         if on[edges[k]]:
             neighbours[edges[k + 1]] |= 1 << edges[k + 2]

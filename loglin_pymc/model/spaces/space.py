@@ -14,13 +14,15 @@ from scipy.special import softmax
 
 from ...arrays import Bools, Floats
 from ...errors import listing
-from ...kernels.compile import Packed, pack, reals, routine
+from ...kernels.compile import Packed, reals, routine, slots
 from ...kernels.switches import WEIGHT
 from ...limits import MAX_LISTED_MODELS
 from ...table.table import Table
 from ...terms.covariates import Covariate
 from ...terms.term import Term
 from ..switches import CompiledWeight, Switches
+
+_AT = slots("weights")
 
 type ModelPrior = float | str | Callable[[frozenset[str]], float]
 
@@ -216,14 +218,14 @@ class Listed(Space):
         owners = [
             [m for m, model in enumerate(self.models) if t in model] for t in self.scope.terms
         ]
-        extra = CompiledWeight(_one_of, pack(np.zeros(len(self.models))))
+        extra = CompiledWeight(_one_of, _AT.pack(weights=np.zeros(len(self.models))))
         return Switches(
             [[] for _ in self.models], owners, np.ones(len(owners), np.int64), extra=extra
         )
 
     def with_chance(self, chance: float) -> Switches:
         weights = np.array([len(model) for model in self.models]) * log(chance / (1 - chance))
-        return replace(self.switches, extra=CompiledWeight(_one_of, pack(weights)))
+        return replace(self.switches, extra=CompiledWeight(_one_of, _AT.pack(weights=weights)))
 
     def rates(self) -> list[list[int]]:
         return []
@@ -247,7 +249,7 @@ class Listed(Space):
 
 @routine(WEIGHT)
 def _one_of(data: Packed, on: Bools) -> float:
-    return reals(data, 0)[on.argmax()] if on.sum() == 1 else -np.inf
+    return reals(data, _AT.weights)[on.argmax()] if on.sum() == 1 else -np.inf
 
 
 def _weigh(switches: Switches, labels: np.ndarray, function: Callable, on: Bools) -> float:
