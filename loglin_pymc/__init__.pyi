@@ -14,9 +14,9 @@ from .display.reporting import report as report
 from .errors import BoundaryWarning as BoundaryWarning
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .infer.averaging import average as average
-from .infer.evidence import bayes_factor as bayes_factor
-from .infer.evidence import log_marginal_likelihood as log_marginal_likelihood
-from .infer.evidence import maximum_likelihood as maximum_likelihood
+from .infer.comparison import bayes_factor as bayes_factor
+from .infer.comparison import log_marginal_likelihood as log_marginal_likelihood
+from .infer.comparison import maximum_likelihood as maximum_likelihood
 from .infer.sampling import sample as sample
 from .infer.sampling import sample_prior as sample_prior
 from .model.factories import dirichlet_model as dirichlet_model

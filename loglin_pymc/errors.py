@@ -5,6 +5,7 @@ import difflib
 import os
 import warnings
 from collections.abc import Callable, Iterable
+from numbers import Integral
 from typing import Any, NamedTuple
 
 
@@ -63,3 +64,9 @@ def unknown(what: str, value: object, choices: Iterable[object]) -> ValueError:
     near = difflib.get_close_matches(str(value).casefold(), folded, n=1)
     hint = f" Did you mean {folded[near[0]]!r}?" if near else ""
     return ValueError(f"Unknown {what} {value!r}.{hint} Choose from: {listing(names, 12)}.")
+
+
+def check_count(value: Any, name: str, least: int = 1) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name}= must be a whole number from {least} up, not {value!r}.")
+    return int(value)

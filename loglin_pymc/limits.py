@@ -1,4 +1,4 @@
-"""The sizes past which a request is refused."""
+"""The sizes past which a request is refused, or is worked through in pieces."""
 
 MAX_CELLS = 2**22
 MAX_FACTORS = 30  # NumPy and HDF5 allow 32 axes, and draws take two
@@ -15,3 +15,9 @@ MAX_CLUSTERED_SCORES = 4_000  # cells of all the two-way margins, whose covarian
 MAX_LISTED_MODELS = 2**18
 MAX_STORED_VALUES = 2**25  # draws times cells, for pi to be kept in a result
 MAX_RETURNED_VALUES = 2**28  # draws times cells, for any array of draws
+
+
+def chunks(stop: int, width: int, start: int = 0) -> list[slice]:
+    """Slices of rows that each hold a few megabytes."""
+    step = max(1, 2**19 // width)
+    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]

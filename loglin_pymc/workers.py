@@ -13,7 +13,6 @@ from concurrent.futures import (
 )
 from contextlib import contextmanager
 from functools import cache
-from numbers import Integral
 from typing import Any
 from uuid import uuid4
 
@@ -23,7 +22,8 @@ import scipy.linalg  # noqa: F401  (loads the BLAS that the kernels call, so tha
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from .arrays import Bools, Seed
+from .arrays import Bools
+from .errors import check_count
 
 _MOST_BATCHES = 64
 _task = threading.local()
@@ -31,36 +31,10 @@ _blas_lock, _blas_limits = threading.Lock(), list[Any]()
 _received: dict[str, Any] = {}  # in a worker process: the shared data of the latest jobs
 
 
-def check_count(value: Any, name: str, least: int = 1) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name}= must be a whole number from {least} up, not {value!r}.")
-    return int(value)
-
-
 def check_cores(cores: int | None) -> int:
     if cores is not None:
         return check_count(cores, "cores")
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def generator(random_seed: Seed) -> np.random.Generator:
-    try:
-        return np.random.default_rng(random_seed)
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"random_seed= takes a whole number from 0 up or a Generator, not {random_seed!r}."
-        ) from None
-
-
-def seeds(rng: np.random.Generator, count: int) -> list[int]:
-    """A seed for each task, so that no result depends on where or when its task runs."""
-    return rng.integers(2**63, size=count).tolist()
-
-
-def chunks(stop: int, width: int, start: int = 0) -> list[slice]:
-    """Slices of rows that each hold a few megabytes."""
-    step = max(1, 2**19 // width)
-    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 
 def progress(label: str, total: float | None, shown: bool) -> tqdm:

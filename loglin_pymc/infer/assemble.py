@@ -11,11 +11,12 @@ from ..arrays import Floats, Ints
 from ..kernels.counts import replicate
 from ..kernels.margins import log_sums
 from ..labels import plain
-from ..limits import MAX_RETURNED_VALUES, MAX_STORED_VALUES
+from ..limits import MAX_RETURNED_VALUES, MAX_STORED_VALUES, chunks
 from ..model.model import Model
 from ..model.parts import Variables
+from ..randomness import seeds
 from ..table.cells import Cells
-from ..workers import chunks, seeds, workers
+from ..workers import workers
 
 _VERSION = version("loglin_pymc")
 

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Seed
-from ..errors import listing, unknown
+from ..errors import check_count, listing, unknown
 from ..limits import MAX_JUMP_PARAMETERS, MAX_LISTED_MODELS
 from ..model.identification import check_propriety
 from ..model.model import Model
@@ -20,10 +20,11 @@ from ..model.priors.invariant import TermPrior
 from ..model.priors.normal import WrittenInPyMC
 from ..model.spaces.scope import NARROW, listed_space, named_space
 from ..model.spaces.space import Hierarchical, ModelPrior, Space
+from ..randomness import generator
 from ..table.patterns import Patterns
 from ..table.table import Table, check_table
 from ..terms.basis import check_parameters
-from ..workers import check_cores, check_count, generator, one_blas_thread
+from ..workers import check_cores, one_blas_thread
 from .assemble import check_size
 from .averaged import Weighed, result
 from .enumeration import Enumeration, laplace_effort

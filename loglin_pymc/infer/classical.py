@@ -25,9 +25,8 @@ from ..model.identification import (
     with_flat_prior,
 )
 from ..model.model import Model
-from ..model.modes import modes, summit
+from ..model.modes import find_mode, modes, summit
 from ..table.cells import Cells, Kind
-from .nuts import find_mode
 
 _RUNAWAY = 100  # the standard error of a coefficient on its way to a limit, as a strength of 0
 

@@ -10,15 +10,16 @@ from ..kernels.laplace import laplace_each
 from ..kernels.target import Target
 from ..model.identification import with_flat_prior
 from ..model.model import Model
-from ..model.modes import modes, summit
+from ..model.modes import find_mode, modes, no_mode, summit
 from ..model.spaces.space import Space
-from ..workers import Workers, seeds
-from .bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws
+from ..randomness import seeds
+from ..workers import Workers
 from .classical import damping, greatest_log_likelihood, ranks
 from .diagnostics import FEWEST_EFFECTIVE, effective_size
-from .nuts import Draws, Sampler, find_mode, no_mode, thinned
+from .evidence.bridge import FIRST_DRAWS, POOR_OVERLAP, affordable_draws
+from .evidence.multimodal import Multimodal
+from .nuts.chain import Draws, NutsChain, thinned
 from .outcome import Outcome, Run, Weights, mixture, weigh
-from .territories import Territories
 
 _CHEAP = 2**13  # models times cells, below which every model is bridged
 _FEW = 100  # draws of a model, which would take less time than its warm-up
@@ -55,7 +56,7 @@ def screen(model: Model, included: Bools, flat: bool = False) -> Floats:
         if flat:  # where a search may end on its way to a limit
             each = (modes(model.select(row), ridge)[0] for row in included)
             return np.array([summit(m.target, m.start, ridge).log_likelihood for m in each])
-        return np.array([Territories(model.select(row), model).laplace() for row in included])
+        return np.array([Multimodal(model.select(row), model).laplace() for row in included])
     found = laplace_each(model.target, model.columns(included), model.start, ridge)
     if np.isnan(found).any():
         raise no_mode()
@@ -69,7 +70,7 @@ def _screen_flat(model: Model, included: Bools) -> Floats:
 def refine(model: Model, task: tuple[Bools, int, bool, int]) -> tuple[float, float, float, int]:
     """The `Bridged` evidence of some terms, and the most draws that it could be given."""
     included, count, ladder, seed = task
-    territories = Territories(model.select(included), model)
+    territories = Multimodal(model.select(included), model)
     found = territories.bridge(int(count), np.random.default_rng(seed), ladder)
     return *found, affordable_draws(territories.targets[0], found.error)
 
@@ -80,12 +81,12 @@ def _draw(model: Model, task: tuple[Bools, int, int]) -> Floats:
         return np.zeros((count, 0))
 
     def run(target: Target, start: Floats) -> Draws:
-        sampler = Sampler.at(target, fit := find_mode(target, start, many=True), np.pi / 2)
+        sampler = NutsChain.at(target, fit := find_mode(target, start, many=True), np.pi / 2)
         if count > _FEW or not sampler.is_near_normal(rng):
-            sampler = Sampler.warmed(target, fit, rng)
+            sampler = NutsChain.warmed(target, fit, rng)
         return thinned(target, partial(sampler.draw, rng=rng), count)
 
-    return Territories(selected, model).draw(run, rng).points[:, : len(selected.start)]
+    return Multimodal(selected, model).draw(run, rng).points[:, : len(selected.start)]
 
 
 class Enumeration:

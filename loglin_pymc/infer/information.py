@@ -9,8 +9,9 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.special import chdtri
 
 from ..arrays import Bools, Floats, Ints
+from ..randomness import seeds
 from ..table.patterns import Codes, Patterns
-from ..workers import Workers, seeds
+from ..workers import Workers
 from .covariance import add_complete, add_concealed, conceal
 from .simulation import Job
 

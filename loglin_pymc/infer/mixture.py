@@ -14,12 +14,13 @@ from ..model.priors.guess import by_label
 from ..model.priors.normal import WrittenInPyMC
 from ..model.recognition import Recognised, recognise
 from ..model.spaces.space import Listed, ModelPrior, Space
+from ..randomness import seeds
 from ..table.table import Table
 from ..terms.formula import parse
 from ..terms.term import Term, term_of
-from ..workers import seeds, workers
-from .evidence import Evidence, estimate
-from .identity import Identity, values_hash
+from ..workers import workers
+from .comparison import Evidence, estimate
+from .evidence.identity import Identity, values_hash
 from .outcome import Outcome, Run, mixture, weigh
 from .sampling import sample
 

@@ -15,8 +15,9 @@ from ..kernels.surrogate import Surrogate
 from ..kernels.target import precisions
 from ..model.parts import Prior
 from ..model.spaces.space import Space
+from ..randomness import seeds
 from ..terms.term import term_of
-from ..workers import interruptible, seeds
+from ..workers import interruptible
 from .jump.anchors import conditionals_of
 from .jump.chain import empty_trace, first_state, problem_of
 from .jump.tuning import attempts, rescalings

@@ -12,8 +12,9 @@ from ..arrays import Floats
 from ..errors import listing
 from ..kernels.surrogate import Surrogate
 from ..model.pairwise import Simulated
+from ..randomness import seeds
 from ..table.patterns import Codes
-from ..workers import Workers, progress, seeds
+from ..workers import Workers, progress
 from .information import Information
 from .outcome import Run
 from .quadratic import Chains

@@ -10,17 +10,19 @@ import pymc as pm
 import xarray as xr
 
 from ..arrays import Floats, Seed
-from ..errors import listing, warn
+from ..errors import check_count, listing, warn
 from ..kernels.counts import draw_counts
 from ..kernels.target import Target, log_likelihoods
 from ..limits import MAX_STORED_VALUES
+from ..model.modes import find_mode
 from ..model.parts import Conjugate, Variables
 from ..model.recognition import Recognised, observations, recognise
-from ..workers import check_cores, check_count, generator, one_blas_thread, progress, seeds, workers
+from ..randomness import generator, seeds
+from ..workers import check_cores, one_blas_thread, progress, workers
 from .assemble import assemble, cell_variables, check_size, stores_cells
 from .diagnostics import Mixing
-from .nuts import Draws, Sampler, find_mode, thinned
-from .territories import Territories
+from .evidence.multimodal import Multimodal
+from .nuts.chain import Draws, NutsChain, thinned
 
 _TARGET_ACCEPT = (0.8, 0.95, 0.995, 0.9995)  # each is tried if the one before it diverged
 _LONGEST_STEP = 1.25  # three such steps are just over half a turn, where the tree stops
@@ -171,7 +173,7 @@ def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.D
         variables = model.prior.posterior(model, total, rng)
     else:
         if width:
-            _, points, raw = Territories(model).draw(partial(_draw, options), rng)
+            _, points, raw = Multimodal(model).draw(partial(_draw, options), rng)
             stats = {name: v.astype(_TYPES.get(name, float)) for name, v in raw.items()}
         else:
             points = np.zeros((total, 0))
@@ -206,10 +208,10 @@ def _run_chains(
     size = max(1, int(_ROUND_EFFORT / (20 * target.cost + 5 * len(start) ** 2)))
     rounds = [min(size, draws - first) for first in range(0, draws, size)]
 
-    def warm(_: None, rng: np.random.Generator) -> Sampler:
-        return Sampler.warmed(target, find_mode(target, start), rng, tune // 2, target_accept)
+    def warm(_: None, rng: np.random.Generator) -> NutsChain:
+        return NutsChain.warmed(target, find_mode(target, start), rng, tune // 2, target_accept)
 
-    def run(warmed: Sampler, seed: int) -> list[Draws]:
+    def run(warmed: NutsChain, seed: int) -> list[Draws]:
         sampler, rng, parts = warmed.copy(), np.random.default_rng(seed), []
         sampler.z = rng.uniform(-1.5, 1.5, len(sampler.z)) if sampler.step > 0.3 else sampler.z
         sampler.run(tune - tune // 2, rng, target_accept)

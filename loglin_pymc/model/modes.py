@@ -1,16 +1,19 @@
 """The search for the several modes that a model whose parameters multiply may have."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Floats
-from ..kernels.laplace import ROUNDS, Laplace, compiled_laplace
+from ..kernels.laplace import ROUNDS, Laplace, compiled_laplace, laplace
 from ..kernels.target import Target
-from ..workers import chunks, one_blas_thread
+from ..limits import chunks
+from ..workers import one_blas_thread
 from .model import Model
 from .parts import Predictor
+from .predictors.extended import may_multiply
 
 _RIVAL, _APART = 6, 150  # the log height within which a mode counts, and its squared distance
 _CENTRED = 0.1  # the most that a mode's angles may be, in their standard deviations
@@ -85,3 +88,20 @@ def summit(
     return compiled_laplace(
         target, np.arange(len(start)), start, log_scales, rounds, float(damping)
     )
+
+
+def no_mode() -> ValueError:
+    return ValueError(
+        "The posterior's mode cannot be found in double precision: the prior variances and the "
+        "counts span too many orders of magnitude. Use a prior with less extreme variances."
+    )
+
+
+def find_mode(target: Target, start: Floats, damping: float = 0.0, many: bool = False) -> Laplace:
+    """`many` says that enough fits will follow to repay compiling Newton's method."""
+    columns, log_scales = np.arange(len(start)), np.zeros(target.prior.scales)
+    search = compiled_laplace if many or may_multiply(target.predictor) else laplace
+    fit = search(target, columns, start.copy(), log_scales, ROUNDS, damping)
+    if math.isnan(fit.log_evidence):
+        raise no_mode()
+    return fit

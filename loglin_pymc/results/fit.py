@@ -13,11 +13,11 @@ from ..arrays import Floats, Ints, Seed
 from ..errors import warn
 from ..infer.diagnostics import mcse
 from ..kernels.compile import kernel, lean
+from ..randomness import generator
 from ..table.cells import Cells
 from ..terms.basis import Basis, Block
 from ..terms.formula import parse
 from ..terms.levels import Nominal
-from ..workers import generator
 from .margins import check_margins
 from .models import associations
 from .posterior import (

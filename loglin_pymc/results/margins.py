@@ -14,8 +14,9 @@ from scipy.special import rel_entr
 from ..arrays import Floats
 from ..infer.information import concealed, gates
 from ..kernels.rows import SCALINGS, TRACE, three_way_deviances
+from ..randomness import seeds
 from ..table.patterns import Codes, Patterns
-from ..workers import seeds, workers
+from ..workers import workers
 from .simulated import SimulatedPosterior
 
 _EFFORT = 2e9  # for all the replicates, in about nanoseconds

@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from ..arrays import Bools, Floats, Ints
+from ..errors import check_count
+from ..limits import chunks
 from ..table.cells import Cells
 from ..table.patterns import Patterns
 from ..terms.term import Part, Term, term_of
-from ..workers import check_count, chunks
 from .posterior import Posterior, Result
 
 DECISIVE = 10  # a Bayes factor

@@ -19,15 +19,16 @@ from ..infer.classical import ClassicalFit, fit_classically
 from ..infer.diagnostics import Mixing, indicator_mcse, mcse
 from ..kernels.margins import log_sums
 from ..labels import plain
-from ..limits import MAX_RETURNED_VALUES
+from ..limits import MAX_RETURNED_VALUES, chunks
 from ..model.coding import Coding, readable
 from ..model.identification import is_unbounded
 from ..model.model import Model
 from ..model.parts import Comparison, Predictor
 from ..model.priors.normal import Normal
+from ..randomness import generator, seeds
 from ..table.cells import Cells
 from ..table.patterns import Patterns
-from ..workers import chunks, generator, seeds, workers
+from ..workers import workers
 
 type Result = xr.DataTree | Posterior
 type Reduction = Callable[[Floats], Floats]

@@ -25,13 +25,13 @@ from ..arrays import Bools, Floats, Ints
 from ..errors import listing
 from ..infer.simulation import resample
 from ..io.rows import cell_count
-from ..limits import MAX_MARGIN_CELLS
+from ..limits import MAX_MARGIN_CELLS, chunks
 from ..model.model import Model
 from ..model.pairwise import Pairwise, Simulated
 from ..model.priors.invariant import NormalPrior
 from ..table.patterns import Patterns
 from ..table.table import Table
-from ..workers import chunks, one_blas_thread
+from ..workers import one_blas_thread
 from .posterior import Posterior, Reduction
 
 _EFFORT = 2e10  # multiplications, for the gradients of one margin

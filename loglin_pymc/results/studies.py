@@ -10,8 +10,9 @@ import xarray as xr
 from ..arrays import Floats, Ints, Seed
 from ..infer.random_effects import Study, draw_effects
 from ..model.priors.invariant import check_positive
+from ..randomness import generator
 from ..table.cells import Cells
-from ..workers import generator, progress
+from ..workers import progress
 from .contrasts import Contrast, odds_ratio
 from .posterior import Posterior, Result, factor_names, margin_index, margin_sums
 

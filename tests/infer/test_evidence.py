@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 from statsmodels.datasets import anes96
 
 import loglin_pymc as ll
-from loglin_pymc.infer import bridge
+from loglin_pymc.infer.evidence import bridge
 from tests.tables import JEFFREYS, QUIET, grid, mean_and_error, multinomial, shipped
 
 X = np.array([0.3, -1.2, 2.2, 0.8, 1.9])

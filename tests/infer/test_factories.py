@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 import loglin_pymc as ll
-from loglin_pymc.infer import nuts, sampling
+from loglin_pymc.infer import sampling
+from loglin_pymc.infer.nuts import chain
 from loglin_pymc.model.recognition import recognise
 from tests.tables import DRAWS, JEFFREYS, QUIET, mean_and_error, shipped
 
@@ -209,7 +210,7 @@ def test_thinning_hides_no_divergence(monkeypatch):
         return draws
 
     monkeypatch.setattr(sampling, "_run_chains", diverging_once)
-    monkeypatch.setattr(nuts, "effective_size", lambda _: np.array(72))  # so it keeps one in three
+    monkeypatch.setattr(chain, "effective_size", lambda _: np.array(72))  # so it keeps one in three
     model = ll.poisson_model(ll.Table([[30, 20], [60, 15]]), "A*B")
     with pytest.warns(ll.ConvergenceWarning, match="1 transitions diverged"):
         idata = ll.sample(model, draws=200, random_seed=1, progressbar=False)

@@ -12,7 +12,8 @@ from scipy.special import logsumexp
 
 import loglin_pymc as ll
 from loglin_pymc.infer import diagnostics
-from loglin_pymc.infer.nuts import Sampler, find_mode, fit_surrogate
+from loglin_pymc.infer.nuts.chain import NutsChain
+from loglin_pymc.infer.nuts.whitening import fit_surrogate
 from loglin_pymc.kernels.algebra import exp_nonpositive
 from loglin_pymc.kernels.jump.trajectory import trajectory
 from loglin_pymc.kernels.nuts import log_density
@@ -20,6 +21,7 @@ from loglin_pymc.kernels.surrogate import Gaussian, extend, subspace
 from loglin_pymc.kernels.target import average_derivatives, information, log_likelihoods, project
 from loglin_pymc.model.factories import model_of
 from loglin_pymc.model.likelihoods.censored import poisson_cdf
+from loglin_pymc.model.modes import find_mode
 from loglin_pymc.results.disclosure import risks
 from tests.tables import symmetric_tables
 
@@ -157,7 +159,7 @@ def test_the_kernels_compute_the_density_of_the_graph(case):
         np.random.default_rng(1),
         len(model.start),
     )
-    whitening = Sampler.warmed(target, find_mode(target, model.start), rng, 40).whitening
+    whitening = NutsChain.warmed(target, find_mode(target, model.start), rng, 40).whitening
     size = len(whitening.shift)
     whitening = whitening._replace(
         shift=rng.normal(size=size),

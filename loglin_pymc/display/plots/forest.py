@@ -9,6 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from ...errors import check_count
 from ...results.effects import odds_ratios
 from ...results.posterior import Posterior, Result, factor_names
 from ...results.summaries import (
@@ -19,7 +20,6 @@ from ...results.summaries import (
     labelled_summary,
     odds_ratio_summary,
 )
-from ...workers import check_count
 from ..text import counted, estimate
 from .canvas import BLUE, INK, LITERAL, SMALL, beside, rows, wrapped
 

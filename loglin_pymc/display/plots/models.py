@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
+from ...errors import check_count
 from ...results.models import associations, best_models
 from ...results.posterior import Posterior, Result
 from ...results.priors import prior_posterior
 from ...results.summaries import interval_name
-from ...workers import check_count
 from ..text import counted, probability
 from .canvas import BLUE, GREY, INK, LITERAL, PALETTE, beside, canvas, legend, rows, wrapped
 from .network import draw_network

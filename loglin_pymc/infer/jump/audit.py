@@ -7,9 +7,9 @@ import numpy as np
 from ...errors import listing
 from ...model.model import Model
 from ...model.spaces.space import Space
-from ...workers import seeds
-from ..bridge import FIRST_DRAWS
+from ...randomness import seeds
 from ..enumeration import laplace_effort, laplace_error, refine, screen
+from ..evidence.bridge import FIRST_DRAWS
 from ..outcome import Run, Weights
 
 _LEAST_EFFORT = 1e9  # that it may spend

@@ -14,9 +14,9 @@ from ...kernels.jump.sweeps import Trace, sweep
 from ...kernels.laplace import Laplace, laplace, log_joint
 from ...kernels.surrogate import Gaussian
 from ...kernels.target import precisions
+from ...model.modes import no_mode
 from ...model.switches import Switches
 from ...workers import interruptible
-from ..nuts import no_mode
 from .schedule import MOST_ANCESTRAL
 
 LARGE = 1000  # parameters, from which a dense factorisation is costly

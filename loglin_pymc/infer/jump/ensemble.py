@@ -8,9 +8,10 @@ from ...arrays import Bools, Floats, Ints
 from ...kernels.jump.sweeps import Trace
 from ...kernels.laplace import ROUNDS
 from ...model.spaces.space import Space
-from ...workers import Workers, progress, seeds
+from ...randomness import seeds
+from ...workers import Workers, progress
 from ..diagnostics import indicator_mcse, indicator_r_hat, mcse, r_hat, series_of
-from ..nuts import fit_surrogate
+from ..nuts.whitening import fit_surrogate
 from ..outcome import Run
 from .chain import LARGE, advance, begin, blank_counts, empty_trace, fit_mode, settle
 from .schedule import Statistics

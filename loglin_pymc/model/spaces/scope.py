@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import listing, unknown
+from ...errors import check_count, listing, unknown
 from ...limits import MAX_JUMP_PARAMETERS
 from ...table.table import Table
 from ...terms.basis import check_parameters
 from ...terms.formula import parse
 from ...terms.term import Term
-from ...workers import check_count
 from ..identification import gram_within_strata, rank, uninformed_terms
 from ..model import Model
 from ..priors.invariant import NormalPrior

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from ..arrays import Bools, Floats
-from ..kernels.nuts import log_densities
-from ..kernels.target import Target, log_likelihoods
-from .diagnostics import effective_size, mcse
-from .nuts import Draws, Sampler, find_mode
+from ...arrays import Bools, Floats
+from ...kernels.nuts import log_densities
+from ...kernels.target import Target, log_likelihoods
+from ...model.modes import find_mode
+from ..diagnostics import effective_size, mcse
+from ..nuts.chain import Draws, NutsChain
 
 FIRST_DRAWS = 2000
 POOR_OVERLAP = 6.0  # a bridge's error times the root of its number of draws
@@ -80,12 +81,12 @@ def _worth(series: Floats) -> float:
     return min(float(effective_size(series > np.median(series))), series.size)
 
 
-def _tempered(sampler: Sampler, z: Floats, values: Floats | None = None) -> Floats:
+def _tempered(sampler: NutsChain, z: Floats, values: Floats | None = None) -> Floats:
     values = log_densities(sampler.target, sampler.whitening, z) if values is None else values
     return sampler.heat * values - (1 - sampler.heat) * (z**2).sum(axis=1) / 2
 
 
-def _to_normal(sampler: Sampler, draws: Draws, rng: np.random.Generator) -> Bridged:
+def _to_normal(sampler: NutsChain, draws: Draws, rng: np.random.Generator) -> Bridged:
     values = _tempered(sampler, draws.z, draws.statistics["lp"])
     return bridge(partial(_tempered, sampler), draws.z[None], values, rng)
 
@@ -112,7 +113,7 @@ def bridge_target(
     if not len(start):
         value = float(log_likelihoods(target, start[None])[0])
         return Bridged(value, 0.0, value)
-    sampler = Sampler.warmed(target, find_mode(target, start, many=many), rng)
+    sampler = NutsChain.warmed(target, find_mode(target, start, many=many), rng)
     upper, climbed, variance = sampler.draw(count, rng), 0.0, 0.0
     if within:  # the same draws, so that it matters not how often they left the region
         climbed = math.log(max(within(upper.points).mean(), 1e-300))

@@ -11,10 +11,10 @@ from pytensor.graph import graph_replace
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
-from ..arrays import Floats
-from ..errors import listing, warn
+from ...arrays import Floats
+from ...errors import listing, warn
+from ..diagnostics import Mixing, mcse
 from .bridge import bridge
-from .diagnostics import Mixing, mcse
 
 _CHECKED = 500  # draws, against the density
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from ..errors import listing
-from ..model.recognition import Recognised, observations
-from ..table.cells import Cells
+from ...errors import listing
+from ...model.recognition import Recognised, observations
+from ...table.cells import Cells
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,15 @@ from functools import partial
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from ..arrays import Bools, Floats
-from ..kernels.target import Target
-from ..model.model import Model
-from ..model.modes import distances, modes
+from ...arrays import Bools, Floats
+from ...kernels.target import Target
+from ...model.model import Model
+from ...model.modes import distances, find_mode, modes
+from ..nuts.chain import Draws
 from .bridge import FIRST_DRAWS, Bridged, bridge_target
-from .nuts import Draws, find_mode
 
 
-class Territories:
+class Multimodal:
     """If `model` was selected from `whole`, they share a likelihood, and many fits will follow."""
 
     def __init__(self, model: Model, whole: Model | None = None) -> None:

@@ -3,13 +3,15 @@
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from ..arrays import Bools, Floats, log_mean_exp
-from ..kernels.target import log_likelihoods, log_priors
-from ..model.model import Model
-from ..model.priors.normal import Normal
-from ..workers import chunks, one_blas_thread
-from .diagnostics import mcse
-from .nuts import Sampler, find_mode
+from ...arrays import Bools, Floats, log_mean_exp
+from ...kernels.target import log_likelihoods, log_priors
+from ...limits import chunks
+from ...model.model import Model
+from ...model.modes import find_mode
+from ...model.priors.normal import Normal
+from ...workers import one_blas_thread
+from ..diagnostics import mcse
+from ..nuts.chain import NutsChain
 
 _DRAWS, _COMPANIONS = 8000, 24
 _LEAST_EFFECTIVE = 200
@@ -30,7 +32,7 @@ def savage_dickey(model: Model, against: Model, rng: np.random.Generator) -> tup
     prior, target, extra = _common_prior(large, small, shared), large.target, ~large.columns(shared)
     if not extra.any():
         return 0.0, 0.0
-    sampler = Sampler.warmed(target, find_mode(target, large.start), rng)
+    sampler = NutsChain.warmed(target, find_mode(target, large.start), rng)
     draws, (mean, root) = sampler.draw(_DRAWS, rng).points, sampler.whitening[:2]
     half = solve_triangular(root, np.eye(len(root))[:, extra], lower=True)
     covariance = solve_triangular(root, half, lower=True, trans="T")

@@ -1,4 +1,4 @@
-"""Marginal likelihoods and Bayes factors, for models as users hold them."""
+"""Marginal likelihoods, Bayes factors and the classical fit, of models as users hold them."""
 
 import math
 from dataclasses import dataclass, field
@@ -12,14 +12,15 @@ from ..errors import BoundaryWarning, listing, unknown, warn
 from ..model.model import Model
 from ..model.parts import Conjugate
 from ..model.recognition import Recognised, recognise, unedited
-from ..workers import generator, one_blas_thread
-from .bridge import FIRST_DRAWS, affordable_draws
+from ..randomness import generator
+from ..workers import one_blas_thread
 from .classical import ClassicalFit, fit_classically, greatest_log_likelihood, ranks
-from .graph import GraphDensity
-from .identity import Identity
+from .evidence.bridge import FIRST_DRAWS, affordable_draws
+from .evidence.graph import GraphDensity
+from .evidence.identity import Identity
+from .evidence.multimodal import Multimodal
+from .evidence.savage_dickey import savage_dickey
 from .sampling import sample
-from .savage_dickey import savage_dickey
-from .territories import Territories
 
 METHODS = ("bridge", "laplace", "bic")
 
@@ -200,7 +201,7 @@ def estimate(
     elif isinstance(found.model.prior, Conjugate):
         value, method = found.model.prior.log_evidence(found.model), "exact"
     elif method == "laplace":
-        value = Territories(found.model).laplace()
+        value = Multimodal(found.model).laplace()
     else:
         sizes = {} if idata is None else idata["posterior"].sizes
         value, error = _from_kernels(found.model, sizes.get("chain", 1) * sizes.get("draw", 0), rng)
@@ -217,14 +218,14 @@ def estimate(
 
 
 def _from_kernels(model: Model, least: int, rng: np.random.Generator) -> tuple[float, float]:
-    territories = Territories(model)
-    value, error, _ = territories.bridge(FIRST_DRAWS, rng)
+    posterior = Multimodal(model)
+    value, error, _ = posterior.bridge(FIRST_DRAWS, rng)
     most = affordable_draws(model.target, error)
     # Even a small error is steadier from more draws, so a cheap model always gets them.
     count = max(int(min(max(FIRST_DRAWS * (error / _GOAL) ** 2, most / 8), most)), least)
     # The first run is set aside, so that the length of the second does not depend on its own luck.
     if count >= 2 * FIRST_DRAWS:
-        value, error, _ = territories.bridge(count, rng)
+        value, error, _ = posterior.bridge(count, rng)
     return value, error
 
 

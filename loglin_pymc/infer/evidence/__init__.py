@@ -1,0 +1,1 @@
+"""The ways to compute a marginal likelihood, among which `comparison.py` chooses."""

@@ -1,0 +1,1 @@
+"""The No-U-Turn sampler for one model that the kernels compute."""
