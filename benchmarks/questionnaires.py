@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 import loglin_pymc as ll
-from loglin_pymc.infer.simulated import Simulation
-from loglin_pymc.infer.simulation import Walkers, resample
+from loglin_pymc.pairwise.averaging import Simulation
+from loglin_pymc.pairwise.score import Walkers, resample
 from loglin_pymc.workers import one_blas_thread
 
 from .averaging import median_ess
@@ -69,7 +69,10 @@ def from_the_prior(items, levels, size, rng):
     blank = Simulation.of(
         table(codes[:size]), "hierarchical", None, 2, ll.AdaptivePrior(), "learned"
     )
-    sizes, predictor = [term.dimension for term in blank.space.scope.terms], blank.job.predictor
+    sizes, predictor = (
+        [term.dimension for term in blank.space.scope.terms],
+        blank.responses.predictor,
+    )
     terms = blank.space.switches.included(blank.space.prior(rng)[0][0])
     beta = blank.prior.draw(None, 1, rng)[0] * terms.repeat(sizes)
     rows, couplings = Walkers(predictor, codes, rng), predictor.couplings(beta).astype(np.float32)

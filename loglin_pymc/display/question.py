@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..labels import positions
-from ..results.contrasts import (
+from ..results.effects.contrasts import (
     Contrast,
     Versus,
     baseline,
@@ -14,8 +14,8 @@ from ..results.contrasts import (
     rate_ratio,
     risk_ratio,
 )
+from ..results.effects.trends import Trend
 from ..results.posterior import check_distinct, factor_names
-from ..results.trends import Trend
 from ..table.cells import Cells
 from .text import few
 

@@ -11,7 +11,7 @@ from ..results.saving import PathLike, replacing
 from ..results.summaries import at_probability
 from . import plots
 from .question import Comparisons, Question
-from .sections import sections
+from .sections.outline import sections
 from .text import Picture, as_text, joined
 
 _MOST_NAMED = 12

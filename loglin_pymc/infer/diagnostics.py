@@ -45,20 +45,23 @@ def cautious_mcse(draws: np.ndarray) -> Floats:
     return error
 
 
-def full_error(error: Floats, shares: Floats, draws: int, noise: float) -> Floats:
+def full_error(error: Floats, shares: Floats, draws: int, simulation_error: float) -> Floats:
     """The error of some shares of the draws, with what batch means do not show.
 
     A rare event that was seen too seldom seems too sure. So, much as in Wilson's interval, a share
-    near 0 or 1 gains an error of two draws. `noise` is the error from simulating the likelihood, in
+    near 0 or 1 gains an error of two draws. `simulation_error` is that of the likelihood, in
     posterior standard deviations.
     """
-    rare, simulated = 2 * (1 - 2 * shares) / draws, noise * np.sqrt(shares * (1 - shares))
+    rare, simulated = (
+        2 * (1 - 2 * shares) / draws,
+        simulation_error * np.sqrt(shares * (1 - shares)),
+    )
     return np.hypot(np.hypot(error, rare), simulated)
 
 
-def indicator_mcse(draws: Bools, noise: float = 0.0) -> Floats:
+def indicator_mcse(draws: Bools, simulation_error: float = 0.0) -> Floats:
     count = draws.shape[0] * draws.shape[1]
-    return full_error(cautious_mcse(draws), draws.mean(axis=(0, 1)), count, noise)
+    return full_error(cautious_mcse(draws), draws.mean(axis=(0, 1)), count, simulation_error)
 
 
 def share_mcse(labels: Ints) -> Floats:

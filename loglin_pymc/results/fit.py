@@ -20,6 +20,7 @@ from ..terms.formula import parse
 from ..terms.levels import Nominal
 from .margins import check_margins
 from .models import associations
+from .populations.raking import TOLERANCE, rake
 from .posterior import (
     Chunk,
     Posterior,
@@ -30,7 +31,6 @@ from .posterior import (
     margin_labels,
     margin_sums,
 )
-from .raking import TOLERANCE, rake
 from .simulated import SimulatedPosterior
 from .summaries import intervals
 

@@ -12,8 +12,8 @@ import pandas as pd
 from scipy.special import rel_entr
 
 from ..arrays import Floats
-from ..infer.information import concealed, gates
 from ..kernels.rows import SCALINGS, TRACE, three_way_deviances
+from ..pairwise.information import concealed, gap_causes
 from ..randomness import seeds
 from ..table.patterns import Codes, Patterns
 from ..workers import workers
@@ -87,7 +87,10 @@ def check_margins(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The p-value of each discrepancy; and by margin, its `residual` and `expected` deviance."""
     rows, (first, second) = posterior.cells, np.array_split(posterior.likelihood.simulated, 2)
-    data, deciding = _units(rows, int(_LARGEST_SHARE * 2 * len(second)), rng), gates(rows)
+    data, causes = (
+        _units(rows, int(_LARGEST_SHARE * 2 * len(second)), rng),
+        gap_causes(rows),
+    )
     with workers(None, progressbar=posterior.progressbar) as pool:
         margins = _Margins(rows.shape, first)
         effort = (
@@ -97,7 +100,7 @@ def check_margins(
         def replicate(_: Any, seed: int) -> Floats:
             rng = np.random.default_rng(seed)
             codes = second[rng.choice(len(second), len(data), replace=False)]
-            return margins.compare(np.where(concealed(rows, deciding, codes, rng), -1, codes))
+            return margins.compare(np.where(concealed(rows, causes, codes, rng), -1, codes))
 
         count = int(np.clip(_EFFORT / effort, _FEWEST, _MOST))
         observed, replicates = (

@@ -10,8 +10,8 @@ from scipy import stats
 from scipy.special import expit, logit, softmax
 
 from ..arrays import Bools, Floats
+from ..averaging import average
 from ..errors import unknown
-from ..infer.averaging import average
 from ..infer.diagnostics import cautious_mcse
 from ..model.priors.adaptive import check_prior
 from ..model.priors.invariant import check_positive
@@ -19,7 +19,7 @@ from ..table.table import Table, check_table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress
 from .models import having_any, inclusion_probabilities, interacting, verdicts
-from .population import population_summary
+from .populations.counts import population_summary
 from .posterior import Posterior, Result
 from .summaries import intervals, summary
 

@@ -23,12 +23,12 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import listing
-from ..infer.simulation import resample
 from ..io.rows import cell_count
 from ..limits import MAX_MARGIN_CELLS, chunks
 from ..model.model import Model
 from ..model.pairwise import Pairwise, Simulated
 from ..model.priors.invariant import NormalPrior
+from ..pairwise.score import resample
 from ..table.patterns import Patterns
 from ..table.table import Table
 from ..workers import one_blas_thread

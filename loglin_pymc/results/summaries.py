@@ -16,8 +16,8 @@ from ..arrays import Floats
 from ..infer.diagnostics import mcse
 from ..model.coding import reading
 from ..table.cells import Cells
-from .contrasts import Contrast, Versus, baseline, compared, evaluate, odds_ratio
-from .effects import described, odds_ratios
+from .effects.contrasts import Contrast, Versus, baseline, compared, evaluate, odds_ratio
+from .effects.measures import described, odds_ratios
 from .models import associations
 from .posterior import Posterior, Result, sample_sizes
 

@@ -9,8 +9,8 @@ import statsmodels.formula.api as smf
 from scipy.special import expit
 
 import loglin_pymc as ll
-from loglin_pymc.display.ranges import in_order
-from loglin_pymc.display.verdicts import graded
+from loglin_pymc.display.sections.ranges import in_order
+from loglin_pymc.display.sections.verdicts import graded
 from tests.tables import QUIET
 
 FIGURES = r"(-?[\d.]+) \((?:95% interval )?(-?[\d.]+) to (-?[\d.]+)\)"

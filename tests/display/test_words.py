@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import loglin_pymc as ll
-from loglin_pymc.display.words import read_model
+from loglin_pymc.display.sections.words import read_model
 from loglin_pymc.results.posterior import Posterior
 
 SQUARE = {"symmetry": {("A", "B"): ll.Square()}}

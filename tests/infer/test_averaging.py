@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 
 import loglin_pymc as ll
-from loglin_pymc.infer import averaging
+from loglin_pymc import averaging
 from loglin_pymc.infer.jump import ensemble
 from tests.tables import DRAWS, QUIET, agree, mean_and_error, shipped, symmetric_tables
 

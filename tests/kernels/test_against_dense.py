@@ -22,7 +22,7 @@ from loglin_pymc.kernels.target import average_derivatives, information, log_lik
 from loglin_pymc.model.factories import model_of
 from loglin_pymc.model.likelihoods.censored import poisson_cdf
 from loglin_pymc.model.modes import find_mode
-from loglin_pymc.results.disclosure import risks
+from loglin_pymc.results.populations.disclosure import risks
 from tests.tables import symmetric_tables
 
 RNG = np.random.default_rng(0)

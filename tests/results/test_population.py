@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import softmax
 
 import loglin_pymc as ll
-from loglin_pymc.results.population import _at_most
+from loglin_pymc.results.populations.counts import _at_most
 from tests.tables import DRAWS, QUIET, grid, mean_and_error, multinomial, shipped
 
 COUNTS = xr.DataArray([[1, 0, 6], [3, 1, 2]], {"area": ["north", "south"], "job": ["a", "b", "c"]})

@@ -7,10 +7,16 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 import loglin_pymc as ll
-from loglin_pymc.results.contrasts import Contrast, Versus, odds_ratio, rate_ratio, risk_ratio
+from loglin_pymc.results.effects.contrasts import (
+    Contrast,
+    Versus,
+    odds_ratio,
+    rate_ratio,
+    risk_ratio,
+)
+from loglin_pymc.results.effects.textbook import Textbook
+from loglin_pymc.results.effects.trends import Trend
 from loglin_pymc.results.summaries import at_probability
-from loglin_pymc.results.textbook import Textbook
-from loglin_pymc.results.trends import Trend
 
 
 def estimate(table, measure, compare, outcome=None, given=None, adjust=None, reference=None):

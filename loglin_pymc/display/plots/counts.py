@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ...arrays import Floats, Seed
 from ...results.fit import fitted_counts
-from ...results.population import count_summary, population_size, population_summary
+from ...results.populations.counts import count_summary, population_size, population_summary
 from ...results.posterior import Posterior, Result
 from ...results.summaries import interval_name
 from .canvas import (

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from ...errors import check_count
-from ...results.effects import odds_ratios
+from ...results.effects.measures import odds_ratios
 from ...results.posterior import Posterior, Result, factor_names
 from ...results.summaries import (
     at_probability,

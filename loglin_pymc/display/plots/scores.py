@@ -7,8 +7,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from ...results.effects.scores import layer_strengths, scores
 from ...results.posterior import Result
-from ...results.scores import layer_strengths, scores
 from ...results.summaries import at_probability, interval_name, summary
 from ..text import estimate
 from .canvas import BLUE, GREY, INK, LITERAL, ORANGE, SMALL, beside, canvas, legend, rows, wrapped

@@ -90,7 +90,7 @@ def _converge(chains: Ensemble, run: Run) -> str:
 
 
 def frequencies(
-    on: Bools, included: Bools, space: Space, noise: float = 0.0
+    on: Bools, included: Bools, space: Space, simulation_error: float = 0.0
 ) -> tuple[Weights, Ints]:
     """The share of the draws in each model and with each term, and the model of each draw."""
     chains, draws, width = on.shape
@@ -99,12 +99,14 @@ def frequencies(
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, first, model = np.unique(keys, return_index=True, return_inverse=True)
     shares = np.bincount(model) / len(flat)
-    errors = full_error(share_mcse(model.reshape(chains, draws)), shares, len(flat), noise)
+    errors = full_error(
+        share_mcse(model.reshape(chains, draws)), shares, len(flat), simulation_error
+    )
     optional = [term not in space.scope.held for term in space.scope.terms]
     weights = Weights(
         flat[first],
         shares,
         errors * any(optional),
-        indicator_mcse(included, noise) * optional,
+        indicator_mcse(included, simulation_error) * optional,
     )
     return weights, model

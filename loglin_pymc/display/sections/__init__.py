@@ -1,0 +1,1 @@
+"""What a report says. `outline` puts its sections in order."""

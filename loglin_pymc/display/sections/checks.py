@@ -1,0 +1,148 @@
+"""What a report says of how well the model fits, and of how well it was computed."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from ...results.fit import check_fit, fitted_counts
+from ...results.models import inclusion_probabilities
+from ...results.posterior import Posterior
+from ...results.simulated import SimulatedPosterior
+from .. import plots
+from ..text import (
+    Element,
+    Picture,
+    Tabular,
+    counted,
+    joined,
+    number,
+    probability,
+    standard_error,
+)
+
+_MISFIT = 0.05
+_LEAST_MEAN = 5  # of the counts, for a deviance to be chi-squared
+_MOST_PARAMETERS = 1000  # for a classical fit to be quick
+_DISCREPANCIES = {
+    "chi_squared": "Chi-squared",
+    "deviance": "Deviance",
+    "freeman_tukey": "Freeman–Tukey",
+    "two_way": "Two-way margins, total deviance",
+    "worst_two_way": "The worst of them, as a z-score",
+    "three_way": "Three-way margins, total deviance",
+    "worst_three_way": "The worst of them, as a z-score",
+}
+APPROXIMATE = ("laplace", "bic")
+_METHODS = {
+    "bridge": "bridge sampling",
+    "jump": "reversible jump",
+    "simulated": "reversible jump on a simulated likelihood",
+    "laplace": "Laplace's approximation, whose error is not estimated",
+    "bic": "the BIC approximation, whose error is not estimated",
+}
+
+
+def _deviance(posterior: Posterior) -> Iterator[Element]:
+    """The classical test of the best model, where it is valid: an average can hide its misfit."""
+    cells, models = posterior.cells, posterior.models
+    included = models["has_term"].values[models["probability"].values.argmax()].astype(bool)
+    sizes = np.array([term.dimension for term in posterior.terms])[included]
+    dense = cells.counts[cells.observed].mean() >= _LEAST_MEAN and not cells.censored.any()
+    if cells.survey or not (dense and sizes.all() and sizes.sum() <= _MOST_PARAMETERS):
+        return
+    mle = posterior.classical_fit(included)
+    if mle.df_adjusted > 0:
+        name = "best model" if models.sizes["model"] > 1 else "model"
+        yield (
+            f"By maximum likelihood, the {name} has a deviance of {number(mle.deviance)} on "
+            f"{counted(mle.df_adjusted, 'degree')} of freedom (p-value {probability(mle.p_value)})"
+            + (", so it misfits." if mle.p_value < _MISFIT else ".")
+        )
+
+
+def fit(posterior: Posterior) -> Iterator[Element]:
+    if not (by_margins := isinstance(posterior, SimulatedPosterior)):
+        yield from _deviance(posterior)
+    posterior = posterior.thinned()
+    checks = (check := check_fit(posterior, random_seed=0)).p_values
+    draws, misfit = checks.attrs.get("draws", len(posterior)), checks["p_value"].min() < _MISFIT
+    yield (
+        f"A posterior predictive p-value is below {_MISFIT}: the counts lie further from their "
+        "fitted values than replicates do."
+        if misfit
+        else f"No posterior predictive p-value is below {_MISFIT}. These checks are lenient, as "
+        "the same counts were used to fit."
+    )
+    rows = [
+        [
+            _DISCREPANCIES[name],
+            number(row.observed),
+            number(row.replicated),
+            probability(row.p_value, draws),
+            standard_error(row.mcse),
+        ]
+        for name, row in checks.iterrows()
+    ]
+    yield Tabular(["Discrepancy", "Observed", "Replicated", "p-value", "MCSE"], rows)
+    if by_margins:
+        worst = check.residuals.to_series().nlargest(3)
+        if checks["p_value"].get(["three_way", "worst_three_way"], np.ones(1)).min() < _MISFIT:
+            yield (
+                "The two-way terms do not account for the three-way margins, so some associations "
+                f"are averages over other answers. The worst margins are {joined(worst.index)}. "
+                "To weigh higher terms, average a Table of a few such factors."
+            )
+        return
+    fitted = cache(lambda: fitted_counts(posterior))  # which text may not need
+    if misfit:
+        worst = fitted().loc[fitted()["residual"].abs().nlargest(3).index]
+        rows = [
+            [
+                ", ".join(map(str, levels)),
+                f"{row.observed:,.0f}",
+                number(row.fitted),
+                number(row.residual),
+            ]
+            for levels, row in zip(worst.index.to_frame().values, worst.itertuples(), strict=True)
+        ]
+        yield f"The cells that fit worst, by {joined(worst.index.names)}:"
+        yield Tabular(["Cell", "Observed", "Fitted", "Freeman–Tukey residual"], rows)
+    yield Picture("Observed against fitted counts.", lambda ax: plots.draw_fit(fitted(), ax=ax))
+
+
+def computation(posterior: Posterior) -> Iterator[Element]:
+    attrs = posterior.attrs
+    size = (
+        f"{counted(len(posterior), 'draw')} in {counted(posterior.sizes.get('chain', 1), 'chain')}"
+    )
+    verdict = "The run converged." if posterior.converged else "The run did NOT converge."
+    if (method := attrs.get("method")) not in _METHODS:
+        mixed = posterior.mixing
+        yield (
+            f"{verdict} It has {size}, with {counted(mixed.divergences, 'divergence')}. The "
+            f"largest R-hat is {mixed.r_hat:.3f}, and the smallest effective sample size is "
+            f"{mixed.effective_draws:,.0f}."
+        )
+        return
+    models = counted(attrs["models_visited"], "model")
+    if method in APPROXIMATE:
+        yield f"{models} weighed by {_METHODS[method]}. The result has {size}."
+        return
+    largest = inclusion_probabilities(posterior)["mcse"].to_numpy().max(initial=0)
+    yield (
+        f"{verdict} It {'visited' if posterior.from_chains else 'weighed'} {models} by "
+        f"{_METHODS[method]}, and kept {size}. The largest Monte Carlo standard error (MCSE) of "
+        f"an inclusion probability is {standard_error(largest)}."
+    )
+    if method == "simulated":
+        yield (
+            f"It simulated {attrs['simulated_rows']:,} rows in {attrs['rounds']} rounds. Their "
+            f"error is {attrs['simulation_error']:.3f} of a posterior standard deviation, and is "
+            f"part of each MCSE. Each chain made {attrs['sweeps']:,} sweeps."
+        )
+    if method == "jump":
+        yield (
+            f"Each chain made {attrs['sweeps']:,} sweeps. The share of jumps accepted was "
+            f"{probability(attrs['jump_acceptance_rate'])}."
+        )

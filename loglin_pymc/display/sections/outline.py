@@ -1,0 +1,331 @@
+"""What a report says, as sections of paragraphs, tables and figures."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...errors import listing
+from ...results.fit import MOSAIC_FACTORS
+from ...results.models import (
+    DECISIVE,
+    PROBABLE,
+    associations,
+    best_models,
+    inclusion_probabilities,
+    term_evidence,
+)
+from ...results.populations.counts import hidden_sizes, population_summary
+from ...results.posterior import Posterior
+from ...results.simulated import SimulatedPosterior
+from ...results.summaries import (
+    MOST_PAIRS,
+    MOST_RATIOS,
+    interval_name,
+    largest,
+    ratio_summary,
+)
+from ...table.cells import Kind
+from .. import plots
+from ..question import Comparisons, Question, free_factors
+from ..text import (
+    Bullets,
+    Element,
+    Picture,
+    Tabular,
+    bayes_factor,
+    counted,
+    joined,
+    probability,
+    ratio,
+    standard_error,
+    tabular,
+)
+from . import checks, effects
+from .answer import association_answer, distribution_answer, population_answer
+from .change import changes
+from .exposures import effect_answer
+from .ranges import suggest_order
+from .ratios import CLASSICAL, Estimator, Ratios, classical_column, label, main_rows
+from .verdicts import of_prior_scale
+from .words import read_model
+
+_MOST_MODELS, _MOST_SENTENCES, _MOST_TERMS, _MOST_TILES = 5, 8, 15, 64
+_WORTH_NAMING = 0.05  # the best model's probability
+_SLIVER = 0.003  # a tile's share of a mosaic
+_ESTIMATES = {
+    "pairs": "The estimates come from the models that hold every pair (estimates='pairs'), so they "
+    "give the size of an association if there is one. The evidence comes from all the models.",
+    "mixture": "The estimates average over all the models (estimates='mixture'), so those that "
+    "lack an association pull its ratios to exactly 1.",
+}
+
+
+def sections(
+    posterior: Posterior, how: Comparisons, question: Question | None
+) -> dict[str, list[Element]]:
+    """The sections that apply to this result, by title."""
+    cells, fewer = posterior.cells, posterior.thinned()
+    about_rates = question is not None and question.outcome is None
+    pairs = associations(posterior).query("not fixed")
+    outcome = question.outcome if question else None
+    asked = pairs[np.array([question is None or outcome in pair for pair in pairs.index], bool)]
+    main = asked.query("verdict != 'left out'").index.tolist()[:MOST_PAIRS]
+    estimator = Estimator(fewer)
+    ratios = dict(zip(main, estimator([how.odds_ratio(p) for p in main], outcome), strict=True))
+    sizes = hidden_sizes(posterior) if cells.hidden.any() else None
+    population = [] if sizes is None else list(population_answer(posterior, sizes))
+    if question is not None:
+        answer = list(effect_answer(estimator, question))
+    elif (cells.kind == Kind.UNOBSERVED).any():
+        answer, population = population, []
+    elif len(pairs):
+        answer = list(association_answer(estimator, how, pairs, ratios))
+    else:
+        answer = list(distribution_answer(posterior))
+    change = list(changes(fewer, how))
+    if change and question is None and not cells.hidden.any() and max(cells.shape) == 2:
+        answer, change = change, answer  # which is the lesser question, of two-level pairs
+    written = {
+        "Answer": [*answer, *change, *_caveats(posterior, asked, sizes)],
+        "Layer strengths": effects.strengths(posterior),
+        "Scores": effects.row_column(posterior),
+        "Covariates": effects.covariates(posterior),
+        "Data": _data(posterior),
+        "Interactions" if about_rates else "Associations": _associations(
+            posterior, pairs, about_rates
+        ),
+        "Rate ratios": _rate_ratios(estimator, question) if question and about_rates else [],
+        "Odds ratios": _odds_ratios(fewer, how, list(ratios.values()), len(pairs) - len(main)),
+        "Population": [*population, *_predictions(posterior)],
+        "Models": _models(posterior),
+        "Terms": _terms(posterior),
+        "Fit": checks.fit(posterior),
+        "Computation": checks.computation(posterior),
+    }
+    return {title: elements for title, parts in written.items() if (elements := list(parts))}
+
+
+def _caveats(
+    posterior: Posterior, pairs: pd.DataFrame, sizes: xr.DataArray | None
+) -> Iterator[Element]:
+    order = posterior.attrs.get("max_order")
+    if isinstance(posterior, SimulatedPosterior):
+        yield (
+            "The likelihood was approximated from simulated rows (method='simulated'), and terms "
+            f"of more than {counted(order or 2, 'factor')} were not weighed. That they are absent "
+            "is an assumption, and not a finding: see Fit."
+        )
+    elif order:
+        yield (
+            f"Terms of more than {counted(order, 'factor')} were left out, as the table is too "
+            "large for them. That they are absent is an assumption, and not a finding."
+        )
+    if doubts := of_prior_scale(posterior, pairs, sizes):
+        yield doubts
+    if len(posterior.cells.factors) > 1 and "included" in posterior.data:
+        yield _ESTIMATES[posterior.attrs.get("estimates", "mixture")]
+    yield from suggest_order(posterior)
+
+
+def _data(posterior: Posterior) -> Iterator[Element]:
+    cells = posterior.cells
+    yield f"{cells.summary()}."
+    rows = [[factor, listing(found)] for factor, found in cells.levels.items()]
+    if len(rows) > _MOST_TERMS:  # one row for the factors that have the same levels
+        alike = pd.DataFrame(rows).groupby(1, sort=False)[0].agg(", ".join)
+        rows = [[factors, levels] for levels, factors in alike.items()]
+    yield Tabular(["Factor", "Levels"], rows, 2)
+    if cells.fixed:
+        yield f"The design fixed the margin of {joined(cells.fixed)}, so nothing is inferred of it."
+    if cells.account:
+        yield " ".join(cells.account)
+    shares = cells.adjusted[cells.observed] / cells.totals.sum()
+    if (
+        1 < len(cells.factors) <= MOSAIC_FACTORS
+        and len(cells.counts) <= _MOST_TILES
+        and np.quantile(shares, 0.2) > _SLIVER
+        and not cells.has_exposure
+    ):
+        yield Picture(
+            "Each tile has the area of its cell's posterior mean. Blue tiles hold more than the "
+            "simpler model would give them, and red tiles less.",
+            lambda ax: plots.plot_mosaic(posterior, ax=ax),
+        )
+
+
+def _estimates(posterior: Posterior, labels: dict[str, list[str]], frame: pd.DataFrame) -> Tabular:
+    """Labelled probabilities, with whichever of their errors and Bayes factors are known."""
+    method = posterior.attrs.get("method")
+    draws = len(posterior) if posterior.from_chains else math.inf
+    columns = {"Probability": [probability(p, draws) for p in frame["probability"]]}
+    if method not in checks.APPROXIMATE:
+        columns["MCSE"] = list(map(standard_error, frame["mcse"]))
+    if "prior" in frame and frame["prior"].notna().all():
+        columns["Prior"] = list(map(probability, frame["prior"]))
+        columns["Bayes factor"] = list(map(bayes_factor, frame["bayes_factor"]))
+    rows = list(zip(*labels.values(), *columns.values(), strict=True))
+    return Tabular([*labels, *columns], rows, len(labels))
+
+
+def _associations(
+    posterior: Posterior, pairs: pd.DataFrame, about_rates: bool
+) -> Iterator[Element]:
+    weighed = pairs.query("not certain")
+    if weighed.empty:
+        return
+    scale = "a Bayes factor" if weighed["prior"].notna().all() else "posterior odds"
+    yield (
+        (
+            "Two factors interact if the rate ratios of one vary with the other."
+            if about_rates
+            else "Each association is judged given all the other factors."
+            * (len(posterior.cells.factors) > 2)
+        )
+        + f" Found means {scale} above {DECISIVE} and a probability above {PROBABLE}. Absent means "
+        f"the reverse: below {1 / DECISIVE} and {1 - PROBABLE}. Any other is undecided."
+    ).strip()
+    ranked = pd.concat(weighed[weighed["verdict"] == v] for v in ("found", "undecided", "absent"))
+    shown, rest = (
+        ranked[: 2 * _MOST_TERMS],
+        ranked["verdict"][2 * _MOST_TERMS :].value_counts(sort=False),
+    )
+    labels = {
+        "Factors": [" and ".join(pair) for pair in shown.index],
+        "Verdict": shown["verdict"].tolist(),
+    }
+    yield _estimates(posterior, labels, shown)
+    if len(rest):
+        yield f"Not shown: {joined([f'{count:,} {kind}' for kind, count in rest.items()])}."
+    if len(posterior.cells.factors) > 3:
+        yield Picture(
+            "Two factors are joined if a term links them.",
+            lambda ax: plots.plot_graph(posterior, ax=ax),
+        )
+
+
+def _ratio_table(frame: pd.DataFrame, **further: list[str]) -> Tabular:
+    columns = {
+        "Comparison": [label(row) for row in frame.index],
+        "Median": [ratio(value) for value in frame["median"]],
+        "Interval": [f"{ratio(row.lower)} to {ratio(row.upper)}" for row in frame.itertuples()],
+    }
+    columns |= further | classical_column(frame)
+    return tabular(columns)
+
+
+def _pooling(how: Comparisons, compared: int) -> str:
+    weights = ", with Mantel–Haenszel weights" * (how.adjust != [])
+    adjusted = f" Each is {how.pooling}{weights}." * (len(how.cells.factors) > compared)
+    return f"Medians, each with its {interval_name()}.{adjusted}"
+
+
+def _rate_ratios(estimator: Estimator, question: Question) -> Iterator[Element]:
+    how = question.comparisons
+    frame = main_rows(
+        estimator([question.contrast(f) for f in free_factors(how.cells)]), MOST_RATIOS
+    )
+    yield _pooling(how, 1)
+    yield _ratio_table(frame)
+    if omitted := frame.attrs["omitted"]:
+        yield f"Not shown: {counted(omitted, 'ratio')} nearer 1 than those of the same factor."
+
+
+def _odds_ratios(
+    posterior: Posterior, how: Comparisons, ratios: list[Ratios], others: int
+) -> Iterator[Element]:
+    frames = [
+        ratio_summary(posterior, each.draws).assign(
+            **{name: each.frame[name].to_numpy() for name in ["method", *CLASSICAL]}
+        )
+        for each in ratios
+    ]
+    if not frames or (frame := largest(frames, MOST_RATIOS)).empty:
+        return
+    yield _pooling(how, 2) + " They are ratios of rates." * posterior.cells.has_exposure
+    sides = {"P(=1)": "p_equal"} if frame["p_equal"].any() else {}
+    chances = {
+        heading: [probability(p, len(posterior)) for p in frame[side]]
+        for heading, side in (sides | {"P(>1)": "p_above"}).items()
+    }
+    yield _ratio_table(frame, **chances)
+    smaller = frame.attrs["omitted"]
+    omitted = [f"{counted(smaller, 'ratio')} nearer 1 than those of the same pair"] * bool(smaller)
+    omitted += [f"those of {counted(others, 'other pair')}"] * bool(others)
+    yield f"The largest MCSE of these probabilities is {standard_error(frame['mcse'].max())}." + (
+        f" Not shown: {joined(omitted)}." if omitted else ""
+    )
+
+
+def _predictions(posterior: Posterior) -> Iterator[Element]:
+    if "predictions" not in posterior.idata.children:
+        return
+    frame = population_summary(posterior)
+    yield f"Predicted counts, each with its {interval_name()}." + (
+        f" They include {counted(unplaced, 'sampled unit')} that missing answers keep from being "
+        "observed in any one row."
+        if (unplaced := frame.attrs["unplaced"])
+        else ""
+    )
+    rows = [
+        [*map(str, levels), f"{observed:,}", f"{median:,.0f}", f"{lower:,.0f} to {upper:,.0f}"]
+        for *levels, observed, median, lower, upper in frame.reset_index(
+            allow_duplicates=True
+        ).itertuples(index=False)
+    ]
+    yield Tabular([*frame.index.names, "Observed", "Median", "Interval"], rows, frame.index.nlevels)
+    yield Picture("The population behind the counts.", lambda ax: plots.draw_counts(frame, ax=ax))
+
+
+def _models(posterior: Posterior) -> Iterator[Element]:
+    if isinstance(posterior, SimulatedPosterior):  # whose models are too many, and too long
+        return
+    best, doubtful = best_models(posterior, _MOST_MODELS), []
+    if len(best) == 1 and not posterior.models["optional"].any():
+        yield f"The only model is {best.index[0]}."
+        lead = "In it:"
+    elif (chance := best["probability"].iloc[0]) < _WORTH_NAMING:
+        yield f"No one model stands out: the best has probability {probability(chance)}."
+        return
+    else:
+        ranks = [str(rank + 1) for rank in range(len(best))]
+        yield _estimates(posterior, {"": ranks, "Model": best.index.tolist()}, best)
+        if others := best.attrs["others"]:
+            yield f"Left for {counted(others, 'other model')}: {probability(best.attrs['rest'])}."
+        verdicts = term_evidence(posterior)["verdict"]
+        lead = "In model 1:"
+        doubtful = [
+            t.label for t, v in zip(posterior.terms, verdicts, strict=True) if v != "absent"
+        ]
+    sentences = read_model(posterior, best["terms"].iloc[0], doubtful)
+    if (more := len(sentences) - _MOST_SENTENCES) > 1:
+        sentences[_MOST_SENTENCES - 1 : -1] = [f"({more} more such statements are left out.)"]
+    if sentences:
+        yield Bullets(lead, sentences)
+
+
+def _terms(posterior: Posterior) -> Iterator[Element]:
+    terms, optional = inclusion_probabilities(posterior), posterior.models["optional"].values
+    # A pair's only term of two factors is already listed, as their association.
+    pairs = Counter(term.factors for term in posterior.terms if term.order == 2)
+    listed = [
+        term.order == 2 and len(term.factors) == 2 and pairs[term.factors] == 1
+        for term in posterior.terms
+    ]
+    if (further := optional & ~np.array(listed, bool)).any():
+        ranked = terms[further].sort_values("probability", ascending=False, kind="stable")
+        shown, rest = ranked[:_MOST_TERMS], ranked["probability"][_MOST_TERMS:]
+        yield f"The evidence for each {'further ' * any(listed)}term."
+        yield _estimates(posterior, {"Term": shown.index.tolist()}, shown)
+        if len(rest):
+            highest = probability(rest.iloc[0])
+            yield f"Not shown: {counted(len(rest), 'term')}, of which the highest has {highest}."
+    if optional.any() and not optional.all():
+        yield f"In every model: {listing(terms.index[~optional], 20)}."
+    if unidentified := terms.attrs["unidentified"]:
+        yield f"Left out, as the observed cells cannot identify them: {listing(unidentified, 20)}."
+    if spanned := terms.attrs["spanned"]:
+        yield f"Left out, as the terms in every model already span them: {listing(spanned, 20)}."

@@ -1,0 +1,1 @@
+"""All that only questionnaires need: a model of pairs, fitted to simulated rows."""

@@ -1,0 +1,167 @@
+"""Averaging over the models of two-way terms, with simulated rows in the place of the cells."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import listing
+from ..infer.diagnostics import indicator_mcse, indicator_r_hat
+from ..infer.jump import EFFORT, frequencies
+from ..infer.outcome import Outcome, Run
+from ..kernels.jump.sweeps import Trace
+from ..limits import MAX_ITEM_LEVELS
+from ..model.model import Model
+from ..model.pairwise import Pairwise, for_features
+from ..model.priors.invariant import TermPrior
+from ..model.priors.normal import Normal
+from ..model.spaces.scope import free_terms, named_space
+from ..model.spaces.space import ModelPrior, Space
+from ..table.patterns import Patterns
+from ..table.table import Table
+from ..workers import progress
+from .chains import BURN_IN, Chains, sweep_effort
+from .pseudolikelihood import pseudo_mode
+from .rounds import Rounds
+from .score import Responses
+
+_R_HAT = 1.05  # the largest of thousands
+_THINNING = 32, 128  # the least and most sweeps to a draw that the default budget allows
+
+
+class Unsuited(ValueError):
+    """A request that only the other methods can meet."""
+
+    def __init__(self, what: str, instead: str = "") -> None:
+        super().__init__(what, instead)
+
+    def __str__(self) -> str:
+        what, instead = self.args
+        return (
+            f"method='simulated', which serves tables of too many cells, cannot take {what}. "
+            f"{instead}{' ' * bool(instead)}The other methods can, on a table of few factors: see "
+            "factors=."
+        )
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A request, checked."""
+
+    space: Space
+    responses: Responses
+    prior: Normal
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        space: Any,
+        keep: str | None,
+        max_order: int | None,
+        prior: TermPrior,
+        model_prior: ModelPrior,
+    ) -> "Simulation":
+        rows, basis = _rows(table), table.decomposition
+        if not (isinstance(space, str) and space == "hierarchical"):
+            raise Unsuited(
+                "any space= but 'hierarchical'", "Use keep= for the terms that you are sure of."
+            )
+        if callable(model_prior):
+            raise Unsuited("a function as model_prior=")
+        kept = [] if keep is None else free_terms(table, keep, "keep=")
+        if higher := [term for term in kept if term.order > 2 or term.extra]:
+            raise Unsuited(f"{listing(higher)} in keep=", "It weighs only terms of two factors.")
+        models = named_space(table, space, keep, 1 if max_order == 1 else 2, model_prior)
+        if max_order not in (None, 1, 2):
+            raise Unsuited(f"max_order={max_order!r}", "It weighs only terms of two factors.")
+        scope = models.scope
+        models.scope = replace(scope, max_order=max_order or 2)
+        resolved = prior.resolve(table, scope.terms)
+        if not isinstance(resolved, Normal) or (
+            resolved.flat.any() or resolved.mean.any() or resolved.covariance.size
+        ):
+            raise Unsuited("a prior that is flat, or has a mean, a covariance or a PyMC variable")
+        return cls(
+            models,
+            Responses(Pairwise.of(basis, scope.terms), rows),
+            for_features(resolved, basis.size),
+        )
+
+    @property
+    def affordable_mcse(self) -> float:
+        """The default target: 0.01 for some seconds' work, and up to 0.03 or 0.05 for minutes'."""
+        simulating = 2 * self.responses.rows.effective_size * self.responses.effort
+        sweep = sweep_effort(self.space)
+        usual = np.clip(math.sqrt((simulating + 4 * sweep) / 2.5e10), 0.01, 0.02)
+        by_terms, by_rows = math.sqrt(sweep / 1.8e10), math.sqrt(simulating / 1e11)
+        return round(200 * max(usual, min(by_terms, 0.03), min(by_rows, 0.05))) / 200
+
+    def run(self, run: Run) -> tuple[Model, Outcome]:
+        responses, space = self.responses, self.space
+        start = pseudo_mode(responses.predictor, responses.rows, 1 / self.prior.variance, run.rng)
+        chains = Chains(space, self.prior, start, run)
+        rounds = Rounds(responses, chains, start, run)
+        failure = rounds.settle()
+        trace, sweeps, imprecision = _converge(chains, rounds.error, run, hurried=bool(failure))
+        on, beta = trace.on[: run.chains], np.concatenate(trace.beta[: run.chains])
+        included = chains.switches.included(trace.on)[: run.chains]
+        weights, models = frequencies(on, included, space, rounds.error)
+        attrs = {
+            "sweeps": sweeps,
+            "rounds": rounds.count,
+            "simulated_rows": rounds.simulated,
+            "simulation_error": rounds.error,
+        }
+        model = Model(space.scope.terms, responses.predictor, rounds.likelihood(beta), self.prior)
+        return model, Outcome(weights, models.ravel(), beta, failure or imprecision, attrs)
+
+
+def _rows(table: Table) -> Patterns:
+    cells, basis = table.cells, table.decomposition
+    obstacles = {
+        "a symmetry of several factors": any(len(block.factors) > 1 for block in basis.blocks),
+        "fewer than two factors": sum(size > 1 for size in cells.shape) < 2,
+        f"a factor of more than {MAX_ITEM_LEVELS} levels": max(cells.shape) > MAX_ITEM_LEVELS,
+        "strata in fixed=": len(cells.strata) > 1 or bool(cells.fixed),
+        "structural zeros, or unobserved or censored cells": not cells.observed.all(),
+        "an offset or an exposure": cells.has_exposure,
+        "covariates": bool(basis.covariates),
+        "clusters": bool(cells.survey and len(cells.survey.noise)),
+    }
+    if found := [name for name, present in obstacles.items() if present]:
+        raise Unsuited(found[0])
+    return cells if isinstance(cells, Patterns) else Patterns.of_cells(cells)
+
+
+def _converge(
+    chains: Chains, simulation_error: float, run: Run, hurried: bool
+) -> tuple[Trace, int, str]:
+    """Double the run until it is precise. Returns its draws, its sweeps and any shortfall."""
+    affordable = EFFORT / chains.effort / len(chains.states) / run.draws
+    budget = run.max_sweeps or int(np.clip(affordable, *_THINNING) * run.draws)
+    draws = min(run.draws, budget)
+    thin = min(chains.thin, budget // draws)
+    chains.advance(BURN_IN, thin)
+    with progress("Jumping", draws * thin, run.progressbar) as bar:
+        trace = chains.advance(draws, thin, bar)
+        while True:
+            included, sweeps = chains.switches.included(trace.on), draws * thin
+            error = indicator_mcse(included[: run.chains], simulation_error).max()
+            disagreement = indicator_r_hat(included).max()
+            if error <= run.target_mcse and disagreement <= max(_R_HAT, 1 + 30 / draws):
+                return trace, sweeps, ""
+            if hurried or 2 * sweeps > budget or simulation_error / 2 > run.target_mcse:
+                break
+            bar.total *= 2
+            pairs = zip(trace, chains.advance(draws, thin, bar), strict=True)
+            trace = Trace(*(np.concatenate(pair, axis=1)[:, 1::2].copy() for pair in pairs))
+            thin *= 2
+    shortfall = (
+        f"The run did not converge in {sweeps:,} sweeps of each chain. The largest standard "
+        f"error of an inclusion probability is {error:.3g}, for a target of {run.target_mcse:.3g}, "
+        f"and up to {simulation_error / 2:.3g} of it is from too few effective rows. The largest "
+        f"R-hat is {disagreement:.3f}. Raise max_sweeps= or target_mcse=, or use fewer factors."
+    )
+    return trace, sweeps, shortfall

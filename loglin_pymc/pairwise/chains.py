@@ -1,0 +1,131 @@
+"""Chains over models under a quadratic log likelihood, which may change between their runs."""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+from tqdm import tqdm
+
+from ..arrays import Floats
+from ..infer.jump.anchors import conditionals_of
+from ..infer.jump.chain import empty_trace, first_state, problem_of
+from ..infer.jump.tuning import attempts, rescalings
+from ..infer.outcome import Run
+from ..kernels.jump.one_term import Work
+from ..kernels.jump.quadratic import PriorAlone, Quadratic, sweep_quadratic
+from ..kernels.jump.state import Conditionals, Problem, State
+from ..kernels.jump.sweeps import Trace
+from ..kernels.surrogate import Surrogate
+from ..kernels.target import precisions
+from ..model.parts import Prior
+from ..model.spaces.space import Space
+from ..randomness import seeds
+from ..terms.term import term_of
+from ..workers import interruptible
+from .sparse import SparseCells
+
+BURN_IN = 6  # rows of a trace, after a change of likelihood
+
+_MOST_SWEEPS = 4  # between draws of the anchors, which a sparse cell ties to the other terms
+_STRIDE = 1e9  # the effort between two updates of a progress bar
+
+
+def sweep_effort(space: Space) -> float:
+    """In about nanoseconds. A change in any coefficient reads a row of the information."""
+    terms = space.scope.terms
+    return 400 * len(terms) + sum(term.dimension for term in terms) ** 2 / 4
+
+
+class Chains:
+    """The main effects are the anchors."""
+
+    def __init__(self, space: Space, prior: Prior, start: Floats, run: Run) -> None:
+        terms, switches, compiled = space.scope.terms, space.switches, prior.compile(np.zeros(0))
+        self.problem = problem_of(PriorAlone(compiled), switches, term_of(terms))
+        self.anchored = np.array([t.order == 1 and t in space.scope.held for t in terms] + [True])
+        self.switches, self.run, self.effort = switches, run, sweep_effort(space)
+        self.thin = int(np.clip(4e5 / self.effort, 1, _MOST_SWEEPS))
+        self.log_scales, self.attempt = np.zeros(compiled.scales), np.full((2, len(switches)), 0.5)
+        models = (space.start(share, run.rng) for share in np.linspace(1, 0.5, max(run.chains, 2)))
+        self.states = [
+            first_state(self.problem, switches, on, start, self.log_scales) for on in models
+        ]
+        self.tuning: Quadratic | None = None
+
+    def aim(self, surrogate: Surrogate, cells: SparseCells) -> None:
+        problem, columns = self.problem, np.arange(len(surrogate.slope))
+        precision = precisions(problem.target.prior, columns, self.log_scales)
+        self.tuning = None  # which holds a matrix as large as the next
+        given = conditionals_of(problem, self.switches, surrogate, precision, self.anchored)
+        own = surrogate.information[np.ix_(given.anchors, given.anchors)]
+        rescaling = rescalings(problem, given)
+        # In a sparse cell's tail the moves on a grid are rejected, so only the walk frees a scale.
+        rescaling[problem.target.prior.scale_of[cells.steps.any(axis=0)]] = 1
+        assumed = precision[given.anchors]
+        self.tuning = Quadratic(
+            _following(problem, given, cells),
+            self.attempt,
+            rescaling,
+            own + np.diag(assumed),
+            assumed,
+            cells.expected,
+            cells.expected / expit(cells.log_odds),
+            cells.log_odds,
+            cells.curvature,
+            cells.loadings[:, given.anchors].T.copy(),
+            _rotated(problem, given, cells.steps),
+        )
+
+    def advance(self, rows: int, thin: int, bar: tqdm | None = None) -> Trace:
+        """A trace by chain and row."""
+        traces, count = [], math.ceil(rows * thin * self.effort / _STRIDE)
+        with self.run.workers((self.problem, self.tuning)) as pool:
+            for part in np.array_split(np.arange(rows), min(count, rows)):
+                streams = zip(self.states, seeds(self.run.rng, len(self.states)), strict=True)
+                results = pool.map(_advance, [(s, len(part), thin, seed) for s, seed in streams])
+                self.states = [state for state, _ in results]
+                traces.append(list(zip(*(trace for _, trace in results), strict=True)))
+                if bar is not None:
+                    bar.update(len(part) * thin)
+        return Trace(*(np.concatenate(parts, axis=1) for parts in zip(*traces, strict=True)))
+
+    def learn(self, rows: int) -> Floats:
+        """Draws of β by chain, to which the moves adapt from the next `aim` on."""
+        self.advance(BURN_IN, self.thin)
+        trace = self.advance(rows, self.thin)
+        count = trace.on.shape[0] * trace.on.shape[1]
+        self.log_scales = trace.log_scales.mean(axis=(0, 1))
+        on = trace.on.sum(axis=(0, 1), dtype=float)
+        self.attempt = attempts(on, count - on)
+        return trace.beta
+
+
+def _rotated(problem: Problem, given: Conditionals, rows: Floats) -> Floats:
+    rows, sizes = rows.copy(), np.diff(problem.starts)
+    for term in given.visits[sizes[given.visits] > 1]:
+        own = slice(*problem.starts[term : term + 2])
+        rows[:, own] = rows[:, own] @ given.rotation[own, : sizes[term]].T
+    return rows
+
+
+def _following(problem: Problem, given: Conditionals, cells: SparseCells) -> Conditionals:
+    """With a column for the log odds of each cell, while the anchors are at their means."""
+    loadings, anchors = _rotated(problem, given, cells.loadings).T, given.anchors
+    coupling = given.coupling[:, anchors] @ loadings[anchors] - loadings
+    start = given.slope[anchors] @ loadings[anchors] - cells.loadings @ cells.centre
+    return given._replace(
+        coupling=np.hstack([given.coupling, coupling], dtype=np.float32),
+        slope=np.r_[given.slope, start],
+    )
+
+
+def _advance(
+    shared: tuple[Problem, Quadratic], task: tuple[State, int, int, int]
+) -> tuple[State, Trace]:
+    state, rows, thin, seed = task
+    step = math.ceil(thin / _MOST_SWEEPS)
+    trace, thin = empty_trace(state, rows * step), math.ceil(thin / step)
+    with interruptible() as halt:
+        work = Work.empty(shared[1].conditionals, state)
+        sweep_quadratic(*shared, state, work, trace, thin, np.random.default_rng(seed), halt)
+    return state, Trace._make(each[step - 1 :: step].copy() for each in trace)

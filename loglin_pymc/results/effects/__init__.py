@@ -1,0 +1,1 @@
+"""How large the associations are: ratios, differences, trends and scores."""

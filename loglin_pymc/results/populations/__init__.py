@@ -1,0 +1,1 @@
+"""From the sample to its population: counts, known totals and disclosure risk."""

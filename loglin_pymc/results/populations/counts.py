@@ -1,0 +1,281 @@
+"""From the sample to the population (§2 of the paper), and the size of a hidden one."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import gammaln, xlogy
+
+from ...arrays import Floats, Ints, Seed
+from ...errors import warn
+from ...kernels.counts import draw_counts
+from ...kernels.margins import log_sums
+from ...table.cells import Cells, padded_groups
+from ...table.patterns import Patterns
+from ..posterior import (
+    Chunk,
+    Posterior,
+    Result,
+    check_distinct,
+    factor_names,
+    margin_index,
+    margin_labels,
+    margin_sums,
+)
+from ..summaries import intervals
+from .raking import draw_raked
+from .totals import Totals, check_margins, check_totals, named_factors
+
+_MOST_ROWS = 32
+_NEGLIGIBLE = 0.02  # a share of the draws that is too small to set the end of an interval
+
+
+def predict_population(
+    idata: Result,
+    totals: Any,
+    margin: Any = None,
+    *,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> xr.DataTree:
+    """Draw the counts of the whole population, in which units are exchangeable within strata.
+
+    It holds the sample, with any missing answers drawn. Under weights, the rest of it makes up for
+    what the sample over- or under-represents.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    totals
+        The population's size, sample included: a number, or a Series, DataArray or dict labelled
+        by stratum. It may also give the totals of a margin that the design did not fix. A list of
+        such margins rakes each draw to all of them, and then its counts are not whole numbers.
+    margin
+        After `method="simulated"`, the few factors to predict, besides those of `totals`. Any other
+        result predicts every cell.
+    random_seed
+        An integer or a NumPy Generator.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    xarray.DataTree
+        A new result, whose `predictions["population"]` holds the draws.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> predicted = ll.predict_population(idata, {0: 5000, 1: 9000}, random_seed=1)
+    >>> predicted["predictions"]["population"].sum("B").values[0, 0].tolist()
+    [5000, 9000]
+    """
+    whole, raked = Posterior.of(idata, progressbar=progressbar), isinstance(totals, list | tuple)
+    wanted = factor_names(margin, whole.cells, "margin=")
+    wanted += named_factors(totals if raked else [totals], whole.cells)
+    cells = (posterior := whole.with_cells(wanted or whole.cells.factors)).cells
+    margins = check_margins(totals, cells) if raked else [check_totals(totals, cells)]
+    posterior.check_size(len(cells.counts))
+    layout = padded_groups(margins[0].group, len(margins[0].sizes))
+    population = np.empty((len(posterior), len(cells.counts)), float if raked else np.int64)
+
+    def predict(chunk: Chunk) -> None:
+        sample = chunk.sample_counts()
+        left = [(margin.group.clip(0), margin.unsampled(sample)) for margin in margins]
+        logs = chunk.log_pi + _log_unsampled(chunk, cells, margins[0], sample)
+        population[chunk.rows] = sample + (
+            draw_raked(np.exp(logs), left, chunk.rng)
+            if raked
+            else draw_counts(logs, layout, left[0][1], chunk.rng)
+        )
+
+    posterior.map(predict, "Predicting", random_seed)
+    result = whole.idata.copy()
+    result["predictions"] = posterior.labelled(population, cells.levels, "population").to_dataset()
+    return result
+
+
+def _log_unsampled(chunk: Chunk, cells: Cells, known: Totals, sample: Ints) -> Floats | float:
+    """The log of the share of each cell that was not sampled, up to a constant in each group."""
+    if cells.survey is None:
+        return 0.0
+    log_rates, group = -np.log(cells.survey.mean_weight), known.group
+    mean_rates = log_sums(chunk.log_shares(group) + log_rates, group, len(known.sizes))
+    fraction = known.sums(sample) / known.sizes.clip(1)
+    return np.log((1 - fraction[:, group] * np.exp(log_rates - mean_rates[:, group])).clip(1e-9))
+
+
+def population_size(
+    idata: Result, by: Any = None, *, random_seed: Seed = None, progressbar: bool = True
+) -> xr.DataArray:
+    """Draws of the total count, with the unobserved and censored cells filled in.
+
+    Parameters
+    ----------
+    idata
+        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
+    by
+        Factors, for a total at each of their levels.
+    random_seed
+        An integer or a NumPy Generator.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    xarray.DataArray
+        Draws along `by`. Where the data give no upper bound, so that the prior sets the size, the
+        call warns and `.attrs["note"]` says so.
+
+    Examples
+    --------
+    >>> table = ll.Table([[0, 200], [300, 600]], unobserved={"A": 0, "B": 0})
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> round(ll.population_size(idata, random_seed=1).median().item(), -2)
+    1200.0
+    """
+    posterior = Posterior.of(idata, progressbar=progressbar)
+    sizes = hidden_sizes(posterior, by, random_seed)
+    if "note" in sizes.attrs:
+        warn(sizes.attrs["note"], UserWarning)
+    return sizes
+
+
+def hidden_sizes(posterior: Posterior, by: Any = None, random_seed: Seed = 0) -> xr.DataArray:
+    """`population_size`, for a caller that shows its note."""
+    cells = posterior.cells
+    if isinstance(cells, Patterns):
+        raise cells.refusal("population_size", "If the size is known, use ll.predict_population.")
+    if not cells.simple:
+        raise ValueError(
+            "population_size is for capture lists, and has no method for a survey's design or for "
+            "missing answers. For the counts in a population of known size, use predict_population."
+        )
+    if not cells.hidden.any():
+        empty = np.flatnonzero(cells.counts == 0)
+        cell = np.unravel_index(empty[0] if len(empty) else 0, cells.shape)
+        example = {f: cells.levels[f].tolist()[i] for f, i in zip(cells.factors, cell, strict=True)}
+        raise ValueError(
+            "No cell of this table is unobserved, so there is no hidden population to estimate. "
+            f"Declare the cell that every list misses, as in unobserved=[{example}]."
+        )
+    by = factor_names(by, cells, "by=")
+    check_distinct(by=by)
+    index = margin_index(cells, by)[0]
+    hidden = np.flatnonzero(cells.hidden)
+    known = margin_sums(cells.counts * cells.observed, index)
+    bounded = cells.censored[hidden]
+    posterior.check_size(len(known))
+
+    def fill(chunk: Chunk) -> Ints:
+        if chunk.log_means[:, hidden].max() > np.log(1e17 / len(hidden)):
+            raise ValueError(
+                "The data give no upper bound on the population, and the prior allows sizes too "
+                "large to count. Use fewer terms or a tighter prior."
+            )
+        means = np.exp(chunk.log_means[:, hidden])
+        counts = chunk.rng.poisson(means)
+        counts[:, bounded] = _at_most(means[:, bounded], cells.counts[hidden[bounded]], chunk.rng)
+        sizes = np.tile(known, (len(counts), 1))
+        np.add.at(sizes.T, index[hidden], counts.T)
+        return sizes
+
+    rows = np.concatenate(posterior.map(fill, "Filling in cells", random_seed))
+    sizes = posterior.labelled(rows, {f: cells.levels[f] for f in by}, "population_size")
+    if (share := posterior.unbounded_share) > _NEGLIGIBLE:
+        sizes.attrs["note"] = (
+            f"In {share:.0%} of the draws the data give no upper bound on the population, so the "
+            "prior alone sets its size. That happens where some lists never overlap, or where the "
+            "model has a term that the observed cells cannot identify: drop such a term, or lower "
+            "max_order=."
+        )
+    return sizes
+
+
+def _at_most(means: Floats, bounds: Ints, rng: np.random.Generator) -> Ints:
+    """Poisson draws given that they do not exceed their bounds, by rejection.
+
+    Far below the mean, the shortfall k from the bound b is proposed as geometric with the ratio
+    b / mean, which overstates its chance by bᵏ (b − k)! / b!.
+    """
+    mean, bound = (values.ravel() for values in np.broadcast_arrays(means, bounds))
+    counts, left = np.empty(len(mean), np.int64), np.arange(len(mean))
+    while len(left):
+        m, b = mean[left], bound[left]
+        far = b < m - np.sqrt(m)
+        k = rng.geometric(1 - np.divide(b, m, out=np.zeros(len(b)), where=far)) - 1
+        counts[left] = drawn = np.where(far, b - k, rng.poisson(m))
+        log_chance = gammaln(b + 1) - gammaln((b - k).clip(0) + 1) - xlogy(k, b)
+        left = left[(drawn < 0) | (drawn > b) | (rng.random(len(b)) > np.exp(log_chance))]
+    return counts.reshape(means.shape)
+
+
+def population_summary(
+    idata: Result, by: Any = None, *, random_seed: Seed = 0, progressbar: bool = True
+) -> pd.DataFrame:
+    """A population's counts in summary, whether predicted from its totals or partly unobserved.
+
+    Parameters
+    ----------
+    idata
+        A result of `predict_population`, or any result for a table with hidden cells.
+    by
+        The factors of the rows. After `predict_population` the default is as many as give a few
+        dozen rows. For a table with hidden cells it is none, which gives one row.
+    random_seed
+        An integer or a NumPy Generator.
+    progressbar
+        Whether long work shows its progress.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The count `observed`, and the population's `median`, `lower` and `upper`. Where the data
+        give no upper bound the call warns, and a column `note` says so. A unit with missing answers
+        is observed in a row if its other answers place it there. `.attrs["unplaced"]` counts those
+        that they do not, which are part of the population all the same.
+
+    Examples
+    --------
+    >>> table = ll.Table([[0, 200], [300, 600]], unobserved={"A": 0, "B": 0})
+    >>> idata = ll.average(table, draws=100, random_seed=1)
+    >>> ll.population_summary(idata)["observed"].to_dict()
+    {'all': 1100}
+    """
+    posterior = Posterior.of(idata, progressbar=progressbar)
+    if posterior.cells.hidden.any():
+        return count_summary(posterior, population_size(posterior, by, random_seed=random_seed))
+    cells = (predicted := Posterior.of(posterior, "predictions")).cells
+    by = factor_names(by, cells, "by=") or _few_factors(cells)
+    check_distinct(by=by)
+    rows = margin_sums(predicted.rows("population"), margin_index(cells, by)[0])
+    return count_summary(predicted, predicted.labelled(rows, {f: cells.levels[f] for f in by}, ""))
+
+
+def count_summary(posterior: Posterior, counts: xr.DataArray) -> pd.DataFrame:
+    cells, by = posterior.cells, [str(dim) for dim in counts.dims if dim not in posterior.sizes]
+    places = cells.class_places(index := margin_index(cells, by)[0])
+    unplaced, *observed = np.bincount(places + 1, cells.by_class).astype(np.int64)
+    frame = pd.DataFrame(
+        {
+            "observed": observed,
+            **intervals(counts.values.reshape(len(posterior), -1)),
+        },
+        margin_labels(cells, by) if by else pd.Index(["all"]),
+    )
+    frame.attrs["unplaced"] = int(unplaced)
+    if "note" in counts.attrs:
+        frame["note"] = "the data give no upper bound"
+    return frame[margin_sums(cells.possible, index) > 0]
+
+
+def _few_factors(cells: Cells) -> list[str]:
+    """Fixed factors come last, because their totals were given."""
+    chosen = sorted(cells.factors, key=lambda factor: factor in (cells.fixed or ()))
+    while len(chosen) > 1 and prod(len(cells.levels[f]) for f in chosen) > _MOST_ROWS:
+        chosen.pop()
+    return [factor for factor in cells.factors if factor in chosen]
