@@ -168,8 +168,7 @@ def average(
             request = Simulation.of(table, space, keep, max_order, check_prior(prior), model_prior)
             run = plan("simulated", request.affordable_mcse)
             check_size(run.chains * run.draws, len(request.prior.mean))
-            model, outcome = request.run(run)
-            return result(model, Weighed(request.space, outcome, "simulated", run))
+            return request.average(run)
     if isinstance(space, Mapping):
         from .infer.mixture import mix  # only this needs PyMC
 

@@ -45,9 +45,9 @@ class Weighed:
 
 def result(model: Model, whole: Weighed, pairs: Weighed | None = None) -> xr.DataTree:
     """The estimates are from `pairs`, if given. `beta` has the terms that some draw includes."""
-    drawn, run, simulated = pairs or whole, whole.run, whole.method == "simulated"
-    used = whole.included.any(axis=0) | drawn.included.any(axis=0) | simulated
-    columns, terms = model.columns(used), model.terms
+    drawn, run = pairs or whole, whole.run
+    used = whole.included.any(axis=0) | drawn.included.any(axis=0)
+    columns = model.columns(used)
     model = model if used.all() else model.with_coefficients_of(used)
 
     def variables(source: Weighed) -> Variables:
@@ -56,17 +56,28 @@ def result(model: Model, whole: Weighed, pairs: Weighed | None = None) -> xr.Dat
         return named | {"included": (("term",), source.included.astype(np.int8))}
 
     posterior = variables(drawn)
-    models, number = _models(whole, drawn)
+    models, number = models_group(whole, drawn)
     groups: dict[str, Variables] = {
         "posterior": posterior,
         "mixture": variables(whole) if pairs else {},
         "sample_stats": {k: ((), v) for k, v in ({"model": number} | drawn.outcome.stats).items()},
     }
-    if not simulated and stores_cells(model.cells, len(number)):
+    if stores_cells(model.cells, len(number)):
         wanted = ("phi", "pi")
         posterior |= cell_variables(model, posterior, wanted, run.rng, run.cores, run.progressbar)
         groups["posterior_predictive"] = _replicates(model, posterior, run)
-    problem = whole.outcome.problem or drawn.outcome.problem
+    return with_models(model.to_dataset(), groups, models, whole, pairs)
+
+
+def with_models(
+    data: xr.Dataset,
+    groups: dict[str, Variables],
+    models: xr.Dataset,
+    whole: Weighed,
+    pairs: Weighed | None = None,
+) -> xr.DataTree:
+    """The DataTree of an average. Warns if it did not converge."""
+    problem = whole.outcome.problem or (pairs or whole).outcome.problem
     attrs = whole.outcome.attrs | {
         "method": whole.method,
         "estimates": "pairs" if pairs else "mixture",
@@ -74,14 +85,14 @@ def result(model: Model, whole: Weighed, pairs: Weighed | None = None) -> xr.Dat
         "models_visited": len(whole.has_term),
         "max_order": whole.space.scope.max_order,
     }
-    idata = assemble(model.to_dataset(), groups, run.chains, {}, None, **attrs)
-    idata["models"] = models.assign_coords(term=np.array([term.label for term in terms], str))
+    idata = assemble(data, groups, whole.run.chains, {}, None, **attrs)
+    idata["models"] = models.assign_coords(term=data["term"].values)
     if problem:
         warn(problem)
     return idata
 
 
-def _models(whole: Weighed, drawn: Weighed) -> tuple[xr.Dataset, Ints]:
+def models_group(whole: Weighed, drawn: Weighed) -> tuple[xr.Dataset, Ints]:
     """The group `models`, and the place in it of the model of each draw that is `drawn`.
 
     A model that only those draws visited is added, with a probability of 0.

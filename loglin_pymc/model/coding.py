@@ -2,20 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from itertools import permutations, product
+from itertools import product
 from math import prod
 from operator import or_
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import orth
-from scipy.sparse import lil_array
 
 from ..arrays import Floats, Ints
 from ..table.cells import Cells
-from ..table.patterns import Patterns
 from ..terms.term import Part, Term, term_of
-from .pairwise import Pairwise
 from .parts import Predictor
 from .predictors.extended import Extended
 from .predictors.kronecker import Kronecker
@@ -26,7 +23,7 @@ type Coding = tuple[list[str], Floats]  # labels, and a row of weights for each
 type Reading = tuple[dict[str, str], Floats]  # the same, with where each label is read
 
 _ROUNDING = 1e-9
-_AVERAGED, _AT_REFERENCE = "averaged over the sample", "at the reference levels"
+AVERAGED, AT_REFERENCE = "averaged over the sample", "at the reference levels"
 
 
 def readable(
@@ -56,8 +53,6 @@ def reading(
     An `averaged` effect is instead its mean over the sample's distribution of the other factors,
     and a trend is the line that best fits the sample. So it means the same in every model.
     """
-    if isinstance(predictor, Pairwise):
-        return _pairs(cells, terms, predictor, base, averaged)
     kronecker = predictor.base if isinstance(predictor, Extended) else predictor
     assert isinstance(kronecker, Kronecker)
     sums, owner = kronecker.design.project if averaged else None, term_of(terms)
@@ -80,52 +75,6 @@ def reading(
     slopes = [_slopes(cells, terms, family, base, averaged) for family in families.values()]
     codings = [(labels, own @ raw), *slopes, *codings]
     return reduce(or_, (names for names, _ in codings)), np.vstack([m for _, m in codings])
-
-
-def _pairs(
-    cells: Cells,
-    terms: Sequence[Term],
-    predictor: Pairwise,
-    base: Mapping[str, int],
-    averaged: bool,
-) -> Reading:
-    """The same for a table that has no cells. Its matrix is sparse."""
-    assert isinstance(cells, Patterns)
-    ends = np.cumsum([0, *(t.dimension for t in terms)])
-    features = predictor.mixing @ predictor.dummies(np.array([[*base.values()]], np.int8))
-    mains = {term.parts[0]: t for t, term in enumerate(terms) if term.order == 1}
-    codings, at_base, vectors_of, fitted = {}, {}, {}, {}
-    for part, t in mains.items():
-        (factor,), own = part.factors, predictor.left[ends[t] : ends[t + 1]]
-        codes = np.outer(range(len(cells.levels[factor])), np.equal(cells.factors, factor))
-        vectors = (predictor.mixing[own] @ predictor.dummies(codes)).T
-        names, weights = _code(part, cells, [factor], vectors, base)
-        codings[part], at_base[part] = (names, weights @ vectors), features[own].T
-        answers = cells.codes[:, cells.factors.index(factor)] + 1
-        sizes = np.bincount(answers, cells.weights, len(vectors) + 1)[1:]
-        vectors_of[part], fitted[part] = vectors, _fitted(part, weights, vectors, sizes)
-    labels, matrix = dict[str, str](), lil_array((ends[-1], ends[-1]))
-    alike = dict[frozenset[str], list[int]]()
-    for t, term in enumerate(terms):
-        alike.setdefault(term.factors, []).append(t)
-    for t, term in enumerate(terms):
-        names, blocks = zip(*(codings[part] for part in term.parts), strict=True)
-        matrix[ends[t] : ends[t + 1], ends[t] : ends[t + 1]] = reduce(np.kron, blocks)
-        bends = [u for u in alike[term.factors] if u != t and _varies(terms[u], term)]
-        bends *= averaged and term.order > 1
-        for u in bends:
-            sides = zip(term.parts, terms[u].parts, strict=True)
-            block = reduce(np.kron, (fitted[ours] @ vectors_of[theirs] for ours, theirs in sides))
-            matrix[ends[t] : ends[t + 1], ends[u] : ends[u + 1]] = block
-        where = _AVERAGED if bends else _AT_REFERENCE if term.order == 1 else ""
-        labels |= dict.fromkeys(map(" × ".join, product(*names)), where)
-        for held, part in permutations(term.parts, 2):
-            if _is_nominal(held, cells):
-                block = reduce(
-                    np.kron, (at_base[p] if p == held else codings[p][1] for p in term.parts)
-                )
-                matrix[ends[mains[part]] : ends[mains[part] + 1], ends[t] : ends[t + 1]] = block
-    return labels, matrix.tocsr()
 
 
 def _slopes(
@@ -191,11 +140,11 @@ def _contrasts(
         own = design[:, owner == t].reshape(*sizes, -1)
         vectors = [np.moveaxis(own, i, 0).reshape(size, -1) for i, size in enumerate(sizes)]
         sides = list(zip(term.parts, groups, vectors, strict=True))
-        codings = [_code(part, cells, group, each, base) for part, group, each in sides]
-        if sums and term.order >= least and sum(varying := [_varies(u, term) for u in terms]) > 1:
-            above, where = np.array(varying)[owner], _AVERAGED
+        codings = [code_part(part, cells, group, each, base) for part, group, each in sides]
+        if sums and term.order >= least and sum(varying := [varies(u, term) for u in terms]) > 1:
+            above, where = np.array(varying)[owner], AVERAGED
             weights = [
-                _fitted(part, plain, each, _sample(cells, group).sum(axis=1))
+                fitted_line(part, plain, each, _sample(cells, group).sum(axis=1))
                 for (part, group, each), (_, plain) in zip(sides, codings, strict=True)
             ]
             shares = _sample(cells, factors).sum(axis=0) / cells.adjusted.sum()
@@ -204,7 +153,7 @@ def _contrasts(
             block = np.array([sums(np.outer(row, shares).take(back)) for row in contrasts])
         else:
             above = np.array([_extends(other, term, cells) for other in terms])[owner]
-            where = _AT_REFERENCE if above.sum() > term.dimension else ""
+            where = AT_REFERENCE if above.sum() > term.dimension else ""
             block = _kron([plain for _, plain in codings]) @ design
         matrix[np.ix_(owner == t, above)] = block[:, above]
         labels |= dict.fromkeys(map(" × ".join, product(*(names for names, _ in codings))), where)
@@ -233,7 +182,7 @@ def _is_trend(part: Part) -> bool:
     return [part.label] == [f"{factor}[1]" for factor in part.factors]
 
 
-def _fitted(part: Part, weights: Floats, vectors: Floats, sizes: Floats) -> Floats:
+def fitted_line(part: Part, weights: Floats, vectors: Floats, sizes: Floats) -> Floats:
     """For a trend, the weights of its least-squares slope when its levels have these sizes."""
     if not _is_trend(part):
         return weights
@@ -242,7 +191,7 @@ def _fitted(part: Part, weights: Floats, vectors: Floats, sizes: Floats) -> Floa
     return np.outer(weights @ scores, tilts / (tilts @ scores))
 
 
-def _varies(other: Term, term: Term) -> bool:
+def varies(other: Term, term: Term) -> bool:
     """Whether one term is the other, makes it vary with further factors, or bends its trends."""
     return all(
         part in other.parts
@@ -251,14 +200,14 @@ def _varies(other: Term, term: Term) -> bool:
     )
 
 
-def _is_nominal(part: Part, cells: Cells) -> bool:
+def is_nominal(part: Part, cells: Cells) -> bool:
     return part.label in cells.factors
 
 
 def _extends(other: Term, term: Term, cells: Cells) -> bool:
     """Whether one term is the other, or its interaction with nominal factors."""
     further = set(other.parts) - set(term.parts)
-    return set(term.parts) <= set(other.parts) and all(_is_nominal(p, cells) for p in further)
+    return set(term.parts) <= set(other.parts) and all(is_nominal(p, cells) for p in further)
 
 
 def _margin_cells(cells: Cells, factors: list[str], base: Mapping[str, int]) -> Ints:
@@ -268,7 +217,7 @@ def _margin_cells(cells: Cells, factors: list[str], base: Mapping[str, int]) -> 
     return np.atleast_1d(np.ravel_multi_index([at[f] for f in cells.factors], cells.shape))
 
 
-def _code(
+def code_part(
     part: Part, cells: Cells, factors: list[str], vectors: Floats, base: Mapping[str, int]
 ) -> Coding:
     """Contrasts of the cells of a part's factors, as many as the rank of its `vectors`."""
@@ -278,7 +227,7 @@ def _code(
     names = names if len(factors) == 1 else [f"({name})" for name in names]
     first = int(np.ravel_multi_index([base[factor] for factor in factors], shape))
     basis = orth(vectors, _ROUNDING)
-    if _is_nominal(part, cells):
+    if is_nominal(part, cells):
         chosen = [cell for cell in range(len(names)) if cell != first]
     elif basis.shape[1] > 1:
         chosen = _independent(basis - basis[first])

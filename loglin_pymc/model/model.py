@@ -1,6 +1,6 @@
 """A model: a predictor, a likelihood and a prior, over a list of terms."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,9 +15,9 @@ from ..table.cells import Cells
 from ..table.patterns import Patterns
 from ..table.table import Table
 from ..terms.term import Term, coefficient_labels, term_of, terms_from_dataset, terms_to_dataset
-from . import pairwise  # noqa: F401  (so that tables and saved results find their kinds)
+from .coding import Reading, reading
 from .formats import FORMAT_VERSION, migrated
-from .likelihoods import censored, survey  # noqa: F401
+from .likelihoods import censored, survey  # noqa: F401  (so that saved results find their kinds)
 from .parts import Likelihood, ModelPart, Predictor, Prior, Variables
 from .predictors.extended import predictor_of
 from .priors import adaptive, dirichlet  # noqa: F401
@@ -145,38 +145,43 @@ class Model:
         eta -= sums[:, np.maximum(cells.stratum, 0)] if len(cells.strata) > 1 else sums
         return eta, sums
 
+    def reading(self, base: Mapping[str, int], averaged: bool) -> Reading:
+        return reading(self.cells, self.terms, self.predictor, base, averaged)
+
     def to_dataset(self) -> xr.Dataset:
-        parts = self.predictor, self.likelihood, self.prior
-        own = xr.Dataset(
-            {"table_format": FORMAT_VERSION, "table_parts": ("table_part", np.arange(3))},
-            {
-                "table_part": [type(part).__name__ for part in parts],
-                "coefficient": np.array(self.coefficients, str),
-            },
-        )
-        if not isinstance(self.cells, Patterns):
-            position = np.argsort(self.predictor.cell_order).reshape(self.cells.shape)
-            own["basis_position"] = self.cells.factors, position
-        terms = terms_to_dataset(self.terms, self.cells.factors)
-        return xr.merge(
-            [self.cells.to_dataset(), own, terms, *(part.to_dataset() for part in parts)]
-        )
+        position = np.argsort(self.predictor.cell_order).reshape(self.cells.shape)
+        data = write_parts(self.cells, self.terms, [self.predictor, self.likelihood, self.prior])
+        return data.assign(basis_position=(self.cells.factors, position))
 
     @classmethod
     def from_dataset(cls, data: xr.Dataset) -> "Model":
-        cells = (Patterns if "table_row_codes" in data else Cells).from_dataset(data)
-        if (
-            "term" not in data.dims
-            or data.sizes.get("coefficient") != data["basis_dimension"].sum()
-        ):
-            raise ValueError(
-                "This result was cut along its terms or coefficients, so it no longer holds its "
-                "table. Pass the whole result, and select from what comes back."
-            )
-        data = migrated(data)
-        parts: list[Any] = []
-        for kind in data["table_part"].values.tolist():
-            if kind not in ModelPart.kinds:
-                raise ValueError(f"This result needs the class {kind}. Import its module first.")
-            parts.append(ModelPart.kinds[kind].from_dataset(data, cells))
-        return cls(terms_from_dataset(data), *parts)
+        return cls(*read_parts(data))
+
+
+def write_parts(cells: Cells, terms: list[Term], parts: list[ModelPart]) -> xr.Dataset:
+    own = xr.Dataset(
+        {"table_format": FORMAT_VERSION, "table_parts": ("table_part", np.arange(3))},
+        {
+            "table_part": [type(part).__name__ for part in parts],
+            "coefficient": np.array(coefficient_labels(terms), str),
+        },
+    )
+    named = terms_to_dataset(terms, cells.factors)
+    return xr.merge([cells.to_dataset(), own, named, *(part.to_dataset() for part in parts)])
+
+
+def read_parts(data: xr.Dataset) -> list[Any]:
+    """The terms of a saved model, and then its parts."""
+    cells = (Patterns if "table_row_codes" in data else Cells).from_dataset(data)
+    if "term" not in data.dims or data.sizes.get("coefficient") != data["basis_dimension"].sum():
+        raise ValueError(
+            "This result was cut along its terms or coefficients, so it no longer holds its "
+            "table. Pass the whole result, and select from what comes back."
+        )
+    data = migrated(data)
+    parts: list[Any] = []
+    for kind in data["table_part"].values.tolist():
+        if kind not in ModelPart.kinds:
+            raise ValueError(f"This result needs the class {kind}. Import its module first.")
+        parts.append(ModelPart.kinds[kind].from_dataset(data, cells))
+    return [terms_from_dataset(data), *parts]

@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from ..errors import listing
+from ..infer.averaged import Weighed, models_group, with_models
 from ..infer.diagnostics import indicator_mcse, indicator_r_hat
 from ..infer.jump import EFFORT, frequencies
 from ..infer.outcome import Outcome, Run
 from ..kernels.jump.sweeps import Trace
 from ..limits import MAX_ITEM_LEVELS
-from ..model.model import Model
-from ..model.pairwise import Pairwise, for_features
+from ..model.parts import Variables
 from ..model.priors.invariant import TermPrior
 from ..model.priors.normal import Normal
 from ..model.spaces.scope import free_terms, named_space
@@ -22,6 +23,7 @@ from ..table.patterns import Patterns
 from ..table.table import Table
 from ..workers import progress
 from .chains import BURN_IN, Chains, sweep_effort
+from .model import Pairwise, PairwiseModel, for_features
 from .pseudolikelihood import pseudo_mode
 from .rounds import Rounds
 from .score import Responses
@@ -98,7 +100,7 @@ class Simulation:
         by_terms, by_rows = math.sqrt(sweep / 1.8e10), math.sqrt(simulating / 1e11)
         return round(200 * max(usual, min(by_terms, 0.03), min(by_rows, 0.05))) / 200
 
-    def run(self, run: Run) -> tuple[Model, Outcome]:
+    def average(self, run: Run) -> xr.DataTree:
         responses, space = self.responses, self.space
         start = pseudo_mode(responses.predictor, responses.rows, 1 / self.prior.variance, run.rng)
         chains = Chains(space, self.prior, start, run)
@@ -114,8 +116,20 @@ class Simulation:
             "simulated_rows": rounds.simulated,
             "simulation_error": rounds.error,
         }
-        model = Model(space.scope.terms, responses.predictor, rounds.likelihood(beta), self.prior)
-        return model, Outcome(weights, models.ravel(), beta, failure or imprecision, attrs)
+        model = PairwiseModel(
+            space.scope.terms, responses.predictor, rounds.likelihood(beta), self.prior
+        )
+        outcome = Outcome(weights, models.ravel(), beta, failure or imprecision, attrs)
+        weighed = Weighed(space, outcome, "simulated", run)
+        group, number = models_group(weighed, weighed)
+        groups: dict[str, Variables] = {
+            "posterior": {
+                "beta": (("coefficient",), beta),
+                "included": (("term",), weighed.included.astype(np.int8)),
+            },
+            "sample_stats": {"model": ((), number)},
+        }
+        return with_models(model.to_dataset(), groups, group, weighed)
 
 
 def _rows(table: Table) -> Patterns:

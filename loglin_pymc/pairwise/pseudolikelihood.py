@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..arrays import Floats
-from ..model.pairwise import Pairwise
 from ..table.patterns import Patterns
+from .model import Pairwise
 
 _MOST_ROWS = 10_000
 _MOST_STEPS = 150

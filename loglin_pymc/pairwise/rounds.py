@@ -12,12 +12,12 @@ from ..arrays import Floats
 from ..errors import listing
 from ..infer.outcome import Run
 from ..kernels.surrogate import Surrogate
-from ..model.pairwise import Simulated
 from ..randomness import seeds
 from ..table.patterns import Codes
 from ..workers import Workers, progress
 from .chains import Chains
 from .information import Information
+from .model import Simulated
 from .score import WALKERS, Batch, Responses, Task, resample, simulate
 from .sparse import SparseCells
 

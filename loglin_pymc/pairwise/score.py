@@ -12,9 +12,9 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..kernels.rows import redraw
-from ..model.pairwise import Pairwise
 from ..table.patterns import Codes, Patterns
 from ..workers import interruptible
+from .model import Pairwise
 
 WALKERS = 512  # rows that move together, in one task
 IMPUTATIONS = 12  # sweeps, for missing answers to settle

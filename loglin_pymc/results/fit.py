@@ -1,72 +1,30 @@
 """The fit: predictive checks, fitted counts, and departures from a simpler table."""
 
-from dataclasses import dataclass
-from math import exp, log, prod, sqrt
+from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy.special import softmax
 
 from ..arrays import Floats, Ints, Seed
 from ..errors import warn
-from ..infer.diagnostics import mcse
-from ..kernels.compile import kernel, lean
-from ..randomness import generator
+from ..posterior.cells import margin_index, margin_labels, margin_sums
+from ..posterior.fit import FitCheck
+from ..posterior.table import Chunk
 from ..table.cells import Cells
 from ..terms.basis import Basis, Block
 from ..terms.formula import parse
 from ..terms.levels import Nominal
-from .margins import check_margins
 from .models import associations
 from .populations.raking import TOLERANCE, rake
-from .posterior import (
-    Chunk,
-    Posterior,
-    Result,
-    check_distinct,
-    factor_names,
-    margin_index,
-    margin_labels,
-    margin_sums,
-)
-from .simulated import SimulatedPosterior
+from .posterior import Posterior, Result, check_distinct, factor_names
 from .summaries import intervals
 
 MOSAIC_FACTORS = 4  # one for each side
 
-_DISCREPANCIES = ("chi_squared", "deviance", "freeman_tukey")
 _MOST_TILES = 200
 _MOST_CYCLES = 200
-
-
-@dataclass(frozen=True, repr=False)
-class FitCheck:
-    """`p_values` has a row for each discrepancy. A small `p_value` means that the model misfits.
-
-    `residuals` are the posterior means of (y − μ)/√μ, and `expected` those of μ. Both are NaN in a
-    cell with no observed count. After `method="simulated"` they are by margin: its deviance as a
-    normal deviate, or 0 if that is negative, and the mean deviance of its replicates.
-    """
-
-    p_values: pd.DataFrame
-    residuals: xr.DataArray
-    expected: xr.DataArray
-
-    def _largest(self) -> pd.DataFrame:
-        flat = self.residuals.values.ravel()
-        top = np.argsort(-np.nan_to_num(abs(flat), nan=-1), kind="stable")[
-            : min(5, np.isfinite(flat).sum())
-        ]
-        where = zip(self.residuals.dims, np.unravel_index(top, self.residuals.shape), strict=True)
-        index = pd.MultiIndex.from_arrays([self.residuals.get_index(dim)[i] for dim, i in where])
-        return pd.DataFrame(
-            {"expected": self.expected.values.ravel()[top], "residual": flat[top]}, index
-        )
-
-    def __repr__(self) -> str:
-        return f"{self.p_values.round(3)}\n\nLargest residuals\n{self._largest().round(2)}"
 
 
 def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = True) -> FitCheck:
@@ -101,69 +59,7 @@ def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = Tr
     [0.0, 0.0, 0.0]
     """
     posterior = Posterior.of(idata, progressbar=progressbar).thinned()
-    if isinstance(posterior, SimulatedPosterior):
-        p_values, margins = check_margins(posterior, generator(random_seed))
-        return FitCheck(
-            p_values, xr.DataArray(margins["residual"]), xr.DataArray(margins["expected"])
-        )
-    cells = posterior.cells
-    seen = np.flatnonzero(cells.observed)
-    discrepancies = np.empty((len(posterior), 2, len(_DISCREPANCIES)))
-
-    def check(chunk: Chunk) -> Floats:
-        log_means, counts, replicates, squares = (
-            np.require(part, float, ["C", "W"]) for part in chunk.comparison()
-        )
-        by_cell = np.empty((len(squares), 2, len(seen)))
-        totals = _compare(seen, log_means, counts, replicates, by_cell)
-        discrepancies[chunk.rows] = totals + squares[..., None]
-        np.exp(chunk.log_means.take(seen, axis=1), out=by_cell[:, 1])
-        return by_cell
-
-    by_cell = np.full((2, len(cells.counts)), np.nan)
-    by_cell[:, seen] = posterior.mean(check, "Replicating", random_seed)[0]
-    observed, replicated = discrepancies.transpose(1, 0, 2)
-    exceeds = posterior.by_chain(replicated >= observed * (1 - 1e-12))
-    p_values = pd.DataFrame(
-        {
-            "p_value": exceeds.mean(axis=(0, 1)),
-            "mcse": np.maximum(mcse(exceeds), 1 / len(posterior)),
-            "observed": observed.mean(axis=0),
-            "replicated": replicated.mean(axis=0),
-        },
-        pd.Index(_DISCREPANCIES, name="discrepancy"),
-    )
-    return FitCheck(
-        p_values, cells.labelled(by_cell[0], "residual"), cells.labelled(by_cell[1], "expected")
-    )
-
-
-@lean
-def _discrepancies(y: float, log_mean: float, root: float) -> tuple[float, float, float]:
-    mean = root * root
-    if not y:  # as in most cells of a large table
-        return mean, 2 * mean, 4 * mean
-    deviance = 2 * (mean - y + y * (log(y) - log_mean))
-    return (y - mean) ** 2 / mean, deviance, 4 * (sqrt(y) - root) ** 2
-
-
-@kernel
-def _compare(
-    seen: Ints, log_means: Floats, counts: Floats, replicates: Floats, by_cell: Floats
-) -> Floats:
-    """By draw: the discrepancies of the counts and a replicate; and residuals, in `by_cell`."""
-    totals = np.zeros((len(log_means), 2, len(_DISCREPANCIES)))
-    for d in range(len(log_means)):
-        for i, cell in enumerate(seen):
-            log_mean = max(log_means[d, cell], -600.0)
-            root = exp(log_mean / 2)
-            for k, y in enumerate((counts[d, cell], replicates[d, cell])):
-                parts = _discrepancies(y, log_mean, root)
-                totals[d, k, 0] += parts[0]
-                totals[d, k, 1] += parts[1]
-                totals[d, k, 2] += parts[2]
-            by_cell[d, 0, i] = counts[d, cell] / root - root
-    return totals
+    return posterior.margins.check_fit(random_seed)
 
 
 def fitted_counts(
@@ -201,7 +97,7 @@ def fitted_counts(
     posterior = Posterior.of(idata, progressbar=progressbar).thinned()
     margin = factor_names(margin, posterior.cells, "margin=") or list(posterior.cells.factors)
     check_distinct(margin=margin)
-    cells = (posterior := posterior.with_cells(margin)).cells
+    cells = (table := posterior.margins.table(margin)).cells
     index, shape = margin_index(cells, margin)
     posterior.check_size(prod(shape))
     means, counts = np.empty((2, len(posterior), prod(shape)))
@@ -211,7 +107,7 @@ def fitted_counts(
         means[chunk.rows] = margin_sums(seen, index)
         counts[chunk.rows] = margin_sums(chunk.replicates(), index)
 
-    posterior.map(predict, "Replicating", random_seed)
+    table.map(predict, "Replicating", random_seed)
     observed, fitted = margin_sums(cells.adjusted, index), means.mean(axis=0)
     effect = ((counts - means).var(axis=0) / fitted.clip(1e-300)).clip(1e-9) if cells.survey else 1
     y, mu = observed / effect, fitted / effect
@@ -266,15 +162,15 @@ def departures(
     posterior = Posterior.of(idata, progressbar=progressbar).thinned()
     factors = factor_names(factors, posterior.cells, "factors=") or _leading_factors(posterior)
     check_distinct(factors=factors)
-    cells = (posterior := posterior.with_cells(factors)).cells
+    cells = (table := posterior.margins.table(factors)).cells
     index, shape = margin_index(cells, factors)
     if cells.hidden.any():  # the total is not known
-        means = np.exp(posterior.log_means(factors)).reshape(len(posterior), -1)
+        means = np.exp(table.log_means(factors)).reshape(len(posterior), -1)
     else:
-        shares = softmax(posterior.log_margin(factors).reshape(len(posterior), -1), axis=1)
+        shares = softmax(table.log_margin(factors).reshape(len(posterior), -1), axis=1)
         means = shares * cells.totals.sum()
 
-    exposure = softmax(posterior.log_exposure(factors)).ravel()
+    exposure = softmax(table.log_exposure(factors)).ravel()
     start = exposure if cells.has_exposure else (exposure > 0).astype(float)
     position = dict(zip(factors, np.indices(shape).reshape(len(shape), -1), strict=True))
     groups = [

@@ -293,13 +293,16 @@ def _mean_squares(posterior: Posterior, pairs: list[tuple[str, str]], links: Boo
     if "beta" not in posterior.data:
         return np.full(len(pairs), np.nan)
     beta, terms, cells = posterior.rows("beta"), posterior.terms, posterior.cells
-    if posterior.predictor.is_orthonormal and all(len(term.span) == 1 for term in terms):
-        squares = np.bincount(term_of(terms), (beta**2).mean(axis=0), len(terms)) @ csr_array(links)
-        return squares if isinstance(cells, Patterns) else squares / len(cells.counts)
+    squares = np.bincount(term_of(terms), (beta**2).mean(axis=0), len(terms)) @ csr_array(links)
+    if isinstance(cells, Patterns):  # so the columns of T have a mean square of 1
+        return squares
+    predictor = posterior.table_model("associations").predictor
     size, sums = len(cells.counts), np.zeros(len(pairs))
+    if predictor.is_orthonormal and all(len(term.span) == 1 for term in terms):
+        return squares / size
     beta = beta[:: max(1, len(beta) // max(2**25 // (size * len(pairs) + 1), 50))]
     for rows in chunks(len(beta), size):
-        eta = posterior.predictor.log_rates(beta[rows], np.zeros(size)).reshape(-1, *cells.shape)
+        eta = predictor.log_rates(beta[rows], np.zeros(size)).reshape(-1, *cells.shape)
         for p in np.flatnonzero(links.any(axis=0)):
             part = eta
             for factor in pairs[p]:

@@ -15,6 +15,7 @@ from ..errors import unknown
 from ..infer.diagnostics import cautious_mcse
 from ..model.priors.adaptive import check_prior
 from ..model.priors.invariant import check_positive
+from ..model.priors.normal import Normal
 from ..table.table import Table, check_table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress
@@ -80,7 +81,7 @@ def prior_posterior(idata: Result, coefficient: str | None = None) -> pd.DataFra
     points = np.unique(np.r_[near, far, 0])
     frame = pd.DataFrame(
         {
-            "prior": posterior.prior_density(column, points),
+            "prior": _prior_density(posterior, column, points),
             "posterior": stats.gaussian_kde(values)(points),
         },
         pd.Index(points, name=coefficient),
@@ -157,7 +158,7 @@ def rescaled_verdicts(posterior: Posterior, pairs: pd.DataFrame, factor: float) 
     """
     posterior = posterior.mixture
     changes, errors = np.zeros(len(pairs)), np.full(len(pairs), np.inf)
-    if "included" in posterior.data and _suffice(logs := posterior.log_prior_ratio(factor)):
+    if "included" in posterior.data and _suffice(logs := _log_prior_ratio(posterior, factor)):
         weights = softmax(logs)
         for p, linked in enumerate(having_any(posterior, interacting(posterior, pairs.index)).T):
             if _LEAST_SIDE <= linked.sum() <= len(linked) - _LEAST_SIDE:
@@ -184,7 +185,7 @@ def _log_ratio_of_means(posterior: Posterior, weights: Floats, side: Bools) -> t
 
 def rescaled_median(posterior: Posterior, draws: xr.DataArray, factor: float) -> float:
     """The median of one quantity, had the prior's scale been `factor` times, or else NaN."""
-    logs = posterior.log_prior_ratio(factor)
+    logs = _log_prior_ratio(posterior, factor)
     if not _suffice(logs):
         return np.nan
     return float(
@@ -223,3 +224,36 @@ def _check_scales(scales: Any) -> list[float]:
     for scale in listed:
         check_positive(scale, "Each of scales")
     return sorted(set(map(float, listed)))
+
+
+def _log_prior_ratio(posterior: Posterior, factor: float) -> Floats:
+    """By draw: the rise in its log prior if the scale of every term is multiplied by `factor`.
+
+    It is NaN under a prior that has no scale.
+    """
+    model, ratios = posterior.model, np.zeros(len(posterior))
+    if not isinstance(prior := model.prior, Normal) or "beta" not in posterior.data:
+        return ratios + np.nan
+    beta, wider = posterior.rows("beta"), prior.stretched(factor, ~model.predictor.angles)
+    for block in prior.blocks(term := term_of(model.terms)):
+        firsts, owner = np.unique(term[block], True, True)[1:]
+        present = beta[:, block[firsts]] != 0
+        alike = [np.flatnonzero(present)]  # the draws that have the same terms of the block
+        if len(firsts) > 1:
+            keys = np.packbits(present, axis=1)
+            alike = list(pd.DataFrame(keys).groupby(list(keys.T)).indices.values())
+        for rows in filter(len, alike):
+            if len(columns := block[present[rows[0], owner]]):
+                own = beta[np.ix_(rows, columns)]
+                ratios[rows] += wider.log_marginal(columns, own)
+                ratios[rows] -= prior.log_marginal(columns, own)
+    return ratios
+
+
+def _prior_density(posterior: Posterior, column: int, points: Floats) -> Floats:
+    """The prior density of an entry of `beta`, given its term. It is NaN if that is flat."""
+    model: Any = posterior.model
+    if "beta" in (drawn := posterior.read("prior")):
+        beta = drawn["beta"].sel(coefficient=coefficient_labels(model.terms)[column])
+        return stats.gaussian_kde(beta.values.ravel())(points)
+    return model.prior.density(model, column, points)

@@ -14,12 +14,12 @@ from arviz_base import rc_context, rcParams
 
 from ..arrays import Floats
 from ..infer.diagnostics import mcse
-from ..model.coding import reading
+from ..posterior.draws import sample_sizes
 from ..table.cells import Cells
 from .effects.contrasts import Contrast, Versus, baseline, compared, evaluate, odds_ratio
 from .effects.measures import described, odds_ratios
 from .models import associations
-from .posterior import Posterior, Result, sample_sizes
+from .posterior import Posterior, Result
 
 MOST_PAIRS = 8  # among the main odds ratios
 MOST_RATIOS = 18
@@ -163,7 +163,7 @@ def coefficients(
         raise ValueError("For reference='previous', use ll.odds_ratios or ll.rate_ratios.")
     base = dict.fromkeys(cells.factors, 0) | {each.factor: each.base[0] for each in versus}
     averaged = bool(posterior.models["optional"].any())
-    labels, matrix = reading(cells, posterior.terms, posterior.predictor, base, averaged)
+    labels, matrix = posterior.model.reading(base, averaged)
     rows = posterior.rows("beta") @ matrix.T
     frame = summary(posterior.labelled(rows, {"coefficient": list(labels)}, "effect"), ci_prob)
     return frame.assign(mean=rows.mean(axis=0), sd=rows.std(axis=0), read=list(labels.values()))

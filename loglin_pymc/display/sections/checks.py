@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
+from ...infer.classical import fit_classically
 from ...results.fit import check_fit, fitted_counts
 from ...results.models import inclusion_probabilities
 from ...results.posterior import Posterior
-from ...results.simulated import SimulatedPosterior
 from .. import plots
 from ..text import (
     Element,
@@ -51,7 +51,7 @@ def _deviance(posterior: Posterior) -> Iterator[Element]:
     dense = cells.counts[cells.observed].mean() >= _LEAST_MEAN and not cells.censored.any()
     if cells.survey or not (dense and sizes.all() and sizes.sum() <= _MOST_PARAMETERS):
         return
-    mle = posterior.classical_fit(included)
+    mle = fit_classically(posterior.table_model("The deviance").select(included))
     if mle.df_adjusted > 0:
         name = "best model" if models.sizes["model"] > 1 else "model"
         yield (
@@ -62,7 +62,7 @@ def _deviance(posterior: Posterior) -> Iterator[Element]:
 
 
 def fit(posterior: Posterior) -> Iterator[Element]:
-    if not (by_margins := isinstance(posterior, SimulatedPosterior)):
+    if not (by_margins := posterior.attrs.get("method") == "simulated"):
         yield from _deviance(posterior)
     posterior = posterior.thinned()
     checks = (check := check_fit(posterior, random_seed=0)).p_values

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...model.coding import readable
 from ...model.predictors.summands import Scores, Slopes, Strengths, Summand
 from ...results.effects.scores import layer_strengths, scores, summands_of
 from ...results.posterior import Posterior
@@ -43,7 +44,8 @@ def _picture(caption: str, plot: str, posterior: Posterior, label: str) -> Pictu
 def covariates(posterior: Posterior) -> Iterator[Element]:
     summands = summands_of(posterior, Slopes)
     for t, having, given in _present(posterior, Slopes):
-        name, (labels, matrix) = posterior.terms[t].parts[0].label, posterior.coding({})
+        name, model = posterior.terms[t].parts[0].label, posterior.table_model("A covariate")
+        labels, matrix = readable(model.cells, model.terms, model.predictor)
         # A term's contrasts are those that it moves, and that no lower term of its covariate does.
         moves = {u: abs(matrix[:, s.linear]).max(axis=1) > 1e-12 for u, s in summands.items()}
         own = moves[t] & np.char.startswith(labels, f"{name}: ")

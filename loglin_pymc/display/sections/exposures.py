@@ -7,12 +7,13 @@ from math import prod
 import numpy as np
 import pandas as pd
 
+from ...posterior.draws import sample_sizes
 from ...results.effects.contrasts import Contrast
 from ...results.effects.measures import probabilities
 from ...results.effects.textbook import has_classical, margin
 from ...results.effects.trends import Trend
 from ...results.models import link_evidence, term_evidence
-from ...results.posterior import Posterior, sample_sizes
+from ...results.posterior import Posterior
 from ...table.cells import Cells
 from .. import plots
 from ..question import Comparisons, Question

@@ -20,7 +20,6 @@ from ...results.models import (
 )
 from ...results.populations.counts import hidden_sizes, population_summary
 from ...results.posterior import Posterior
-from ...results.simulated import SimulatedPosterior
 from ...results.summaries import (
     MOST_PAIRS,
     MOST_RATIOS,
@@ -113,7 +112,7 @@ def _caveats(
     posterior: Posterior, pairs: pd.DataFrame, sizes: xr.DataArray | None
 ) -> Iterator[Element]:
     order = posterior.attrs.get("max_order")
-    if isinstance(posterior, SimulatedPosterior):
+    if posterior.attrs.get("method") == "simulated":
         yield (
             "The likelihood was approximated from simulated rows (method='simulated'), and terms "
             f"of more than {counted(order or 2, 'factor')} were not weighed. That they are absent "
@@ -281,7 +280,7 @@ def _predictions(posterior: Posterior) -> Iterator[Element]:
 
 
 def _models(posterior: Posterior) -> Iterator[Element]:
-    if isinstance(posterior, SimulatedPosterior):  # whose models are too many, and too long
+    if posterior.attrs.get("method") == "simulated":  # whose models are too many, and too long
         return
     best, doubtful = best_models(posterior, _MOST_MODELS), []
     if len(best) == 1 and not posterior.models["optional"].any():

@@ -10,10 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from ...arrays import Floats
+from ...posterior.draws import sample_sizes
 from ...results.effects.contrasts import Contrast, evaluate
 from ...results.effects.textbook import Classical, Textbook
 from ...results.effects.trends import ordered_factors
-from ...results.posterior import Posterior, sample_sizes
+from ...results.posterior import Posterior
 from ...results.summaries import effect_ranks, labelled_summary, largest, short_interval_name
 from .. import plots
 from ..text import Picture, Tabular, estimate, few, number, paragraph, ratio, tabular, with_interval

@@ -36,7 +36,9 @@ class Pattern:
     def of(cls, posterior: Posterior, included: Bools, strata: bool = False) -> "Pattern":
         """A table with these terms, and with any totals in the strata if those are asked for."""
         cells, rng = posterior.cells, np.random.default_rng(0)
-        values = posterior.random_log_rates(included, rng)
+        model, size = posterior.table_model("A reading").select(included), len(cells.counts)
+        beta = rng.standard_normal((1, len(model.term_of))) * np.sqrt(size)  # effects of about 1
+        values = model.predictor.log_rates(beta, np.zeros(size))[0]
         if strata:
             values += rng.standard_normal(len(values) + 1)[cells.stratum - cells.stratum.min()]
         return cls(values.reshape(cells.shape), cells.factors)

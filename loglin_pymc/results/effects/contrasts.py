@@ -17,6 +17,7 @@ from ...arrays import Floats, Ints
 from ...errors import unknown
 from ...labels import positions
 from ...model.reference import reference_level
+from ...posterior.cells import OverRows
 from ...table.cells import Cells
 from ..posterior import Posterior, check_distinct, factor_names
 
@@ -154,9 +155,9 @@ def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.Dat
     """Draws of contrasts that all use the same factors, from one pass over that margin."""
     cells = posterior.cells
     factors = [f for f in cells.factors if any(f in axis for axis in contrasts[0].axes)]
-    if contrasts[0].adjust and posterior.pools_rows(factors):
-        return [_over_rows(posterior, contrast) for contrast in contrasts]
-    exposure = posterior.log_exposure(factors)
+    if contrasts[0].adjust and (over_rows := posterior.margins.over_rows(factors)):
+        return [_over_rows(posterior, over_rows, contrast) for contrast in contrasts]
+    exposure = posterior.margins.log_exposure(factors)
     if posterior.group == "predictions" or not cells.has_exposure:  # counts compare as they are
         exposure = np.where(np.isinf(exposure), exposure, 0)
     coords = [contrast.coords(cells) for contrast in contrasts]
@@ -181,14 +182,14 @@ def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.Dat
             ]
         return np.hstack([each.reshape(len(logs), -1) for each in values])
 
-    parts = np.split(posterior.log_margin(factors, measure), np.cumsum(widths)[:-1], axis=1)
+    parts = np.split(posterior.margins.log_margin(factors, measure), np.cumsum(widths)[:-1], axis=1)
     return [
         posterior.labelled(rows, dims, contrast.measure.__name__)
         for contrast, dims, rows in zip(contrasts, coords, parts, strict=True)
     ]
 
 
-def _over_rows(posterior: Posterior, contrast: Contrast) -> xr.DataArray:
+def _over_rows(posterior: Posterior, over_rows: OverRows, contrast: Contrast) -> xr.DataArray:
     """Pooled over simulated rows. With two-way terms alone, they all have the same odds ratios."""
     cells, axes = posterior.cells, contrast.axes[:-1]
     shape = [prod(len(cells.levels[f]) for f in axis) for axis in axes]
@@ -198,7 +199,7 @@ def _over_rows(posterior: Posterior, contrast: Contrast) -> xr.DataArray:
         return contrast.measure(logs, np.zeros_like(logs[:1]), contrast.versus)
 
     factors = [factor for axis in axes for factor in axis]
-    rows = posterior.over_rows(factors, measure, alike=contrast.measure is odds_ratio)
+    rows = over_rows(factors, measure, contrast.measure is odds_ratio)
     return posterior.labelled(rows, contrast.coords(cells), contrast.measure.__name__)
 
 

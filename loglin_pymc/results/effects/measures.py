@@ -10,7 +10,8 @@ from scipy.special import softmax
 from ...arrays import Floats
 from ...errors import listing, unknown
 from ...labels import positions
-from ..posterior import Posterior, Result, check_distinct, factor_names, margin_index
+from ...posterior.cells import margin_cells, margin_index
+from ..posterior import Posterior, Result, check_distinct, factor_names
 from .contrasts import (
     ROUNDING,
     Contrast,
@@ -91,14 +92,14 @@ def probabilities(
             risks = softmax(logs.reshape(len(logs), cases // size, size, -1), axis=1)
         return standardised(risks, shares)
 
-    if adjust and posterior.pools_rows(margin + given + adjust):
-        rows = posterior.over_rows(margin + given, averaged, alike=False)
+    if adjust and (over_rows := posterior.margins.over_rows(margin + given + adjust)):
+        rows = over_rows(margin + given, averaged, False)
     elif adjust:
-        sample = posterior.with_cells(adjust).cells
+        sample = margin_cells(cells, adjust)
         shares = np.bincount(margin_index(sample, adjust)[0], sample.adjusted)
-        rows = averaged(posterior.log_margin(margin + given + adjust), shares)
+        rows = averaged(posterior.margins.log_margin(margin + given + adjust), shares)
     else:
-        rows = averaged(posterior.log_margin(margin + given))
+        rows = averaged(posterior.margins.log_margin(margin + given))
     coords = {factor: cells.levels[factor] for factor in margin + given}
     return posterior.labelled(rows, coords, "probability")
 
@@ -299,7 +300,7 @@ def described(idata: Result, group: str | None, progressbar: bool, *named: Any) 
         group = "predictions" if "population" in predicted else "posterior"
     posterior = Posterior.of(idata, group, progressbar)
     if group == "predictions":
-        whole = Posterior.of(idata).cells
+        whole = posterior.model.cells
         wanted = [f for names in named for f in factor_names(names, whole, "this call")]
         if lacking := [f for f in wanted if f not in posterior.cells.factors]:
             raise ValueError(
@@ -358,9 +359,10 @@ def rates(
             "fixed= out of the Table if the events were free to vary."
         )
     factors = exposure + given + adjust
-    shares = softmax(posterior.log_exposure(adjust)).ravel()
+    table = posterior.margins.table(factors)
+    shares = softmax(table.log_exposure(adjust)).ravel()
     with np.errstate(invalid="ignore"):
-        values = np.exp(posterior.log_means(factors) - posterior.log_exposure(factors))
+        values = np.exp(table.log_means(factors) - table.log_exposure(factors))
     values = standardised(values.reshape(len(values), -1, len(shares)), shares)
     return posterior.labelled(values, {f: cells.levels[f] for f in exposure + given}, "rate")
 
@@ -489,5 +491,5 @@ def kappa(
             values = 1 - (cost * joint).sum(axis=(-2, -1)) / (cost * chance).sum(axis=(-2, -1))
         return np.where(abs(values) < ROUNDING, 0, values)
 
-    values = posterior.log_margin([*given, a, b], agreement)
+    values = posterior.margins.log_margin([*given, a, b], agreement)
     return posterior.labelled(values, {factor: cells.levels[factor] for factor in given}, "kappa")

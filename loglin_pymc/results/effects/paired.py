@@ -60,5 +60,8 @@ def share_differences(posterior: Posterior, before: str, after: str) -> Change:
 
 
 def _square(posterior: Posterior, before: str, after: str) -> tuple[Floats, Floats | None]:
-    cells, shares = posterior.cells, softmax(posterior.log_margin([before, after]), axis=(1, 2))
+    cells, shares = (
+        posterior.cells,
+        softmax(posterior.margins.log_margin([before, after]), axis=(1, 2)),
+    )
     return shares, margin(cells, [], [before, after]).counts[0] if has_classical(cells) else None

@@ -128,7 +128,7 @@ def _decomposed(
 
 def summands_of[S: Summand](posterior: Posterior, kind: type[S]) -> dict[int, S]:
     """The summands of a kind, by the position of their terms."""
-    predictor, owner = posterior.predictor, term_of(posterior.terms)
+    predictor, owner = posterior.model.predictor, term_of(posterior.terms)
     summands = predictor.summands if isinstance(predictor, Extended) else ()
     return {int(owner[each.own]): each for each in summands if isinstance(each, kind)}
 

@@ -10,10 +10,11 @@ import xarray as xr
 from ...arrays import Floats, Ints, Seed
 from ...infer.random_effects import Study, draw_effects
 from ...model.priors.invariant import check_positive
+from ...posterior.cells import margin_index, margin_sums
 from ...randomness import generator
 from ...table.cells import Cells
 from ...workers import progress
-from ..posterior import Posterior, Result, factor_names, margin_index, margin_sums
+from ..posterior import Posterior, Result, factor_names
 from .contrasts import Contrast, odds_ratio
 
 
@@ -74,7 +75,7 @@ def heterogeneity(
     contrast = Contrast.of(odds_ratio, posterior.cells, {"a": a, "b": b}, across, None, reference)
     rows, columns = contrast.versus
     factors = [rows.factor, columns.factor, *across]
-    listed = posterior.with_cells(factors)
+    listed = posterior.margins.table(factors)
     _check_counts(listed.cells, rows.factor, columns.factor)
     index, shape = margin_index(listed.cells, factors)
     counts, offsets, noise = _margin(listed.cells, index, listed.log_exposure(factors).ravel())

@@ -12,18 +12,11 @@ from ...arrays import Floats, Ints, Seed
 from ...errors import warn
 from ...kernels.counts import draw_counts
 from ...kernels.margins import log_sums
+from ...model.identification import is_unbounded
+from ...posterior.cells import margin_index, margin_labels, margin_sums
+from ...posterior.table import Chunk
 from ...table.cells import Cells, padded_groups
-from ...table.patterns import Patterns
-from ..posterior import (
-    Chunk,
-    Posterior,
-    Result,
-    check_distinct,
-    factor_names,
-    margin_index,
-    margin_labels,
-    margin_sums,
-)
+from ..posterior import Posterior, Result, check_distinct, factor_names
 from ..summaries import intervals
 from .raking import draw_raked
 from .totals import Totals, check_margins, check_totals, named_factors
@@ -74,10 +67,11 @@ def predict_population(
     >>> predicted["predictions"]["population"].sum("B").values[0, 0].tolist()
     [5000, 9000]
     """
-    whole, raked = Posterior.of(idata, progressbar=progressbar), isinstance(totals, list | tuple)
-    wanted = factor_names(margin, whole.cells, "margin=")
-    wanted += named_factors(totals if raked else [totals], whole.cells)
-    cells = (posterior := whole.with_cells(wanted or whole.cells.factors)).cells
+    posterior = Posterior.of(idata, progressbar=progressbar)
+    raked = isinstance(totals, list | tuple)
+    wanted = factor_names(margin, posterior.cells, "margin=")
+    wanted += named_factors(totals if raked else [totals], posterior.cells)
+    cells = (table := posterior.margins.table(wanted or posterior.factors)).cells
     margins = check_margins(totals, cells) if raked else [check_totals(totals, cells)]
     posterior.check_size(len(cells.counts))
     layout = padded_groups(margins[0].group, len(margins[0].sizes))
@@ -93,8 +87,8 @@ def predict_population(
             else draw_counts(logs, layout, left[0][1], chunk.rng)
         )
 
-    posterior.map(predict, "Predicting", random_seed)
-    result = whole.idata.copy()
+    table.map(predict, "Predicting", random_seed)
+    result = posterior.idata.copy()
     result["predictions"] = posterior.labelled(population, cells.levels, "population").to_dataset()
     return result
 
@@ -147,9 +141,7 @@ def population_size(
 
 def hidden_sizes(posterior: Posterior, by: Any = None, random_seed: Seed = 0) -> xr.DataArray:
     """`population_size`, for a caller that shows its note."""
-    cells = posterior.cells
-    if isinstance(cells, Patterns):
-        raise cells.refusal("population_size", "If the size is known, use ll.predict_population.")
+    cells = (table := posterior.every_cell("population_size")).cells
     if not cells.simple:
         raise ValueError(
             "population_size is for capture lists, and has no method for a survey's design or for "
@@ -184,9 +176,9 @@ def hidden_sizes(posterior: Posterior, by: Any = None, random_seed: Seed = 0) ->
         np.add.at(sizes.T, index[hidden], counts.T)
         return sizes
 
-    rows = np.concatenate(posterior.map(fill, "Filling in cells", random_seed))
+    rows = np.concatenate(table.map(fill, "Filling in cells", random_seed))
     sizes = posterior.labelled(rows, {f: cells.levels[f] for f in by}, "population_size")
-    if (share := posterior.unbounded_share) > _NEGLIGIBLE:
+    if (share := _unbounded_share(posterior)) > _NEGLIGIBLE:
         sizes.attrs["note"] = (
             f"In {share:.0%} of the draws the data give no upper bound on the population, so the "
             "prior alone sets its size. That happens where some lists never overlap, or where the "
@@ -279,3 +271,15 @@ def _few_factors(cells: Cells) -> list[str]:
     while len(chosen) > 1 and prod(len(cells.levels[f]) for f in chosen) > _MOST_ROWS:
         chosen.pop()
     return [factor for factor in cells.factors if factor in chosen]
+
+
+def _unbounded_share(posterior: Posterior) -> float:
+    """The share of draws in whose model the data put no upper bound on an unobserved cell."""
+    model = posterior.table_model("population_size")
+    if not is_unbounded(model):
+        return 0.0
+    if "included" not in posterior.data:
+        return 1.0
+    models = posterior.rows("included")[:: max(1, len(posterior) // 200)].astype(bool)
+    distinct, counts = np.unique(models, axis=0, return_counts=True)
+    return float(np.average([is_unbounded(model.select(m)) for m in distinct], weights=counts))

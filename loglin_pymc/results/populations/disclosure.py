@@ -9,7 +9,8 @@ import pandas as pd
 from ...arrays import Floats, Ints
 from ...infer.diagnostics import mcse
 from ...kernels.compile import inner, kernel
-from ..posterior import Chunk, Posterior, Result
+from ...posterior.table import Chunk
+from ..posterior import Posterior, Result
 from .totals import check_totals
 
 
@@ -40,7 +41,7 @@ def disclosure_risk(idata: Result, totals: Any, *, progressbar: bool = True) -> 
     [1.0, 0.0, 0.0, 0.0]
     """
     posterior = Posterior.of(idata, progressbar=progressbar)
-    cells = posterior.cells
+    cells = (table := posterior.every_cell("disclosure_risk")).cells
     if not cells.simple:
         raise ValueError(
             "disclosure_risk needs every record's cell, and the same chance of selection for every "
@@ -58,7 +59,7 @@ def disclosure_risk(idata: Result, totals: Any, *, progressbar: bool = True) -> 
         uniques[chunk.rows] = values[:, 0].sum(axis=1)
         return values
 
-    (unique, match), (unique_mcse, match_mcse) = posterior.mean(assess, "Assessing risk")
+    (unique, match), (unique_mcse, match_mcse) = table.mean(assess, "Assessing risk")
     index = pd.MultiIndex(
         list(cells.levels.values()), np.unravel_index(occupied, cells.shape), names=cells.factors
     )

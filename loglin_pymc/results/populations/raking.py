@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...arrays import Floats, Ints
-from ..posterior import margin_sums
+from ...posterior.cells import margin_sums
 
 TOLERANCE = 1e-9  # relative, of each fitted count
 

@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy.special import rel_entr
 
 from ..arrays import Floats
 from ..kernels.rows import SCALINGS, TRACE, three_way_deviances
-from ..pairwise.information import concealed, gap_causes
+from ..posterior.fit import FitCheck
 from ..randomness import seeds
 from ..table.patterns import Codes, Patterns
 from ..workers import workers
-from .simulated import SimulatedPosterior
+from .information import concealed, gap_causes
+from .model import Simulated
 
 _EFFORT = 2e9  # for all the replicates, in about nanoseconds
 _FEWEST, _MOST = 40, 400  # replicates
@@ -82,16 +84,13 @@ def _units(rows: Patterns, most: int, rng: np.random.Generator) -> Codes:
     return np.repeat(rows.codes, rng.binomial(rows.counts, chance.clip(max=1)), axis=0)
 
 
-def check_margins(
-    posterior: SimulatedPosterior, rng: np.random.Generator
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The p-value of each discrepancy; and by margin, its `residual` and `expected` deviance."""
-    rows, (first, second) = posterior.cells, np.array_split(posterior.likelihood.simulated, 2)
+def check_margins(likelihood: Simulated, rng: np.random.Generator, progressbar: bool) -> FitCheck:
+    rows, (first, second) = likelihood.cells, np.array_split(likelihood.simulated, 2)
     data, causes = (
         _units(rows, int(_LARGEST_SHARE * 2 * len(second)), rng),
         gap_causes(rows),
     )
-    with workers(None, progressbar=posterior.progressbar) as pool:
+    with workers(None, progressbar=progressbar) as pool:
         margins = _Margins(rows.shape, first)
         effort = (
             len(data) * len(rows.shape) * sum(rows.shape) ** 2 / 100 + 15 * sum(rows.shape) ** 3
@@ -127,4 +126,5 @@ def check_margins(
         "residual": margins.standardised(observed).clip(0),
         "expected": np.mean(replicates, axis=0),
     }
-    return p_values, pd.DataFrame(by_margin, pd.Index(labels, name="margin"))
+    frame = pd.DataFrame(by_margin, pd.Index(labels, name="margin"))
+    return FitCheck(p_values, xr.DataArray(frame["residual"]), xr.DataArray(frame["expected"]))

@@ -5,34 +5,38 @@ the product of two features, of which one may be the constant, over the root of 
 That root is left out, of the coefficients and of their prior, as it can be as large as 10²⁰.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import product
-from typing import Any, NoReturn, Self
+from functools import cached_property, reduce
+from itertools import permutations, product
+from typing import Self
 
 import numpy as np
 import xarray as xr
 from scipy.linalg import block_diag
+from scipy.sparse import lil_array
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
+from ..model.coding import (
+    AT_REFERENCE,
+    AVERAGED,
+    Reading,
+    code_part,
+    fitted_line,
+    is_nominal,
+    varies,
+)
+from ..model.model import write_parts
+from ..model.parts import ModelPart
+from ..model.priors.normal import Normal
 from ..table.cells import Cells
 from ..table.patterns import Codes, Patterns
 from ..terms.basis import Basis
 from ..terms.term import Term
-from .parts import Likelihood, Predictor
-from .priors.normal import Normal
-
-
-def _no_cells(*_: Any, **__: Any) -> NoReturn:
-    raise ValueError(
-        "That needs every cell, and a result of method='simulated' has none. Ask for a margin, as "
-        "ll.probabilities does, or make a Table of fewer factors with factors=."
-    )
 
 
 @dataclass(frozen=True, eq=False)
-class Pairwise(Predictor):
+class Pairwise(ModelPart):
     """Features and dummies are numbered alike: the constant, and then those of each factor."""
 
     starts: Ints  # of each factor's features, and the end
@@ -58,19 +62,10 @@ class Pairwise(Predictor):
         ]
         return cls(starts, mixing, *np.array(pairs, np.int64).T.copy())
 
-    cell_order = cost = property(_no_cells)
-    compile = graph = rows = coefficients = _no_cells
-
     @property
-    def start(self) -> Floats:
-        return np.zeros(len(self.left))
-
-    @property
-    def is_orthonormal(self) -> bool:
-        return True
-
-    def select(self, columns: Ints) -> Self:
-        return replace(self, left=self.left[columns], right=self.right[columns])
+    def angles(self) -> Bools:
+        """The coefficients that a prior's scale leaves alone, of which there are none."""
+        return np.zeros(len(self.left), bool)
 
     @cached_property
     def owner(self) -> Ints:
@@ -130,15 +125,13 @@ def for_features(prior: Normal, size: int) -> Normal:
 
 
 @dataclass(frozen=True, eq=False)
-class Simulated(Likelihood):
+class Simulated(ModelPart):
     """The likelihood of distinct rows, with rows from the posterior that stand for the cells."""
 
     cells: Patterns
     simulated: Codes
     products: Floats  # the mean of d dᵀ, over many more rows than are kept
     centre: Floats  # the posterior mean of β that would give those products
-
-    compile = observe = _no_cells
 
     def to_dataset(self) -> xr.Dataset:
         return xr.Dataset(
@@ -154,3 +147,61 @@ class Simulated(Likelihood):
         assert isinstance(cells, Patterns)
         names = "table_simulated", "basis_products", "basis_centre"
         return cls(cells, *(data[name].values for name in names))
+
+
+@dataclass(frozen=True, eq=False)
+class PairwiseModel:
+    """What a result keeps of a questionnaire's model. No sampler runs on it."""
+
+    terms: list[Term]
+    predictor: Pairwise
+    likelihood: Simulated
+    prior: Normal
+
+    @property
+    def cells(self) -> Patterns:
+        return self.likelihood.cells
+
+    def to_dataset(self) -> xr.Dataset:
+        return write_parts(self.cells, self.terms, [self.predictor, self.likelihood, self.prior])
+
+    def reading(self, base: Mapping[str, int], averaged: bool) -> Reading:
+        """As a table's model gives it, but with a sparse matrix."""
+        cells, terms, predictor = self.cells, self.terms, self.predictor
+        ends = np.cumsum([0, *(t.dimension for t in terms)])
+        features = predictor.mixing @ predictor.dummies(np.array([[*base.values()]], np.int8))
+        mains = {term.parts[0]: t for t, term in enumerate(terms) if term.order == 1}
+        codings, at_base, vectors_of, fitted = {}, {}, {}, {}
+        for part, t in mains.items():
+            (factor,), own = part.factors, predictor.left[ends[t] : ends[t + 1]]
+            codes = np.outer(range(len(cells.levels[factor])), np.equal(cells.factors, factor))
+            vectors = (predictor.mixing[own] @ predictor.dummies(codes)).T
+            names, weights = code_part(part, cells, [factor], vectors, base)
+            codings[part], at_base[part] = (names, weights @ vectors), features[own].T
+            answers = cells.codes[:, cells.factors.index(factor)] + 1
+            sizes = np.bincount(answers, cells.weights, len(vectors) + 1)[1:]
+            vectors_of[part], fitted[part] = vectors, fitted_line(part, weights, vectors, sizes)
+        labels, matrix = dict[str, str](), lil_array((ends[-1], ends[-1]))
+        alike = dict[frozenset[str], list[int]]()
+        for t, term in enumerate(terms):
+            alike.setdefault(term.factors, []).append(t)
+        for t, term in enumerate(terms):
+            names, blocks = zip(*(codings[part] for part in term.parts), strict=True)
+            matrix[ends[t] : ends[t + 1], ends[t] : ends[t + 1]] = reduce(np.kron, blocks)
+            bends = [u for u in alike[term.factors] if u != t and varies(terms[u], term)]
+            bends *= averaged and term.order > 1
+            for u in bends:
+                sides = zip(term.parts, terms[u].parts, strict=True)
+                block = reduce(
+                    np.kron, (fitted[ours] @ vectors_of[theirs] for ours, theirs in sides)
+                )
+                matrix[ends[t] : ends[t + 1], ends[u] : ends[u + 1]] = block
+            where = AVERAGED if bends else AT_REFERENCE if term.order == 1 else ""
+            labels |= dict.fromkeys(map(" × ".join, product(*names)), where)
+            for held, part in permutations(term.parts, 2):
+                if is_nominal(held, cells):
+                    block = reduce(
+                        np.kron, (at_base[p] if p == held else codings[p][1] for p in term.parts)
+                    )
+                    matrix[ends[mains[part]] : ends[mains[part] + 1], ends[t] : ends[t + 1]] = block
+        return labels, matrix.tocsr()

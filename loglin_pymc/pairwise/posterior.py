@@ -11,28 +11,26 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
 from math import prod
-from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from scipy.special import log_softmax, logsumexp, softmax
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, Seed
 from ..errors import listing
 from ..io.rows import cell_count
 from ..limits import MAX_MARGIN_CELLS, chunks
-from ..model.model import Model
-from ..model.pairwise import Pairwise, Simulated
-from ..model.priors.invariant import NormalPrior
-from ..pairwise.score import resample
-from ..table.patterns import Patterns
-from ..table.table import Table
+from ..posterior.cells import OverRows, Reduction, margin_cells
+from ..posterior.draws import DrawGroup
+from ..posterior.fit import FitCheck
+from ..posterior.table import TablePosterior
+from ..randomness import generator
 from ..workers import one_blas_thread
-from .posterior import Posterior, Reduction
+from .checks import check_margins
+from .model import PairwiseModel
+from .score import resample
 
 _EFFORT = 2e10  # multiplications, for the gradients of one margin
 _LEAST_ROWS = 1000  # for that of one cell
@@ -41,25 +39,15 @@ _DENSE, _SPARSE = 30, 0.5  # the least expected counts to which a cell is scaled
 _COUNTABLE = 1e-4  # the share below which counting simulated rows is worse than their chances
 _STRATA = 512
 _WHOLE = 2**16  # cells of a table that is small enough to be computed after all
-_LEAST_DRAWS = 1000
 
 
-class SimulatedPosterior(Posterior):
-    cells: Patterns
+class PairwisePosterior:
+    """It implements `Margins`."""
 
-    @property
-    def predictor(self) -> Pairwise:
-        assert isinstance(self._model.predictor, Pairwise)
-        return self._model.predictor
-
-    @property
-    def likelihood(self) -> Simulated:
-        assert isinstance(self._model.likelihood, Simulated)
-        return self._model.likelihood
-
-    @property
-    def _most_draws(self) -> int:
-        return _LEAST_DRAWS
+    def __init__(self, model: PairwiseModel, draws: DrawGroup) -> None:
+        self.cells, self.predictor, self.likelihood = model.cells, model.predictor, model.likelihood
+        self.draws = draws
+        self._margins: dict[tuple[str, ...], Floats] = {}
 
     @cached_property
     def _features(self) -> np.ndarray:
@@ -110,7 +98,7 @@ class SimulatedPosterior(Posterior):
 
     @one_blas_thread()
     def _collapsed(self, factors: tuple[str, ...]) -> Floats:
-        beta, likelihood = self.rows("beta"), self.likelihood
+        beta, likelihood = self.draws.rows("beta"), self.likelihood
         if self._is_whole(factors):
             nobody = np.zeros((1, len(self.predictor.mixing)))
             return self._log_chances(factors, beta, nobody)[..., 0]
@@ -145,7 +133,7 @@ class SimulatedPosterior(Posterior):
         ends = self.predictor.owner[np.array([left, right])[:, pairs] - 1]
         ends, links = np.unique(ends, axis=1, return_inverse=True)
         members = coo_array((np.ones(len(pairs), bool), (pairs, links)), (len(left), len(ends.T)))
-        return ends, (self.rows("beta") != 0) @ members
+        return ends, (self.draws.rows("beta") != 0) @ members
 
     def _calibrated(self, axes: list[int], shares: Floats, sure: set[tuple[int, ...]]) -> Floats:
         """Scaled to the one- and two-way margins of the run, which rest on far more rows.
@@ -168,7 +156,7 @@ class SimulatedPosterior(Posterior):
     def log_margin(self, factors: Sequence[str], reduction: Reduction | None = None) -> Floats:
         key = tuple(f for f in self.cells.factors if f in factors)
         if key not in self._margins:
-            self.check_size(prod(shape := self._shape(key)))
+            self.draws.check_size(prod(shape := self._shape(key)))
             self._margins[key] = self._collapsed(key).reshape(-1, *shape)
             self._margins[key].flags.writeable = False
         logs = self._margins[key].transpose([0, *(1 + key.index(factor) for factor in factors)])
@@ -177,11 +165,12 @@ class SimulatedPosterior(Posterior):
     def log_exposure(self, factors: Sequence[str]) -> Floats:
         return np.zeros(self._shape(factors))
 
-    def pools_rows(self, factors: Sequence[str]) -> bool:
-        return self._is_whole(factors) and prod(self.cells.shape) > MAX_MARGIN_CELLS
+    def over_rows(self, factors: Sequence[str]) -> OverRows | None:
+        large = self._is_whole(factors) and prod(self.cells.shape) > MAX_MARGIN_CELLS
+        return self._over_rows if large else None
 
     @one_blas_thread()
-    def over_rows(self, factors: Sequence[str], reduction: Reduction, alike: bool) -> Floats:
+    def _over_rows(self, factors: Sequence[str], reduction: Reduction, alike: bool) -> Floats:
         features = self._features[:1]
         if not alike:  # an even sample along a tree, which groups the rows of similar chances
             features = self._features[
@@ -192,43 +181,18 @@ class SimulatedPosterior(Posterior):
             features = features[
                 order[((np.arange(_STRATA) + 0.5) * len(order) // _STRATA).astype(int)]
             ]
-        beta, features = self.rows("beta"), features.astype(float)
+        beta, features = self.draws.rows("beta"), features.astype(float)
         width = prod(self._shape(factors)) * max(features.shape)
         parts = (self._log_chances(factors, beta[at], features) for at in chunks(len(beta), width))
         return np.concatenate([reduction(logs) for logs in parts])
 
-    def with_cells(self, factors: Sequence[str]) -> Posterior:
-        cells, factors = self.cells, [f for f in self.cells.factors if f in factors]
-        pi = softmax(self.log_margin(factors).reshape(len(self), -1), axis=1)
-        levels = {factor: cells.levels[factor] for factor in factors}
-        frame = pd.DataFrame(
-            {"table_count": cells.counts, "table_weight": cells.weights / cells.counts}
-        )
-        for factor, own in levels.items():
-            frame[factor] = pd.Categorical.from_codes(
-                cells.codes[:, cells.factors.index(factor)], own
-            )
-        table = Table(
-            frame,
-            counts="table_count",
-            factors=factors,
-            fixed=None if cells.fixed is None else [],
-            weights="table_weight" if cells.is_weighted else None,
-            missing="at_random",
-            totals={factor: [] for factor in factors},
-        )
-        groups: dict[str, Any] = {
-            "constant_data": Model.of(table, [], NormalPrior()).to_dataset(),
-            "posterior": self.labelled(pi, levels, "pi").to_dataset().assign_attrs(self.attrs),
-        }
-        return Posterior(xr.DataTree.from_dict(groups), "posterior", self.progressbar)
+    def table(self, factors: Sequence[str]) -> TablePosterior:
+        logs = self.log_margin([f for f in self.cells.factors if f in factors])
+        shares = softmax(logs.reshape(len(logs), -1), axis=1)
+        return TablePosterior(margin_cells(self.cells, factors), self.draws, shares)
 
-    def predicted(self) -> Posterior:
-        """That of the margin whose population was predicted."""
-        dims = [str(dim) for dim in self.data["population"].dims]
-        small = Posterior.of(self.idata).with_cells(dims).idata
-        small["predictions"] = self.data
-        return Posterior(small, self.group, self.progressbar)
+    def check_fit(self, random_seed: Seed) -> FitCheck:
+        return check_margins(self.likelihood, generator(random_seed), self.draws.progressbar)
 
 
 def _components(ends: Ints, linked: Bools, count: int) -> Ints:

@@ -1,0 +1,1 @@
+"""What summaries see of a posterior: its draws, and the draws of any margin."""

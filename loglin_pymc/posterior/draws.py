@@ -1,0 +1,62 @@
+"""One group of a result's draws, as rows."""
+
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..labels import plain
+from ..limits import MAX_RETURNED_VALUES
+
+SAMPLE_DIMS = ("chain", "draw", "sample")
+
+
+class DrawGroup:
+    """Arrays have a row for each draw, chain after chain. `attrs` is what the run recorded."""
+
+    def __init__(
+        self, data: xr.Dataset, factors: tuple[str, ...], attrs: dict[str, Any], progressbar: bool
+    ) -> None:
+        self.data, self.factors, self.attrs, self.progressbar = data, factors, attrs, progressbar
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        return sample_sizes(self.data)
+
+    def __len__(self) -> int:
+        return prod(self.sizes.values())
+
+    def rows(self, name: str) -> np.ndarray:
+        """A stored variable, with a column for each of its entries."""
+        variable = self.data[name]
+        factors = self.factors if set(self.factors) <= set(variable.dims) else ()
+        values = variable.transpose(*self.sizes, ..., *factors).values
+        return values.reshape(len(self), values.size // len(self))
+
+    def by_chain(self, rows: np.ndarray) -> np.ndarray:
+        chains = self.sizes.get("chain", 1)
+        return rows.reshape(chains, len(rows) // chains, *rows.shape[1:])
+
+    def labelled(self, rows: np.ndarray, coords: dict[str, Any], name: str) -> xr.DataArray:
+        """Rows as draws again, with these further dims."""
+        shape = [*self.sizes.values(), *map(len, coords.values())]
+        own = {dim: self.data[dim] for dim in self.sizes if dim in self.data.coords}
+        labels = {dim: plain(values) for dim, values in coords.items()}
+        attrs = {key: value for key, value in self.attrs.items() if key == "simulation_error"}
+        return xr.DataArray(rows.reshape(shape), own | labels, [*self.sizes, *coords], name, attrs)
+
+    def check_size(self, width: int) -> None:
+        if len(self) * width > MAX_RETURNED_VALUES:
+            step = -(-len(self) * width // MAX_RETURNED_VALUES)
+            raise ValueError(
+                f"{len(self):,} draws of {width:,} cells are more than the limit of "
+                f"{MAX_RETURNED_VALUES:,} numbers. Ask for a margin, or thin the draws: "
+                f"idata.isel(draw=slice(None, None, {step}))."
+            )
+
+
+def sample_sizes(draws: xr.Dataset | xr.DataArray) -> dict[str, int]:
+    """The dims along which the draws lie."""
+    return {dim: draws.sizes[dim] for dim in SAMPLE_DIMS if dim in draws.dims}
