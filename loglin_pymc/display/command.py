@@ -154,12 +154,12 @@ def _reference(options: Namespace) -> dict[str, str] | str | None:
 
 def _check_question(table: Any, options: Namespace) -> None:
     """Refuse what the report would, before the run."""
-    from ..results.summaries import at_probability
+    from ..results.interval import Interval
     from .question import Comparisons, Question
 
-    with at_probability(options.ci_prob):
-        how = Comparisons.of(table.cells, _reference(options), options.adjust)
-        Question.of(how, options.outcome, options.compare)
+    Interval.of(options.ci_prob)
+    how = Comparisons.of(table.cells, _reference(options), options.adjust)
+    Question.of(how, options.outcome, options.compare)
 
 
 def _check_outputs(options: Namespace) -> None:

@@ -3,12 +3,12 @@
 from functools import cached_property
 from typing import Any
 
-from arviz_base import rc_context, rcParams
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ..docstrings import documented
+from ..results.interval import CiProb
 from ..results.posterior import Posterior, Result
 from ..results.saving import PathLike, replacing
-from ..results.summaries import at_probability
 from . import plots
 from .question import Comparisons, Question
 from .sections.outline import sections
@@ -27,7 +27,6 @@ class Report:
         self._title = f"Log-linear analysis of {named}"
         self._alerts = [] if posterior.converged else [_UNCONVERGED]
         self._sections = sections(posterior, how, question)
-        self._intervals = {key: rcParams[key] for key in ("stats.ci_prob", "stats.ci_kind")}
 
     def __repr__(self) -> str:
         parts = [as_text(self._title), *self._alerts]
@@ -51,15 +50,15 @@ class Report:
     @cached_property
     def _body(self) -> str:
         parts = {"title": self._title, "alerts": self._alerts, "sections": self._sections}
-        with rc_context(self._intervals):
-            return _render("report.html", image=plots.as_image, **parts)
+        return _render("report.html", image=plots.as_image, **parts)
 
 
+@documented
 def report(
     idata: Result,
     outcome: str | None = None,
     exposure: Any = None,
-    ci_prob: float | None = None,
+    ci_prob: CiProb = None,
     *,
     reference: Any = None,
     adjust: Any = None,
@@ -69,8 +68,6 @@ def report(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     outcome
         The factor to explain. By default it is the only one that the design did not fix, if there
         is one. A table with exposures is about its rates. Any other is about its associations, or
@@ -78,16 +75,12 @@ def report(
     exposure
         The factor, or factors, whose effect on that is wanted. By default it is each factor that
         `adjust` does not name, but for a trial's arm or the like within strata.
-    ci_prob
-        The probability of an interval: by default, `az.rcParams["stats.ci_prob"]`.
     reference
         The level to compare with, "previous", or a mapping from factor to either, as in
         `odds_ratios`. An ordered exposure that has one is compared by level, and not by its trend.
     adjust
         The factors to control each ratio for: by default all the others, and with `[]` none. The
         evidence for an association is always given all the other factors.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -112,10 +105,9 @@ def report(
     >>> "The risk ratio of B = 1 for A (1 vs 0) is" in str(ll.report(idata, ci_prob=0.95))
     True
     """
-    posterior = Posterior.of(idata, progressbar=progressbar)
+    posterior = Posterior.of(idata, progressbar=progressbar, ci_prob=ci_prob)
     how = Comparisons.of(posterior.cells, reference, adjust)
-    with at_probability(ci_prob):
-        return Report(posterior, how, Question.of(how, outcome, exposure))
+    return Report(posterior, how, Question.of(how, outcome, exposure))
 
 
 def _render(template: str, **values: object) -> str:

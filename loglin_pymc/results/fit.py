@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from ..arrays import Floats, Ints, Seed
+from ..docstrings import documented
 from ..errors import warn
 from ..posterior.cells import margin_index, margin_labels, margin_sums
 from ..posterior.fit import FitCheck
@@ -16,10 +17,10 @@ from ..table.cells import Cells
 from ..terms.basis import Basis, Block
 from ..terms.formula import parse
 from ..terms.levels import Nominal
+from .interval import CiProb
 from .models import associations
 from .populations.raking import TOLERANCE, rake
 from .posterior import Posterior, Result, check_distinct, factor_names
-from .summaries import intervals
 
 MOSAIC_FACTORS = 4  # one for each side
 
@@ -27,6 +28,7 @@ _MOST_TILES = 200
 _MOST_CYCLES = 200
 
 
+@documented
 def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = True) -> FitCheck:
     """Compare the counts with replicates from the posterior, by three discrepancies.
 
@@ -36,15 +38,6 @@ def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = Tr
 
     After `method="simulated"` it compares every two- and three-way margin instead: their total
     deviance, and that of the worst. A small p-value for three ways shows a missing higher term.
-
-    Parameters
-    ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
-    random_seed
-        An integer or a NumPy Generator.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -62,21 +55,21 @@ def check_fit(idata: Result, *, random_seed: Seed = None, progressbar: bool = Tr
     return posterior.margins.check_fit(random_seed)
 
 
+@documented
 def fitted_counts(
-    idata: Result, margin: Any = None, *, random_seed: Seed = 0, progressbar: bool = True
+    idata: Result,
+    margin: Any = None,
+    *,
+    ci_prob: CiProb = None,
+    random_seed: Seed = 0,
+    progressbar: bool = True,
 ) -> pd.DataFrame:
     """The observed counts beside what the posterior expects of them.
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     margin
         The factors by which to sum the observed cells: by default, all of them.
-    random_seed
-        An integer or a NumPy Generator.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -94,7 +87,7 @@ def fitted_counts(
     >>> ll.fitted_counts(idata, "A")["fitted"].round().tolist()
     [500.0, 750.0]
     """
-    posterior = Posterior.of(idata, progressbar=progressbar).thinned()
+    posterior = Posterior.of(idata, progressbar=progressbar, ci_prob=ci_prob).thinned()
     margin = factor_names(margin, posterior.cells, "margin=") or list(posterior.cells.factors)
     check_distinct(margin=margin)
     cells = (table := posterior.margins.table(margin)).cells
@@ -111,7 +104,7 @@ def fitted_counts(
     observed, fitted = margin_sums(cells.adjusted, index), means.mean(axis=0)
     effect = ((counts - means).var(axis=0) / fitted.clip(1e-300)).clip(1e-9) if cells.survey else 1
     y, mu = observed / effect, fitted / effect
-    of_mean, of_count = intervals(means), intervals(counts)
+    of_mean, of_count = posterior.interval.bounds(means), posterior.interval.bounds(counts)
     frame = pd.DataFrame(
         {
             "observed": observed,
@@ -127,8 +120,14 @@ def fitted_counts(
     return frame[margin_sums(cells.observed, index) > 0]
 
 
+@documented
 def departures(
-    idata: Result, factors: Any = None, against: str | None = None, *, progressbar: bool = True
+    idata: Result,
+    factors: Any = None,
+    against: str | None = None,
+    *,
+    ci_prob: CiProb = None,
+    progressbar: bool = True,
 ) -> pd.DataFrame:
     """How far each mean count μ is from that of a simpler table: the numbers behind a mosaic.
 
@@ -136,15 +135,11 @@ def departures(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     factors
         The margin to show: by default, at most four factors, the most strongly associated.
     against
         The simpler model, as a formula of whole factors: by default independence, or equal rates
         for one factor. It always keeps the fixed margin, the exposures and the structural zeros.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -159,7 +154,7 @@ def departures(
     >>> (ll.departures(idata)["median"] > 0).tolist()
     [False, True, True, False]
     """
-    posterior = Posterior.of(idata, progressbar=progressbar).thinned()
+    posterior = Posterior.of(idata, progressbar=progressbar, ci_prob=ci_prob).thinned()
     factors = factor_names(factors, posterior.cells, "factors=") or _leading_factors(posterior)
     check_distinct(factors=factors)
     cells = (table := posterior.margins.table(factors)).cells
@@ -184,7 +179,7 @@ def departures(
             "observed": np.bincount(index, np.where(cells.hidden, np.nan, cells.adjusted)),
             "expected": means.mean(axis=0),
             "reference": reference.mean(axis=0),
-            **intervals(gap / np.sqrt(reference.clip(1e-300))),
+            **posterior.interval.bounds(gap / np.sqrt(reference.clip(1e-300))),
         },
         margin_labels(cells, factors),
     )

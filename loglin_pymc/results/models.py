@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from ..arrays import Bools, Floats, Ints
+from ..docstrings import documented
 from ..errors import check_count
 from ..limits import chunks
 from ..table.cells import Cells
@@ -23,13 +24,9 @@ DECISIVE = 10  # a Bayes factor
 PROBABLE = 0.75  # the probability that a verdict needs as well, as that allows for multiplicity
 
 
+@documented
 def model_probabilities(idata: Result) -> pd.DataFrame:
     """The probability of each model, best first.
-
-    Parameters
-    ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
 
     Returns
     -------
@@ -62,13 +59,12 @@ def _ranked(posterior: Posterior) -> Ints:
     return np.argsort(-weighed, kind="stable")
 
 
+@documented
 def best_models(idata: Result, top: int = 10) -> pd.DataFrame:
     """The first rows of `model_probabilities`, with formulas as short as `A*B + C`.
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     top
         The number of models.
 
@@ -127,13 +123,9 @@ def _generating_class(terms: list[Term], cells: Cells) -> str:
     return " + ".join(written) or "1"
 
 
+@documented
 def inclusion_probabilities(idata: Result) -> pd.DataFrame:
     """The evidence for each term. One that every model has is listed, and stratum terms are not.
-
-    Parameters
-    ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
 
     Returns
     -------
@@ -162,13 +154,9 @@ def inclusion_probabilities(idata: Result) -> pd.DataFrame:
     return frame
 
 
+@documented
 def associations(idata: Result) -> pd.DataFrame:
     """The evidence that each pair of factors is linked, given all the others.
-
-    Parameters
-    ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
 
     Returns
     -------

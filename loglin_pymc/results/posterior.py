@@ -21,6 +21,7 @@ from ..posterior.margins import Margins
 from ..posterior.table import TablePosterior
 from ..table.cells import Cells
 from ..table.patterns import Patterns
+from .interval import CiProb, Interval
 
 type Result = xr.DataTree | Posterior
 
@@ -32,7 +33,9 @@ _LEAST_DRAWS, _QUESTIONNAIRE_DRAWS = 600, 1000
 class Posterior(DrawGroup):
     """Reads a group of a result. Whatever is computed from its draws goes through `margins`."""
 
-    def __init__(self, idata: xr.DataTree, group: str, progressbar: bool) -> None:
+    def __init__(
+        self, idata: xr.DataTree, group: str, progressbar: bool, interval: Interval
+    ) -> None:
         if not isinstance(idata, xr.DataTree):
             raise TypeError(
                 "idata must be the DataTree that ll.sample, ll.average or pm.sample returned, not "
@@ -44,6 +47,7 @@ class Posterior(DrawGroup):
                 "ll.sample or pm.sample on a factory's model."
             )
         self.idata, self.group, self.progressbar = idata, group, progressbar
+        self.interval = interval
         saved, self.attrs = self.read("constant_data"), self.read("posterior").attrs
         self.model: Model | PairwiseModel
         self._margins_of: Callable[[Any, DrawGroup], Margins]
@@ -61,10 +65,19 @@ class Posterior(DrawGroup):
         self.factors = self.cells.factors
 
     @classmethod
-    def of(cls, idata: Result, group: str = "posterior", progressbar: bool = True) -> "Posterior":
-        if isinstance(idata, Posterior):
-            return idata if idata.group == group else cls(idata.idata, group, idata.progressbar)
-        return cls(idata, group, progressbar)
+    def of(
+        cls,
+        idata: Result,
+        group: str = "posterior",
+        progressbar: bool = True,
+        ci_prob: CiProb = None,
+    ) -> "Posterior":
+        """A Posterior keeps the progress bar and the interval of the call that made it."""
+        if not isinstance(idata, Posterior):
+            return cls(idata, group, progressbar, Interval.of(ci_prob))
+        if idata.group == group:
+            return idata
+        return cls(idata.idata, group, idata.progressbar, idata.interval)
 
     @cached_property
     def margins(self) -> Margins:

@@ -11,6 +11,7 @@ from scipy.special import expit, logit, softmax
 
 from ..arrays import Bools, Floats
 from ..averaging import average
+from ..docstrings import documented
 from ..errors import unknown
 from ..infer.diagnostics import cautious_mcse
 from ..model.priors.adaptive import check_prior
@@ -19,10 +20,11 @@ from ..model.priors.normal import Normal
 from ..table.table import Table, check_table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress
+from .interval import CiProb, Interval
 from .models import having_any, inclusion_probabilities, interacting, verdicts
 from .populations.counts import population_summary
 from .posterior import Posterior, Result
-from .summaries import intervals, summary
+from .summaries import summary
 
 _LEAST_DRAWS = 20
 _LEAST_EFFECTIVE = 30
@@ -31,13 +33,14 @@ _ERRORS = 3  # standard errors, to a bound
 _MULTIPLES = (0.25, 0.5, 1, 2, 4)
 
 
-def prior_posterior(idata: Result, coefficient: str | None = None) -> pd.DataFrame:
+@documented
+def prior_posterior(
+    idata: Result, coefficient: str | None = None, *, ci_prob: CiProb = None
+) -> pd.DataFrame:
     """The prior and posterior densities of an entry of `beta`, given that its term is in.
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     coefficient
         Its label. The default belongs to the term whose inclusion is most in doubt, or else to the
         last term.
@@ -56,7 +59,7 @@ def prior_posterior(idata: Result, coefficient: str | None = None) -> pd.DataFra
     >>> bool(posterior < prior)  # the data speak against zero
     True
     """
-    posterior = Posterior.of(idata)
+    posterior = Posterior.of(idata, ci_prob=ci_prob)
     names, owner = coefficient_labels(posterior.terms), term_of(posterior.terms)
     if "beta" not in posterior.data or not names:
         raise ValueError("This result has no draws of a coefficient. Sample `beta`, with a term.")
@@ -86,16 +89,20 @@ def prior_posterior(idata: Result, coefficient: str | None = None) -> pd.DataFra
         },
         pd.Index(points, name=coefficient),
     )
-    frame.attrs = {name: float(value[0]) for name, value in intervals(values[:, None]).items()}
+    frame.attrs = {
+        name: float(value[0]) for name, value in posterior.interval.bounds(values[:, None]).items()
+    }
     frame.attrs["inclusion"] = float(inclusion[column]) if "included" in posterior.data else None
     return frame
 
 
+@documented
 def prior_sensitivity(
     table: Table,
     scales: Iterable[float] | None = None,
     *,
     estimate: Callable[[xr.DataTree], xr.DataArray | xr.Dataset] | None = None,
+    ci_prob: CiProb = None,
     **keywords: Any,
 ) -> pd.DataFrame:
     """How the evidence for the terms, or any estimate, changes with the scale of the prior.
@@ -121,7 +128,7 @@ def prior_sensitivity(
         By `scale`: the `summary` of the estimate, or else the `inclusion_probabilities`. To those,
         a table with hidden cells adds the median `population`, with `population_lower` and
         `population_upper`. `.attrs["scale"]` is the prior's own, and `.attrs["held"]` lists the
-        terms in every model.
+        terms in every model. `.attrs["interval"]` names the kind of interval.
 
     Examples
     --------
@@ -137,15 +144,16 @@ def prior_sensitivity(
     own = prior.scale
     _check_scale_matters(own, keywords)
     scales = _check_scales([own * k for k in _MULTIPLES] if scales is None else scales)
-    frames = {}
+    frames, interval = {}, Interval.of(ci_prob)
     with progress("Prior scales", len(scales), keywords.get("progressbar", True)) as bar:
         for scale in scales:
-            posterior = Posterior.of(average(table, prior=prior.rescaled(scale), **keywords))
-            frames[scale] = summary(estimate(posterior.idata)) if estimate else _terms(posterior)
+            idata = average(table, prior=prior.rescaled(scale), **keywords)
+            posterior = Posterior.of(idata, ci_prob=interval)
+            frames[scale] = summary(estimate(idata), interval) if estimate else _terms(posterior)
             bar.update()
     frame, models = pd.concat(frames, names=["scale"]), posterior.models
     held = models["term"].values[~models["optional"].values].tolist()
-    frame.attrs |= {"scale": own, "held": held}
+    frame.attrs |= {"scale": own, "held": held, "interval": interval.name}
     return frame
 
 

@@ -9,18 +9,18 @@ from uuid import uuid4
 
 import xarray as xr
 
+from ..docstrings import documented
 from .posterior import Posterior
 
 type PathLike = str | os.PathLike[str]
 
 
+@documented
 def save(idata: xr.DataTree, path: PathLike) -> None:
     """Write a result to a netCDF file, which carries its table.
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     path
         The file. One that is already there is replaced only once the new one is complete.
 

@@ -1,23 +1,21 @@
-"""Draws in summary: medians, and intervals of the kind that `az.rcParams` asks for."""
+"""Draws in summary: medians, intervals and Monte Carlo errors."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
 from itertools import product
 from math import prod
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_base import rc_context, rcParams
 
-from ..arrays import Floats
+from ..docstrings import documented
 from ..infer.diagnostics import mcse
 from ..posterior.draws import sample_sizes
 from ..table.cells import Cells
 from .effects.contrasts import Contrast, Versus, baseline, compared, evaluate, odds_ratio
 from .effects.measures import described, odds_ratios
+from .interval import CiProb, Interval
 from .models import associations
 from .posterior import Posterior, Result
 
@@ -25,48 +23,12 @@ MOST_PAIRS = 8  # among the main odds ratios
 MOST_RATIOS = 18
 
 
-def at_probability(ci_prob: float | None) -> AbstractContextManager:
-    """A context in which intervals have this probability, or else the one now in force."""
-    if ci_prob is not None and not (isinstance(ci_prob, Real) and 0 < ci_prob < 1):
-        raise ValueError(f"ci_prob= takes a probability such as 0.95, not {ci_prob!r}.")
-    return rc_context({"stats.ci_prob": ci_prob or rcParams["stats.ci_prob"]})
-
-
-def interval_name() -> str:
-    kind = "highest-density" if rcParams["stats.ci_kind"] == "hdi" else "equal-tailed"
-    return f"{100 * rcParams['stats.ci_prob']:g}% {kind} interval"
-
-
-def short_interval_name() -> str:
-    return f"{100 * rcParams['stats.ci_prob']:g}% interval"
-
-
-def intervals(rows: np.ndarray, ratios: bool = False) -> dict[str, Floats]:
-    """The `median`, `lower` and `upper` of each column.
-
-    Each is one of the draws, so that a count stays whole and a point mass stays exact. The width
-    of an interval of `ratios` is on the log scale, so that swapping two levels only inverts it.
-    """
-    ordered, count = np.sort(rows, axis=0), len(rows)
-    span = min(int(rcParams["stats.ci_prob"] * count), count - 1)
-    first = np.full(rows.shape[1], (count - 1 - span) // 2)
-    if rcParams["stats.ci_kind"] == "hdi":
-        with np.errstate(all="ignore"):
-            widths = (np.divide if ratios else np.subtract)(ordered[span:], ordered[: count - span])
-        first = np.where(np.isnan(widths), np.inf, widths).argmin(axis=0)
-    columns = np.arange(rows.shape[1])
-    return {
-        "median": ordered[(count - 1) // 2].copy(),
-        "lower": ordered[first, columns],
-        "upper": ordered[first + span, columns],
-    }
-
-
 def is_ratio(draws: xr.DataArray) -> bool:
     return str(draws.name).endswith("ratio") and not (draws < 0).any()
 
 
-def summary(draws: xr.DataArray | xr.Dataset, ci_prob: float | None = None) -> pd.DataFrame:
+@documented
+def summary(draws: xr.DataArray | xr.Dataset, ci_prob: CiProb = None) -> pd.DataFrame:
     """The median, interval and Monte Carlo error of any draws.
 
     Parameters
@@ -74,8 +36,6 @@ def summary(draws: xr.DataArray | xr.Dataset, ci_prob: float | None = None) -> p
     draws
         What `odds_ratios`, `risk_ratios`, `kappa`, `heterogeneity` or the like returned, or
         anything computed from it.
-    ci_prob
-        The probability of an interval: by default, `az.rcParams["stats.ci_prob"]`.
 
     Returns
     -------
@@ -102,8 +62,7 @@ def summary(draws: xr.DataArray | xr.Dataset, ci_prob: float | None = None) -> p
         )
     dims = [dim for dim in draws.dims if dim not in sizes]
     rows = draws.transpose(*sizes, *dims).values.reshape(prod(sizes.values()), -1)
-    with at_probability(ci_prob):
-        columns = intervals(rows, is_ratio(draws))
+    columns = Interval.of(ci_prob).bounds(rows, is_ratio(draws))
     # The error in the share of draws below the median, carried back through their quantiles.
     below = (rows <= columns["median"]).reshape(sizes.get("chain", 1), -1, rows.shape[1])
     error = np.hypot(mcse(below), draws.attrs.get("simulation_error", 0) / np.sqrt(2 * np.pi))
@@ -118,9 +77,8 @@ def summary(draws: xr.DataArray | xr.Dataset, ci_prob: float | None = None) -> p
     return frame.mask(np.isnan(rows).any(axis=0)[:, None] & np.ones(frame.shape, bool))
 
 
-def coefficients(
-    idata: Result, *, reference: Any = None, ci_prob: float | None = None
-) -> pd.DataFrame:
+@documented
+def coefficients(idata: Result, *, reference: Any = None, ci_prob: CiProb = None) -> pd.DataFrame:
     """The effects on the log of a mean count, in the units of a regression table.
 
     A nominal factor's levels are compared with its reference level, so a term of two such factors
@@ -134,12 +92,8 @@ def coefficients(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     reference
         A mapping from factor to the level to compare with, by default as in `odds_ratios`.
-    ci_prob
-        The probability of an interval: by default, `az.rcParams["stats.ci_prob"]`.
 
     Returns
     -------
@@ -169,15 +123,16 @@ def coefficients(
     return frame.assign(mean=rows.mean(axis=0), sd=rows.std(axis=0), read=list(labels.values()))
 
 
-def labelled_summary(draws: xr.DataArray, label: str = "") -> pd.DataFrame:
+def labelled_summary(draws: xr.DataArray, interval: Interval, label: str = "") -> pd.DataFrame:
     """The rows of `summary` that are defined, indexed by the parts of their labels."""
-    frame = summary(draws)
+    frame = summary(draws, interval)
     dims = [dim for dim in draws.dims if dim not in sample_sizes(draws)]
     parts = product(*([f"{dim}: {level}" for level in draws.get_index(dim)] for dim in dims))
     frame.index = pd.Index([(*each, label) for each in parts], tupleize_cols=False)
     return frame.dropna(subset="median")
 
 
+@documented
 def odds_ratio_summary(
     idata: Result,
     a: str | None = None,
@@ -187,6 +142,7 @@ def odds_ratio_summary(
     adjust: Any = None,
     reference: Any = None,
     group: str | None = None,
+    ci_prob: CiProb = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:
     """Odds ratios in summary: how large they are, and on which side of 1.
@@ -196,14 +152,10 @@ def odds_ratio_summary(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     a, b, given, adjust, reference
         As in `odds_ratios`.
     group
         As in `odds_ratios`. The main odds ratios are always those of the posterior.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -223,10 +175,10 @@ def odds_ratio_summary(
     """
     unnamed = all(value is None for value in (a, b, given, adjust, reference))
     if unnamed and group in (None, "posterior"):
-        return _main_ratios(Posterior.of(idata, progressbar=progressbar).thinned())
+        return _main_ratios(Posterior.of(idata, progressbar=progressbar, ci_prob=ci_prob).thinned())
     if a is None or b is None:
         raise ValueError("Name both factors, a and b, or nothing at all for the main odds ratios.")
-    posterior = described(idata, group, progressbar, a, b, given, adjust)
+    posterior = described(idata, group, progressbar, a, b, given, adjust, ci_prob=ci_prob)
     ratios = odds_ratios(posterior, a, b, given, adjust=adjust, reference=reference)
     return ratio_summary(posterior, ratios)
 
@@ -237,7 +189,7 @@ def ratio_summary(posterior: Posterior, ratios: xr.DataArray) -> pd.DataFrame:
     index = [(first, second, ", ".join(rest)) for first, second, *rest in product(*labels)]
     rows = ratios.values.reshape(len(posterior), -1)
     sides = np.stack([rows < 1, rows == 1, rows > 1], axis=1)
-    columns = intervals(rows, ratios=True)
+    columns = posterior.interval.bounds(rows, ratios=True)
     columns |= zip(("p_below", "p_equal", "p_above"), sides.mean(axis=0), strict=True)
     columns["mcse"] = posterior.share_error(sides).max(axis=0)
     frame = pd.DataFrame(columns, pd.MultiIndex.from_tuples(index, names=["a", "b", "given"]))

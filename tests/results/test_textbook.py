@@ -16,14 +16,13 @@ from loglin_pymc.results.effects.contrasts import (
 )
 from loglin_pymc.results.effects.textbook import Textbook
 from loglin_pymc.results.effects.trends import Trend
-from loglin_pymc.results.summaries import at_probability
+from loglin_pymc.results.interval import Interval
 
 
 def estimate(table, measure, compare, outcome=None, given=None, adjust=None, reference=None):
     named = dict(zip("ab", compare, strict=False))
     contrast = Contrast.of(measure, table.cells, named, given, adjust, reference, outcome)
-    with at_probability(0.95):
-        return Textbook(table.cells, []).estimate(contrast)
+    return Textbook(table.cells, [], Interval.of(0.95)).estimate(contrast)
 
 
 def expected(fit, prefix):
@@ -66,9 +65,8 @@ def test_more_outcomes_take_the_multinomial_logit(people):
 def test_a_trend_is_the_slope_of_the_regression(people):
     people = people.assign(x=people.x**2 * 10)
     cells = ll.Table(people, factors=["x", "z", "ill"]).cells
-    with at_probability(0.95):
-        trend = Trend.along(cells, "x", Versus.of(cells, "ill"), ["z"])
-        found = Textbook(cells, ["x", "z"]).estimate(trend)
+    trend = Trend.along(cells, "x", Versus.of(cells, "ill"), ["z"])
+    found = Textbook(cells, ["x", "z"], Interval.of(0.95)).estimate(trend)
     fit = smf.logit("ill ~ x + z", people).fit(disp=0)
     np.testing.assert_allclose(found.values[:, 0], expected(fit, "x"), rtol=1e-5)
 

@@ -4,6 +4,7 @@ import base64
 import io
 import textwrap
 from collections.abc import Callable, Sequence
+from threading import Lock
 from typing import Any
 
 import pandas as pd
@@ -22,6 +23,7 @@ SMALL = 9  # points
 _LINE = 0.16  # inches
 _DOTS, _PIXELS = 180, 108  # to an inch, in an image and on a page
 _CJK_FONTS = {"Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Malgun Gothic"}
+_STYLING = Lock()  # matplotlib has one style for all threads, so two pages must not swap it at once
 
 
 class Sheet(Figure):
@@ -30,12 +32,15 @@ class Sheet(Figure):
 
 def as_image(plot: Callable[[Axes], object]) -> tuple[str, int]:
     """A PNG in base 64, and its width on a page. Of the user's style it keeps only the fonts."""
-    fonts = dict(rcParams.find_all(r"^font\.(serif|sans-serif|cursive|fantasy|monospace)"))
-    fallbacks = sorted(_CJK_FONTS.intersection(font_manager.get_font_names()))
-    with style.context(["default", fonts | {"font.family": rcParams["font.family"] + fallbacks}]):
-        sheet, buffer = Sheet(layout="constrained"), io.BytesIO()
-        plot(sheet.add_subplot())
-        sheet.savefig(buffer, format="png", dpi=_DOTS, metadata={"Software": None})
+    with _STYLING:
+        fonts = dict(rcParams.find_all(r"^font\.(serif|sans-serif|cursive|fantasy|monospace)"))
+        fallbacks = sorted(_CJK_FONTS.intersection(font_manager.get_font_names()))
+        with style.context(
+            ["default", fonts | {"font.family": rcParams["font.family"] + fallbacks}]
+        ):
+            sheet, buffer = Sheet(layout="constrained"), io.BytesIO()
+            plot(sheet.add_subplot())
+            sheet.savefig(buffer, format="png", dpi=_DOTS, metadata={"Software": None})
     return base64.b64encode(buffer.getvalue()).decode(), round(sheet.get_figwidth() * _PIXELS)
 
 

@@ -12,10 +12,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ...arrays import Floats, Seed
+from ...docstrings import documented
 from ...results.fit import fitted_counts
+from ...results.interval import CiProb, Interval
 from ...results.populations.counts import count_summary, population_size, population_summary
 from ...results.posterior import Posterior, Result
-from ...results.summaries import interval_name
 from .canvas import (
     BLUE,
     GREY,
@@ -36,10 +37,12 @@ _CROWD = 500  # cells
 _BINS = 60
 
 
+@documented
 def plot_fit(
     idata: Result,
     margin: Any = None,
     *,
+    ci_prob: CiProb = None,
     ax: Axes | None = None,
     random_seed: Seed = 0,
     progressbar: bool = True,
@@ -50,16 +53,8 @@ def plot_fit(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     margin
         The factors by which to sum the observed cells: by default, all of them.
-    ax
-        The matplotlib Axes to draw on: by default, those of a new figure.
-    random_seed
-        An integer or a NumPy Generator.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -73,12 +68,12 @@ def plot_fit(
     >>> ll.plot_fit(idata).get_ylabel()
     'Observed count'
     """
-    return draw_fit(
-        fitted_counts(idata, margin, random_seed=random_seed, progressbar=progressbar), ax
-    )
+    posterior = Posterior.of(idata, progressbar=progressbar, ci_prob=ci_prob)
+    frame = fitted_counts(posterior, margin, random_seed=random_seed)
+    return draw_fit(frame, posterior.interval, ax)
 
 
-def draw_fit(frame: pd.DataFrame, ax: Axes | None) -> Axes:
+def draw_fit(frame: pd.DataFrame, interval: Interval, ax: Axes | None) -> Axes:
     ax, crowded = canvas(ax, 7.5, 4.4), len(frame) > _CROWD
     fitted, observed = frame["fitted"], frame["observed"]
     lower, upper = frame["replicate_lower"], frame["replicate_upper"]
@@ -88,7 +83,7 @@ def draw_fit(frame: pd.DataFrame, ax: Axes | None) -> Axes:
     near = ax.scatter(fitted[inside], observed[inside], size, BLUE, zorder=3, rasterized=crowded)
     far = ax.scatter(fitted[~inside], observed[~inside], size, ORANGE, marker="D", zorder=3)
     entries: list[tuple[Artist, str]] = [
-        (bars, f"{interval_name()}\nfor a replicate count"),
+        (bars, f"{interval.name}\nfor a replicate count"),
         (near, f"inside it: {inside.sum():,}"),
         (far, f"outside it: {(~inside).sum():,}"),
     ]
@@ -140,10 +135,12 @@ def _square(values: Any) -> Floats:
     return values * np.abs(values)
 
 
+@documented
 def plot_population(
     idata: Result,
     by: Any = None,
     *,
+    ci_prob: CiProb = None,
     ax: Axes | None = None,
     random_seed: Seed = 0,
     progressbar: bool = True,
@@ -158,12 +155,6 @@ def plot_population(
         A result of `predict_population`, or any result for a table with hidden cells.
     by
         The factors of the rows, as in `population_summary`.
-    ax
-        The matplotlib Axes to draw on: by default, those of a new figure.
-    random_seed
-        An integer or a NumPy Generator.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -177,13 +168,14 @@ def plot_population(
     >>> ll.plot_population(idata).get_xlabel()
     'Population size'
     """
-    posterior = Posterior.of(idata, progressbar=progressbar)
+    posterior = Posterior.of(idata, progressbar=progressbar, ci_prob=ci_prob)
     if posterior.cells.hidden.any() and not by:
         return draw_size(posterior, population_size(posterior, random_seed=random_seed), ax)
-    return draw_counts(population_summary(posterior, by, random_seed=random_seed), ax)
+    frame = population_summary(posterior, by, random_seed=random_seed)
+    return draw_counts(frame, posterior.interval, ax)
 
 
-def draw_counts(frame: pd.DataFrame, ax: Axes | None) -> Axes:
+def draw_counts(frame: pd.DataFrame, interval: Interval, ax: Axes | None) -> Axes:
     ax = rows(ax, [wrapped(name, 56) for name in cell_names(frame.index)], 8.5)
     y = np.arange(len(frame))
     ax.barh(y, frame["observed"], 0.6, color="0.82")
@@ -192,7 +184,7 @@ def draw_counts(frame: pd.DataFrame, ax: Axes | None) -> Axes:
     texts = [f"{r.median:,.0f} ({r.lower:,.0f} to {r.upper:,.0f})" for r in frame.itertuples()]
     beside(ax, texts)
     ax.set_ylabel(wrapped(", ".join(frame.index.names), 14 + 3 * len(frame)), **LITERAL)
-    ax.set_xlabel(f"Population count: median and {interval_name()}\nGrey bars: the count observed")
+    ax.set_xlabel(f"Population count: median and {interval.name}\nGrey bars: the count observed")
     return _count_axis(ax, frame)
 
 
@@ -210,7 +202,7 @@ def draw_size(posterior: Posterior, draws: xr.DataArray, ax: Axes | None) -> Axe
         (ax.axvline(median, color=INK, linewidth=1), f"median: {median:,}"),
         (
             ax.hlines(0, lower, upper, BLUE, linewidth=5, clip_on=False, zorder=3),
-            f"{interval_name()}:\n{lower:,} to {upper:,}",
+            f"{posterior.interval.name}:\n{lower:,} to {upper:,}",
         ),
     ]
     legend(ax, entries, loc="best")

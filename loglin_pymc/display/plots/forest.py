@@ -9,17 +9,12 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from ...docstrings import documented
 from ...errors import check_count
-from ...results.effects.measures import odds_ratios
-from ...results.posterior import Posterior, Result, factor_names
-from ...results.summaries import (
-    at_probability,
-    effect_ranks,
-    interval_name,
-    is_ratio,
-    labelled_summary,
-    odds_ratio_summary,
-)
+from ...results.effects.measures import described, odds_ratios
+from ...results.interval import CiProb, Interval
+from ...results.posterior import Result, factor_names
+from ...results.summaries import effect_ranks, is_ratio, labelled_summary, odds_ratio_summary
 from ..text import counted, estimate
 from .canvas import BLUE, INK, LITERAL, SMALL, beside, rows, wrapped
 
@@ -29,12 +24,13 @@ _LETTER = 0.072  # inches
 _WITH_ZERO = ("risk_difference", "kappa")
 
 
+@documented
 def plot_forest(
     draws: xr.DataArray | Mapping[Any, xr.DataArray],
     pooled: xr.DataArray | Mapping[Any, xr.DataArray] | None = None,
     *,
     top: int = _MOST_ROWS,
-    ci_prob: float | None = None,
+    ci_prob: CiProb = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The median and interval of any draws, drawn and printed. Its numbers are `summary`.
@@ -51,10 +47,6 @@ def plot_forest(
         of `given=`, the result of `heterogeneity`, or a mapping from label to draws.
     top
         The most rows to show. Beyond it, the largest effects are chosen.
-    ci_prob
-        The probability of an interval: by default, `az.rcParams["stats.ci_prob"]`.
-    ax
-        The matplotlib Axes to draw on: by default, those of a new figure.
 
     Returns
     -------
@@ -71,12 +63,13 @@ def plot_forest(
     ['Dept: F', 'Pooled']
     """
     first = next(iter(draws.values())) if isinstance(draws, Mapping) else draws
-    with at_probability(ci_prob):
-        frame = _frame(draws, first, "")
-        below = None if pooled is None else _frame(pooled, first, "Pooled")
-        return draw_forest(frame, str(first.name or "value"), is_ratio(first), ax, below, top)
+    interval, name = Interval.of(ci_prob), str(first.name or "value")
+    frame = _frame(draws, first, interval, "")
+    below = None if pooled is None else _frame(pooled, first, interval, "Pooled")
+    return draw_forest(frame, interval, name, is_ratio(first), ax, below, top)
 
 
+@documented
 def plot_odds_ratios(
     idata: Result,
     a: str | None = None,
@@ -85,7 +78,8 @@ def plot_odds_ratios(
     *,
     adjust: Any = None,
     reference: Any = None,
-    group: str = "posterior",
+    group: str | None = None,
+    ci_prob: CiProb = None,
     ax: Axes | None = None,
     progressbar: bool = True,
 ) -> Axes:
@@ -93,16 +87,10 @@ def plot_odds_ratios(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     a, b, given, adjust, reference
         As in `odds_ratios`. With no factors named, these are the main odds ratios.
     group
-        "posterior", "prior", or "predictions" for the counts of a predicted population.
-    ax
-        The matplotlib Axes to draw on: by default, those of a new figure.
-    progressbar
-        Whether long work shows its progress.
+        As in `odds_ratio_summary`.
 
     Returns
     -------
@@ -116,26 +104,30 @@ def plot_odds_ratios(
     >>> ll.plot_odds_ratios(idata, "A", "B").get_xscale()
     'log'
     """
-    posterior = Posterior.of(idata, group, progressbar)
-    options = {"reference": reference, "group": group}
-    frame, below = odds_ratio_summary(posterior, a, b, given, adjust=adjust, **options), None
+    group = "posterior" if group is None and a is None else group
+    posterior, below = described(idata, group, progressbar, ci_prob=ci_prob), None
+    frame = odds_ratio_summary(
+        posterior, a, b, given, adjust=adjust, reference=reference, group=group
+    )
     if frame.empty:
         raise ValueError("There is no odds ratio to plot. It takes two factors, not both fixed.")
     if a is not None and b is not None and given is not None:
         strata = [f for names in (given, adjust) for f in factor_names(names, posterior.cells, "")]
-        pooled = odds_ratios(posterior, a, b, adjust=strata, **options)
-        below = labelled_summary(pooled, "Pooled")
-    return draw_forest(frame, "odds_ratio", True, ax, below)
+        pooled = odds_ratios(posterior, a, b, adjust=strata, reference=reference)
+        below = labelled_summary(pooled, posterior.interval, "Pooled")
+    return draw_forest(frame, posterior.interval, "odds_ratio", True, ax, below)
 
 
-def _frame(draws: Any, like: xr.DataArray, label: str) -> pd.DataFrame:
+def _frame(draws: Any, like: xr.DataArray, interval: Interval, label: str) -> pd.DataFrame:
     """The summary of draws on the scale of `like`: a mapping may hold others too."""
     if isinstance(draws, Mapping):
         alike = {name: each for name, each in draws.items() if is_ratio(each) == is_ratio(like)}
         if not alike:
             raise ValueError("pooled= must be on the scale of the draws: ratios beside ratios.")
-        return pd.concat([_frame(each, like, _spoken(name)) for name, each in alike.items()])
-    return labelled_summary(draws, label)
+        return pd.concat(
+            [_frame(each, like, interval, _spoken(name)) for name, each in alike.items()]
+        )
+    return labelled_summary(draws, interval, label)
 
 
 def _spoken(name: object) -> str:
@@ -145,6 +137,7 @@ def _spoken(name: object) -> str:
 
 def draw_forest(
     frame: pd.DataFrame,
+    interval: Interval,
     measure: str,
     ratios: bool,
     ax: Axes | None,
@@ -186,7 +179,7 @@ def draw_forest(
         ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.set_title("\n".join(wrapped(part, 40, 2) for part in shared), fontsize=10, **LITERAL)
     cut = f"\n{len(frame)} of the largest among {counted(total, 'estimate')}" * (len(frame) < total)
-    ax.set_xlabel(f"{_spoken(measure)}\nMedian and {interval_name()}{cut}", size=SMALL, **LITERAL)
+    ax.set_xlabel(f"{_spoken(measure)}\nMedian and {interval.name}{cut}", size=SMALL, **LITERAL)
     beside(ax, texts)
     return ax
 

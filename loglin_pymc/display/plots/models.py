@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
+from ...docstrings import documented
 from ...errors import check_count
+from ...results.interval import CiProb
 from ...results.models import associations, best_models
 from ...results.posterior import Posterior, Result
 from ...results.priors import prior_posterior
-from ...results.summaries import interval_name
 from ..text import counted, probability
 from .canvas import BLUE, GREY, INK, LITERAL, PALETTE, beside, canvas, legend, rows, wrapped
 from .network import draw_network
@@ -26,6 +27,7 @@ _FEW, _MANY = 4, 12  # factors
 _MARKERS = "osD^vPX"
 
 
+@documented
 def plot_model_probabilities(idata: Result, top: int = 10, *, ax: Axes | None = None) -> Axes:
     """A bar for each of the best models. Its numbers are `best_models`.
 
@@ -33,12 +35,8 @@ def plot_model_probabilities(idata: Result, top: int = 10, *, ax: Axes | None = 
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     top
         The number of models.
-    ax
-        The matplotlib Axes to draw on: by default, those of a new figure.
 
     Returns
     -------
@@ -75,18 +73,12 @@ def _difference(terms: tuple[str, ...], best: tuple[str, ...]) -> str:
     return " ".join(["best", *changes]) if changes else f"best ({counted(len(best), 'term')})"
 
 
+@documented
 def plot_graph(idata: Result, *, ax: Axes | None = None) -> Axes:
     """The factors, joined by lines as heavy as the probability that some term links them.
 
     Its numbers are `associations`. Among more than 12 factors it draws only the strongest of the
     probable links, as heavy as their strength, and puts linked factors side by side.
-
-    Parameters
-    ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
-    ax
-        The matplotlib Axes to draw on: by default, those of a new figure.
 
     Returns
     -------
@@ -169,8 +161,9 @@ def _style(weight: float, fixed: bool) -> dict[str, Any]:
     }
 
 
+@documented
 def plot_prior_posterior(
-    idata: Result, coefficient: str | None = None, *, ax: Axes | None = None
+    idata: Result, coefficient: str | None = None, *, ci_prob: CiProb = None, ax: Axes | None = None
 ) -> Axes:
     """A coefficient's posterior density, and its prior dashed. Its numbers are `prior_posterior`.
 
@@ -178,12 +171,8 @@ def plot_prior_posterior(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     coefficient
         The label of an entry of `beta`. The default is that of `prior_posterior`.
-    ax
-        The matplotlib Axes to draw on: by default, those of a new figure.
 
     Returns
     -------
@@ -197,7 +186,8 @@ def plot_prior_posterior(
     >>> ll.plot_prior_posterior(idata).get_xlabel()
     'Coefficient A:B'
     """
-    frame = prior_posterior(idata, coefficient)
+    posterior = Posterior.of(idata, ci_prob=ci_prob)
+    frame = prior_posterior(posterior, coefficient)
     ax, x, attrs = canvas(ax, 8, 4), frame.index.to_numpy(), frame.attrs
     within = (attrs["lower"] <= x) & (x <= attrs["upper"])
     flat = frame["prior"].isna().all()
@@ -205,7 +195,7 @@ def plot_prior_posterior(
         (ax.plot(x, frame["posterior"], color=BLUE, linewidth=2)[0], "posterior"),
         (
             ax.fill_between(x[within], frame["posterior"][within], color=BLUE, alpha=0.2, lw=0),
-            wrapped(interval_name(), 20),
+            wrapped(posterior.interval.name, 20),
         ),
         (ax.plot(x, frame["prior"], "--", color=INK)[0], "prior (flat)" if flat else "prior"),
     ]
@@ -223,6 +213,7 @@ def plot_prior_posterior(
     return ax
 
 
+@documented
 def plot_prior_sensitivity(
     sensitivity: pd.DataFrame, top: int = 7, *, ax: Axes | None = None
 ) -> Axes:
@@ -234,8 +225,6 @@ def plot_prior_sensitivity(
         What `prior_sensitivity` returned.
     top
         The number of lines to name, which are those that change most. Any others are grey.
-    ax
-        The matplotlib Axes to draw on: by default, those of a new figure.
 
     Returns
     -------
@@ -262,7 +251,7 @@ def plot_prior_sensitivity(
         frame = pd.DataFrame({"median": value, "lower": value - reach, "upper": value + reach})
         label = "Inclusion probability" + " ± 2 standard errors" * bool(reach.any())
     else:
-        frame, label = sensitivity, f"Median and {interval_name()}"
+        frame, label = sensitivity, f"Median and {sensitivity.attrs.get('interval', 'interval')}"
     names = [", ".join(map(str, rest)) for _, *rest in frame.index]
     frame = frame.set_index([frame.index.get_level_values("scale"), names])
     values, lower, upper = (frame[name].unstack() for name in ("median", "lower", "upper"))

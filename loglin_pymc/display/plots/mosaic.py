@@ -12,9 +12,10 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.patches import Rectangle
 
 from ...arrays import Floats
+from ...docstrings import documented
 from ...results.fit import MOSAIC_FACTORS, departures
-from ...results.posterior import Result
-from ...results.summaries import interval_name
+from ...results.interval import CiProb, Interval
+from ...results.posterior import Posterior, Result
 from ..text import joined
 from .canvas import GREY, INK, LITERAL, SMALL, canvas, wrapped
 
@@ -24,11 +25,13 @@ _MOST_LABELS = 24  # along one side
 _LETTER, _LINE = 0.014, 0.034  # their size, as a share of a side
 
 
+@documented
 def plot_mosaic(
     idata: Result,
     factors: Any = None,
     against: str | None = None,
     *,
+    ci_prob: CiProb = None,
     ax: Axes | None = None,
     progressbar: bool = True,
 ) -> Axes:
@@ -39,17 +42,11 @@ def plot_mosaic(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     factors
         Up to four, which split the square in turn, and are labelled on the left, top, right and
         bottom. By default they are the most strongly associated.
     against
         The simpler model, as a formula: by default, independence.
-    ax
-        The matplotlib Axes to draw on: by default, those of a new figure.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -65,7 +62,8 @@ def plot_mosaic(
     """
     if np.size(factors) > MOSAIC_FACTORS:
         raise ValueError(f"A mosaic can label {MOSAIC_FACTORS} factors. Name fewer in factors=.")
-    frame = departures(idata, factors, against, progressbar=progressbar)
+    posterior = Posterior.of(idata, progressbar=progressbar, ci_prob=ci_prob)
+    frame = departures(posterior, factors, against)
     names = list(frame.index.names)
     levels = [frame.index.unique(i).astype(str).tolist() for i in range(len(names))]
     tiles = _tiles(frame["expected"].to_numpy().reshape([*map(len, levels)]))
@@ -73,7 +71,7 @@ def plot_mosaic(
     ax = canvas(ax, *((10, 8) if wordy else (8, 6.4)))
     ax.set(xlim=(-0.005, 1.005), ylim=(1.005, -0.005), xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
-    _draw(ax, tiles.reshape(-1, 2, 2), frame)
+    _draw(ax, tiles.reshape(-1, 2, 2), frame, posterior.interval)
     for depth, name in enumerate(names):
         _label(ax, tiles, depth, name, levels[depth])
     fixed = frame.attrs["fixed"]
@@ -97,7 +95,7 @@ def _tiles(counts: Floats) -> Floats:
     return tiles
 
 
-def _draw(ax: Axes, tiles: Floats, frame: pd.DataFrame) -> None:
+def _draw(ax: Axes, tiles: Floats, frame: pd.DataFrame, interval: Interval) -> None:
     possible = frame["median"].notna().to_numpy()
     tiles, frame = tiles[possible], frame[possible]
     clear = ((frame["lower"] > 0) | (frame["upper"] < 0)).to_numpy()
@@ -112,12 +110,12 @@ def _draw(ax: Axes, tiles: Floats, frame: pd.DataFrame) -> None:
     ax.add_collection(patches)
     bar = ax.figure.colorbar(patches, ax=ax, shrink=0.7, aspect=28, pad=0.02, ticks=_STEPS)
     bar.set_label(
-        f"Median posterior residual\nDark outline: its {interval_name()} excludes 0", size=SMALL
+        f"Median posterior residual\nDark outline: its {interval.name} excludes 0", size=SMALL
     )
     for (start, length), row in zip(tiles, frame.itertuples(), strict=True):
         median = f"{row.median:+.1f}" if row.median else "0"
-        interval = f"{row.lower:z.1f} to {row.upper:z.1f}"
-        for text in (f"{median}\n{interval}", f"{median} ({interval})", median):
+        ends = f"{row.lower:z.1f} to {row.upper:z.1f}"
+        for text in (f"{median}\n{ends}", f"{median} ({ends})", median):
             lines = text.split("\n")
             if (length > [_LINE * len(lines), _LETTER * max(map(len, lines)) + 0.01]).all():
                 (y, x), colour = start + length / 2, "white" if abs(row.median) >= 4 else INK

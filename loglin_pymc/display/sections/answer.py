@@ -11,7 +11,7 @@ from ...results.effects.measures import kappa, probabilities
 from ...results.models import link_evidence
 from ...results.populations.counts import count_summary
 from ...results.posterior import Posterior
-from ...results.summaries import labelled_summary, short_interval_name, summary
+from ...results.summaries import labelled_summary, summary
 from .. import plots
 from ..question import Comparisons, free_factors
 from ..text import Element, Picture, estimate, first, joined, number, paragraph
@@ -85,27 +85,31 @@ def _agreement(
     if others:
         each = kappa(posterior, a, b, given=others)
         yield paragraph(*sentences)
-        yield Picture(caption, lambda ax: plots.plot_forest(each, {"All": overall}, ax=ax))
+        yield Picture(
+            caption,
+            lambda ax: plots.plot_forest(each, {"All": overall}, ci_prob=posterior.interval, ax=ax),
+        )
         return
     kappas, value = (
         {"no weights": overall},
-        estimate(first(summary(overall)), False, short_interval_name()),
+        estimate(first(summary(overall, posterior.interval)), False, posterior.interval.short_name),
     )
     labels = levels.tolist()
     alphabetical = all(isinstance(label, str) for label in labels) and labels == sorted(labels)
     if len(levels) > 2 and not alphabetical:  # which is seldom the order of a scale
         kappas |= {f"{w} weights": kappa(posterior, a, b, w) for w in ("linear", "quadratic")}
-        value += f", or {estimate(first(summary(kappas['linear weights'])))} with linear weights"
+        linear = first(summary(kappas["linear weights"], posterior.interval))
+        value += f", or {estimate(linear)} with linear weights"
         value += f" in the order {listing(levels, 12)}"
         caption += " Weights give credit for near misses."
     agreement = f"Their agreement beyond chance, Cohen's kappa, is {value}."
     yield paragraph(sentences[0], agreement, *sentences[1:])
-    yield Picture(caption, lambda ax: plots.plot_forest(kappas, ax=ax))
+    yield Picture(caption, lambda ax: plots.plot_forest(kappas, ci_prob=posterior.interval, ax=ax))
 
 
 def population_answer(posterior: Posterior, sizes: xr.DataArray) -> Iterator[Element]:
     observed, median, lower, upper = count_summary(posterior, sizes).iloc[0, :4]
-    figure = f"a median of {median:,} ({short_interval_name()} {lower:,} to {upper:,})"
+    figure = f"a median of {median:,} ({posterior.interval.short_name} {lower:,} to {upper:,})"
     untested = listing(posterior.models["unidentified"].values.tolist(), 3)
     assumed = f"{untested} is absent" if untested else "the model holds in the unobserved cells"
     unobserved = bool(untested) or bool((posterior.cells.hidden & ~posterior.cells.censored).any())
@@ -127,11 +131,14 @@ def distribution_answer(posterior: Posterior) -> Iterator[Element]:
     if not free:
         return
     shares = probabilities(posterior, free)
-    ends = labelled_summary(shares).sort_values("median").iloc[[0, -1]]
+    ends = labelled_summary(shares, posterior.interval).sort_values("median").iloc[[0, -1]]
     low, high = (f"{number(r.median)} ({', '.join(r.Index[:-1])})" for r in ends.itertuples())
     even = np.allclose(*ends["median"])
     yield paragraph(
         of_levels(free, first(link_evidence(posterior, [free]))),
         "" if even else f"The probabilities run from {low} to {high}.",
     )
-    yield Picture("The probability of each level.", lambda ax: plots.plot_forest(shares, ax=ax))
+    yield Picture(
+        "The probability of each level.",
+        lambda ax: plots.plot_forest(shares, ci_prob=posterior.interval, ax=ax),
+    )

@@ -7,7 +7,7 @@ import numpy as np
 from ...results.effects.paired import Change, paired_odds_ratio, share_differences, squares
 from ...results.models import term_evidence
 from ...results.posterior import Posterior
-from ...results.summaries import short_interval_name, summary
+from ...results.summaries import summary
 from ..question import Comparisons
 from ..text import Element, estimate, first, paragraph, tabular
 from .ratios import beside, classical_text
@@ -37,21 +37,23 @@ def changes(posterior: Posterior, how: Comparisons) -> Iterator[Element]:
             )
             lead = (
                 f"From {before} to {after}, the paired odds ratio, of moves {to} {high} over moves "
-                f"{to} {low}, is {_both(odds, 'the discordant pairs', True)}"
+                f"{to} {low}, is {_both(posterior, odds, 'the discordant pairs', True)}"
             )
-            evidence = paragraph(evidence, of_small_effects(found, [summary(odds.draws)]))
+            evidence = paragraph(
+                evidence, of_small_effects(found, [summary(odds.draws, posterior.interval)])
+            )
         draws, classical = share_differences(posterior, before, after)
         if binary:
             at = ranks.argmax()
             share = Change(draws[..., at], None if classical is None else classical[:, at])
-            size = _both(share, "the counts alone", False)
+            size = _both(posterior, share, "the counts alone", False)
             yield paragraph(lead, f"The share of {high} changes by {size}", evidence)
             continue
         yield paragraph(lead, evidence)
         columns = {
             "Level": list(map(str, levels)),
-            f"Change in its share ({short_interval_name()})": [
-                estimate(row) for row in summary(draws).itertuples()
+            f"Change in its share ({posterior.interval.short_name})": [
+                estimate(row) for row in summary(draws, posterior.interval).itertuples()
             ],
         }
         if classical is not None:
@@ -59,7 +61,9 @@ def changes(posterior: Posterior, how: Comparisons) -> Iterator[Element]:
         yield tabular(columns)
 
 
-def _both(change: Change, method: str, ratios: bool) -> str:
-    ours = estimate(first(summary(change.draws)), ratios, short_interval_name())
+def _both(posterior: Posterior, change: Change, method: str, ratios: bool) -> str:
+    ours = estimate(
+        first(summary(change.draws, posterior.interval)), ratios, posterior.interval.short_name
+    )
     theirs = "" if change.classical is None else beside(method, change.classical, ratios)
     return paragraph(f"{ours}.", theirs)

@@ -108,7 +108,10 @@ def fit(posterior: Posterior) -> Iterator[Element]:
         ]
         yield f"The cells that fit worst, by {joined(worst.index.names)}:"
         yield Tabular(["Cell", "Observed", "Fitted", "Freeman–Tukey residual"], rows)
-    yield Picture("Observed against fitted counts.", lambda ax: plots.draw_fit(fitted(), ax=ax))
+    yield Picture(
+        "Observed against fitted counts.",
+        lambda ax: plots.draw_fit(fitted(), posterior.interval, ax=ax),
+    )
 
 
 def computation(posterior: Posterior) -> Iterator[Element]:

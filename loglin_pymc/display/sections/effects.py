@@ -9,8 +9,9 @@ import xarray as xr
 from ...model.coding import readable
 from ...model.predictors.summands import Scores, Slopes, Strengths, Summand
 from ...results.effects.scores import layer_strengths, scores, summands_of
+from ...results.interval import Interval
 from ...results.posterior import Posterior
-from ...results.summaries import interval_name, summary
+from ...results.summaries import summary
 from .. import plots
 from ..text import Element, Picture, Tabular, counted, estimate, joined, probability
 
@@ -28,10 +29,12 @@ def _present(posterior: Posterior, kind: type[Summand]) -> Iterator[tuple[int, P
             yield t, posterior.having(t), given * bool(share < 1)
 
 
-def _table(heading: str, frame: pd.DataFrame, ratios: bool = False) -> Iterator[Element]:
+def _table(
+    posterior: Posterior, heading: str, frame: pd.DataFrame, ratios: bool = False
+) -> Iterator[Element]:
     names = [", ".join(map(str, row)) for row in frame.index.to_frame().to_numpy()]
     rows = [[n, estimate(row, ratios)] for n, row in zip(names, frame.itertuples(), strict=True)]
-    yield Tabular([heading, f"Median and {interval_name()}"], rows[:_MOST_ROWS], 1)
+    yield Tabular([heading, f"Median and {posterior.interval.name}"], rows[:_MOST_ROWS], 1)
     if len(rows) > _MOST_ROWS:
         yield f"Not shown: {counted(len(rows) - _MOST_ROWS, 'more row')}."
 
@@ -55,19 +58,19 @@ def covariates(posterior: Posterior) -> Iterator[Element]:
         draws = having.rows("beta") @ matrix[own].T
         yield f"What {posterior.terms[t]} adds to the log of a mean count.{given}"
         labelled = having.labelled(draws, {"effect": np.array(labels)[own]}, "log")
-        yield from _table("Effect", summary(labelled))
+        yield from _table(posterior, "Effect", summary(labelled, posterior.interval))
 
 
 def strengths(posterior: Posterior) -> Iterator[Element]:
     for t, having, given in _present(posterior, Strengths):
         label = posterior.terms[t].label
-        frame = summary(layer_strengths(having, label))
+        frame = summary(layer_strengths(having, label), posterior.interval)
         layers = joined(list(map(str, frame.index.names)))
         yield (
             f"Under {label}, every level of {layers} has one pattern of association. Its log odds "
             f"ratios are those of the first level, times these strengths.{given}"
         )
-        yield from _table(layers, frame[1:], True)
+        yield from _table(posterior, layers, frame[1:], True)
         if len(frame) <= _MOST_ROWS:
             yield _picture("The strength in each layer.", "plot_layer_strengths", having, label)
 
@@ -76,7 +79,9 @@ def row_column(posterior: Posterior) -> Iterator[Element]:
     for t, having, given in _present(posterior, Scores):
         label = posterior.terms[t].label
         *sides, strength = scores(having, label).data_vars.values()
-        sizes = joined([estimate(row, False) for row in summary(strength).itertuples()])
+        sizes = joined(
+            [estimate(row, False) for row in summary(strength, posterior.interval).itertuples()]
+        )
         yield (
             f"Under {label}, the log of a mean count gains a strength times the scores of its two "
             "levels, which have mean 0 and variance 1 over the counts. "
@@ -84,14 +89,14 @@ def row_column(posterior: Posterior) -> Iterator[Element]:
             + (f"By dimension, the strengths are {sizes}." if strength.shape[-1] > 1 else "")
             + given
         )
-        yield from map(_scores, sides)
+        yield from (_scores(side, posterior.interval) for side in sides)
         if sum(side.shape[-1] for side in sides) <= _MOST_ROWS:
             yield _picture("The scores.", "plot_scores", having, label)
 
 
-def _scores(side: xr.DataArray) -> Tabular:
+def _scores(side: xr.DataArray, interval: Interval) -> Tabular:
     factor, count = str(side.dims[-1]), side.shape[-2]
-    frames = [summary(side[..., d, :]) for d in range(count)]
+    frames = [summary(side[..., d, :], interval) for d in range(count)]
     columns = [[estimate(row, False) for row in frame.itertuples()] for frame in frames]
     rows = [[str(level), *rest] for level, *rest in zip(frames[0].index, *columns, strict=True)]
     return Tabular([factor, *(f"Score{f' {d + 1}' * (count > 1)}" for d in range(count))], rows, 1)

@@ -160,7 +160,7 @@ def _several_effects(
         _of_curves(posterior, question, ratios),
         of_variation(varies.droplevel("exposure"), _subject(question)) if steady else "",
     )
-    yield table(frame, lead.measure)
+    yield table(frame, lead.measure, lead.interval)
     omitted = frame.attrs["omitted"]
     if notes := paragraph(
         of_differences(frame), f"Not shown: {counted(omitted, 'smaller ratio')}." * bool(omitted)
@@ -209,7 +209,10 @@ def _one_effect(
         risks = probabilities(posterior, outcome, exposure, adjust=strata)
         risks = risks.isel({outcome: question.comparisons.versus(outcome).level})
         scope = f", standardised over {few(strata, 'the other factors')}" if strata else ""
-        yield Picture(f"The risk in each group{scope}.", lambda ax: plots.plot_forest(risks, ax=ax))
+        yield Picture(
+            f"The risk in each group{scope}.",
+            lambda ax: plots.plot_forest(risks, ci_prob=posterior.interval, ax=ax),
+        )
     else:
         yield forest([ratios], ratios.frame, "")
 
@@ -217,7 +220,8 @@ def _one_effect(
 def _strata_forest(each: Ratios, pooled: Ratios) -> Picture:
     caption = f"The ratio at each level of {joined(each.contrast.given)}, and over them all."
     return Picture(
-        f"{caption} {HOLLOW}", lambda ax: plots.plot_forest(each.draws, pooled.draws, ax=ax)
+        f"{caption} {HOLLOW}",
+        lambda ax: plots.plot_forest(each.draws, pooled.draws, ci_prob=each.interval, ax=ax),
     )
 
 
@@ -260,7 +264,7 @@ def _by_level(
             f"{adjusted and f', {adjusted},'} by {other}.",
         )
         yield _strata_forest(each, pooled)
-        yield table(frame.iloc[:: -(-len(frame) // _MOST_STRATA)], each.measure)
+        yield table(frame.iloc[:: -(-len(frame) // _MOST_STRATA)], each.measure, each.interval)
         yield from filter(None, [of_differences(frame)])
     if rest := [f"{f} with {other}" for f, other in pairs.values()][_MOST_VARIATIONS:]:
         yield f"Other effects vary too: {few(rest)}. See ll.odds_ratios, with given=."

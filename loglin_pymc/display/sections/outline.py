@@ -20,13 +20,7 @@ from ...results.models import (
 )
 from ...results.populations.counts import hidden_sizes, population_summary
 from ...results.posterior import Posterior
-from ...results.summaries import (
-    MOST_PAIRS,
-    MOST_RATIOS,
-    interval_name,
-    largest,
-    ratio_summary,
-)
+from ...results.summaries import MOST_PAIRS, MOST_RATIOS, largest, ratio_summary
 from ...table.cells import Kind
 from .. import plots
 from ..question import Comparisons, Question, free_factors
@@ -216,10 +210,10 @@ def _ratio_table(frame: pd.DataFrame, **further: list[str]) -> Tabular:
     return tabular(columns)
 
 
-def _pooling(how: Comparisons, compared: int) -> str:
+def _pooling(posterior: Posterior, how: Comparisons, compared: int) -> str:
     weights = ", with Mantel–Haenszel weights" * (how.adjust != [])
     adjusted = f" Each is {how.pooling}{weights}." * (len(how.cells.factors) > compared)
-    return f"Medians, each with its {interval_name()}.{adjusted}"
+    return f"Medians, each with its {posterior.interval.name}.{adjusted}"
 
 
 def _rate_ratios(estimator: Estimator, question: Question) -> Iterator[Element]:
@@ -227,7 +221,7 @@ def _rate_ratios(estimator: Estimator, question: Question) -> Iterator[Element]:
     frame = main_rows(
         estimator([question.contrast(f) for f in free_factors(how.cells)]), MOST_RATIOS
     )
-    yield _pooling(how, 1)
+    yield _pooling(estimator.posterior, how, 1)
     yield _ratio_table(frame)
     if omitted := frame.attrs["omitted"]:
         yield f"Not shown: {counted(omitted, 'ratio')} nearer 1 than those of the same factor."
@@ -244,7 +238,7 @@ def _odds_ratios(
     ]
     if not frames or (frame := largest(frames, MOST_RATIOS)).empty:
         return
-    yield _pooling(how, 2) + " They are ratios of rates." * posterior.cells.has_exposure
+    yield _pooling(posterior, how, 2) + " They are ratios of rates." * posterior.cells.has_exposure
     sides = {"P(=1)": "p_equal"} if frame["p_equal"].any() else {}
     chances = {
         heading: [probability(p, len(posterior)) for p in frame[side]]
@@ -263,7 +257,7 @@ def _predictions(posterior: Posterior) -> Iterator[Element]:
     if "predictions" not in posterior.idata.children:
         return
     frame = population_summary(posterior)
-    yield f"Predicted counts, each with its {interval_name()}." + (
+    yield f"Predicted counts, each with its {posterior.interval.name}." + (
         f" They include {counted(unplaced, 'sampled unit')} that missing answers keep from being "
         "observed in any one row."
         if (unplaced := frame.attrs["unplaced"])
@@ -276,7 +270,10 @@ def _predictions(posterior: Posterior) -> Iterator[Element]:
         ).itertuples(index=False)
     ]
     yield Tabular([*frame.index.names, "Observed", "Median", "Interval"], rows, frame.index.nlevels)
-    yield Picture("The population behind the counts.", lambda ax: plots.draw_counts(frame, ax=ax))
+    yield Picture(
+        "The population behind the counts.",
+        lambda ax: plots.draw_counts(frame, posterior.interval, ax=ax),
+    )
 
 
 def _models(posterior: Posterior) -> Iterator[Element]:

@@ -14,8 +14,9 @@ from ...posterior.draws import sample_sizes
 from ...results.effects.contrasts import Contrast, evaluate
 from ...results.effects.textbook import Classical, Textbook
 from ...results.effects.trends import ordered_factors
+from ...results.interval import Interval
 from ...results.posterior import Posterior
-from ...results.summaries import effect_ranks, labelled_summary, largest, short_interval_name
+from ...results.summaries import effect_ranks, labelled_summary, largest
 from .. import plots
 from ..text import Picture, Tabular, estimate, few, number, paragraph, ratio, tabular, with_interval
 
@@ -28,6 +29,7 @@ _MUCH, _NOTICEABLY = np.log(1.25), 0.1  # two log ratios apart, and that as a sh
 class Ratios:
     contrast: Contrast
     draws: xr.DataArray
+    interval: Interval
     classical: Classical | None
 
     @property
@@ -44,7 +46,7 @@ class Ratios:
         defined = self.draws.notnull().all(list(sample_sizes(self.draws))).values.ravel()
         method, values = self.classical or ("", np.full((3, len(defined)), np.nan))
         columns = dict(zip(CLASSICAL, values.reshape(3, -1)[:, defined], strict=True))
-        return labelled_summary(self.draws).assign(method=method, **columns)
+        return labelled_summary(self.draws, self.interval).assign(method=method, **columns)
 
     @property
     def finite(self) -> pd.DataFrame:
@@ -63,14 +65,17 @@ class Estimator:
 
     def __init__(self, posterior: Posterior) -> None:
         self.posterior, self.ordered = posterior, ordered_factors(posterior)
-        self._textbook = Textbook(posterior.cells, self.ordered)
+        self._textbook = Textbook(posterior.cells, self.ordered, posterior.interval)
 
     def __call__(self, contrasts: Sequence[Contrast], outcome: str | None = None) -> list[Ratios]:
         margins = {frozenset(f for axis in each.axes for f in axis) for each in contrasts}
         batches = [contrasts] if len(margins) == 1 else [[each] for each in contrasts]
         draws = [each for batch in batches for each in evaluate(self.posterior, batch)]
+        interval = self.posterior.interval
         return [
-            Ratios(each, own, self._textbook.estimate(each, outcome or self._response(each)))
+            Ratios(
+                each, own, interval, self._textbook.estimate(each, outcome or self._response(each))
+            )
             for each, own in zip(contrasts, draws, strict=True)
         ]
 
@@ -118,7 +123,7 @@ def in_words(posterior: Posterior, ratios: Ratios, alone: bool) -> str:
         compared(ratios, row.Index),
         adjustment(posterior, ratios.contrast),
     )
-    value = estimate(row, True, short_interval_name())
+    value = estimate(row, True, posterior.interval.short_name)
     if alone:
         return f"The {measure} for {levels}{adjusted and f', {adjusted},'} is {value}."
     return f"The most marked {measure} is {value}, for {levels}{adjusted and f', {adjusted}'}."
@@ -193,11 +198,11 @@ def classical_column(frame: pd.DataFrame) -> dict[str, list[str]]:
     return {heading + ", weighted" * int(weighted): [m and classical_text(v) for m, v in rows]}
 
 
-def table(frame: pd.DataFrame, measure: str) -> Tabular:
+def table(frame: pd.DataFrame, measure: str, interval: Interval) -> Tabular:
     shared = [part for part in frame.index[0] if part not in own_parts(frame, frame.index[0])]
     columns = {
         label(shared) or "Comparison": [label(own_parts(frame, row)) for row in frame.index],
-        f"{measure.capitalize()} ({short_interval_name()})": [
+        f"{measure.capitalize()} ({interval.short_name})": [
             estimate(row, True) for row in frame.itertuples()
         ],
     } | classical_column(frame)
@@ -214,7 +219,7 @@ def main_rows(ratios: Sequence[Ratios], rows: int) -> pd.DataFrame:
 
 
 def forest(ratios: Sequence[Ratios], frame: pd.DataFrame, caption: str) -> Picture:
-    name = str(ratios[0].draws.name)
+    name, interval = str(ratios[0].draws.name), ratios[0].interval
     return Picture(
-        paragraph(caption, HOLLOW), lambda ax: plots.draw_forest(frame, name, True, ax=ax)
+        paragraph(caption, HOLLOW), lambda ax: plots.draw_forest(frame, interval, name, True, ax=ax)
     )

@@ -215,7 +215,7 @@ def of_prior_scale(posterior: Posterior, pairs: pd.DataFrame, sizes: xr.DataArra
 
     if sizes is not None and "note" not in sizes.attrs:
         half, twice = (rescaled_median(posterior, sizes, f) for f in _RESCALINGS.values())
-        _, lower, upper, _ = summary(sizes).iloc[0]
+        _, lower, upper, _ = summary(sizes, posterior.interval).iloc[0]
         if np.isnan(half - twice):
             doubts.append("the population's size")
         elif abs(half - twice) > max(_SHIFT * (upper - lower), 1):

@@ -8,9 +8,11 @@ import xarray as xr
 from scipy.special import softmax
 
 from ...arrays import Floats
+from ...docstrings import documented
 from ...errors import listing, unknown
 from ...labels import positions
 from ...posterior.cells import margin_cells, margin_index
+from ..interval import CiProb
 from ..posterior import Posterior, Result, check_distinct, factor_names
 from .contrasts import (
     ROUNDING,
@@ -27,6 +29,7 @@ from .contrasts import (
 _KAPPA_POWERS = {None: 0, "linear": 1, "quadratic": 2}
 
 
+@documented
 def probabilities(
     idata: Result,
     margin: Any = None,
@@ -45,20 +48,11 @@ def probabilities(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     margin
         The factors whose joint probability is wanted: by default, all that are not named below.
-    given
-        Factors to condition on, with a value for each of their levels.
     adjust
         Factors to control for, by standardising to their distribution in the pooled sample. Levels
         that the design or a structural zero denies to some group are left out for all.
-    group
-        "posterior", "prior", or "predictions" for the counts of a predicted population. The default
-        is "predictions" for a result of `predict_population`, and otherwise "posterior".
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -104,6 +98,7 @@ def probabilities(
     return posterior.labelled(rows, coords, "probability")
 
 
+@documented
 def odds_ratios(
     idata: Result,
     a: str,
@@ -121,23 +116,12 @@ def odds_ratios(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     a, b
         The two factors.
-    given
-        Factors to condition on, with a value for each of their levels.
-    adjust
-        Factors to control for, by pooling over their levels with Mantel–Haenszel weights.
     reference
         The level to compare with, or "previous" for local odds ratios. A mapping sets it for each
         factor. The default is a level named like "control", "placebo", "none", "never", "no" or
         "not exposed", and otherwise the first that has data and is not a missing answer.
-    group
-        "posterior", "prior", or "predictions" for the counts of a predicted population. The default
-        is "predictions" for a result of `predict_population`, and otherwise "posterior".
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -158,6 +142,7 @@ def odds_ratios(
     return evaluate(posterior, [contrast])[0]
 
 
+@documented
 def risk_ratios(
     idata: Result,
     outcome: str,
@@ -173,23 +158,12 @@ def risk_ratios(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     outcome
         The factor whose risks are compared. The design must not have fixed its totals.
     exposure
         The factor whose levels are compared.
-    given
-        Factors to condition on, with a value for each of their levels.
-    adjust
-        Factors to control for, by pooling over their levels with Mantel–Haenszel weights.
     reference
         The level of `exposure` to compare with, as in `odds_ratios`.
-    group
-        "posterior", "prior", or "predictions" for the counts of a predicted population. The default
-        is "predictions" for a result of `predict_population`, and otherwise "posterior".
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -208,6 +182,7 @@ def risk_ratios(
     return _compare_risks(risk_ratio, posterior, outcome, exposure, given, adjust, reference)
 
 
+@documented
 def risk_differences(
     idata: Result,
     outcome: str,
@@ -223,23 +198,12 @@ def risk_differences(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     outcome
         The factor whose risks are compared. The design must not have fixed its totals.
     exposure
         The factor whose levels are compared.
-    given
-        Factors to condition on, with a value for each of their levels.
-    adjust
-        Factors to control for, by pooling over their levels with Mantel–Haenszel weights.
     reference
         The level of `exposure` to compare with, as in `odds_ratios`.
-    group
-        "posterior", "prior", or "predictions" for the counts of a predicted population. The default
-        is "predictions" for a result of `predict_population`, and otherwise "posterior".
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -291,14 +255,16 @@ def _check_free(posterior: Posterior, factors: list[str], wanted: str, other: st
     )
 
 
-def described(idata: Result, group: str | None, progressbar: bool, *named: Any) -> Posterior:
+def described(
+    idata: Result, group: str | None, progressbar: bool, *named: Any, ci_prob: CiProb = None
+) -> Posterior:
     """The draws that `group=` asks for, which must cover the factors in the `named` arguments."""
     if group is None and isinstance(idata, Posterior):
         group = idata.group
     elif group is None:
         predicted = getattr(idata, "children", {}).get("predictions", ())
         group = "predictions" if "population" in predicted else "posterior"
-    posterior = Posterior.of(idata, group, progressbar)
+    posterior = Posterior.of(idata, group, progressbar, ci_prob)
     if group == "predictions":
         whole = posterior.model.cells
         wanted = [f for names in named for f in factor_names(names, whole, "this call")]
@@ -310,6 +276,7 @@ def described(idata: Result, group: str | None, progressbar: bool, *named: Any) 
     return posterior
 
 
+@documented
 def rates(
     idata: Result,
     exposure: Any = None,
@@ -322,8 +289,6 @@ def rates(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     exposure
         The factors at whose levels to give a rate: by default, all that are not named below.
     given
@@ -331,8 +296,6 @@ def rates(
     adjust
         Factors to control for, by standardising to their shares of the whole exposure. Rates are
         crude over any factor that is not named.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -367,6 +330,7 @@ def rates(
     return posterior.labelled(values, {f: cells.levels[f] for f in exposure + given}, "rate")
 
 
+@documented
 def rate_ratios(
     idata: Result,
     exposure: str,
@@ -380,18 +344,10 @@ def rate_ratios(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     exposure
         The factor whose levels are compared.
-    given
-        Factors to condition on, with a value for each of their levels.
-    adjust
-        Factors to control for, by pooling over their levels with Mantel–Haenszel weights.
     reference
         The level of `exposure` to compare with, as in `odds_ratios`.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -426,6 +382,7 @@ def _check_rates(posterior: Posterior, compared: list[str]) -> None:
         )
 
 
+@documented
 def kappa(
     idata: Result,
     a: str,
@@ -440,21 +397,12 @@ def kappa(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     a, b
         Two factors with the same levels, which are matched by label. The design must not have fixed
         the totals of either.
     weights
         "linear" or "quadratic" counts a disagreement by its number of steps along the levels of
         `a`, or by the square of that. By default all disagreements count alike.
-    given
-        Factors to condition on, with a value for each of their levels.
-    group
-        "posterior", "prior", or "predictions" for the counts of a predicted population. The default
-        is "predictions" for a result of `predict_population`, and otherwise "posterior".
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------

@@ -43,7 +43,12 @@ def paired_odds_ratio(posterior: Posterior, before: str, after: str, ranks: Ints
     if counts is None:
         return Change(draws, None)
     up, down = (counts[side].sum() or np.nan for side in (rises, rises.T))
-    return Change(draws, np.exp(wald(posterior.cells, np.log(up / down), np.add(1 / up, 1 / down))))
+    return Change(
+        draws,
+        np.exp(
+            wald(posterior.cells, posterior.interval, np.log(up / down), np.add(1 / up, 1 / down))
+        ),
+    )
 
 
 def share_differences(posterior: Posterior, before: str, after: str) -> Change:
@@ -56,7 +61,7 @@ def share_differences(posterior: Posterior, before: str, after: str) -> Change:
         return Change(draws, None)
     gains, losses = ((counts.sum(axis) - counts.diagonal()) / counts.sum() for axis in (0, 1))
     variance = (gains + losses - (gains - losses) ** 2) / counts.sum()
-    return Change(draws, wald(posterior.cells, gains - losses, variance))
+    return Change(draws, wald(posterior.cells, posterior.interval, gains - losses, variance))
 
 
 def _square(posterior: Posterior, before: str, after: str) -> tuple[Floats, Floats | None]:

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ...arrays import Floats, Ints, Seed
+from ...docstrings import documented
 from ...infer.random_effects import Study, draw_effects
 from ...model.priors.invariant import check_positive
 from ...posterior.cells import margin_index, margin_sums
@@ -18,6 +19,7 @@ from ..posterior import Posterior, Result, factor_names
 from .contrasts import Contrast, odds_ratio
 
 
+@documented
 def heterogeneity(
     idata: Result,
     a: str,
@@ -38,8 +40,6 @@ def heterogeneity(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     a, b
         The two factors of the odds ratio.
     across
@@ -49,10 +49,6 @@ def heterogeneity(
     tau_scale
         The scale of the half-Cauchy prior on τ, which is cut off at 10. It matters if the studies
         are few.
-    random_seed
-        An integer or a NumPy Generator.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------

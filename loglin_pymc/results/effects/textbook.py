@@ -9,7 +9,6 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from arviz_base import rcParams
 from scipy.special import log_softmax, ndtri
 
 from ...arrays import Floats, Ints
@@ -17,6 +16,7 @@ from ...table.cells import Cells
 from ...table.patterns import Patterns
 from ...terms.symmetry import scores
 from ...workers import one_blas_thread
+from ..interval import Interval
 from .contrasts import Contrast, Versus
 from .trends import Trend
 
@@ -60,9 +60,9 @@ def has_classical(cells: Cells) -> bool:
     return not (incomplete or cells.hidden.any())
 
 
-def wald(cells: Cells, estimate: Floats, variance: Floats) -> Floats:
+def wald(cells: Cells, interval: Interval, estimate: Floats, variance: Floats) -> Floats:
     """The estimate, and its interval unless the counts are a survey's."""
-    reach = ndtri((1 + rcParams["stats.ci_prob"]) / 2) * np.sqrt(variance)
+    reach = ndtri((1 + interval.probability) / 2) * np.sqrt(variance)
     reach = reach if cells.simple else reach * np.nan
     return np.array([estimate, estimate - reach, estimate + reach])
 
@@ -92,8 +92,8 @@ def margin(cells: Cells, rows: Sequence[str], columns: Sequence[str]) -> _Margin
 class Textbook:
     """The classical estimates of one table. A regression takes the `ordered` factors as lines."""
 
-    def __init__(self, cells: Cells, ordered: Sequence[str]) -> None:
-        self.cells, self.ordered = cells, ordered
+    def __init__(self, cells: Cells, ordered: Sequence[str], interval: Interval) -> None:
+        self.cells, self.ordered, self.interval = cells, ordered, interval
         self._fits: dict[tuple, list[_Fit] | None] = {}
 
     def estimate(self, contrast: Contrast, response: str | None = None) -> Classical | None:
@@ -116,7 +116,7 @@ class Textbook:
         if not (contrast.adjust or isinstance(contrast, Trend)):
             method = "the counts alone"
         shape = [len(each) for each in contrast.coords(cells).values()]
-        return Classical(method, np.exp(wald(cells, *logs)).reshape(3, *shape))
+        return Classical(method, np.exp(wald(cells, self.interval, *logs)).reshape(3, *shape))
 
     def _layers(self, codes: Ints, given: list[str]) -> list[np.ndarray]:
         """Which rows lie at each level of `given`, whose codes come first."""

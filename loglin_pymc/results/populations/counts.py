@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.special import gammaln, xlogy
 
 from ...arrays import Floats, Ints, Seed
+from ...docstrings import documented
 from ...errors import warn
 from ...kernels.counts import draw_counts
 from ...kernels.margins import log_sums
@@ -16,8 +17,8 @@ from ...model.identification import is_unbounded
 from ...posterior.cells import margin_index, margin_labels, margin_sums
 from ...posterior.table import Chunk
 from ...table.cells import Cells, padded_groups
+from ..interval import CiProb
 from ..posterior import Posterior, Result, check_distinct, factor_names
-from ..summaries import intervals
 from .raking import draw_raked
 from .totals import Totals, check_margins, check_totals, named_factors
 
@@ -25,6 +26,7 @@ _MOST_ROWS = 32
 _NEGLIGIBLE = 0.02  # a share of the draws that is too small to set the end of an interval
 
 
+@documented
 def predict_population(
     idata: Result,
     totals: Any,
@@ -40,8 +42,6 @@ def predict_population(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     totals
         The population's size, sample included: a number, or a Series, DataArray or dict labelled
         by stratum. It may also give the totals of a margin that the design did not fix. A list of
@@ -49,10 +49,6 @@ def predict_population(
     margin
         After `method="simulated"`, the few factors to predict, besides those of `totals`. Any other
         result predicts every cell.
-    random_seed
-        An integer or a NumPy Generator.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -103,6 +99,7 @@ def _log_unsampled(chunk: Chunk, cells: Cells, known: Totals, sample: Ints) -> F
     return np.log((1 - fraction[:, group] * np.exp(log_rates - mean_rates[:, group])).clip(1e-9))
 
 
+@documented
 def population_size(
     idata: Result, by: Any = None, *, random_seed: Seed = None, progressbar: bool = True
 ) -> xr.DataArray:
@@ -110,14 +107,8 @@ def population_size(
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     by
         Factors, for a total at each of their levels.
-    random_seed
-        An integer or a NumPy Generator.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -206,8 +197,14 @@ def _at_most(means: Floats, bounds: Ints, rng: np.random.Generator) -> Ints:
     return counts.reshape(means.shape)
 
 
+@documented
 def population_summary(
-    idata: Result, by: Any = None, *, random_seed: Seed = 0, progressbar: bool = True
+    idata: Result,
+    by: Any = None,
+    *,
+    ci_prob: CiProb = None,
+    random_seed: Seed = 0,
+    progressbar: bool = True,
 ) -> pd.DataFrame:
     """A population's counts in summary, whether predicted from its totals or partly unobserved.
 
@@ -218,10 +215,6 @@ def population_summary(
     by
         The factors of the rows. After `predict_population` the default is as many as give a few
         dozen rows. For a table with hidden cells it is none, which gives one row.
-    random_seed
-        An integer or a NumPy Generator.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
@@ -238,7 +231,7 @@ def population_summary(
     >>> ll.population_summary(idata)["observed"].to_dict()
     {'all': 1100}
     """
-    posterior = Posterior.of(idata, progressbar=progressbar)
+    posterior = Posterior.of(idata, progressbar=progressbar, ci_prob=ci_prob)
     if posterior.cells.hidden.any():
         return count_summary(posterior, population_size(posterior, by, random_seed=random_seed))
     cells = (predicted := Posterior.of(posterior, "predictions")).cells
@@ -255,7 +248,7 @@ def count_summary(posterior: Posterior, counts: xr.DataArray) -> pd.DataFrame:
     frame = pd.DataFrame(
         {
             "observed": observed,
-            **intervals(counts.values.reshape(len(posterior), -1)),
+            **posterior.interval.bounds(counts.values.reshape(len(posterior), -1)),
         },
         margin_labels(cells, by) if by else pd.Index(["all"]),
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Ints
+from ...docstrings import documented
 from ...infer.diagnostics import mcse
 from ...kernels.compile import inner, kernel
 from ...posterior.table import Chunk
@@ -14,17 +15,14 @@ from ..posterior import Posterior, Result
 from .totals import check_totals
 
 
+@documented
 def disclosure_risk(idata: Result, totals: Any, *, progressbar: bool = True) -> pd.DataFrame:
     """The chance that someone who knows these factors picks out a person in the sample.
 
     Parameters
     ----------
-    idata
-        A result of `average`, of `sample`, or of `pm.sample` on a factory's model.
     totals
         The population's size, as in `predict_population`.
-    progressbar
-        Whether long work shows its progress.
 
     Returns
     -------
