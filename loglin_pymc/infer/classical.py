@@ -25,7 +25,7 @@ from ..model.identification import (
     with_flat_prior,
 )
 from ..model.model import Model
-from ..model.modes import find_mode, modes, summit
+from ..model.modes import find_mode, modes
 from ..table.cells import Cells, Kind
 
 _RUNAWAY = 100  # the standard error of a coefficient on its way to a limit, as a strength of 0
@@ -84,34 +84,33 @@ def ranks(model: Model, included: Bools) -> Ints:
     return np.array([rank(gram[np.ix_(used, used)]) for used in included[:, model.term_of]])
 
 
+def _maximum(model: Model) -> tuple[Model, Laplace]:
+    """The model under a flat prior, and its best fit. Products may be on their way to a limit."""
+    model = with_flat_prior(model)
+    (model,), linear = modes(model, ridge := damping(model.target)), model.predictor.is_linear
+    return model, find_mode(model.target, model.start, ridge, compiled=not linear, required=linear)
+
+
 def greatest_log_likelihood(model: Model) -> float:
     """Over β. Nuisance parameters that have a prior pay it, or they would stand in for terms."""
-    target = with_flat_prior(model).target
-    fit = find_mode(target, model.start, damping(target))
-    return fit.log_likelihood - float(target.prior.precision @ fit.mode**2) / 2
+    model, fit = _maximum(model)
+    return fit.log_likelihood - float(model.target.prior.precision @ fit.mode**2) / 2
+
+
+def _probabilities(model: Model, fit: Laplace) -> Floats:
+    return np.exp(model.log_probabilities(fit.mode[None, : len(model.term_of)])[0][0])
 
 
 def _boundary(model: Model) -> Bools:
     """The cells that are fitted as zero. With partly known rows, only the fit can tell."""
     if not model.cells.partial:
         return vanishing_cells(model)
-    target = with_flat_prior(model).target
-    log_pi = model.log_probabilities(find_mode(target, model.start, damping(target)).mode[None])[0]
-    return model.cells.possible & (np.exp(log_pi[0]) * model.likelihood.size < 1e-6)
+    return model.cells.possible & (_probabilities(*_maximum(model)) * model.likelihood.size < 1e-6)
 
 
 def _on_face(model: Model, boundary: Bools) -> Model:
     cells = replace(model.cells, kind=np.where(boundary, Kind.STRUCTURAL, model.cells.kind))
-    return with_flat_prior(replace(model, likelihood=replace(model.likelihood, cells=cells)))
-
-
-def _fit_products(model: Model) -> tuple[Model, Laplace, Bools]:
-    """The best of several searches, which may be on its way to a limit, and its vanishing cells."""
-    (model,) = modes(model, ridge := damping(model.target))
-    fit, cells = summit(model.target, model.start, ridge), model.cells
-    log_pi = model.log_probabilities(fit.mode[None, : len(model.term_of)])[0][0]
-    fitted = np.exp(log_pi) * cells.totals[np.maximum(cells.stratum, 0)]
-    return model, fit, cells.observed & (cells.counts == 0) & (fitted < 1e-5)
+    return replace(model, likelihood=replace(model.likelihood, cells=cells))
 
 
 def fit_classically(model: Model) -> ClassicalFit:
@@ -127,11 +126,11 @@ def fit_classically(model: Model) -> ClassicalFit:
             "or choose factors= that some units gave together."
         )
     if model.predictor.is_linear:
-        face = _on_face(model, boundary := _boundary(model))
-        fit = find_mode(face.target, face.start, damping(face.target))
+        face, fit = _maximum(_on_face(model, boundary := _boundary(model)))
     else:
-        model, fit, boundary = _fit_products(with_flat_prior(model))
-        face = _on_face(model, boundary)
+        (model, fit), cells = _maximum(model), model.cells
+        means = _probabilities(model, fit) * cells.totals[np.maximum(cells.stratum, 0)]
+        face = _on_face(model, boundary := cells.observed & (cells.counts == 0) & (means < 1e-5))
     cells, on_face = model.cells, face.cells
 
     estimates = face.named(fit.mode[None])

@@ -6,11 +6,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..kernels.laplace import laplace_each
+from ..kernels.laplace import Laplace, laplace_each
 from ..kernels.target import Target
 from ..model.identification import with_flat_prior
 from ..model.model import Model
-from ..model.modes import find_mode, modes, no_mode, summit
+from ..model.modes import no_mode
 from ..model.spaces.space import Space
 from ..randomness import seeds
 from ..workers import Workers
@@ -48,15 +48,13 @@ def laplace_error(model: Model) -> float:
 
 def screen(model: Model, included: Bools, flat: bool = False) -> Floats:
     """Laplace's log evidence, or else the greatest log likelihood, of the terms in each row."""
-    if flat and any(block.precision for block in model.likelihood.nuisance):
+    linear = model.predictor.is_linear  # if not, each model has a start of its own
+    if flat and (not linear or any(block.precision for block in model.likelihood.nuisance)):
         return np.array([greatest_log_likelihood(model.select(row)) for row in included])
+    if not linear:
+        return np.array([Multimodal(model.select(row), model).laplace() for row in included])
     model = with_flat_prior(model) if flat else model
     ridge = damping(model.target) * flat
-    if not model.predictor.is_linear:  # each model then has a start of its own
-        if flat:  # where a search may end on its way to a limit
-            each = (modes(model.select(row), ridge)[0] for row in included)
-            return np.array([summit(m.target, m.start, ridge).log_likelihood for m in each])
-        return np.array([Multimodal(model.select(row), model).laplace() for row in included])
     found = laplace_each(model.target, model.columns(included), model.start, ridge)
     if np.isnan(found).any():
         raise no_mode()
@@ -70,9 +68,9 @@ def _screen_flat(model: Model, included: Bools) -> Floats:
 def refine(model: Model, task: tuple[Bools, int, bool, int]) -> tuple[float, float, float, int]:
     """The `Bridged` evidence of some terms, and the most draws that it could be given."""
     included, count, ladder, seed = task
-    territories = Multimodal(model.select(included), model)
-    found = territories.bridge(int(count), np.random.default_rng(seed), ladder)
-    return *found, affordable_draws(territories.targets[0], found.error)
+    posterior = Multimodal(model.select(included), model)
+    found = posterior.bridge(int(count), np.random.default_rng(seed), ladder)
+    return *found, affordable_draws(posterior.targets[0], found.error)
 
 
 def _draw(model: Model, task: tuple[Bools, int, int]) -> Floats:
@@ -80,11 +78,11 @@ def _draw(model: Model, task: tuple[Bools, int, int]) -> Floats:
     if not len(selected.start):
         return np.zeros((count, 0))
 
-    def run(target: Target, start: Floats) -> Draws:
-        sampler = NutsChain.at(target, fit := find_mode(target, start, many=True), np.pi / 2)
+    def run(target: Target, fit: Laplace) -> Draws:
+        sampler = NutsChain.at(target, fit, np.pi / 2)
         if count > _FEW or not sampler.is_near_normal(rng):
             sampler = NutsChain.warmed(target, fit, rng)
-        return thinned(target, partial(sampler.draw, rng=rng), count)
+        return thinned(selected, partial(sampler.draw, rng=rng), count)
 
     return Multimodal(selected, model).draw(run, rng).points[:, : len(selected.start)]
 
@@ -152,8 +150,8 @@ class Enumeration:
                 size = effective_size(outcome.parameters[None, outcome.model == m]).min()
                 if size < FEWEST_EFFECTIVE:
                     return (
-                        f"The {counts[m]:,} draws of a model with rc or unidiff are worth only "
-                        f"{size:.0f}. Raise draws=, or give rc fewer dimensions."
+                        f"The {counts[m]:,} draws of a model whose parameters multiply are worth "
+                        f"only {size:.0f}. Raise draws=, or give rc fewer dimensions."
                     )
         return ""
 

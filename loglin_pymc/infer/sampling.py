@@ -9,12 +9,13 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from ..arrays import Floats, Seed
+from ..arrays import Seed
 from ..errors import check_count, listing, warn
 from ..kernels.counts import draw_counts
+from ..kernels.laplace import Laplace
 from ..kernels.target import Target, log_likelihoods
 from ..limits import MAX_STORED_VALUES
-from ..model.modes import find_mode
+from ..model.model import Model
 from ..model.parts import Conjugate, Variables
 from ..model.recognition import Recognised, observations, recognise
 from ..randomness import generator, seeds
@@ -173,7 +174,7 @@ def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.D
         variables = model.prior.posterior(model, total, rng)
     else:
         if width:
-            _, points, raw = Multimodal(model).draw(partial(_draw, options), rng)
+            _, points, raw = Multimodal(model).draw(partial(_draw, model, options), rng)
             stats = {name: v.astype(_TYPES.get(name, float)) for name, v in raw.items()}
         else:
             points = np.zeros((total, 0))
@@ -192,24 +193,24 @@ def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.D
     return assemble(found.data, groups, options.chains, built.coords, observed)
 
 
-def _draw(options: _Options, target: Target, start: Floats) -> Draws:
+def _draw(model: Model, options: _Options, target: Target, fit: Laplace) -> Draws:
     def run(target_accept: float) -> Draws:
-        chains = partial(_run_chains, target, start, options, target_accept)
-        return thinned(target, chains, options.draws, options.chains)
+        chains = partial(_run_chains, target, fit, options, target_accept)
+        return thinned(model, chains, options.draws, options.chains)
 
     return _without_divergences(run, lambda draws: draws.statistics["diverging"].any())
 
 
 def _run_chains(
-    target: Target, start: Floats, options: _Options, target_accept: float, draws: int
+    target: Target, fit: Laplace, options: _Options, target_accept: float, draws: int
 ) -> Draws:
     """One warm-up fits the whitening. Each chain then starts apart, and tunes its own step."""
     tune = 200 if options.tune is None else options.tune
-    size = max(1, int(_ROUND_EFFORT / (20 * target.cost + 5 * len(start) ** 2)))
+    size = max(1, int(_ROUND_EFFORT / (20 * target.cost + 5 * len(fit.mode) ** 2)))
     rounds = [min(size, draws - first) for first in range(0, draws, size)]
 
     def warm(_: None, rng: np.random.Generator) -> NutsChain:
-        return NutsChain.warmed(target, find_mode(target, start), rng, tune // 2, target_accept)
+        return NutsChain.warmed(target, fit, rng, tune // 2, target_accept)
 
     def run(warmed: NutsChain, seed: int) -> list[Draws]:
         sampler, rng, parts = warmed.copy(), np.random.default_rng(seed), []

@@ -17,7 +17,6 @@ RESERVED = frozenset(
 )
 RESERVED_PREFIXES = ("table_", "basis_", "prior_", "beta_")
 RESERVED_MARKS = re.compile("[/:`]")
-RESERVED_CALLS = re.compile(r"(unidiff|rc)\(.*,.*\)")
 DEFAULT_NAME = re.compile(r"(dim|row|col)_\d+")  # what xarray and pd.crosstab make up
 
 
@@ -100,8 +99,6 @@ def _clash(name: str) -> str | None:
         return f"names that start with {name.split('_')[0]}_ clash with the models' variables"
     if mark := RESERVED_MARKS.search(name):
         return f"{mark[0]!r} clashes with formulas and saved results"
-    if call := RESERVED_CALLS.match(name):
-        return f"that clashes with the term {call[1]}(...) of formulas"
     return None
 
 

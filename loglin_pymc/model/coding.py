@@ -1,10 +1,8 @@
 """Orthonormal coefficients as the contrasts that a reader knows from a regression."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
 from itertools import product
 from math import prod
-from operator import or_
 
 import numpy as np
 import pandas as pd
@@ -14,9 +12,6 @@ from ..arrays import Floats, Ints
 from ..table.cells import Cells
 from ..terms.term import Part, Term, term_of
 from .parts import Predictor
-from .predictors.extended import Extended
-from .predictors.kronecker import Kronecker
-from .predictors.summands import Slopes, Strengths
 from .reference import reference_level
 
 type Coding = tuple[list[str], Floats]  # labels, and a row of weights for each
@@ -32,91 +27,13 @@ def readable(
     predictor: Predictor,
     reference: Mapping[str, int] | None = None,
 ) -> Coding:
-    """The `reading` of one model, which is R's."""
+    """`Predictor.reading` for one model, which is R's."""
     base = {f: reference_level(cells, f) for f in cells.factors} | dict(reference or {})
-    labels, matrix = reading(cells, terms, predictor, base, averaged=False)
+    labels, matrix = predictor.reading(cells, terms, base, averaged=False)
     return list(labels), matrix
 
 
-def reading(
-    cells: Cells,
-    terms: Sequence[Term],
-    predictor: Predictor,
-    base: Mapping[str, int],
-    averaged: bool,
-) -> Reading:
-    """Labels, and the matrix that turns β into those contrasts. An rc term has none.
-
-    As under R's default contrasts, a term is read at the `base` level of the nominal factors that
-    it interacts with. It is read at the mean of the others, and of any covariate.
-
-    An `averaged` effect is instead its mean over the sample's distribution of the other factors,
-    and a trend is the line that best fits the sample. So it means the same in every model.
-    """
-    kronecker = predictor.base if isinstance(predictor, Extended) else predictor
-    assert isinstance(kronecker, Kronecker)
-    sums, owner = kronecker.design.project if averaged else None, term_of(terms)
-    least = 1 if cells.has_exposure else 2  # below which a term is a baseline, and not an effect
-    if not isinstance(predictor, Extended):
-        return _contrasts(cells, terms, kronecker.rows, base, sums, least)
-    plain = [terms[t] for t in np.unique(owner[predictor.plain])]
-    labels, own = _contrasts(cells, plain, kronecker.rows, base, sums, least)
-    raw = np.eye(len(owner))[predictor.plain]  # the coefficients of T beside whole covariates
-    families, codings = dict[Part, list[Slopes]](), list[Reading]()
-    for each in predictor.summands:
-        term = terms[owner[each.own]]
-        if isinstance(each, Slopes):
-            raw[:, each.linear] -= np.array(
-                [kronecker.coefficients(v[each.row]) for v in each.lower]
-            ).T
-            families.setdefault(term.parts[0], []).append(each)
-        elif isinstance(each, Strengths):
-            codings.append(_log_strengths(cells, term, each, base, len(owner)))
-    slopes = [_slopes(cells, terms, family, base, averaged) for family in families.values()]
-    codings = [(labels, own @ raw), *slopes, *codings]
-    return reduce(or_, (names for names, _ in codings)), np.vstack([m for _, m in codings])
-
-
-def _slopes(
-    cells: Cells,
-    terms: Sequence[Term],
-    family: list[Slopes],
-    base: Mapping[str, int],
-    averaged: bool,
-) -> Reading:
-    """A covariate's effects, and their contrasts over the factors that it is crossed with."""
-    owner, first = term_of(terms), family[0]
-    whole = [terms[owner[each.own]] for each in family]
-    crossed = [Term(t.parts[1:], len(s.crossed)) for t, s in zip(whole, family, strict=True)]
-
-    def rows(at: Ints) -> Floats:
-        return np.hstack([s.crossed.T[s.row[at]] for s in family])
-
-    def sums(values: Floats) -> Floats:
-        return np.hstack([s.crossed @ np.bincount(s.row, values) for s in family])
-
-    names, contrasts = _contrasts(cells, crossed, rows, base, sums if averaged else None, 0)
-    columns = np.hstack([each.linear.reshape(len(first.effects), -1) for each in family])
-    matrix = np.zeros((columns.size, len(owner)))
-    matrix[:, columns.T.ravel()] = np.kron(contrasts, first.effects)
-    effects = [f"{whole[0].parts[0].label}: {label}" for label in first.labels]
-    return {e + f" × {name}" * bool(name): names[name] for name in names for e in effects}, matrix
-
-
-def _log_strengths(
-    cells: Cells, term: Term, strengths: Strengths, base: Mapping[str, int], width: int
-) -> Reading:
-    factors = strengths.factors(cells)
-    names = [", ".join(map(str, cell)) for cell in product(*(cells.levels[f] for f in factors))]
-    first = strengths.column[np.ravel_multi_index([base[f] for f in cells.factors], cells.shape)]
-    differences = strengths.layers.T - strengths.layers[:, first]
-    chosen = _independent(differences / abs(differences).max())
-    matrix = np.zeros((len(chosen), width))
-    matrix[:, strengths.nonlinear] = differences[chosen]
-    return {f"{term}: log strength, {names[c]} vs {names[first]}": "" for c in chosen}, matrix
-
-
-def _contrasts(
+def contrasts(
     cells: Cells,
     terms: Sequence[Term],
     rows: Callable[[Ints], Floats],
@@ -149,8 +66,7 @@ def _contrasts(
             ]
             shares = _sample(cells, factors).sum(axis=0) / cells.adjusted.sum()
             back = np.argsort(_by_margin(cells, factors), axis=None)
-            contrasts = _kron(weights)
-            block = np.array([sums(np.outer(row, shares).take(back)) for row in contrasts])
+            block = np.array([sums(np.outer(row, shares).take(back)) for row in _kron(weights)])
         else:
             above = np.array([_extends(other, term, cells) for other in terms])[owner]
             where = AT_REFERENCE if above.sum() > term.dimension else ""
@@ -230,7 +146,7 @@ def code_part(
     if is_nominal(part, cells):
         chosen = [cell for cell in range(len(names)) if cell != first]
     elif basis.shape[1] > 1:
-        chosen = _independent(basis - basis[first])
+        chosen = independent(basis - basis[first])
     elif slope := _slope(basis[:, 0].reshape(shape), levels):
         return [f"{part.label}: per {slope[0]}"], basis.T * slope[1]
     else:
@@ -255,7 +171,7 @@ def _slope(values: Floats, levels: list[pd.Index]) -> tuple[str, float] | None:
     return None
 
 
-def _independent(rows: Floats) -> list[int]:
+def independent(rows: Floats) -> list[int]:
     """The first rows that span them all, by Gram and Schmidt."""
     rest, chosen = rows.copy(), []
     for i in range(len(rest)):

@@ -21,6 +21,8 @@ def migrated(data: xr.Dataset) -> xr.Dataset:
             f"This result has format version {version}, and this release of loglin_pymc reads "
             f"versions up to {FORMAT_VERSION}. Upgrade loglin_pymc to open it."
         )
+    if version == 2 and "basis_kind" in data:
+        data = data.assign_coords(basis_kind_name=["covariate", "unidiff", "rc"])
     return _from_version_1(data) if version == 1 else data
 
 

@@ -131,10 +131,10 @@ def check_propriety(model: Model) -> None:
     if not (names := model.flat_terms):
         return
     cells, flat = model.cells, model.select(np.isin([term.label for term in model.terms], names))
-    if any(term.extra and term.extra.multiplies for term in flat.terms):
+    if any(term.multiplies for term in flat.terms):
         raise ValueError(
-            f"The posterior is improper with flat priors on {listing(names)}. Give unidiff and rc "
-            "terms a finite variance."
+            f"The posterior is improper with flat priors on {listing(names)}. Give terms whose "
+            "parameters multiply, such as unidiff and rc, a finite variance."
         )
     if (vanishing := vanishing_cells(flat)).any():
         cause = "the means of these empty cells can run to zero"

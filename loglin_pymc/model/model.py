@@ -15,7 +15,7 @@ from ..table.cells import Cells
 from ..table.patterns import Patterns
 from ..table.table import Table
 from ..terms.term import Term, coefficient_labels, term_of, terms_from_dataset, terms_to_dataset
-from .coding import Reading, reading
+from .coding import Reading
 from .formats import FORMAT_VERSION, migrated
 from .likelihoods import censored, survey  # noqa: F401  (so that saved results find their kinds)
 from .parts import Likelihood, ModelPart, Predictor, Prior, Variables
@@ -146,7 +146,7 @@ class Model:
         return eta, sums
 
     def reading(self, base: Mapping[str, int], averaged: bool) -> Reading:
-        return reading(self.cells, self.terms, self.predictor, base, averaged)
+        return self.predictor.reading(self.cells, self.terms, base, averaged)
 
     def to_dataset(self) -> xr.Dataset:
         position = np.argsort(self.predictor.cell_order).reshape(self.cells.shape)

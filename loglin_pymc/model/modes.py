@@ -1,22 +1,54 @@
-"""The search for the several modes that a model whose parameters multiply may have."""
+"""The search for a mode, and for the several that a model whose parameters multiply may have."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..kernels.laplace import ROUNDS, Laplace, compiled_laplace, laplace
 from ..kernels.target import Target
 from ..limits import chunks
 from ..workers import one_blas_thread
 from .model import Model
 from .parts import Predictor
-from .predictors.extended import may_multiply
 
 _RIVAL, _APART = 6, 150  # the log height within which a mode counts, and its squared distance
 _CENTRED = 0.1  # the most that a mode's angles may be, in their standard deviations
+
+
+def find_mode(
+    target: Target,
+    start: Floats,
+    damping: float = 0.0,
+    *,
+    columns: Ints | None = None,
+    log_scales: Floats | None = None,
+    compiled: bool = False,
+    required: bool = True,
+) -> Laplace:
+    """The mode nearest to `start`, at these scales or else at those that it suggests.
+
+    Newton's method is `compiled` if there will be enough steps to repay that. Unless a mode is
+    `required`, a search that does not settle returns where it ended, with a log evidence of NaN.
+    """
+    columns = np.arange(len(start)) if columns is None else columns
+    rounds = ROUNDS if log_scales is None else 1
+    log_scales = np.zeros(target.prior.scales) if log_scales is None else log_scales
+    search = compiled_laplace if compiled else laplace
+    fit = search(target, columns, start.copy(), log_scales, rounds, float(damping))
+    if required and math.isnan(fit.log_evidence):
+        raise no_mode()
+    return fit
+
+
+def no_mode() -> ValueError:
+    return ValueError(
+        "The posterior's mode cannot be found in double precision: the prior variances and the "
+        "counts span too many orders of magnitude. Use a prior with less extreme variances."
+    )
 
 
 def modes(model: Model, damping: float = 0.0) -> list[Model]:
@@ -42,8 +74,9 @@ def _searches(model: Model, damping: float) -> list[tuple[float, Predictor]]:
     width = len(model.term_of)
     nuisance, log_scales = model.start[width:], np.zeros(model.target.prior.scales)
     angles = np.r_[model.predictor.angles, np.zeros(len(nuisance), bool)]
+    climb = partial(find_mode, damping=damping, compiled=True, required=False)
     if len(log_scales) > 1:  # the modes are compared at the scales that one of them suggests
-        fit = summit(model.target, model.start, damping)
+        fit = climb(model.target, model.start)
         model = replace(model, predictor=model.predictor.centred(fit.mode[:width]))
         log_scales = fit.log_scales
 
@@ -51,7 +84,7 @@ def _searches(model: Model, damping: float) -> list[tuple[float, Predictor]]:
         for _ in range(10):
             target = model.target._replace(predictor=predictor.compiled)
             start = np.r_[predictor.start, nuisance]
-            fit = summit(target, start, damping, log_scales)
+            fit = climb(target, start, log_scales=log_scales)
             predictor = predictor.centred(fit.mode[:width])
             if abs(fit.mode[angles]).max(initial=0) < _CENTRED:
                 break
@@ -77,31 +110,3 @@ def distances(model: Model, beta: Floats, others: Sequence[Model]) -> Floats:
         for k, end in enumerate(ends):
             out[rows, k] = ((np.exp(own) - np.exp(end)) * (own - end)) @ totals
     return out
-
-
-def summit(
-    target: Target, start: Floats, damping: float, log_scales: Floats | None = None
-) -> Laplace:
-    """The mode nearest to `start`, at these scales or else at those that it suggests."""
-    rounds = ROUNDS if log_scales is None else 1
-    log_scales = np.zeros(target.prior.scales) if log_scales is None else log_scales
-    return compiled_laplace(
-        target, np.arange(len(start)), start, log_scales, rounds, float(damping)
-    )
-
-
-def no_mode() -> ValueError:
-    return ValueError(
-        "The posterior's mode cannot be found in double precision: the prior variances and the "
-        "counts span too many orders of magnitude. Use a prior with less extreme variances."
-    )
-
-
-def find_mode(target: Target, start: Floats, damping: float = 0.0, many: bool = False) -> Laplace:
-    """`many` says that enough fits will follow to repay compiling Newton's method."""
-    columns, log_scales = np.arange(len(start)), np.zeros(target.prior.scales)
-    search = compiled_laplace if many or may_multiply(target.predictor) else laplace
-    fit = search(target, columns, start.copy(), log_scales, ROUNDS, damping)
-    if math.isnan(fit.log_evidence):
-        raise no_mode()
-    return fit

@@ -1,7 +1,7 @@
 """What the three parts of a model provide: a compiled form, a PyMC form, and what is saved."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -15,6 +15,7 @@ from ..kernels.counts import replicate
 from ..kernels.margins import log_rates
 from ..kernels.target import CompiledLikelihood, CompiledPredictor, CompiledPrior
 from ..table.cells import Cells
+from ..terms.term import Term, coefficient_labels
 
 if TYPE_CHECKING:
     from .model import Model
@@ -107,6 +108,20 @@ class Predictor(ModelPart):
     @abstractmethod
     def coefficients(self, log_rates: Floats) -> Floats:
         """The β whose η is nearest to these values, up to a constant."""
+
+    def reading(
+        self, cells: Cells, terms: Sequence[Term], base: Mapping[str, int], averaged: bool
+    ) -> tuple[dict[str, str], Floats]:
+        """Labels, each with where it is read, and the matrix that turns β into those contrasts.
+
+        As under R's default contrasts, a term is read at the `base` level of the nominal factors
+        that it interacts with. It is read at the mean of the others, and of any covariate.
+
+        An `averaged` effect is instead its mean over the sample's distribution of the other
+        factors, and a trend is the line that best fits the sample. So it means the same in every
+        model. By default the contrasts are the coefficients as they stand.
+        """
+        return dict.fromkeys(coefficient_labels(terms), ""), np.eye(len(self.start))
 
     @cached_property
     def compiled(self) -> CompiledPredictor:

@@ -8,11 +8,12 @@ import pandas as pd
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import counted, listing
-from ..io.names import RESERVED_CALLS, RESERVED_MARKS, find
+from ..io.names import RESERVED_MARKS, find
 from ..io.rows import COVARIATE, File
 from ..io.spelling import as_numbers, decimal_mark, numbers
 from ..labels import encode, settle, text
-from ..terms.covariates import Covariate
+from ..terms.covariates import of_labels, of_numbers
+from ..terms.term import Extra
 from .cells import Cells
 from .tally import Tally
 
@@ -35,9 +36,7 @@ def covariate_columns(covariates: Any) -> dict[str, str]:
     return {COVARIATE + name: text(given) for name, given in named if isinstance(given, str)}
 
 
-def read_covariates(
-    tally: Tally, covariates: Any, cells: Cells
-) -> tuple[list[Covariate], list[str]]:
+def read_covariates(tally: Tally, covariates: Any, cells: Cells) -> tuple[list[Extra], list[str]]:
     """The covariates over the levels that `cells` kept, and an account of them."""
     if covariates is None:
         return [], []
@@ -46,12 +45,10 @@ def read_covariates(
     needed[kept] = cells.possible.reshape(cells.shape)
     found, notes = [], []
     for name, given in named_covariates(covariates).items():
-        reserved = name in ("", "1") or RESERVED_MARKS.search(name) or RESERVED_CALLS.match(name)
-        if reserved or name in tally.levels:
+        if name in ("", "1") or RESERVED_MARKS.search(name) or name in tally.levels:
             raise ValueError(
                 f"A covariate cannot be called {name!r}: it needs a name that no factor has, "
-                "without / : or `, and not a call of rc or unidiff. Give it one with "
-                "covariates={name: column}."
+                "without / : or `. Give it one with covariates={name: column}."
             )
         argument = f"covariates[{name!r}]"
         where, codes, levels = _coded(tally, given, argument)
@@ -114,7 +111,7 @@ def _completed(codes: Ints) -> Ints:
 
 def _covariate(
     name: str, codes: Ints, needed: Bools, levels: pd.Index, factors: Iterable[str]
-) -> Covariate:
+) -> Extra:
     used = np.unique(codes[needed])
     if len(used) < 2:
         raise ValueError(
@@ -124,6 +121,6 @@ def _covariate(
     if levels.dtype.kind == "f":
         values: Floats = levels.to_numpy()[codes]
         values = np.where(codes < 0, values[needed].mean(), values)
-        return Covariate.of_numbers(name, values, list(factors))
+        return of_numbers(name, values, list(factors))
     codes = np.searchsorted(used, codes).clip(max=len(used) - 1)
-    return Covariate.of_labels(name, codes, list(levels[used]), list(factors))
+    return of_labels(name, codes, list(levels[used]), list(factors))

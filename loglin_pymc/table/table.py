@@ -15,11 +15,10 @@ from ..io.totals import without_totals
 from ..labels import Order, text
 from ..limits import MAX_RETURNED_VALUES
 from ..terms.basis import Basis, Block
-from ..terms.covariates import Covariate
 from ..terms.formula import parse
 from ..terms.levels import Nominal, Ordinal
 from ..terms.symmetry import Levels, Symmetry
-from ..terms.term import Term, coefficient_labels
+from ..terms.term import Extra, Term, coefficient_labels
 from .cells import Cells, Kind
 from .covariates import covariate_columns, read_covariates
 from .incomplete import partial_counts, with_units
@@ -176,7 +175,7 @@ class Table:
     def __getstate__(self) -> tuple[Cells, Symmetries, list[Any]]:
         return self.cells, self.symmetry, [term.extra for term in self.decomposition.covariates]
 
-    def __setstate__(self, state: tuple[Cells, Symmetries, list[Covariate]]) -> None:
+    def __setstate__(self, state: tuple[Cells, Symmetries, list[Extra]]) -> None:
         cells, declared, covariates = state
         owner = {factor: key for key in declared for factor in key}
         keys = dict.fromkeys(owner.get(factor, (factor,)) for factor in cells.factors)

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..limits import MAX_BASIS_ENTRIES, MAX_PARAMETERS
-from .covariates import Covariate
 from .design import Design, work
 from .symmetry import TRIVIAL, Component, Levels, Role, Symmetry, span
 from .term import Extra, Part, Term
@@ -68,7 +67,7 @@ class Basis:
     """
 
     def __init__(
-        self, blocks: Sequence[Block], factors: Sequence[str], covariates: Sequence[Covariate] = ()
+        self, blocks: Sequence[Block], factors: Sequence[str], covariates: Sequence[Extra] = ()
     ) -> None:
         self.blocks = tuple(blocks)
         self.factors = tuple(factors)
@@ -197,8 +196,8 @@ class Basis:
         ends = np.cumsum([term.dimension for term in crossed], dtype=int)
         blocks = np.split(rows, ends, axis=1)
         for t, term in enumerate(terms):
-            if isinstance(term.extra, Covariate):
-                vectors = term.extra.vectors.reshape(term.extra.dimension, -1).T[cells]
+            if term.extra and term.extra.columns is not None:
+                vectors = term.extra.columns[cells]
                 blocks[t] = (vectors[:, :, None] * blocks[t][:, None]).reshape(len(cells), -1)
             elif term.extra:
                 raise ValueError(f"{term} multiplies its parameters, so it has no columns.")

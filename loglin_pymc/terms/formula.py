@@ -12,11 +12,11 @@ from formulaic.parser.types import ASTNode
 from ..errors import listing, unknown
 from ..limits import MAX_PARAMETERS
 from .basis import Basis, Block, check_parameters
-from .products import without_calls
+from .calls import without_calls
 from .term import Extra, Term
 
 # A product names, in each block, some of its factors (as text) or one component (by position).
-# In the block `_EXTRA` it may name a covariate, or a call of unidiff or rc.
+# In the block `_EXTRA` it may name a covariate, or a call such as rc(A, B).
 type Product = frozenset[tuple[int, str | int]]
 
 _PARSER = DefaultFormulaParser(include_intercept=False)
@@ -45,12 +45,14 @@ def parse(formula: str, basis: Basis, argument: str = "formula") -> list[Term]:
             raise ValueError(f"{argument} is empty. Write '1' for the model with no terms.")
         products = reader.evaluate(tree)
     terms = {reader.term(item) for item in reader.expand(products) if item}
-    multiplied = [term.extra for term in terms if term.extra and term.extra.multiplies]
+    multiplied = [term.extra for term in terms if term.extra and term.multiplies]
     for a, b in combinations(multiplied, 2):
-        if set(a.parents) & set(b.parents) or (not a.parents + b.parents and a.span == b.span):
+        if a.kind == b.kind and (
+            set(a.parents) & set(b.parents) if a.parents else a.span == b.span
+        ):
             raise ValueError(
                 f"{argument} has both {a.label} and {b.label}, which describe one association. "
-                "Keep one: rc takes a number of dimensions, and unidiff layers such as C + D."
+                f"Keep one: {a.kind} can take more dimensions or layers in one call."
             )
     return basis.sort(terms.union(*(extra.parents for extra in multiplied)))
 
@@ -160,7 +162,7 @@ class _Reader:
     def term(self, item: Product) -> Term:
         """The term of an expanded product."""
         extras = [self.extras[str(name)] for b, name in sorted(item, key=str) if b == _EXTRA]
-        if len(item) > 1 and (calls := [extra for extra in extras if extra.multiplies]):
+        if len(item) > 1 and (calls := [extra for extra in extras if extra.columns is None]):
             raise ValueError(f"In {self.argument}, {calls[0].label} can only be added, with +.")
         if len(extras) > 1:
             raise ValueError(

@@ -1,41 +1,43 @@
 """The terms that models are made of, and how a result keeps them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations, product
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..arrays import Ints
+from ..arrays import Floats, Ints
 
 type Span = frozenset[frozenset[str]]
 
 _NAME = r"[^\W\d]\w*"
 _BARE = re.compile(rf"{_NAME}(\({_NAME}(, {_NAME})*\))?(\[\w+\])?", re.ASCII)
-_CALL = re.compile(r"(unidiff|rc)\((.*, .*\))?")  # whose arguments are quoted already
+_CALL = re.compile(r"(\w+)\(.*[,`].*\)")  # whose arguments are quoted already
+
+CALLS: dict[str, Callable[..., "Extra"]] = {}  # each kind of term adds its own; see `model/kinds`
 
 
 def quoted(label: str) -> str:
     """A name as a formula must spell it."""
-    spelling = _CALL if _CALL.match(label) else _BARE
-    return label if spelling.fullmatch(label) else f"`{label}`"
+    return label if _BARE.fullmatch(label) else f"`{label}`"
 
 
 @dataclass(frozen=True, eq=False)
 class Extra:
-    """What stands behind a part that is no component of T: a covariate, unidiff or rc."""
+    """What stands behind a part that is no component of T, such as a covariate or an rc term."""
 
+    kind: str  # the name of its class in `model/kinds`
     label: str
     span: Span
     dimension: int
     variance: float  # its factor in a term's `unit_variance`
-    parents: tuple["Term", ...]
-
-    multiplies: ClassVar[bool] = True  # its parameters by each other
+    details: Any = None  # whatever else its kind needs
+    parents: tuple["Term", ...] = ()  # the terms that come with it
+    columns: Floats | None = None  # by cell, unless its parameters multiply each other
 
     @property
     def part(self) -> "Part":
@@ -56,7 +58,8 @@ class Part:
 
     @property
     def formula(self) -> str:
-        return quoted(self.label)
+        call = _CALL.fullmatch(self.label)
+        return self.label if call and call[1] in CALLS else quoted(self.label)
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,11 @@ class Term:
     def extra(self) -> Extra | None:
         """A term has at most one, in its first part."""
         return self.parts[0].extra if self.parts else None
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether its parameters multiply each other, so that it has no columns."""
+        return self.extra is not None and self.extra.columns is None
 
     @cached_property
     def span(self) -> Span:

@@ -1,5 +1,6 @@
 """Covariates, unidiff and rc: the predictor against dense versions, and the prior's invariance."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from scipy import stats
 
 import loglin_pymc as ll
-from loglin_pymc.kernels.target import information, project
+from loglin_pymc.kernels.target import information, log_likelihoods, project
 from loglin_pymc.model.identification import with_flat_prior
 from loglin_pymc.model.model import Model
 from loglin_pymc.model.spaces.scope import free_terms
@@ -49,6 +50,13 @@ def test_the_derivatives_and_the_graph_agree_with_the_log_rates(formula):
     np.testing.assert_allclose(found, dense.T * weights @ dense, atol=1e-6)
     graph = pytensor.function([v := pt.dvector()], predictor.graph(v), mode="FAST_COMPILE")
     np.testing.assert_allclose(graph(beta), log_rates(predictor, beta)[0], atol=1e-10)
+
+
+def test_a_copy_for_another_process_finds_its_own_summands():
+    model = model_of("x + unidiff(A:B, C) + rc(A, C)")
+    beta, copy = model.predictor.anywhere[None], pickle.loads(pickle.dumps(model.target))
+    assert (copy.predictor.data.integers != model.target.predictor.data.integers).sum() == 3
+    assert log_likelihoods(copy, beta) == log_likelihoods(model.target, beta)
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])

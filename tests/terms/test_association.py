@@ -264,8 +264,9 @@ def test_a_factor_may_be_named_like_a_call(name):
         assert table.basis(formula).size
 
 
-def test_a_name_that_spells_a_call_is_refused():
-    with pytest.raises(ValueError, match=r"clashes with the term rc\(\.\.\.\)"):
-        ll.Table(LAYERED, factors=["rc(B, C)", "B", "C"])
-    with pytest.raises(ValueError, match="not a call of rc"):
-        mobility(**{"rc(origin, destination)": STEPS**2})
+def test_a_name_that_spells_a_call_means_what_it_names():
+    table = ll.Table(LAYERED, factors=["rc(B, C)", "B", "C"])
+    assert table.basis("rc(B, C)").shape[-1] == table.shape[0] - 1
+    with pytest.raises(ValueError, match=r"rc\(B, C\) has the name of a factor"):
+        ll.poisson_model(table, "rc(C, B)")
+    assert mobility(**{"rc(origin, destination)": STEPS**2}).basis("rc(origin, destination)").any()

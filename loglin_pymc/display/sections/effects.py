@@ -7,7 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from ...model.coding import readable
-from ...model.predictors.summands import Scores, Slopes, Strengths, Summand
+from ...model.kinds.covariate import Slopes
+from ...model.kinds.rc import Scores
+from ...model.kinds.summand import Summand
+from ...model.kinds.unidiff import Strengths
 from ...results.effects.scores import layer_strengths, scores, summands_of
 from ...results.interval import Interval
 from ...results.posterior import Posterior

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import expit
 
 from ...arrays import Bools, Floats
+from ...kernels.laplace import Laplace
 from ...kernels.nuts import log_densities
 from ...kernels.target import Target, log_likelihoods
-from ...model.modes import find_mode
 from ..diagnostics import effective_size, mcse
 from ..nuts.chain import Draws, NutsChain
 
@@ -97,11 +97,10 @@ def _remainder(draws: Draws) -> Floats:
 
 def bridge_target(
     target: Target,
-    start: Floats,
+    fit: Laplace,
     count: int,
     rng: np.random.Generator,
     ladder: bool = True,
-    many: bool = False,
     within: Callable[[Floats], Bools] | None = None,
 ) -> Bridged:
     """The log evidence of a model that the kernels compute, from `count` draws.
@@ -110,14 +109,14 @@ def bridge_target(
     it is then bridged to densities ever nearer the normal, with as many draws each, until one does.
     `within` marks the points that count, if it is only the evidence of a region.
     """
-    if not len(start):
-        value = float(log_likelihoods(target, start[None])[0])
+    if not len(fit.mode):
+        value = float(log_likelihoods(target, fit.mode[None])[0])
         return Bridged(value, 0.0, value)
-    sampler = NutsChain.warmed(target, find_mode(target, start, many=many), rng)
+    sampler = NutsChain.warmed(target, fit, rng)
     upper, climbed, variance = sampler.draw(count, rng), 0.0, 0.0
     if within:  # the same draws, so that it matters not how often they left the region
         climbed = math.log(max(within(upper.points).mean(), 1e-300))
-    effort = 2 * upper.statistics["n_steps"].sum() * (target.cost + len(start) ** 2)  # of a rung
+    effort = 2 * upper.statistics["n_steps"].sum() * (target.cost + len(fit.mode) ** 2)  # of a rung
     for _ in range(1 + min(int(_LADDER_EFFORT / effort), 200)):
         value, error, ceiling = _to_normal(sampler, upper, rng)
         if not ladder or error * math.sqrt(count) < POOR_OVERLAP:

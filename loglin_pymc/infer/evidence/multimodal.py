@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from ...arrays import Bools, Floats
+from ...kernels.laplace import Laplace
 from ...kernels.target import Target
 from ...model.model import Model
 from ...model.modes import distances, find_mode, modes
@@ -21,8 +22,13 @@ class Multimodal:
     """If `model` was selected from `whole`, they share a likelihood, and many fits will follow."""
 
     def __init__(self, model: Model, whole: Model | None = None) -> None:
-        self.model, self.modes, self.many = model, modes(model), whole is not None
+        self.model, self.modes = model, modes(model)
         self.targets = [whole.target_of(each) if whole else each.target for each in self.modes]
+        compiled = whole is not None or not model.predictor.is_linear
+        self.fits = [
+            find_mode(target, each.start, compiled=compiled)
+            for target, each in zip(self.targets, self.modes, strict=True)
+        ]
 
     def _within(self, k: int, points: Floats) -> Bools:
         """Which of these draws of mode k's chain are its own."""
@@ -30,23 +36,14 @@ class Multimodal:
         return distances(self.modes[k], beta, self.modes).argmin(axis=1) == k
 
     def laplace(self) -> float:
-        fits = map(find_mode, self.targets, (each.start for each in self.modes))
-        return float(logsumexp([fit.log_evidence for fit in fits]))
+        return float(logsumexp([fit.log_evidence for fit in self.fits]))
 
     def _bridges(self, count: int, rng: np.random.Generator, ladder: bool = True) -> list[Bridged]:
-        rivals = len(self.modes) > 1
-        return [
-            bridge_target(
-                target,
-                self.modes[k].start,
-                count,
-                rng,
-                ladder,
-                self.many,
-                partial(self._within, k) if rivals else None,
-            )
-            for k, target in enumerate(self.targets)
-        ]
+        found = []
+        for k, (target, fit) in enumerate(zip(self.targets, self.fits, strict=True)):
+            within = partial(self._within, k) if len(self.modes) > 1 else None
+            found.append(bridge_target(target, fit, count, rng, ladder, within))
+        return found
 
     def bridge(self, count: int, rng: np.random.Generator, ladder: bool = True) -> Bridged:
         first, *rivals = self._bridges(count, rng, ladder)
@@ -56,11 +53,9 @@ class Multimodal:
         error = float(np.linalg.norm(softmax(values) * errors))
         return Bridged(logsumexp(values), error, logsumexp(ceilings))
 
-    def draw(self, run: Callable[[Target, Floats], Draws], rng: np.random.Generator) -> Draws:
-        """Each mode gives its share of the draws of `run(target, start)`, in their order."""
-        runs = [
-            run(target, each.start) for target, each in zip(self.targets, self.modes, strict=True)
-        ]
+    def draw(self, run: Callable[[Target, Laplace], Draws], rng: np.random.Generator) -> Draws:
+        """Each mode gives its share of the draws of `run(target, fit)`, in their order."""
+        runs = list(map(run, self.targets, self.fits))
         owned = [self._within(k, draws.points) for k, draws in enumerate(runs) if len(runs) > 1]
         for k, each in enumerate(self.modes):
             runs[k] = runs[k]._replace(

@@ -11,10 +11,10 @@ from ...arrays import Bools, Floats, Ints
 from ...kernels.jump.one_term import Work
 from ...kernels.jump.state import MISMATCH, TERM, Problem, State, Tuning
 from ...kernels.jump.sweeps import Trace, sweep
-from ...kernels.laplace import Laplace, laplace, log_joint
+from ...kernels.laplace import Laplace, log_joint
 from ...kernels.surrogate import Gaussian
 from ...kernels.target import precisions
-from ...model.modes import no_mode
+from ...model.modes import find_mode
 from ...model.switches import Switches
 from ...workers import interruptible
 from .schedule import MOST_ANCESTRAL
@@ -62,17 +62,15 @@ class Chain:
         return trace
 
 
-def fit_mode(
-    inputs: Inputs, columns: Ints, start: Floats, log_scales: Floats, rounds: int = 1
-) -> Laplace:
+def fit_mode(inputs: Inputs, columns: Ints, start: Floats, log_scales: Floats | None) -> Laplace:
     """The mode, without its factor. In a large model, gradients alone mostly find it sooner."""
     target, beta = inputs.problem.target, start[columns]
+    if len(columns) >= LARGE and log_scales is not None:
 
-    def loss(point: Floats) -> tuple[float, Floats]:
-        value, _, gradient = log_joint(target, columns, point, log_scales)
-        return -value, -gradient
+        def loss(point: Floats) -> tuple[float, Floats]:
+            value, _, gradient = log_joint(target, columns, point, log_scales)
+            return -value, -gradient
 
-    if len(columns) >= LARGE:
         limit = {"maxiter": 2000}
         found = minimize(loss, beta, jac=True, method="L-BFGS-B", tol=1e-13, options=limit)
         precision = precisions(target.prior, columns, log_scales)
@@ -80,9 +78,7 @@ def fit_mode(
             spreads = np.ones(len(log_scales))
             return Laplace(found.x, np.zeros(0), log_scales, spreads, math.nan, math.nan)
         beta = found.x
-    fit = laplace(target, columns, beta, log_scales, rounds, 0.0)
-    if math.isnan(fit.log_evidence):
-        raise no_mode()
+    fit = find_mode(target, beta, columns=columns, log_scales=log_scales)
     return fit._replace(root=np.zeros(0))
 
 

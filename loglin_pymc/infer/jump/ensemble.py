@@ -6,7 +6,6 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ...kernels.jump.sweeps import Trace
-from ...kernels.laplace import ROUNDS
 from ...model.spaces.space import Space
 from ...randomness import seeds
 from ...workers import Workers, progress
@@ -51,8 +50,8 @@ class Ensemble:
         """From the largest model's fit, at models from the largest to the smallest."""
         inputs, rng, switches = self.pool.shared, self.run.rng, self.switches
         problem, size, terms = inputs.problem, len(inputs.start), len(inputs.problem.own_scale)
-        log_scales, rounds = np.zeros(problem.target.prior.scales), ROUNDS if size < _SMALL else 1
-        fit = fit_mode(inputs, np.arange(size), inputs.start, log_scales, rounds)
+        log_scales = None if size < _SMALL else np.zeros(problem.target.prior.scales)
+        fit = fit_mode(inputs, np.arange(size), inputs.start, log_scales)
         surrogate, none = fit_surrogate(problem.target, fit.mode[None]), np.zeros((0, terms), bool)
         shares, blank = (
             np.where(problem.rules.needed, 0.5, 1.0),

@@ -13,7 +13,7 @@ from ...kernels.laplace import (
 )
 from ...kernels.nuts import STATISTICS, Whitening, nuts
 from ...kernels.target import Target
-from ...model.predictors.extended import may_multiply
+from ...model.model import Model
 from ...workers import interruptible
 from ..diagnostics import effective_size
 from .whitening import (
@@ -49,7 +49,7 @@ class Draws(NamedTuple):
         return Draws(self.z[rows], self.points[rows], statistics)
 
 
-def thinned(target: Target, draw: Callable[[int], Draws], count: int, chains: int = 1) -> Draws:
+def thinned(model: Model, draw: Callable[[int], Draws], count: int, chains: int = 1) -> Draws:
     """`draw(count)`, or else a longer run, thinned so that the draws are worth a quarter as many.
 
     Products of parameters can leave ridges and lesser modes, which a chain is slow to go through.
@@ -57,7 +57,7 @@ def thinned(target: Target, draw: Callable[[int], Draws], count: int, chains: in
     A draw is marked as diverging if any that it stands for diverged.
     """
     draws = draw(count)
-    if count < 100 or not (may_multiply(target.predictor) or target.nuisance.shape[1] <= _TINY):
+    if count < 100 or (model.predictor.is_orthonormal and len(model.cells.counts) > _TINY):
         return draws
     share = effective_size(draws.points.reshape(chains, count, -1)).min() / (chains * count)
     if share > 0.15:

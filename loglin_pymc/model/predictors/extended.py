@@ -1,24 +1,27 @@
 """The predictor of a model with covariates or products: T β, and a summand for each of those."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
+from numba import typeof
+from numba.extending import intrinsic
 
 from ...arrays import Bools, Floats, Ints
 from ...errors import listing
 from ...kernels.algebra import add_multiple, dot
-from ...kernels.compile import Packed, inner, integers, matrix, routine, slots
+from ...kernels.compile import PACKED, Packed, Routine, inner, integers, pack, routine, slots
+from ...kernels.records import record
 from ...kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
 from ...table.cells import Cells
 from ...table.table import Table
-from ...terms.basis import Basis, check_parameters
-from ...terms.covariates import Covariate
-from ...terms.products import RowColumn, Unidiff
-from ...terms.term import Term, term_of
+from ...terms.basis import check_parameters
+from ...terms.term import Part, Term, term_of
+from ..coding import Reading
+from ..kinds.summand import Context, Summand
 from ..parts import Predictor, Tensor
 from .kronecker import (
     HALVES,
@@ -28,11 +31,8 @@ from .kronecker import (
     project_rows,
     transpose_halves,
 )
-from .summands import KINDS, Scores, Slopes, Strengths, Summand, compiled_right
 
-_AT = slots(" ".join([*HALVES._fields, "plain", "codes"]))
-_OWN = slots("left first second linear nonlinear places shape")  # of each summand, after those
-_FIRST, _EACH = len(_AT), len(_OWN)
+_AT = slots(" ".join([*HALVES._fields, "plain", "summands"]))
 
 
 def predictor_of(table: Table, terms: Sequence[Term], held: Collection[Term]) -> Predictor:
@@ -43,67 +43,12 @@ def predictor_of(table: Table, terms: Sequence[Term], held: Collection[Term]) ->
         return base
     check_parameters(len(owner), "Use fewer terms or fewer levels.")
     own = {term: np.flatnonzero(owner == t) for t, term in enumerate(terms)}
-    summands: dict[Term, Summand] = {}
+    context = Context(basis, table.cells, own, held, summands := dict[Term, Summand]())
     for term in terms:
-        match term.extra:
-            case Covariate():
-                summands[term] = _slopes(basis, term, own[term], held)
-            case Unidiff():
-                summands[term] = _strengths(basis, term, own, summands)
-            case RowColumn(wide=wide, narrow=narrow, rank=rank):
-                row, column = (basis.margin({factor})[1] for factor in (wide, narrow))
-                summands[term] = Scores.of(own[term], row, column, rank, table.cells.counts)
+        if extra := term.extra:
+            summands[term] = Summand.kinds[extra.kind].of(term, extra.details, context)
     plain = np.flatnonzero([not terms[t].extra for t in owner])
     return Extended(base, plain, tuple(summands.values()), np.zeros(len(owner)))
-
-
-def _slopes(basis: Basis, term: Term, own: Ints, held: Collection[Term]) -> Slopes:
-    """The main effects that the model holds are taken out, so their prior cannot bend the slope."""
-    covariate, (cells, row) = term.extra, basis.margin(term.factors)
-    assert isinstance(covariate, Covariate)
-    crossed = basis.term(basis.index(term))
-    columns = basis.columns([term], cells).T
-    mains = [
-        other
-        for other in held
-        if not other.extra
-        and set(crossed.parts) < set(other.parts)
-        and other.factors <= term.factors
-        and other.order == crossed.order + 1 < term.order
-    ]
-    span = basis.columns(basis.sort(mains), cells)
-    lower = (span @ np.linalg.lstsq(span, columns.T)[0]).T
-    return Slopes(
-        own,
-        own[:0],
-        (columns - lower)[:, None],
-        row,
-        0 * row,
-        basis.columns([crossed], cells).T,
-        lower,
-        covariate.effects,
-        np.array(covariate.labels, str),
-    )
-
-
-def _strengths(
-    basis: Basis, term: Term, own: dict[Term, Ints], summands: dict[Term, Summand]
-) -> Strengths:
-    assert isinstance(term.extra, Unidiff)
-    pattern, layers = term.extra.parents, term.extra.layers
-    if absent := [each for each in pattern if each not in own]:
-        raise ValueError(f"{term} has no pattern to scale, since fixed= absorbs {listing(absent)}.")
-    (cells, row), (firsts, column) = (
-        basis.margin({f for each in side for f in each.factors}) for side in (pattern, layers)
-    )
-    left = [
-        summands[each].left[:, 0, summands[each].row[cells]]
-        if each.extra
-        else basis.columns([each], cells).T
-        for each in pattern
-    ]
-    linear, logs = np.concatenate([own[each] for each in pattern]), basis.columns(layers, firsts).T
-    return Strengths(linear, own[term], np.concatenate(left)[:, None], row, column, logs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +73,7 @@ class Extended(Predictor):
 
     @property
     def is_linear(self) -> bool:
-        return all(isinstance(each, Slopes) for each in self.summands)
+        return all(each.is_linear for each in self.summands)
 
     @property
     def is_orthonormal(self) -> bool:
@@ -136,7 +81,7 @@ class Extended(Predictor):
 
     @property
     def angles(self) -> Bools:
-        own = [j for s in self.summands if isinstance(s, Scores) for j in s.nonlinear]
+        own = [j for s in self.summands if s.has_angles for j in s.nonlinear]
         return np.isin(np.arange(len(self.origin)), own)
 
     def select(self, columns: Ints) -> Predictor:
@@ -172,19 +117,8 @@ class Extended(Predictor):
         return beta
 
     def compile(self) -> CompiledPredictor:
-        order, own = self.cell_order, list[Any]()
-        for each in self.summands:
-            own += _OWN._replace(
-                left=each.left.reshape(len(each.left), -1),
-                first=each.constants[0],
-                second=each.constants[1],
-                linear=each.linear,
-                nonlinear=each.nonlinear,
-                places=np.r_[each.row[order], each.column[order]],
-                shape=each.left.shape[1:],
-            )
-        codes = [each.code for each in self.summands]
-        data = _AT.pack(*own, **self.base.arrays, plain=self.plain, codes=codes)
+        summands = [_compiled(each, self.cell_order) for each in self.summands]
+        data = _Linked.of(self.base.arrays | {"plain": self.plain}, summands)
         return CompiledPredictor(data, _apply, _transpose, _gram)
 
     def graph(self, beta: Tensor) -> Tensor:
@@ -207,8 +141,7 @@ class Extended(Predictor):
         out[:, self.plain] = self.base.rows(cells)
         for each in self.summands:
             theta, left = beta[each.nonlinear], each.left[..., each.row[cells]]
-            right = compiled_right(each.code, *each.constants, theta, len(theta))
-            right = right.reshape(len(right), left.shape[1], -1)[..., each.column[cells]]
+            right = each.right_and_slopes(theta)[..., each.column[cells]]
             out[:, each.linear] += (left * right[0]).sum(axis=1).T
             out[:, each.nonlinear] += (
                 (np.tensordot(beta[each.linear], left, 1) * right[1:]).sum(1).T
@@ -220,11 +153,29 @@ class Extended(Predictor):
         beta[self.plain] = self.base.coefficients(log_rates)
         return beta
 
+    def reading(
+        self, cells: Cells, terms: Sequence[Term], base: Mapping[str, int], averaged: bool
+    ) -> Reading:
+        owner, families = term_of(terms), dict[Part, list[Summand]]()
+        plain = [terms[t] for t in np.unique(owner[self.plain])]
+        labels, own = self.base.reading(cells, plain, base, averaged)
+        raw = np.eye(len(owner))[self.plain]  # the coefficients of T beside whole covariates
+        for each in sorted(self.summands, key=lambda each: not each.is_linear):
+            raw[:, each.linear] -= each.borrowed(self.base)
+            families.setdefault(terms[each.term(terms)].parts[0], []).append(each)
+        blocks = [own @ raw]
+        for family in families.values():
+            names, block = family[0].reading(family, cells, terms, base, averaged)
+            labels, blocks = labels | names, [*blocks, block]
+        return labels, np.vstack(blocks)
+
     def to_dataset(self) -> xr.Dataset:
         data = self.base.to_dataset().rename(coefficient="basis_plain_coefficient")
         data["basis_plain"] = "basis_plain_coefficient", self.plain
         data["basis_start"] = "coefficient", self.origin
-        data["basis_kind"] = "basis_summand", np.array([each.code for each in self.summands])
+        names, kinds = np.unique([each.name for each in self.summands], return_inverse=True)
+        data["basis_kind"] = "basis_summand", kinds
+        data["basis_kinds"] = xr.DataArray(np.arange(len(names)), {"basis_kind_name": names})
         for s, each in enumerate(self.summands):
             for field in fields(each):
                 name, values = f"basis_{s}_{field.name}", getattr(each, field.name)
@@ -241,17 +192,69 @@ class Extended(Predictor):
                 return np.array(data[f"{name}_0"].values.tolist(), str)
             return np.array(data[name], float if data[name].dtype.kind == "f" else np.int64)
 
+        names = data["basis_kind_name"].values[read("basis_kind")].tolist()
+        if absent := listing(set(names) - set(Summand.kinds)):
+            raise ValueError(
+                f"This result needs the kind of term {absent}. Import its module first."
+            )
         summands = tuple(
-            KINDS[code](*(read(f"basis_{s}_{field.name}") for field in fields(KINDS[code])))
-            for s, code in enumerate(read("basis_kind"))
+            kind(*(read(f"basis_{s}_{field.name}") for field in fields(kind)))
+            for s, kind in enumerate(Summand.kinds[name] for name in names)
         )
         base = Kronecker.from_dataset(data, cells)
         return cls(base, read("basis_plain"), summands, read("basis_start"))
 
 
-def may_multiply(predictor: CompiledPredictor) -> bool:
-    """Whether its information may differ from the Hessian, on which Newton's method relies."""
-    return predictor.apply is _apply
+@record
+class _CompiledSummand(NamedTuple):
+    linear: Ints
+    nonlinear: Ints
+    left: Floats  # by coefficient, and by d and row together
+    rows: Ints  # of each entry of η
+    columns: Ints
+    depth: int  # the number of values of d
+    constants: Packed
+    right: Routine
+
+
+def _compiled(each: Summand, order: Ints) -> _CompiledSummand:
+    places = each.linear, each.nonlinear, each.row[order], each.column[order]
+    linear, nonlinear, rows, columns = (np.array(place, np.int64) for place in places)
+    left = np.array(each.left.reshape(len(linear), -1), float, order="C")
+    return _CompiledSummand(
+        linear, nonlinear, left, rows, columns, each.left.shape[1], each.constants, each.routine
+    )
+
+
+_INTS, _REALS = np.zeros(0, np.int64), np.zeros((0, 0))
+_SUMMAND = typeof(_CompiledSummand(_INTS, _INTS, _REALS, _INTS, _INTS, 0, pack(), Summand.routine))
+
+
+class _Linked(Packed):
+    """Packed data with the addresses of summands, which another process must look up again."""
+
+    _numba_type_ = PACKED
+
+    @classmethod
+    def of(cls, arrays: dict[str, np.ndarray], summands: list[Any]) -> Self:
+        if any(typeof(each) != _SUMMAND for each in summands):
+            raise TypeError("A kind of term needs packed `constants`, and a `@routine(RIGHT)`.")
+        data = cls(*_AT.pack(**arrays, summands=[each.address for each in summands]))
+        vars(data)["source"] = arrays, summands  # which also keeps them at those addresses
+        return data
+
+    def __reduce__(self) -> Any:
+        return _Linked.of, vars(self)["source"]
+
+
+@intrinsic
+def _at(_: Any, address: Any, kind: Any) -> Any:
+    """The record of that kind at an address."""
+
+    def cast(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(signature.return_type))
+
+    return kind.instance_type(address, kind), cast
 
 
 @inner
@@ -263,57 +266,51 @@ def _gather(values: Floats, places: Ints) -> Floats:
 
 
 @inner
-def _sides(data: Packed, s: int, beta: Floats, slopes: np.bool_) -> tuple[Floats, Floats]:
-    """Summand s's left side, and its `compiled_right`."""
-    at = _FIRST + _EACH * s
-    columns, linear = matrix(data, at + _OWN.left), integers(data, at + _OWN.linear)
-    left, theta = np.zeros(columns.shape[1]), _gather(beta, integers(data, at + _OWN.nonlinear))
-    for k in range(len(linear)):
-        add_multiple(left, beta[linear[k]], columns[k], len(left))
-    first, second = matrix(data, at + _OWN.first), matrix(data, at + _OWN.second)
-    return left, compiled_right(
-        integers(data, _AT.codes)[s], first, second, theta, len(theta) if slopes else 0
-    )
+def _sides(each: _CompiledSummand, beta: Floats, slopes: np.bool_) -> tuple[Floats, Floats]:
+    """A summand's left side, and its right side with or without the derivatives."""
+    left, theta = np.zeros(each.left.shape[1]), _gather(beta, each.nonlinear)
+    for k, j in enumerate(each.linear):
+        add_multiple(left, beta[j], each.left[k], len(left))
+    return left, each.right(each.constants, theta, len(theta) if slopes else 0)
 
 
 @inner
-def _add_products(data: Packed, s: int, left: Floats, right: Floats, out: Floats) -> None:
-    at = _FIRST + _EACH * s
-    places, shape = integers(data, at + _OWN.places), integers(data, at + _OWN.shape)
-    size, width = len(out), len(right) // shape[0]
-    for d in range(shape[0]):
-        for i in range(size):
-            out[i] += left[d * shape[1] + places[i]] * right[d * width + places[size + i]]
+def _add_products(each: _CompiledSummand, left: Floats, right: Floats, out: Floats) -> None:
+    rows, columns = each.rows, each.columns
+    height, width = len(left) // each.depth, len(right) // each.depth
+    for d in range(each.depth):
+        for i in range(len(out)):
+            out[i] += left[d * height + rows[i]] * right[d * width + columns[i]]
 
 
 @routine(APPLY)
 def _apply(data: Packed, beta: Floats) -> Floats:
     eta = apply_halves(data, _gather(beta, integers(data, _AT.plain)))
-    for s in range(len(integers(data, _AT.codes))):
-        left, right = _sides(data, s, beta, np.bool_(False))
-        _add_products(data, s, left, right[0], eta)
+    for address in integers(data, _AT.summands):
+        each = _at(address, _SUMMAND)
+        left, right = _sides(each, beta, np.bool_(False))
+        _add_products(each, left, right[0], eta)
     return eta
 
 
 @routine(TRANSPOSE)
 def _transpose(data: Packed, beta: Floats, values: Floats) -> Floats:
-    out, plain, size = np.zeros(len(beta)), integers(data, _AT.plain), len(values)
+    out, plain = np.zeros(len(beta)), integers(data, _AT.plain)
     for j, total in enumerate(transpose_halves(data, values)):
         out[plain[j]] = total
-    for s in range(len(integers(data, _AT.codes))):
-        at, (left, right) = _FIRST + _EACH * s, _sides(data, s, beta, np.bool_(True))
-        places, shape = integers(data, at + _OWN.places), integers(data, at + _OWN.shape)
+    for address in integers(data, _AT.summands):
+        each = _at(address, _SUMMAND)
+        (left, right), rows, columns = _sides(each, beta, np.bool_(True)), each.rows, each.columns
         by_row, by_column = np.zeros(len(left)), np.zeros(right.shape[1])
-        for d in range(shape[0]):
-            first_row, first_column = d * shape[1], d * (len(by_column) // shape[0])
-            for i in range(size):
-                row, column = first_row + places[i], first_column + places[size + i]
+        height, width = len(by_row) // each.depth, len(by_column) // each.depth
+        for d in range(each.depth):
+            for i in range(len(values)):
+                row, column = d * height + rows[i], d * width + columns[i]
                 by_row[row] += values[i] * right[0, column]
                 by_column[column] += values[i] * left[row]
-        columns = matrix(data, at + _OWN.left)
-        for k, j in enumerate(integers(data, at + _OWN.linear)):
-            out[j] += dot(columns[k], by_row, len(by_row))
-        for k, j in enumerate(integers(data, at + _OWN.nonlinear)):
+        for k, j in enumerate(each.linear):
+            out[j] += dot(each.left[k], by_row, len(by_row))
+        for k, j in enumerate(each.nonlinear):
             out[j] += dot(right[1 + k], by_column, len(by_column))
     return out
 
@@ -321,7 +318,7 @@ def _transpose(data: Packed, beta: Floats, values: Floats) -> Floats:
 @routine(GRAM)
 def _gram(data: Packed, beta: Floats, columns: Ints, weights: Floats) -> Floats:
     """J is T plus the summands' derivatives, of which only the second is ever formed."""
-    size, plain, count = len(columns), integers(data, _AT.plain), len(integers(data, _AT.codes))
+    size, plain, summands = len(columns), integers(data, _AT.plain), integers(data, _AT.summands)
     place, slot, owner = np.full(len(beta), -1), np.full(len(beta), -1), np.empty(size, np.int64)
     for j in range(size):
         place[columns[j]] = j
@@ -329,20 +326,22 @@ def _gram(data: Packed, beta: Floats, columns: Ints, weights: Floats) -> Floats:
     for k in range(len(plain)):
         if place[plain[k]] >= 0:
             chosen[used], where[used], used = k, place[plain[k]], used + 1
-    for s in range(count):
-        for side in _OWN.linear, _OWN.nonlinear:
-            for j in integers(data, _FIRST + _EACH * s + side):
+    for address in summands:
+        each = _at(address, _SUMMAND)
+        for side in each.linear, each.nonlinear:
+            for j in side:
                 if place[j] >= 0 and slot[j] < 0:
                     slot[j], owner[formed], formed = formed, place[j], formed + 1
     slopes, weighted = np.zeros((formed, len(weights))), np.empty((formed, len(weights)))
-    for s in range(count):
-        at, (left, right) = _FIRST + _EACH * s, _sides(data, s, beta, np.bool_(True))
-        for k, j in enumerate(integers(data, at + _OWN.linear)):
+    for address in summands:
+        each = _at(address, _SUMMAND)
+        left, right = _sides(each, beta, np.bool_(True))
+        for k, j in enumerate(each.linear):
             if slot[j] >= 0:
-                _add_products(data, s, matrix(data, at + _OWN.left)[k], right[0], slopes[slot[j]])
-        for k, j in enumerate(integers(data, at + _OWN.nonlinear)):
+                _add_products(each, each.left[k], right[0], slopes[slot[j]])
+        for k, j in enumerate(each.nonlinear):
             if slot[j] >= 0:
-                _add_products(data, s, left, right[1 + k], slopes[slot[j]])
+                _add_products(each, left, right[1 + k], slopes[slot[j]])
 
     for a in range(formed):
         for i in range(len(weights)):

@@ -1,5 +1,6 @@
 """The linear predictor T β, with T held as two Kronecker halves."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -23,6 +24,8 @@ from ...kernels.compile import (
 from ...kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
 from ...table.cells import Cells
 from ...terms.design import WORTH_BLAS, Design, led_by_left, work
+from ...terms.term import Term
+from ..coding import Reading, contrasts
 from ..parts import Predictor, Tensor
 
 HALVES = slots("left right left_index right_index slot lefts rights starts places steps")
@@ -106,6 +109,13 @@ class Kronecker(Predictor):
     def coefficients(self, log_rates: Floats) -> Floats:
         products = self.design.project(log_rates)
         return products if self.unmixing is None else self.unmixing @ products
+
+    def reading(
+        self, cells: Cells, terms: Sequence[Term], base: Mapping[str, int], averaged: bool
+    ) -> Reading:
+        least = 1 if cells.has_exposure else 2  # below which a term is a baseline, not an effect
+        sums = self.design.project if averaged else None
+        return contrasts(cells, terms, self.rows, base, sums, least)
 
     def to_dataset(self) -> xr.Dataset:
         return xr.Dataset(

@@ -50,7 +50,7 @@ def named_space(
             terms.append(term)
             check_parameters(width := width + term.dimension, NARROW)
 
-    if multiplied := [term for term in kept if term.extra and term.extra.multiplies]:
+    if multiplied := [term for term in kept if term.multiplies]:
         raise ValueError(
             f"keep= holds {listing(multiplied)}, which named spaces and reversible jump do not "
             "cover. List the models to compare: space=[formula, ...]."

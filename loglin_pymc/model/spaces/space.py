@@ -18,7 +18,6 @@ from ...kernels.compile import Packed, reals, routine, slots
 from ...kernels.switches import WEIGHT
 from ...limits import MAX_LISTED_MODELS
 from ...table.table import Table
-from ...terms.covariates import Covariate
 from ...terms.term import Term
 from ..switches import CompiledWeight, Switches
 
@@ -211,7 +210,7 @@ class Listed(Space):
 
     @property
     def beside_covariates(self) -> set[Term]:
-        having = [m for m in self.models if any(isinstance(t.extra, Covariate) for t in m)]
+        having = [m for m in self.models if any(t.extra and not t.multiplies for t in m)]
         return set.intersection(*having or self.models)
 
     def declare(self) -> Switches:

@@ -7,9 +7,10 @@ import xarray as xr
 
 from ...arrays import Floats
 from ...errors import listing, unknown
+from ...model.kinds.rc import Scores
+from ...model.kinds.summand import Summand
+from ...model.kinds.unidiff import Strengths
 from ...model.predictors.extended import Extended
-from ...model.predictors.summands import Scores, Strengths, Summand
-from ...terms.term import term_of
 from ..posterior import Posterior, Result
 from .contrasts import compared
 
@@ -128,9 +129,9 @@ def _decomposed(
 
 def summands_of[S: Summand](posterior: Posterior, kind: type[S]) -> dict[int, S]:
     """The summands of a kind, by the position of their terms."""
-    predictor, owner = posterior.model.predictor, term_of(posterior.terms)
+    predictor = posterior.model.predictor
     summands = predictor.summands if isinstance(predictor, Extended) else ()
-    return {int(owner[each.own]): each for each in summands if isinstance(each, kind)}
+    return {each.term(posterior.terms): each for each in summands if isinstance(each, kind)}
 
 
 def _with_term[S: Summand](
