@@ -27,7 +27,6 @@ from .model.spaces.scope import NARROW, listed_space, named_space
 from .model.spaces.space import Hierarchical, ModelPrior, Space
 from .pairwise.averaging import Simulation, Unsuited
 from .randomness import generator
-from .table.patterns import Patterns
 from .table.table import Table, check_table
 from .terms.basis import check_parameters
 from .workers import check_cores, one_blas_thread
@@ -158,9 +157,11 @@ def average(
         kept, goal = _precision(method, draws, chains, target_mcse, default)
         return Run(kept, chains, goal, max_sweeps, rng, cores, executor, progressbar)
 
-    if isinstance(table.cells, Patterns) and method not in ("auto", "simulated"):
-        raise table.cells.refusal(f"method={method!r}", "Use method='simulated', or fewer factors.")
-    insisted = isinstance(table.cells, Patterns) or method == "simulated"
+    if method not in ("auto", "simulated"):
+        table.cells.grid.require_cells(
+            f"method={method!r}", "Use method='simulated', or fewer factors."
+        )
+    insisted = not table.cells.grid.listed or method == "simulated"
     if insisted or (method == "auto" and table.decomposition.size > _MOST_EXACT_CELLS):
         with nullcontext() if insisted else suppress(Unsuited):
             if estimates == "pairs":

@@ -114,7 +114,7 @@ class Question:
     @property
     def has_risks(self) -> bool:
         cells = self.comparisons.cells
-        return not (self.outcome is None or cells.is_fixed(self.outcome) or cells.has_exposure)
+        return not (self.outcome is None or cells.grid.is_fixed(self.outcome) or cells.has_exposure)
 
     def named(self, exposure: str) -> list[str]:
         return [exposure] if self.outcome is None else [self.outcome, exposure]
@@ -138,7 +138,7 @@ class Question:
 
 def free_factors(cells: Cells) -> list[str]:
     """The factors that vary, and whose totals the design left open."""
-    return [f for f in cells.factors if len(cells.levels[f]) > 1 and not cells.is_fixed(f)]
+    return [f for f in cells.factors if len(cells.levels[f]) > 1 and not cells.grid.is_fixed(f)]
 
 
 def _likely_exposures(cells: Cells, factors: list[str]) -> list[str]:

@@ -8,12 +8,11 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Floats, Ints
-from ..kernels.counts import replicate
 from ..kernels.margins import log_sums
 from ..labels import plain
 from ..limits import MAX_RETURNED_VALUES, MAX_STORED_VALUES, chunks
 from ..model.model import Model
-from ..model.parts import Variables
+from ..model.parts import Draws, Variables
 from ..randomness import seeds
 from ..table.cells import Cells
 from ..workers import workers
@@ -61,6 +60,8 @@ def cell_variables(
         if name in wanted and name not in parameters
     }
 
+    undrawn = set[str]()
+
     def fill(_: None, task: tuple[slice, int]) -> None:
         rows, rng = task[0], np.random.default_rng(task[1])
         log_pi, whole = model.log_probabilities(beta[rows])
@@ -82,7 +83,12 @@ def cell_variables(
             log_mu = log_pi + (whole + phi)[:, np.maximum(cells.stratum, 0)]
             np.exp(log_mu.reshape(-1, *cells.shape), out=out["mu"][rows])
         if "y" in out:
-            out["y"][rows] = replicate(cells, log_pi, np.exp(phi + seen), rng)[:, cells.observed]
+            own = {name: values[rows] for name, (_, values) in parameters.items()}
+            draws = Draws(log_pi, np.exp(phi + seen), lambda: model.log_rates(own))
+            if (counts := model.likelihood.replicate(draws, rng)) is None:
+                undrawn.add("y")
+            else:
+                out["y"][rows] = counts[:, cells.observed]
 
     if out:
         parts = chunks(len(beta), len(cells.counts))
@@ -90,7 +96,7 @@ def cell_variables(
             pool.map(
                 fill, list(zip(parts, seeds(rng, len(parts)), strict=True)), "Cell probabilities"
             )
-    return {name: (dims[name], values) for name, values in out.items()}
+    return {name: (dims[name], values) for name, values in out.items() if name not in undrawn}
 
 
 def _count_type(cells: Cells) -> type:

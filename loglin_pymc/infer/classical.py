@@ -57,11 +57,11 @@ class ClassicalFit:
 
     @cached_property
     def fitted(self) -> xr.DataArray:
-        return self._cells.labelled(self._fitted, "fitted")
+        return self._cells.grid.labelled(self._fitted, "fitted")
 
     @cached_property
     def boundary(self) -> xr.DataArray:
-        return self._cells.labelled(self._boundary, "boundary")
+        return self._cells.grid.labelled(self._boundary, "boundary")
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
@@ -102,19 +102,18 @@ def _probabilities(model: Model, fit: Laplace) -> Floats:
 
 
 def _boundary(model: Model) -> Bools:
-    """The cells that are fitted as zero. With partly known rows, only the fit can tell."""
-    if not model.cells.partial:
+    """The cells fitted as zero. If the likelihood is not concave, only the fit can tell."""
+    if model.likelihood.is_concave:
         return vanishing_cells(model)
     return model.cells.possible & (_probabilities(*_maximum(model)) * model.likelihood.size < 1e-6)
 
 
 def _on_face(model: Model, boundary: Bools) -> Model:
-    cells = replace(model.cells, kind=np.where(boundary, Kind.STRUCTURAL, model.cells.kind))
-    return replace(model, likelihood=replace(model.likelihood, cells=cells))
+    return replace(model, likelihood=model.likelihood.on(model.cells.within(~boundary)))
 
 
 def fit_classically(model: Model) -> ClassicalFit:
-    if model.cells.survey:
+    if model.cells.design:
         raise ValueError(
             "A survey's weighted table has no likelihood that maximum likelihood's deviance and "
             "standard errors would be right for. Use ll.sample, ll.coefficients and ll.check_fit, "

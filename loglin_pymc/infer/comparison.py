@@ -280,7 +280,7 @@ def maximum_likelihood(model: pm.Model) -> ClassicalFit:
     own = unedited(recognise(model), "Maximum likelihood")
     fit = fit_classically(own)
     if not fit.exists:
-        names = listing(map(own.cells.name, np.flatnonzero(fit.boundary)))
+        names = listing(map(own.cells.grid.name, np.flatnonzero(fit.boundary)))
         cause = f"the fitted counts of {names} run" if fit.boundary.any() else "a strength runs"
         warn(
             f"The maximum-likelihood estimate does not exist: {cause} to zero. "

@@ -8,8 +8,8 @@ import numpy as np
 import pymc as pm
 
 from ..arrays import Floats, Ints
+from ..model.likelihoods.composed import likelihood_of
 from ..model.model import Model
-from ..model.parts import Likelihood
 from ..model.priors.guess import by_label
 from ..model.priors.normal import WrittenInPyMC
 from ..model.recognition import Recognised, recognise
@@ -40,7 +40,7 @@ def mix(
     for identity in identities:
         identities[0].check_against(identity)
     if identities[0].values != values_hash(
-        Likelihood.of(table.cells).statistics or [table.cells.counts]
+        likelihood_of(table.cells).statistics or [table.cells.counts]
     ):
         raise ValueError("The models in space= are of another table. Build them from `table`.")
     terms = {

@@ -11,7 +11,6 @@ import xarray as xr
 
 from ..arrays import Seed
 from ..errors import check_count, listing, warn
-from ..kernels.counts import draw_counts
 from ..kernels.laplace import Laplace
 from ..kernels.target import Target, log_likelihoods
 from ..limits import MAX_STORED_VALUES
@@ -276,12 +275,12 @@ def sample_prior(model: pm.Model, *, draws: int = 1000, random_seed: Seed = None
     else:
         beta = own.prior.draw(own, draws, rng)
     log_pi = own.log_probabilities(beta)[0]
-    counts = draw_counts(log_pi, cells.observed_by_stratum, cells.totals, rng)
     groups: dict[str, Variables] = {
         "prior": {
             "beta": (("coefficient",), beta),
             "pi": (cells.factors, np.exp(log_pi).reshape(-1, *cells.shape)),
         },
-        "prior_predictive": {"y": (("observed_cell",), counts[:, cells.observed])},
     }
+    if (counts := own.likelihood.prior_counts(log_pi, rng)) is not None:
+        groups["prior_predictive"] = {"y": (("observed_cell",), counts[:, cells.observed])}
     return assemble(found.data, groups, 1, {})

@@ -99,7 +99,7 @@ def dirichlet_model(table: Table, concentration: Any = 0.5) -> pm.Model:
     alpha = np.where(cells.possible, positive_per_cell(concentration, cells, "concentration="), 0)
     check_parameters(len(alpha) - len(cells.strata), "Use fewer factors or levels.")
     terms = basis.sort(term for term in basis.terms() if not table.is_stratum(term))
-    prior = Dirichlet(cells.labelled(alpha), sum(term.dimension for term in terms))
+    prior = Dirichlet(cells.grid.labelled(alpha), sum(term.dimension for term in terms))
     return to_pymc(Model.of(table, terms, prior), poisson=True)
 
 

@@ -6,11 +6,44 @@ import numpy as np
 import xarray as xr
 
 from ..arrays import Floats
-from ..table.cells import Kind
+from ..table.design import Design
 from ..terms.symmetry import span
 from ..terms.term import Part, Span, Term, terms_to_dataset
+from .parts import USERS
 
-FORMAT_VERSION = 3  # which adds the group `mixture` to an average, and Bayes factors to `models`
+FORMAT_VERSION = 3
+
+_LIKELIHOODS_OF_2 = ("Multinomial", "CensoredPoisson", "PartlyClassified", "Weighted")
+_OTHER_PARTS_OF_2 = (
+    *("Kronecker", "Extended", "Pairwise", "Simulated"),
+    *("Normal", "InverseGammaMixture", "WrittenInPyMC", "Dirichlet", "LogNormalMixture"),
+)
+
+
+def check_whole(data: xr.Dataset) -> None:
+    """Refuse a result from which a part was selected."""
+    factors = data["table_factor"].values.tolist()
+    if "table_cell" in data:
+        whole = (
+            {*factors, "stratum"} <= set(data.dims)
+            and np.array_equal(
+                data["table_cell"].values.ravel(), np.arange(data["table_cell"].size)
+            )
+            and data.sizes["stratum"] == data["table_stratum"].max() + 1
+        )
+    else:
+        whole = [data.sizes.get(f) for f in factors] == data["table_shape"].values.tolist()
+    cut = "cut or reordered along a factor"
+    if whole:
+        cut = "cut along its terms or coefficients"
+        whole = (
+            "term" in data.dims and data.sizes.get("coefficient") == data["basis_dimension"].sum()
+        )
+    if not whole:
+        raise ValueError(
+            f"This result was {cut}, so it no longer holds its table. Pass the whole result, and "
+            "select from what comes back."
+        )
 
 
 def migrated(data: xr.Dataset) -> xr.Dataset:
@@ -21,9 +54,38 @@ def migrated(data: xr.Dataset) -> xr.Dataset:
             f"This result has format version {version}, and this release of loglin_pymc reads "
             f"versions up to {FORMAT_VERSION}. Upgrade loglin_pymc to open it."
         )
-    if version == 2 and "basis_kind" in data:
+    for step in (_from_version_1, _from_version_2)[version - 1 :]:
+        data = step(data)
+    return data.assign(table_format=FORMAT_VERSION)
+
+
+def _from_version_2(data: xr.Dataset) -> xr.Dataset:
+    """Version 2 kept a questionnaire's rows and weights apart from those of other tables.
+
+    It also had no group `mixture` and no Bayes factors, which the summaries do without.
+    """
+    if "table_partial_codes" in data:
+        data = data.rename(
+            {f"table_partial{n}": f"table_row{n}" for n in ("", "_codes", "_counts")}
+        )
+    if "table_survey_size" in data:  # which kept the sums of squares only as it had smoothed them
+        weights, effective = data["table_survey_weights"], data["table_survey_effective"]
+        data = data.assign(table_survey_squares=weights**2 / effective.clip(1e-300))
+    if "table_row_weights" in data:
+        data = data.assign(table_fixed=0 * data["table_shape"])
+        weights, squares = data["table_row_weights"], data["table_row_squares"]
+        if not np.allclose(squares, data["table_row_counts"]):
+            design = Design(
+                weights.sum().item() ** 2 / squares.sum().item(), weights.values, squares.values
+            )
+            data = data.assign(design.to_dataset())
+    if "basis_kind" in data:
         data = data.assign_coords(basis_kind_name=["covariate", "unidiff", "rc"])
-    return _from_version_1(data) if version == 1 else data
+    names = [
+        "Composed" if n in _LIKELIHOODS_OF_2 else n if n in _OTHER_PARTS_OF_2 else USERS + n
+        for n in data["table_part"].values.tolist()
+    ]
+    return data.assign_coords(table_part=names)
 
 
 def _from_version_1(data: xr.Dataset) -> xr.Dataset:
@@ -51,8 +113,7 @@ def _from_version_1(data: xr.Dataset) -> xr.Dataset:
         prior, data = "InverseGammaMixture", data.rename(prior_df="prior_shape")
     else:
         prior = "Normal"
-    likelihood = "CensoredPoisson" if (data["table_kind"] == Kind.CENSORED).any() else "Multinomial"
-    return data.assign_coords(table_part=["Kronecker", likelihood, prior])
+    return data.assign_coords(table_part=["Kronecker", "Multinomial", prior])
 
 
 def _factors_named(name: str, involved: list[str]) -> list[str]:

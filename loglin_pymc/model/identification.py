@@ -8,8 +8,8 @@ from scipy.linalg.lapack import dpotrf
 from ..arrays import Bools, Floats, Ints
 from ..errors import listing
 from ..kernels.target import information
-from ..table.cells import Kind
-from .likelihoods.multinomial import Multinomial
+from ..table.cells import Cells, Kind
+from .likelihoods.composed import likelihood_of
 from .model import Model
 from .priors.normal import Normal
 
@@ -23,7 +23,8 @@ def with_flat_prior(model: Model) -> Model:
 def gram_within_strata(model: Model, rows: Bools) -> Floats:
     """TᵀT over some cells, after centring in each stratum."""
     cells, width = model.cells, len(model.term_of)
-    target = with_flat_prior(replace(model, likelihood=Multinomial(cells))).target
+    plain = Cells.of_counts(cells.grid, cells.counts, np.full(len(rows), Kind.OBSERVED))
+    target = with_flat_prior(replace(model, likelihood=likelihood_of(plain))).target
     order, stratum = model.predictor.cell_order, np.maximum(cells.stratum, 0)
     shares = rows / np.sqrt(np.bincount(stratum, rows).clip(1))[stratum]
     curvature = np.r_[rows[order], shares[order][target.likelihood.groups.items]]
@@ -152,5 +153,5 @@ def check_propriety(model: Model) -> None:
         return
     raise ValueError(
         f"The posterior is improper. With flat priors on {listing(names)}, {cause}: "
-        f"{listing(map(cells.name, np.flatnonzero(vanishing)))}. Give them a finite variance."
+        f"{listing(map(cells.grid.name, np.flatnonzero(vanishing)))}. Give them a finite variance."
     )

@@ -12,15 +12,14 @@ from ..arrays import Bools, Floats, Ints
 from ..kernels.margins import log_sums
 from ..kernels.target import Target
 from ..table.cells import Cells
-from ..table.patterns import Patterns
 from ..table.table import Table
 from ..terms.term import Term, coefficient_labels, term_of, terms_from_dataset, terms_to_dataset
 from .coding import Reading
-from .formats import FORMAT_VERSION, migrated
-from .likelihoods import censored, survey  # noqa: F401  (so that saved results find their kinds)
-from .parts import Likelihood, ModelPart, Predictor, Prior, Variables
+from .formats import FORMAT_VERSION, check_whole, migrated
+from .likelihoods.composed import likelihood_of
+from .parts import USERS, Likelihood, ModelPart, Predictor, Prior, Variables
 from .predictors.extended import predictor_of
-from .priors import adaptive, dirichlet  # noqa: F401
+from .priors import adaptive, dirichlet  # noqa: F401  (so that saved results find their kinds)
 from .priors.invariant import TermPrior
 
 
@@ -49,7 +48,7 @@ class Model:
         resolved = prior.resolve(table, terms) if isinstance(prior, TermPrior) else prior
         if predictor.angles.any():
             resolved = resolved.standard(predictor.angles)
-        return cls(list(terms), predictor, Likelihood.of(table.cells), resolved)
+        return cls(list(terms), predictor, likelihood_of(table.cells), resolved)
 
     @property
     def cells(self) -> Cells:
@@ -145,6 +144,11 @@ class Model:
         eta -= sums[:, np.maximum(cells.stratum, 0)] if len(cells.strata) > 1 else sums
         return eta, sums
 
+    def log_rates(self, parameters: Mapping[str, Floats]) -> Floats:
+        """η and what the nuisance parameters add to it, from rows of each block of `layout`."""
+        eta = self.predictor.log_rates(parameters["beta"], np.zeros(self.cells.grid.size))
+        return sum((parameters[b.name] @ b.columns for b in self.likelihood.nuisance), eta)
+
     def reading(self, base: Mapping[str, int], averaged: bool) -> Reading:
         return self.predictor.reading(self.cells, self.terms, base, averaged)
 
@@ -162,7 +166,7 @@ def write_parts(cells: Cells, terms: list[Term], parts: list[ModelPart]) -> xr.D
     own = xr.Dataset(
         {"table_format": FORMAT_VERSION, "table_parts": ("table_part", np.arange(3))},
         {
-            "table_part": [type(part).__name__ for part in parts],
+            "table_part": [part.saved_as for part in parts],
             "coefficient": np.array(coefficient_labels(terms), str),
         },
     )
@@ -172,16 +176,13 @@ def write_parts(cells: Cells, terms: list[Term], parts: list[ModelPart]) -> xr.D
 
 def read_parts(data: xr.Dataset) -> list[Any]:
     """The terms of a saved model, and then its parts."""
-    cells = (Patterns if "table_row_codes" in data else Cells).from_dataset(data)
-    if "term" not in data.dims or data.sizes.get("coefficient") != data["basis_dimension"].sum():
-        raise ValueError(
-            "This result was cut along its terms or coefficients, so it no longer holds its "
-            "table. Pass the whole result, and select from what comes back."
-        )
+    check_whole(data)
     data = migrated(data)
+    cells = Cells.from_dataset(data)
     parts: list[Any] = []
     for kind in data["table_part"].values.tolist():
         if kind not in ModelPart.kinds:
-            raise ValueError(f"This result needs the class {kind}. Import its module first.")
+            name = kind.removeprefix(USERS)
+            raise ValueError(f"This result needs the class {name}. Import its module first.")
         parts.append(ModelPart.kinds[kind].from_dataset(data, cells))
     return [terms_from_dataset(data), *parts]

@@ -1,36 +1,40 @@
 """What the three parts of a model provide: a compiled form, a PyMC form, and what is saved."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import xarray as xr
 from scipy.special import xlogy
 
 from ..arrays import Bools, Floats, Ints
-from ..kernels.counts import replicate
 from ..kernels.margins import log_rates
 from ..kernels.target import CompiledLikelihood, CompiledPredictor, CompiledPrior
 from ..table.cells import Cells
 from ..terms.term import Term, coefficient_labels
 
-if TYPE_CHECKING:
-    from .model import Model
-
 type Tensor = Any  # PyTensor's. Only the methods that build a graph import it, since that is slow.
 type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]  # dims and values, a row per draw
 
+USERS = "user "
+
 
 class ModelPart(ABC):
-    """A saved result names the class of each part, so renaming one needs a migration."""
+    """A saved result names the class of each part, so renaming one needs a migration.
+
+    A class from outside the package has a prefix, so it can never stand for one of these.
+    """
 
     kinds: ClassVar[dict[str, type["ModelPart"]]] = {}
+    saved_as: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
-        ModelPart.kinds[cls.__name__] = cls
+        own = cls.__module__.startswith("loglin_pymc.")
+        cls.saved_as = cls.__name__ if own else USERS + cls.__name__
+        ModelPart.kinds[cls.saved_as] = cls
 
     def to_dataset(self) -> xr.Dataset:
         """Numeric variables, with any text in the coordinates."""
@@ -144,6 +148,14 @@ class Nuisance:
     start: float = 0.0
 
 
+class Draws(NamedTuple):
+    """What a replicate is drawn from, with a row for each draw."""
+
+    log_pi: Floats
+    means: Floats  # the mean total of each stratum's observed cells
+    log_rates: Callable[[], Floats]  # η as `compile` is given it, with the nuisance; in table order
+
+
 class Comparison(NamedTuple):
     """What a predictive check compares, with a row for each draw."""
 
@@ -160,21 +172,17 @@ class Likelihood(ModelPart):
     cells: Cells
 
     @classmethod
-    def of(cls, cells: Cells) -> "Likelihood":
-        """The most specific kind that suits the table."""
-        kinds = [
-            k for k in ModelPart.kinds.values() if issubclass(k, Likelihood) and k.suits(cells)
-        ]
-        return max(kinds, key=lambda kind: len(kind.__mro__))(cells)
-
-    @classmethod
-    def suits(cls, cells: Cells) -> bool:
-        """Whether the factories and `average` should use it for such a table."""
-        return False
-
-    @classmethod
     def from_dataset(cls, data: xr.Dataset, cells: Cells) -> Self:
         return cls(cells)
+
+    def on(self, cells: Cells) -> "Likelihood":
+        """The same likelihood of other data."""
+        return replace(self, cells=cells)
+
+    @property
+    def is_concave(self) -> bool:
+        """Whether its logarithm is concave in η. If not, it may have several modes."""
+        return False
 
     @property
     def nuisance(self) -> list[Nuisance]:
@@ -206,9 +214,13 @@ class Likelihood(ModelPart):
         """How many of the sample's own units are in each cell, for each draw."""
         return np.broadcast_to(self.cells.counts, log_pi.shape)
 
-    def replicate(self, log_pi: Floats, means: Floats, rng: np.random.Generator) -> np.ndarray:
-        """New values of `cells.adjusted`, given the mean total of each stratum's observed cells."""
-        return replicate(self.cells, log_pi, means, rng)
+    def prior_counts(self, log_pi: Floats, rng: np.random.Generator) -> Ints | None:
+        """A table for each draw from the prior, or None if it does not say how."""
+        return None
+
+    def replicate(self, draws: Draws, rng: np.random.Generator) -> np.ndarray | None:
+        """New values of `cells.adjusted` for each draw, or None if it does not say how."""
+        return None
 
     def compare(
         self,
@@ -221,7 +233,7 @@ class Likelihood(ModelPart):
         counts = np.broadcast_to(self.cells.counts, log_means.shape)
         return Comparison(log_means, counts, replicates, np.zeros((len(log_means), 2)))
 
-    def observing(self, y: np.ndarray) -> Self:
+    def observing(self, y: np.ndarray) -> "Likelihood":
         """With the counts of a PyMC model's `y`, which `pm.observe` may have replaced."""
         cells, counts = self.cells, self.cells.counts.copy()
         layout = cells.observed_by_stratum if y.ndim == 2 else np.flatnonzero(cells.observed)
@@ -229,13 +241,24 @@ class Likelihood(ModelPart):
             counts[layout[layout >= 0]] = y[layout >= 0]
             if np.array_equal(counts, cells.counts):
                 return self
-            cells = replace(cells, counts=counts)
+            cells = replace(cells, observations=replace(cells.observations, by_cell=counts))
         if y.shape != layout.shape or counts.min() < 0 or not cells.totals.all():
             raise ValueError(
                 "The observed `y` does not fit the model's table. Make a Table of the new counts, "
                 "and build the model from that."
             )
-        return replace(self, cells=cells)
+        return self.on(cells)
+
+
+class Setting(Protocol):
+    """What a prior may know of its model."""
+
+    @property
+    def terms(self) -> list[Term]: ...
+    @property
+    def predictor(self) -> Predictor: ...
+    @property
+    def cells(self) -> Cells: ...
 
 
 class Prior(ModelPart):
@@ -247,14 +270,14 @@ class Prior(ModelPart):
         """The coefficients whose prior is improper."""
 
     @abstractmethod
-    def graph(self, model: "Model") -> Tensor:
+    def graph(self, model: Setting) -> Tensor:
         """Declare `beta` in the current PyMC model."""
 
     @abstractmethod
-    def draw(self, model: "Model", size: int, rng: np.random.Generator) -> Floats:
+    def draw(self, model: Setting, size: int, rng: np.random.Generator) -> Floats:
         """Rows of independent draws of β."""
 
-    def density(self, model: "Model", column: int, points: Floats) -> Floats:
+    def density(self, model: Setting, column: int, points: Floats) -> Floats:
         """The marginal density of one coefficient, by default from draws. It is NaN if flat."""
         from scipy.stats import gaussian_kde
 
@@ -272,7 +295,7 @@ class Prior(ModelPart):
         """With further columns of mean 0, which have these precisions."""
         raise NotImplementedError
 
-    def variables(self, model: "Model", beta: Floats, log_scales: Floats) -> Variables:
+    def variables(self, model: Setting, beta: Floats, log_scales: Floats) -> Variables:
         """Draws of the free variables of `graph`, apart from `beta`."""
         return {}
 
@@ -281,8 +304,8 @@ class Conjugate(Prior):
     """A prior that needs no sampler, and so has no compiled form."""
 
     @abstractmethod
-    def log_evidence(self, model: "Model") -> float: ...
+    def log_evidence(self, model: Setting) -> float: ...
 
     @abstractmethod
-    def posterior(self, model: "Model", size: int, rng: np.random.Generator) -> Variables:
+    def posterior(self, model: Setting, size: int, rng: np.random.Generator) -> Variables:
         """Independent draws of `beta` and of the free variables of `graph`."""

@@ -19,8 +19,9 @@ from ..model.priors.invariant import TermPrior
 from ..model.priors.normal import Normal
 from ..model.spaces.scope import free_terms, named_space
 from ..model.spaces.space import ModelPrior, Space
-from ..table.patterns import Patterns
+from ..table.cells import Cells
 from ..table.table import Table
+from ..table.units import as_rows
 from ..workers import progress
 from .chains import BURN_IN, Chains, sweep_effort
 from .model import Pairwise, PairwiseModel, for_features
@@ -132,7 +133,7 @@ class Simulation:
         return with_models(model.to_dataset(), groups, group, weighed)
 
 
-def _rows(table: Table) -> Patterns:
+def _rows(table: Table) -> Cells:
     cells, basis = table.cells, table.decomposition
     obstacles = {
         "a symmetry of several factors": any(len(block.factors) > 1 for block in basis.blocks),
@@ -142,11 +143,11 @@ def _rows(table: Table) -> Patterns:
         "structural zeros, or unobserved or censored cells": not cells.observed.all(),
         "an offset or an exposure": cells.has_exposure,
         "covariates": bool(basis.covariates),
-        "clusters": bool(cells.survey and len(cells.survey.noise)),
+        "clusters": bool(cells.design and len(cells.design.noise)),
     }
     if found := [name for name, present in obstacles.items() if present]:
         raise Unsuited(found[0])
-    return cells if isinstance(cells, Patterns) else Patterns.of_cells(cells)
+    return as_rows(cells)
 
 
 def _converge(

@@ -16,7 +16,8 @@ from ..arrays import Floats
 from ..kernels.rows import SCALINGS, TRACE, three_way_deviances
 from ..posterior.fit import FitCheck
 from ..randomness import seeds
-from ..table.patterns import Codes, Patterns
+from ..table.cells import Cells
+from ..table.observations import Codes
 from ..workers import workers
 from .information import concealed, gap_causes
 from .model import Simulated
@@ -77,11 +78,11 @@ class _Margins:
         return found
 
 
-def _units(rows: Patterns, most: int, rng: np.random.Generator) -> Codes:
+def _units(rows: Cells, most: int, rng: np.random.Generator) -> Codes:
     """The data as units of equal weight, thinned where it has weights or is too large."""
-    chance = rows.weights / rows.counts
+    chance = rows.weights / rows.observations.counts
     chance *= min(1 / chance.max(), most / rows.weights.sum())
-    return np.repeat(rows.codes, rng.binomial(rows.counts, chance.clip(max=1)), axis=0)
+    return np.repeat(rows.codes, rng.binomial(rows.observations.counts, chance.clip(max=1)), axis=0)
 
 
 def check_margins(likelihood: Simulated, rng: np.random.Generator, progressbar: bool) -> FitCheck:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, kron
 
 from ..arrays import Bools, Floats
-from ..table.patterns import Codes
+from ..table.observations import Codes
 from ..workers import Workers, interruptible
 from .score import IMPUTATIONS, Responses, Walkers
 

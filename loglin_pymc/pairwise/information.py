@@ -10,7 +10,9 @@ from scipy.special import chdtri
 
 from ..arrays import Bools, Floats, Ints
 from ..randomness import seeds
-from ..table.patterns import Codes, Patterns
+from ..table.cells import Cells
+from ..table.design import Design
+from ..table.observations import Codes
 from ..workers import Workers
 from .covariance import add_complete, add_concealed, conceal
 from .score import Responses
@@ -26,7 +28,7 @@ class Information:
     def __init__(self, responses: Responses) -> None:
         width, rows = len(responses.predictor.left), responses.rows
         self.responses, self.count, self.gap_causes = responses, 0.0, gap_causes(rows)
-        self.scales = _log_scales(responses) if rows.is_weighted else None
+        self.scales = _log_scales(responses, rows.design) if rows.design else None
         self.sums = np.zeros((1 + (self.scales is not None), width, width), np.float32)
         self.matrix = self._plain = self.sums[0]
         self.products = np.zeros(responses.predictor.mixing.shape)  # the mean of d dᵀ over its rows
@@ -35,7 +37,7 @@ class Information:
     def effort(self) -> float:
         """Of adding one row, in about nanoseconds."""
         rows, predictor = self.responses.rows, self.responses.predictor
-        lacking = rows.counts[rows.incomplete].sum() / rows.counts.sum()
+        lacking = rows.observations.counts[rows.incomplete].sum() / rows.observations.counts.sum()
         pairs, size = len(rows.shape) ** 2 / 4, len(predictor.mixing)
         return len(self.sums) * (
             pairs * size * (size + 60) / 150 + lacking * len(predictor.left) ** 2 / 60
@@ -102,31 +104,33 @@ class Information:
         return (points.astype(np.float32) @ self.matrix).astype(float)
 
 
-def _log_scales(responses: Responses) -> Floats | None:
+def _log_scales(responses: Responses, design: Design) -> Floats | None:
     """By dummy: a regression for the log of Σw² / Σw, unless that hardly varies with answers."""
     rows, predictor = responses.rows, responses.predictor
-    dummies, total = predictor.dummies(rows.codes).astype(float), rows.counts.sum()
-    dummies[1:] -= (dummies[1:] @ rows.counts / total)[:, None]
-    metric = dummies * rows.counts @ dummies.T + _RIDGE * np.eye(len(dummies))
-    ratios, slopes = rows.squares / rows.weights, np.zeros(len(dummies))
+    dummies, total = predictor.dummies(rows.codes).astype(float), rows.observations.counts.sum()
+    dummies[1:] -= (dummies[1:] @ rows.observations.counts / total)[:, None]
+    metric = dummies * rows.observations.counts @ dummies.T + _RIDGE * np.eye(len(dummies))
+    ratios, slopes = design.squares / rows.weights, np.zeros(len(dummies))
     for _ in range(50):  # by scoring, towards Σ (w / s) (w / s − 1) d = 0
         fitted = np.exp(slopes @ dummies)
         units = rows.weights / fitted
         misfit = (ratios / fitted - 1).clip(max=20) * units * total / units.sum()
         slopes += np.linalg.solve(metric, dummies @ misfit - _RIDGE * slopes) / 4
     # Shrink as James and Stein do, by the share of the fit that chance alone would give.
-    chance = (len(slopes) - 1) * (misfit**2 / rows.counts).sum() / total
+    chance = (len(slopes) - 1) * (misfit**2 / rows.observations.counts).sum() / total
     fit = slopes[1:] @ metric[1:, 1:] @ slopes[1:]
     return slopes * (1 - chance / fit) if fit > max(1.5 * chance, 0.005 * total) else None
 
 
-def gap_causes(rows: Patterns) -> Ints:
+def gap_causes(rows: Cells) -> Ints:
     """For each factor, another whose answer decides most clearly whether it is missing, or -1."""
     missing, count = rows.codes < 0, len(rows.shape)
-    share = rows.counts @ missing / rows.counts.sum()
+    share = rows.observations.counts @ missing / rows.observations.counts.sum()
     excess = np.zeros((count, count))
     for factor, size in enumerate(rows.shape if missing.any() else ()):
-        levels = (rows.codes[:, factor] == np.arange(size)[:, None]) * rows.counts.astype(float)
+        levels = (
+            rows.codes[:, factor] == np.arange(size)[:, None]
+        ) * rows.observations.counts.astype(float)
         totals, seen = levels.sum(axis=1, keepdims=True), levels @ missing
         expected = totals * seen.sum(axis=0) / totals.sum()
         squares = ((seen - expected) ** 2 / (expected * (1 - share) + 1)).sum(axis=0)
@@ -134,9 +138,12 @@ def gap_causes(rows: Patterns) -> Ints:
     return np.where(excess.max(axis=0) > 0, excess.argmax(axis=0), -1)
 
 
-def concealed(rows: Patterns, causes: Ints, codes: Codes, rng: np.random.Generator) -> Bools:
+def concealed(rows: Cells, causes: Ints, codes: Codes, rng: np.random.Generator) -> Bools:
     """The answers that simulated rows would lack, as do rows of the data that answered alike."""
-    missing, chances = np.zeros(codes.shape, bool), rows.counts / rows.counts.sum()
+    missing, chances = (
+        np.zeros(codes.shape, bool),
+        rows.observations.counts / rows.observations.counts.sum(),
+    )
     anyone = rng.choice(len(chances), len(codes), p=chances)
     for factor in np.unique(causes):
         donors = anyone.copy()

@@ -30,7 +30,7 @@ from ..model.model import write_parts
 from ..model.parts import ModelPart
 from ..model.priors.normal import Normal
 from ..table.cells import Cells
-from ..table.patterns import Codes, Patterns
+from ..table.observations import Codes
 from ..terms.basis import Basis
 from ..terms.term import Term
 
@@ -128,7 +128,7 @@ def for_features(prior: Normal, size: int) -> Normal:
 class Simulated(ModelPart):
     """The likelihood of distinct rows, with rows from the posterior that stand for the cells."""
 
-    cells: Patterns
+    cells: Cells
     simulated: Codes
     products: Floats  # the mean of d dᵀ, over many more rows than are kept
     centre: Floats  # the posterior mean of β that would give those products
@@ -144,7 +144,6 @@ class Simulated(ModelPart):
 
     @classmethod
     def from_dataset(cls, data: xr.Dataset, cells: Cells) -> Self:
-        assert isinstance(cells, Patterns)
         names = "table_simulated", "basis_products", "basis_centre"
         return cls(cells, *(data[name].values for name in names))
 
@@ -159,7 +158,7 @@ class PairwiseModel:
     prior: Normal
 
     @property
-    def cells(self) -> Patterns:
+    def cells(self) -> Cells:
         return self.likelihood.cells
 
     def to_dataset(self) -> xr.Dataset:

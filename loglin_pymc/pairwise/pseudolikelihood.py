@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..arrays import Floats
-from ..table.patterns import Patterns
+from ..table.cells import Cells
 from .model import Pairwise
 
 _MOST_ROWS = 10_000
@@ -14,7 +14,7 @@ _MOST_STEPS = 150
 
 
 def pseudo_mode(
-    predictor: Pairwise, rows: Patterns, precision: Floats, rng: np.random.Generator
+    predictor: Pairwise, rows: Cells, precision: Floats, rng: np.random.Generator
 ) -> Floats:
     """Each answer is predicted from the others, under normal priors. A missing one is at its mean.
 

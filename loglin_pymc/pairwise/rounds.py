@@ -13,7 +13,7 @@ from ..errors import listing
 from ..infer.outcome import Run
 from ..kernels.surrogate import Surrogate
 from ..randomness import seeds
-from ..table.patterns import Codes
+from ..table.observations import Codes
 from ..workers import Workers, progress
 from .chains import Chains
 from .information import Information

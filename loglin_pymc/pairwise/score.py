@@ -12,7 +12,8 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..kernels.rows import redraw
-from ..table.patterns import Codes, Patterns
+from ..table.cells import Cells
+from ..table.observations import Codes
 from ..workers import interruptible
 from .model import Pairwise
 
@@ -25,7 +26,7 @@ _NO_MEANS = np.zeros((0, 0), np.float32)
 @dataclass(frozen=True)
 class Responses:
     predictor: Pairwise
-    rows: Patterns
+    rows: Cells
 
     @property
     def effort(self) -> float:

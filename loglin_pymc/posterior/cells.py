@@ -10,7 +10,6 @@ from scipy.sparse import csr_array
 
 from ..arrays import Floats, Ints
 from ..table.cells import Cells
-from ..table.patterns import Patterns
 from ..table.table import Table
 
 type Reduction = Callable[[Floats], Floats]
@@ -21,10 +20,7 @@ type OverRows = Callable[[Sequence[str], Reduction, bool], Floats]
 
 def margin_index(cells: Cells, factors: Sequence[str]) -> tuple[Ints, tuple[int, ...]]:
     """Each cell's position in a margin, and the margin's shape."""
-    if isinstance(cells, Patterns):
-        raise cells.refusal(
-            "This call", "Make a Table of a few factors with factors=, and ask that."
-        )
+    cells.grid.require_cells("This call")
     shape = tuple(len(cells.levels[factor]) for factor in factors)
     margin = xr.DataArray(np.arange(prod(shape)).reshape(shape), dims=factors)
     everywhere = margin.variable.set_dims(dict(zip(cells.factors, cells.shape, strict=True)))
@@ -44,12 +40,11 @@ def margin_sums(values: np.ndarray, index: Ints) -> np.ndarray:
 
 def margin_cells(cells: Cells, factors: Sequence[str]) -> Cells:
     """The data on a grid that lists the cells of at least these factors."""
-    if not isinstance(cells, Patterns):
+    if cells.grid.listed:
         return cells
     factors = [f for f in cells.factors if f in factors]
-    frame = pd.DataFrame(
-        {"table_count": cells.counts, "table_weight": cells.weights / cells.counts}
-    )
+    counts = cells.observations.counts
+    frame = pd.DataFrame({"table_count": counts, "table_weight": cells.weights / counts})
     for factor in factors:
         frame[factor] = pd.Categorical.from_codes(
             cells.codes[:, cells.factors.index(factor)], cells.levels[factor]
@@ -59,7 +54,7 @@ def margin_cells(cells: Cells, factors: Sequence[str]) -> Cells:
         counts="table_count",
         factors=factors,
         fixed=None if cells.fixed is None else [],
-        weights="table_weight" if cells.is_weighted else None,
+        weights="table_weight" if cells.design else None,
         missing="at_random",
         totals={factor: [] for factor in factors},
     ).cells

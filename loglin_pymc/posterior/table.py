@@ -13,8 +13,9 @@ from ..arrays import Floats, Ints, Seed
 from ..infer.diagnostics import mcse
 from ..kernels.margins import log_sums
 from ..limits import chunks
+from ..model.likelihoods.composed import likelihood_of
 from ..model.model import Model
-from ..model.parts import Comparison, Likelihood
+from ..model.parts import Comparison, Draws, Likelihood
 from ..randomness import generator, seeds
 from ..table.cells import Cells
 from ..workers import workers
@@ -44,7 +45,7 @@ class TablePosterior:
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        return self.model.likelihood if self.model else Likelihood.of(self.cells)
+        return self.model.likelihood if self.model else likelihood_of(self.cells)
 
     def log_margin(self, factors: Sequence[str], reduction: Reduction | None = None) -> Floats:
         cells, key = self.cells, tuple(f for f in self.cells.factors if f in factors)
@@ -113,7 +114,9 @@ class TablePosterior:
             pd.Index(DISCREPANCIES, name="discrepancy"),
         )
         return FitCheck(
-            p_values, cells.labelled(by_cell[0], "residual"), cells.labelled(by_cell[1], "expected")
+            p_values,
+            cells.grid.labelled(by_cell[0], "residual"),
+            cells.grid.labelled(by_cell[1], "expected"),
         )
 
     def _reader(self, random_seed: Seed) -> Callable[[slice], "Chunk"]:
@@ -197,7 +200,19 @@ class Chunk:
 
     def replicates(self) -> np.ndarray:
         """New counts for the observed cells, under the table's design."""
-        return self._table.likelihood.replicate(self.log_pi, np.exp(self._log_totals[0]), self.rng)
+        likelihood = self._table.likelihood
+        draws = Draws(self.log_pi, np.exp(self._log_totals[0]), self._log_rates)
+        if (counts := likelihood.replicate(draws, self.rng)) is None:
+            raise ValueError(
+                f"That needs replicated tables, and {type(likelihood).__name__} does not say how "
+                "to draw them. Give it a `replicate` method."
+            )
+        return counts
+
+    def _log_rates(self) -> Floats:
+        if not (model := self._table.model) or set(model.layout) - set(self._parameters):
+            raise ValueError("This likelihood's replicates need draws of all its parameters.")
+        return model.log_rates(self._parameters)
 
     def comparison(self) -> Comparison:
         likelihood = self._table.likelihood

@@ -102,7 +102,7 @@ def fitted_counts(
 
     table.map(predict, "Replicating", random_seed)
     observed, fitted = margin_sums(cells.adjusted, index), means.mean(axis=0)
-    effect = ((counts - means).var(axis=0) / fitted.clip(1e-300)).clip(1e-9) if cells.survey else 1
+    effect = ((counts - means).var(axis=0) / fitted.clip(1e-300)).clip(1e-9) if cells.design else 1
     y, mu = observed / effect, fitted / effect
     of_mean, of_count = posterior.interval.bounds(means), posterior.interval.bounds(counts)
     frame = pd.DataFrame(

@@ -16,7 +16,6 @@ from ..docstrings import documented
 from ..errors import check_count
 from ..limits import chunks
 from ..table.cells import Cells
-from ..table.patterns import Patterns
 from ..terms.term import Part, Term, term_of
 from .posterior import Posterior, Result
 
@@ -282,7 +281,7 @@ def _mean_squares(posterior: Posterior, pairs: list[tuple[str, str]], links: Boo
         return np.full(len(pairs), np.nan)
     beta, terms, cells = posterior.rows("beta"), posterior.terms, posterior.cells
     squares = np.bincount(term_of(terms), (beta**2).mean(axis=0), len(terms)) @ csr_array(links)
-    if isinstance(cells, Patterns):  # so the columns of T have a mean square of 1
+    if not cells.grid.listed:  # so the columns of T have a mean square of 1
         return squares
     predictor = posterior.table_model("associations").predictor
     size, sums = len(cells.counts), np.zeros(len(pairs))

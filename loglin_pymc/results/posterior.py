@@ -20,7 +20,6 @@ from ..posterior.draws import SAMPLE_DIMS, DrawGroup, sample_sizes
 from ..posterior.margins import Margins
 from ..posterior.table import TablePosterior
 from ..table.cells import Cells
-from ..table.patterns import Patterns
 from .interval import CiProb, Interval
 
 type Result = xr.DataTree | Posterior
@@ -88,8 +87,7 @@ class Posterior(DrawGroup):
 
     def table_model(self, call: str) -> Model:
         """The model, for a call that needs every cell."""
-        if isinstance(self.cells, Patterns):
-            raise self.cells.refusal(call, "Make a Table of a few factors with factors=.")
+        self.cells.grid.require_cells(call, "Make a Table of a few factors with factors=.")
         return cast(Model, self.model)
 
     def every_cell(self, call: str) -> TablePosterior:

@@ -1,18 +1,20 @@
-"""A table's data once it has been checked."""
+"""A table's data once it has been checked: its grid, its observations and its design."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
+from typing import cast
 
 import numpy as np
-import pandas as pd
 import xarray as xr
-from scipy.sparse import csr_array
+from scipy.sparse import diags_array
 
 from ..arrays import Bools, Floats, Ints
 from ..labels import plain
-from .partial import Partial, shared_out, smooth_fit
-from .survey import Survey
+from .design import Design
+from .grid import Grid, padded_groups
+from .observations import Observations, shared_out, smooth_fit
 
 
 class Kind(IntEnum):
@@ -24,100 +26,120 @@ class Kind(IntEnum):
     CENSORED = 3
 
 
+def _shortcut[T](get: Callable[["Cells"], T]) -> T:
+    return cast(T, property(get))
+
+
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Every array is flat, with the last factor varying fastest."""
+    """The three values, and what follows from more than one of them."""
 
-    levels: dict[str, pd.Index]
-    counts: Ints  # a censored cell holds its bound; a structural or unobserved one holds 0
-    kind: Ints
-    offset: Floats
-    stratum: Ints  # a position in `strata`; each empty stratum has its own negative number
-    strata: pd.Index  # text labels of the strata that hold data
-    fixed: tuple[str, ...] | None  # None under Poisson sampling; () for a total or given labels
+    grid: Grid
+    observations: Observations
+    design: Design | None = None  # None for a simple random sample
     account: tuple[str, ...] = ()  # what was read, left out and assumed, in sentences
-    partial: Partial = field(default_factory=Partial)  # which `counts` leaves out
-    survey: Survey | None = None  # which `counts` ignores
-    has_exposure: bool = False  # so that its means are rates, even if every offset is 0
+
+    levels = _shortcut(lambda cells: cells.grid.levels)
+    factors = _shortcut(lambda cells: cells.grid.factors)
+    shape = _shortcut(lambda cells: cells.grid.shape)
+    possible = _shortcut(lambda cells: cells.grid.possible)
+    offset = _shortcut(lambda cells: cells.grid.offset)
+    has_exposure = _shortcut(lambda cells: cells.grid.has_exposure)
+    fixed = _shortcut(lambda cells: cells.grid.fixed)
+    stratum = _shortcut(lambda cells: cells.grid.stratum)
+    strata = _shortcut(lambda cells: cells.grid.strata)
+    censored = _shortcut(lambda cells: cells.observations.censored)
+    codes = _shortcut(lambda cells: cells.observations.codes)
+    incomplete = _shortcut(lambda cells: cells.observations.incomplete)
+
+    @classmethod
+    def of_counts(cls, grid: Grid, counts: Ints, kind: Ints) -> "Cells":
+        hidden = kind == Kind.UNOBSERVED, kind == Kind.CENSORED
+        return cls(grid, Observations.of_cells(grid, counts, *hidden))
+
+    def noting(self, *lines: str) -> "Cells":
+        return replace(self, account=(*self.account, *lines))
+
+    def within(self, possible: Bools) -> "Cells":
+        """With the other cells as structural zeros."""
+        seen, possible = self.observations, self.possible & possible
+        seen = replace(
+            seen,
+            **{n: getattr(seen, n) * possible for n in ("by_cell", "unobserved", "censored")},
+            map=(seen.map @ diags_array(possible.astype(float))).sorted_indices(),
+        )
+        return replace(self, grid=replace(self.grid, possible=possible), observations=seen)
 
     @property
-    def factors(self) -> tuple[str, ...]:
-        return tuple(self.levels)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(len(levels) for levels in self.levels.values())
-
-    @cached_property
-    def observed(self) -> Bools:
-        return self.kind == Kind.OBSERVED
-
-    @cached_property
-    def possible(self) -> Bools:
-        return self.kind != Kind.STRUCTURAL
-
-    @cached_property
-    def censored(self) -> Bools:
-        return self.kind == Kind.CENSORED
+    def counts(self) -> Ints:
+        """The complete rows in each cell, unweighted."""
+        self.grid.require_cells("This call")
+        return self.observations.by_cell
 
     @cached_property
     def hidden(self) -> Bools:
         """Cells that exist, but whose count is not known exactly."""
-        return self.possible & ~self.observed
+        return self.observations.unobserved | self.censored
 
     @cached_property
-    def totals(self) -> Ints:
-        """The units seen in each stratum: in its observed cells, or partly known."""
-        return np.bincount(self.class_stratum, self.by_class, len(self.strata)).astype(np.int64)
+    def observed(self) -> Bools:
+        return self.possible & ~self.hidden
 
     @property
-    def effective_size(self) -> float:
-        return self.survey.size if self.survey else float(self.totals.sum())
+    def kind(self) -> Ints:
+        masks = ~self.possible, self.observations.unobserved, self.censored
+        return np.select(masks, [Kind.STRUCTURAL, Kind.UNOBSERVED, Kind.CENSORED], Kind.OBSERVED)
+
+    @property
+    def partial(self) -> bool:
+        """Whether some answers are missing."""
+        return len(self.incomplete) > 0
 
     @property
     def simple(self) -> bool:
         """Whether the counts are all the data: there is no design, and no answer is missing."""
-        return not (self.partial or self.survey)
-
-    @cached_property
-    def fits(self) -> csr_array:
-        """The cells that each partly known row could be in."""
-        return self.partial.fits(self.shape, self.possible)
+        return not (self.partial or self.design)
 
     @property
-    def by_class(self) -> Floats:
-        """The units seen in each cell, and then in each partly known row."""
-        return np.r_[self.counts * self.observed, self.partial.counts].astype(float)
+    def weights(self) -> Floats:
+        """Their sum in each class."""
+        return self.design.weights if self.design else self.observations.by_class
+
+    @property
+    def effective_size(self) -> float:
+        return self.design.size if self.design else float(self.totals.sum())
 
     @property
     def silent(self) -> Bools:
         """The classes that have no answer but those that the design fixed."""
         free = [factor not in (self.fixed or ()) for factor in self.factors]
-        blank = self.partial.codes.reshape(-1, len(free))[:, free] < 0
-        return np.r_[np.zeros(len(self.counts), bool), blank.all(axis=1)]
+        blank = (self.codes[:, free] < 0).all(axis=1)
+        return np.r_[np.zeros(len(self.observations.by_cell), bool), blank]
 
-    @property
-    def class_stratum(self) -> Ints:
-        return np.r_[self.stratum, self.stratum[self.fits.indices[self.fits.indptr[:-1]]]].clip(0)
-
-    def class_places(self, index: Ints) -> Ints:
-        """Each class's position in a margin, from each cell's. It is -1 where that is not known."""
-        fitting, starts = index[self.fits.indices], self.fits.indptr[:-1]
-        low, high = (end.reduceat(fitting, starts) for end in (np.minimum, np.maximum))
-        return np.r_[index, np.where(low == high, low, -1)]
+    def by_stratum(self, by_class: Floats) -> Floats:
+        """Sums over the classes of each stratum."""
+        if not self.grid.listed:
+            return by_class.sum(keepdims=True)
+        stratum = self.observations.places(self.stratum).clip(0)
+        return np.bincount(stratum, by_class, len(self.strata))
 
     @cached_property
-    def adjusted(self) -> np.ndarray:
-        """The observed counts, weighted and with partly known rows shared out, at their total."""
-        if self.simple:
-            return self.counts * self.observed
-        sums = self.survey.weights if self.survey else self.by_class
-        return shared_out(sums, self.fits, smooth_fit(sums, self.fits, self.shape, self.possible))
+    def totals(self) -> Ints:
+        """The units seen in each stratum: in its observed cells, or partly known."""
+        return self.by_stratum(self.observations.by_class).astype(np.int64)
 
     @cached_property
     def stratum_sizes(self) -> np.ndarray:
         """`totals`, in the population's proportions if there are weights."""
-        return np.bincount(self.class_stratum, self.survey.weights) if self.survey else self.totals
+        return self.by_stratum(self.weights) if self.design else self.totals
+
+    @cached_property
+    def adjusted(self) -> np.ndarray:
+        """By cell: the observed counts, weighted and with partly known rows shared out."""
+        counts, fits = self.counts, self.observations.map
+        if self.simple:
+            return counts * self.observed
+        return shared_out(self.weights, fits, smooth_fit(self.weights, fits, self.grid))
 
     @cached_property
     def observed_by_stratum(self) -> Ints:
@@ -125,118 +147,90 @@ class Cells:
 
     def has_data(self, factor: str) -> Bools:
         """Which of its levels have a count, or a cell that may hide one."""
-        others = tuple(axis for axis, name in enumerate(self.factors) if name != factor)
+        axis = self.factors.index(factor)
+        if not self.grid.listed:
+            return np.isin(np.arange(self.shape[axis]), self.codes[:, axis])
+        others = tuple(set(range(len(self.shape))) - {axis})
         return ((self.adjusted > 0) | self.hidden).reshape(self.shape).any(axis=others)
-
-    def is_fixed(self, factor: str) -> bool:
-        """Whether the design set the totals of some of a factor's levels."""
-        strata = self.stratum.reshape(self.shape)
-        return bool(np.diff(strata, axis=self.factors.index(factor)).any())
-
-    def labelled(self, values: np.ndarray, name: str | None = None) -> xr.DataArray:
-        """One value per cell, under the table's labels."""
-        return xr.DataArray(values.reshape(self.shape), self.levels, self.factors, name)
-
-    def name(self, cell: int | np.integer) -> str:
-        return cell_name(self.levels, cell)
 
     def summary(self) -> str:
         """The shape, the total, the zeros and the design, in one line."""
-        facts = [" × ".join(map(str, self.shape)), f"{self.totals.sum():,} counted"]
+        seen, survey = self.observations, ["a survey"] * bool(self.design)
+        facts = [f"{self.totals.sum():,} counted"]
+        facts += [f"{seen.counts[self.incomplete].sum():,} partly known"] * self.partial
+        if not self.grid.listed:
+            levels = " to ".join(map(str, sorted({min(self.shape), max(self.shape)})))
+            size = f"{len(self.shape)} factors of {levels} levels"
+            return ", ".join([size, *facts, f"kept as {len(self.codes):,} distinct rows", *survey])
         special = {
             "empty": self.observed & (self.counts == 0),
-            "structural": self.kind == Kind.STRUCTURAL,
-            "unobserved": self.kind == Kind.UNOBSERVED,
+            "structural": ~self.possible,
+            "unobserved": seen.unobserved,
             "censored": self.censored,
         }
         facts += [f"{mask.sum():,} {name}" for name, mask in special.items() if mask.any()]
-        if self.partial:
-            facts.insert(2, f"{self.partial.counts.sum():,} partly known")
         if self.fixed is None:
             design = "nothing fixed"
         elif self.fixed:
             design = f"{' × '.join(self.fixed)} fixed"
         else:
             design = "total fixed" if len(self.strata) == 1 else f"{len(self.strata)} strata fixed"
-        extras = ["with offsets"] * self.has_exposure + ["a survey"] * bool(self.survey)
-        return ", ".join([*facts, design, *extras])
+        extras = ["with offsets"] * self.has_exposure + survey
+        return ", ".join([" × ".join(map(str, self.shape)), *facts, design, *extras])
 
     def to_dataset(self) -> xr.Dataset:
-        """The cells as numeric variables, with all text in the coordinates."""
-        per_cell = {
-            "table_cell": np.arange(len(self.counts)),
-            "table_counts": self.counts,
-            "table_kind": self.kind,
-            "table_offset": self.offset,
-            "table_stratum": self.stratum,
-        }
-        fixed = np.isin(self.factors, self.fixed or ()).astype(np.int8)
+        """As numeric variables, with all text in the coordinates."""
         data = xr.Dataset(
-            {name: (self.factors, values.reshape(self.shape)) for name, values in per_cell.items()}
-            | {
+            {
                 "table_totals": ("stratum", self.totals),
-                "table_fixed": ("table_factor", fixed),
+                "table_fixed": ("table_factor", np.int8(np.isin(self.factors, self.fixed or ()))),
                 "table_poisson": ((), int(self.fixed is None)),
             },
             {name: plain(levels) for name, levels in self.levels.items()}
             | {"table_factor": plain(self.factors), "stratum": plain(self.strata)},
         )
+        if self.grid.listed:
+            data["table_cell"] = self.factors, np.arange(self.grid.size).reshape(self.shape)
+            for name in ("counts", "kind", "offset", "stratum"):
+                data[f"table_{name}"] = self.factors, getattr(self, name).reshape(self.shape)
+        else:
+            data["table_shape"] = "table_factor", np.array(self.shape)
+        if len(self.codes):
+            data["table_row_codes"] = ("table_row", "table_factor"), self.codes
+            data["table_row_counts"] = "table_row", self.observations.counts
         if self.account:
             lines = {"table_line": plain(self.account)}
             data["table_account"] = xr.DataArray(np.arange(len(self.account)), lines)
         if self.has_exposure:
             data["table_exposure"] = 1
-        data.update(self.partial.to_dataset())
-        if self.survey:
-            data.update(self.survey.to_dataset())
+        if self.design:
+            data.update(self.design.to_dataset())
         return data
 
     @classmethod
     def from_dataset(cls, data: xr.Dataset) -> "Cells":
-        """The cells that `to_dataset` wrote. Refuses a result that was cut along a factor."""
-        factors = data["table_factor"].values.tolist()
+        """The cells that `to_dataset` wrote."""
 
         def read(name: str, dtype: type = np.int64) -> np.ndarray:
-            return np.array(data[name].values, dtype).ravel()
+            return np.array(data.get(f"table_{name}", ()), dtype).ravel()
 
-        if not (
-            {*factors, "stratum"} <= set(data.dims)
-            and np.array_equal(read("table_cell"), np.arange(data["table_cell"].size))
-            and data.sizes["stratum"] == read("table_stratum").max() + 1
-        ):
-            raise ValueError(
-                "This result was cut or reordered along a factor, so it no longer holds its "
-                "table. Pass the whole result, and select from what comes back."
+        levels = {factor: data.get_index(factor) for factor in data["table_factor"].values.tolist()}
+        fixed = tuple(f for f, flag in zip(levels, read("fixed"), strict=True) if flag)
+        grid = Grid(levels, None if data["table_poisson"] else fixed)
+        if "table_cell" in data:
+            grid = replace(
+                grid,
+                listed=True,
+                possible=read("kind") != Kind.STRUCTURAL,
+                offset=read("offset", float),
+                stratum=read("stratum"),
+                strata=data.get_index("stratum"),
+                has_exposure="table_exposure" in data or bool(data["table_offset"].any()),
             )
-        fixed = tuple(f for f, flag in zip(factors, read("table_fixed"), strict=True) if flag)
-        return cls(
-            {factor: data.get_index(factor) for factor in factors},
-            read("table_counts"),
-            read("table_kind"),
-            read("table_offset", float),
-            read("table_stratum"),
-            data.get_index("stratum"),
-            None if data["table_poisson"] else fixed,
-            tuple(data["table_line"].values.tolist()) if "table_line" in data.coords else (),
-            Partial.from_dataset(data),
-            Survey.from_dataset(data),
-            "table_exposure" in data or bool(data["table_offset"].any()),
-        )
-
-
-def cell_name(levels: dict[str, pd.Index], cell: int | np.integer) -> str:
-    """A cell as messages show it: `(Sex=Male, Age=Child)`."""
-    index = np.unravel_index(cell, [len(each) for each in levels.values()])
-    pairs = zip(levels.items(), index, strict=True)
-    return "(" + ", ".join(f"{factor}={each[i]}" for (factor, each), i in pairs) + ")"
-
-
-def padded_groups(group: Ints, count: int) -> Ints:
-    """The positions in each group from 0 up, as rows padded in front with -1."""
-    members = np.flatnonzero(group >= 0)
-    sizes = np.bincount(group[members], minlength=count)
-    layout = np.full((count, sizes.max()), -1)
-    layout[np.arange(sizes.max(), 0, -1) <= sizes[:, None]] = members[
-        np.argsort(group[members], kind="stable")
-    ]
-    return layout
+        if "table_row_codes" in data:
+            codes = np.array(data["table_row_codes"])
+            seen = Observations.of_rows(grid, read("counts"), codes, read("row_counts"))
+        else:
+            seen = cls.of_counts(grid, read("counts"), read("kind")).observations
+        lines = tuple(data["table_line"].values.tolist()) if "table_line" in data.coords else ()
+        return cls(grid, seen, Design.from_dataset(data), lines)

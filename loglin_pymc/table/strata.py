@@ -13,14 +13,14 @@ from ..labels import text
 from ..terms.basis import Basis
 from ..terms.term import Term
 from .cells import Cells
-from .incomplete import check_fixed
 from .tally import Tally
+from .units import check_fixed
 
 
 @dataclass(frozen=True, eq=False)
 class Strata:
     fixed: tuple[str, ...] | None
-    of_cell: Ints  # as in `Cells`: negative in the strata that hold no data
+    of_cell: Ints  # as in `Grid`: negative in the strata that hold no data
     labels: pd.Index
 
 
@@ -54,14 +54,14 @@ def without_empty_levels(cells: Cells, rigid: Collection[str]) -> Cells:
     if all(kept.all() for kept in keep.values()):
         return cells
     kept = np.arange(sampled.size).reshape(cells.shape)[np.ix_(*keep.values())].ravel()
-    return replace(
-        cells,
+    grid = replace(
+        cells.grid,
         levels={name: levels[keep[name]] for name, levels in cells.levels.items()},
-        counts=cells.counts[kept],
-        kind=cells.kind[kept],
+        possible=cells.possible[kept],
         offset=cells.offset[kept],
         stratum=cells.stratum[kept],
     )
+    return Cells.of_counts(grid, cells.counts[kept], cells.kind[kept]).noting(*cells.account)
 
 
 def stratum_test(cells: Cells, basis: Basis) -> Callable[[Term], bool]:

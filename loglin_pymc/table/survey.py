@@ -1,12 +1,10 @@
-"""A survey's design: each row's weight and cluster, and what a table keeps of them."""
+"""A survey's design: each row's weight, cluster and stratum, as the data give them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from ..arrays import Floats, Ints
 from ..errors import counted, listing
@@ -15,43 +13,10 @@ from ..io.rows import Rows, combinations
 from ..io.spelling import numbers
 from ..labels import Factor, encode, text
 
-_DIMS = {
-    "weights": ("table_class",),
-    "effective": ("table_class",),
-    "scale": ("table_flat_cell",),
-    "mean_weight": ("table_flat_cell",),
-    "noise": ("table_noise", "table_flat_cell"),
-    "size": (),
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """All that inference needs of a design. No unit's weight or cluster survives into it."""
-
-    weights: Floats  # their sum in each class, with a mean of 1 for a unit
-    effective: Floats  # by class: the Poisson count that is as precise as that sum
-    scale: Floats  # by cell: the weight that one such count stands for
-    mean_weight: Floats  # by cell
-    noise: Floats  # rows of changes to the log means, which clustering adds with normal weights
-    size: float  # the effective sample size
-
-    def to_dataset(self) -> xr.Dataset:
-        values = {name: np.asarray(getattr(self, name)) for name in _DIMS}
-        return xr.Dataset({f"table_survey_{n}": (_DIMS[n], v) for n, v in values.items() if v.size})
-
-    @classmethod
-    def from_dataset(cls, data: xr.Dataset) -> Self | None:
-        if "table_survey_size" not in data:
-            return None
-        none = np.zeros((0, data.sizes["table_flat_cell"]))
-        *arrays, size = (np.array(data.get(f"table_survey_{f.name}", none)) for f in fields(cls))
-        return cls(*arrays, float(size))  # type: ignore[call-arg, arg-type]
-
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
-    """The design as the data gives it. Arrays by row are indexed by `Rows.places`."""
+    """Arrays by row are indexed by `Rows.places`."""
 
     columns: dict[str, str]  # of weights, clusters and strata, as far as they are given
     weight: Floats  # by row

@@ -1,7 +1,7 @@
 """A table of counts with its design and its symmetry."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from html import escape
 from typing import Any
 
@@ -21,12 +21,12 @@ from ..terms.symmetry import Levels, Symmetry
 from ..terms.term import Extra, Term, coefficient_labels
 from .cells import Cells, Kind
 from .covariates import covariate_columns, read_covariates
-from .incomplete import partial_counts, with_units
+from .grid import Grid
 from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
-from .patterns import Patterns, patterns_of
 from .strata import find_strata, stratum_test, without_empty_levels
 from .survey import design_columns, read_design
 from .tally import Tally, tally, with_blanks
+from .units import partial_counts, unlisted, with_units
 
 type Symmetries = dict[tuple[str, ...], Symmetry]
 
@@ -162,15 +162,14 @@ class Table:
             rigid = [f for key, each in declared.items() if not each.can_drop_levels for f in key]
             cells = with_units(without_empty_levels(cells, rigid), tallied, sampling)
         else:
-            cells = patterns_of(tallied, sampling, fixed, per_cell | {"covariates": covariates})
+            of_cells = per_cell | {"covariates": covariates, "clusters": clusters}
+            cells = unlisted(_unlisted_grid(tallied, fixed, of_cells), tallied.rows, sampling)
         if assumed := [repr(key[0]) for key in declared if key not in stated]:
-            note = f"Took {listing(assumed)} as ordered; see symmetry=."
-            cells = replace(cells, account=(*cells.account, note))
+            cells = cells.noting(f"Took {listing(assumed)} as ordered; see symmetry=.")
         found, notes = read_covariates(tallied, covariates, cells)
-        cells = replace(cells, account=(*cells.account, *notes))
-        for array in (cells.counts, cells.kind, cells.offset, cells.stratum):
+        for array in (cells.observations.by_cell, cells.possible, cells.offset, cells.stratum):
             array.flags.writeable = False
-        self.__setstate__((cells, declared, found))
+        self.__setstate__((cells.noting(*notes), declared, found))
 
     def __getstate__(self) -> tuple[Cells, Symmetries, list[Any]]:
         return self.cells, self.symmetry, [term.extra for term in self.decomposition.covariates]
@@ -207,13 +206,12 @@ class Table:
     @property
     def counts(self) -> xr.DataArray:
         """The labelled counts, of complete rows and unweighted. An unobserved cell holds NaN."""
-        if isinstance(self.cells, Patterns):
-            raise self.cells.refusal("`counts`", "Make a Table of a few of them, with factors=.")
-        unknown = self.cells.kind == Kind.UNOBSERVED
+        self.cells.grid.require_cells("`counts`")
+        unknown = self.cells.observations.unobserved
         counts = (
             np.where(unknown, np.nan, self.cells.counts) if unknown.any() else self.cells.counts
         )
-        return self.cells.labelled(counts.copy(), "count")
+        return self.cells.grid.labelled(counts.copy(), "count")
 
     @property
     def components(self) -> pd.DataFrame:
@@ -222,7 +220,7 @@ class Table:
         Terms with the same `representation` are copies, which a prior may correlate. A table that
         keeps only its rows lists the terms of one and two factors.
         """
-        basis, most = self.decomposition, 2 if isinstance(self.cells, Patterns) else None
+        basis, most = self.decomposition, None if self.cells.grid.listed else 2
         terms = [basis.constant, *basis.sort([*basis.terms(most), *basis.covariates])]
         labels = {term: term.label for term in terms}
         return pd.DataFrame(
@@ -252,8 +250,7 @@ class Table:
         >>> ll.Table([[30, 20], [60, 15]]).basis("A + B").shape
         (2, 2, 2)
         """
-        if isinstance(self.cells, Patterns):
-            raise self.cells.refusal("`basis`", "Make a Table of a few of them, with factors=.")
+        self.cells.grid.require_cells("`basis`")
         basis = self.decomposition
         width = basis.size
         if formula is not None:
@@ -297,8 +294,8 @@ def check_table(table: Any, listed: bool = True) -> None:
             f"table must be a Table, not a {type(table).__name__}. Make one with ll.Table(data) "
             "or ll.read_table(path)."
         )
-    if listed and isinstance(table.cells, Patterns):
-        raise table.cells.refusal(
+    if listed:
+        table.cells.grid.require_cells(
             "A PyMC model",
             "Use ll.average, with keep= for the terms that you are sure of, or choose fewer "
             "factors with factors=.",
@@ -332,17 +329,32 @@ def _cells(
     counts, kind, notes = count_cells(tallied, kind)
     strata = find_strata(tallied, fixed, counts + partial_counts(tallied), kind != Kind.STRUCTURAL)
     kind[strata.of_cell < 0] = Kind.STRUCTURAL
-    return Cells(
+    grid = Grid(
         tallied.levels,
-        counts,
-        kind,
-        log_exposure(tallied, offset, exposure, counts, kind != Kind.STRUCTURAL),
-        strata.of_cell,
-        pd.Index(strata.labels, name="stratum"),
         strata.fixed,
-        (*tallied.rows.account, *notes),
+        listed=True,
+        possible=(possible := kind != Kind.STRUCTURAL),
+        offset=log_exposure(tallied, offset, exposure, counts, possible),
+        stratum=strata.of_cell,
+        strata=pd.Index(strata.labels, name="stratum"),
         has_exposure=offset is not None or exposure is not None,
     )
+    return Cells.of_counts(grid, counts, kind).noting(*tallied.rows.account, *notes)
+
+
+def _unlisted_grid(tallied: Tally, fixed: Any, of_cells: Mapping[str, object]) -> Grid:
+    """`of_cells` holds the arguments that need cells, none of which may be given."""
+    given = [name for name, value in of_cells.items() if value is not None]
+    given += ["fixed"] * (fixed is not None and (not isinstance(fixed, list | tuple) or any(fixed)))
+    if given:
+        raise ValueError(
+            f"{listing(f'{name}=' for name in given)} cannot go with a table of "
+            f"{len(tallied.shape)} factors that has too many cells to list. Choose fewer with "
+            "factors=."
+            + " Or leave out fixed=, which does not change the associations."
+            * (given == ["fixed"])
+        )
+    return Grid(tallied.levels, None if fixed is None else ())
 
 
 def _check_symmetry(symmetry: Any) -> Symmetries:

@@ -15,7 +15,7 @@ from ..io.names import find, refuse_clashes
 from ..io.rows import Rows, check_shape, lists_cells
 from ..io.spelling import UNKNOWN, as_array
 from ..labels import Factor, Order, align, as_series, encode, positions, settle, text
-from .cells import cell_name
+from .grid import cell_name
 
 type Arrange = Callable[[dict[str, pd.Index], dict[str, Order]], dict[str, pd.Index]]
 

@@ -163,7 +163,7 @@ def test_an_empty_level_of_a_fixed_factor_leaves_the_rows_in_place():
     frame = pd.DataFrame({"A": pd.Categorical([*"bbcc"], [*"abc"]), "B": [0, 1, None, None]})
     cells = ll.Table(frame, fixed="A", missing="at_random").cells
     assert cells.totals.tolist() == [2, 2]
-    assert cells.fits.toarray().tolist() == [[0, 0, 1, 1]]
+    assert cells.observations.map.toarray().tolist() == [[0, 0, 1, 1]]
 
 
 @pytest.mark.parametrize(

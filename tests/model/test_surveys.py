@@ -84,8 +84,8 @@ def test_equal_weights_and_their_scale_change_nothing(survey):
 def test_a_count_stands_for_that_many_units_of_one_weight(survey):
     units = survey.assign(w=survey["w"].round(-1).clip(10))
     grouped = units.value_counts().reset_index()
-    one = ll.Table(units, **DESIGN).cells.survey
-    other = ll.Table(grouped.sort_values([*"ABC"]), counts="count", **DESIGN).cells.survey
+    one = ll.Table(units, **DESIGN).cells.design
+    other = ll.Table(grouped.sort_values([*"ABC"]), counts="count", **DESIGN).cells.design
     assert other.effective == pytest.approx(one.effective)
     assert other.noise.T @ other.noise == pytest.approx(one.noise.T @ one.noise)
 

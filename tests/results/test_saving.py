@@ -80,18 +80,24 @@ def test_format_1_stays_readable():
     )
     assert idata["observed_data"]["y"].values.tolist() == [30, 20, 60, 15]
     ratios = ll.odds_ratios(idata, "group", "outcome")
-    assert float(ratios.median()) == pytest.approx(0.46954, abs=1e-5)
+    assert float(ratios.median()) == pytest.approx(1 / 0.46954, abs=1e-4)
     del idata["posterior"]["pi"]  # so that the stored basis is read
     xr.testing.assert_allclose(ll.odds_ratios(idata, "group", "outcome"), ratios)
     assert "group fixed" in str(ll.report(idata))
 
 
-ANSWERS = json.loads(FORMAT_1.with_name("answers.json").read_text("utf-8"))
+ANSWERS = {  # as given by the release that wrote each file
+    f"{file.parent.name}/{name}": answers
+    for file in sorted(Path(__file__).parent.glob("format_*/answers.json"))
+    for name, answers in json.loads(file.read_text("utf-8")).items()
+}
 
 
 @pytest.mark.parametrize("name", ANSWERS)
-def test_every_kind_of_result_in_format_1_gives_its_answers(name):
-    idata, answers = ll.load(FORMAT_1.with_stem(name)), ANSWERS[name]
+def test_every_kind_of_result_in_an_earlier_format_gives_its_answers(name, tmp_path):
+    idata, answers = ll.load(Path(__file__).parent / f"{name}.nc"), ANSWERS[name]
+    ll.save(idata, tmp_path / "again.nc")
+    xr.testing.assert_identical(ll.load(tmp_path / "again.nc"), idata)
     pairs = ll.associations(idata)["probability"]
     for key, found in {
         "models": ll.model_probabilities(idata)["probability"],
@@ -100,14 +106,23 @@ def test_every_kind_of_result_in_format_1_gives_its_answers(name):
     }.items():
         assert found.to_dict() == pytest.approx(answers[key])
     assert ll.best_models(idata).index.tolist() == answers["best"]
-    _, _, a, *_, b = ll.probabilities(idata).dims
-    ratios = ll.odds_ratios(idata, a, b).mean(["chain", "draw"])
-    np.testing.assert_allclose(ratios.values.ravel(), answers["odds_ratios"])
+    _, _, a, *_, b = ll.probabilities(idata, group="posterior").dims
+    tolerance = 1e-3 if "questionnaire" in name else 1e-7  # whose margins are approximated
+    a, b = answers.get("pair", (a, b))
+    ratios = ll.odds_ratios(idata, a, b, group="posterior").mean(["chain", "draw"])
+    np.testing.assert_allclose(ratios.values.ravel(), answers["odds_ratios"], tolerance)
     if "population" in answers:  # its counts are drawn afresh
         sizes = ll.population_size(idata, random_seed=1)
         error = sizes.std().item() * (2 / sizes.size) ** 0.5
         assert sizes.mean().item() == pytest.approx(answers["population"], abs=4 * error)
-    assert ("Predicted counts" in str(ll.report(idata))) == (name == "predicted")
+    if "predicted" in answers:
+        means = idata["predictions"]["population"].mean(["chain", "draw"])
+        np.testing.assert_allclose(means.values.ravel(), answers["predicted"])
+    if "rates" in answers:
+        np.testing.assert_allclose(
+            ll.rates(idata).mean(["chain", "draw"]).values.ravel(), answers["rates"]
+        )
+    assert ("Predicted counts" in str(ll.report(idata))) == name.endswith(("predicted", "raked"))
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -193,7 +193,7 @@ def test_a_bare_na_among_quoted_text_or_numbers_is_missing(read):
     }
     assert "Dropped 2 rows for a missing label: 'a' in 1 row, 'b' in 1 row." in table.account
     assert cured(read, content, "missing", 1).counts.sum() == 4
-    assert cured(read, content, "missing", 2).cells.partial.counts.sum() == 2
+    assert cured(read, content, "missing", 2).cells.observations.counts.sum() == 2
 
 
 def test_na_values(read):

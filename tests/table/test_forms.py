@@ -33,7 +33,7 @@ def labelled(counts):
 
 def table(data, **keywords):
     cells = check_cells(data, **keywords)
-    return cells.labelled(cells.counts, "count")
+    return cells.grid.labelled(cells.counts, "count")
 
 
 @examples
@@ -83,7 +83,7 @@ def test_cells_are_read_only_copies():
     counts[0, 0] = 9
     assert cells.counts[0] == 1
     assert not any(
-        a.flags.writeable for a in (cells.counts, cells.kind, cells.offset, cells.stratum)
+        a.flags.writeable for a in (cells.counts, cells.possible, cells.offset, cells.stratum)
     )
 
 

@@ -40,7 +40,7 @@ def test_levels_are_plain_and_in_order(labels, expected, ordered, tmp_path):
         check_cells(frame, symmetry={"x": Ordinal()})
     cells = check_cells(frame)
     assert list(map(repr, cells.levels["x"].tolist())) == list(map(repr, expected))
-    cells.labelled(cells.counts).to_netcdf(tmp_path / "saved.nc")
+    cells.grid.labelled(cells.counts).to_netcdf(tmp_path / "saved.nc")
     assert xr.load_dataarray(tmp_path / "saved.nc")["x"].values.tolist() == expected
 
 

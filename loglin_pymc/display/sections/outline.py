@@ -136,11 +136,11 @@ def _data(posterior: Posterior) -> Iterator[Element]:
         yield f"The design fixed the margin of {joined(cells.fixed)}, so nothing is inferred of it."
     if cells.account:
         yield " ".join(cells.account)
-    shares = cells.adjusted[cells.observed] / cells.totals.sum()
     if (
         1 < len(cells.factors) <= MOSAIC_FACTORS
-        and len(cells.counts) <= _MOST_TILES
-        and np.quantile(shares, 0.2) > _SLIVER
+        and cells.grid.size <= _MOST_TILES
+        and cells.grid.listed
+        and np.quantile(cells.adjusted[cells.observed], 0.2) > _SLIVER * cells.totals.sum()
         and not cells.has_exposure
     ):
         yield Picture(

@@ -82,7 +82,7 @@ class Estimator:
     def _response(self, contrast: Contrast) -> str:
         """Of a pair, the one that was free to vary, or else the one with fewer levels."""
         cells, factors = self.posterior.cells, [each.factor for each in contrast.versus]
-        return min(factors, key=lambda f: (cells.is_fixed(f), len(cells.levels[f])))
+        return min(factors, key=lambda f: (cells.grid.is_fixed(f), len(cells.levels[f])))
 
 
 def leading(ratios: Sequence[Ratios], preferred: Any) -> Ratios | None:

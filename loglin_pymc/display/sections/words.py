@@ -125,7 +125,7 @@ def read_model(
 
 def _rate_ratios(factors: list[str], links: list[Pair], cells: Cells) -> Iterator[str]:
     """With exposures, a link is not an association but a rate ratio that varies."""
-    for factor in [f for f in factors if not cells.is_fixed(f)] if len(factors) > 1 else []:
+    for factor in [f for f in factors if not cells.grid.is_fixed(f)] if len(factors) > 1 else []:
         if near := [other for pair in links if factor in pair for other in pair if other != factor]:
             yield f"The rate ratios of {factor} may vary with {joined(near)}"
         else:

@@ -94,7 +94,7 @@ def values_hash(observed: Iterable[np.ndarray]) -> str:
 
 def table_hashes(cells: Cells) -> frozenset[str]:
     """Hashes that ignore the labels, and the order of the factors and levels."""
-    by_label = cells.labelled(np.arange(len(cells.counts))).transpose(*sorted(cells.factors))
+    by_label = cells.grid.labelled(np.arange(len(cells.counts))).transpose(*sorted(cells.factors))
     by_label = by_label.isel(
         {f: np.argsort(levels.astype(str)) for f, levels in cells.levels.items()}
     )

@@ -11,22 +11,22 @@ from ...kernels.compile import Lists, Packed, inner, integers, reals, routine, s
 from ...kernels.target import EVALUATE, CompiledLikelihood
 from ...table.cells import Cells
 from ..parts import Nuisance, Tensor
-from .multinomial import Multinomial, as_observed
+from .multinomial import as_observed, declare_poisson
 
 _AT = slots("counts offset observed censored constant")
 _LARGE_BOUND = 20_000  # above it, the saddlepoint's relative error is below 1e-7
 
 
 @dataclass(frozen=True, eq=False)
-class CensoredPoisson(Multinomial):
+class CensoredPoisson:
     """Censoring hides the total, so φ stays a parameter.
 
     Its flat prior has the observed total as its density, as it has where it is integrated out.
     """
 
-    @classmethod
-    def suits(cls, cells: Cells) -> bool:
-        return bool(cells.censored.any())
+    cells: Cells
+
+    is_concave = True
 
     @property
     def nuisance(self) -> list[Nuisance]:
@@ -52,16 +52,12 @@ class CensoredPoisson(Multinomial):
             raise ValueError(
                 "Censored cells hide the total, which a multinomial needs. Use poisson_model."
             )
-        super().observe(eta, poisson)
-        model, censored = pm.modelcontext(None), np.flatnonzero(self.cells.censored)
-        model.add_coord("censored_cell", censored)
-        bounds, bounded = (
-            self.cells.counts[censored],
-            pm.Poisson.dist(model["mu"].ravel()[censored]),
-        )
+        mu, censored = declare_poisson(self.cells, eta), np.flatnonzero(self.cells.censored)
+        pm.modelcontext(None).add_coord("censored_cell", censored)
+        bounds = self.cells.counts[censored]
         pm.Censored(
             "y_censored",
-            bounded,
+            pm.Poisson.dist(mu[censored]),
             lower=pt.constant(bounds),
             observed=as_observed(bounds),
             dims="censored_cell",

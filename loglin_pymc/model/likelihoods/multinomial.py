@@ -10,51 +10,85 @@ from ...arrays import Floats, Ints
 from ...kernels.algebra import exp_nonpositive
 from ...kernels.compile import Lists, Packed, inlined, integers, reals, routine, slots
 from ...kernels.target import EVALUATE, CompiledLikelihood
-from ...table.cells import Cells, padded_groups
-from ..parts import Likelihood, Tensor
+from ...table.cells import Cells
+from ...table.grid import padded_groups
+from ..parts import Nuisance, Tensor
+from .samples import Sample
 
 MULTINOMIAL = slots("counts offset totals stratum runs members constant")
 
 
 @dataclass(frozen=True, eq=False)
-class Multinomial(Likelihood):
+class Multinomial:
     """Over the observed cells. Structural zeros and unobserved cells take no part."""
 
-    @classmethod
-    def suits(cls, cells: Cells) -> bool:
-        return cls is Multinomial
+    cells: Cells
+    sample: Sample
+
+    is_concave = True
+
+    @property
+    def nuisance(self) -> list[Nuisance]:
+        return self.sample.nuisance
+
+    @property
+    def constant(self) -> float:
+        """A multinomial coefficient for each stratum, and pattern of missing answers in it."""
+        cells, counts, seen = self.cells, self.sample.counts, self.cells.observations
+        whole, partly = np.split(counts, [cells.grid.size])
+        stratum = cells.stratum.clip(0)
+        row_stratum = stratum[seen.map.indices[seen.map.indptr[:-1]]]
+        group = np.unique(seen.pattern * len(cells.strata) + row_stratum, return_inverse=True)[1]
+        sizes = np.r_[np.bincount(stratum, whole), np.bincount(group, partly)]
+        return gammaln(sizes + 1).sum() - gammaln(counts[(counts > 0) & (counts != 1)] + 1).sum()
 
     def compile(self, order: Ints) -> CompiledLikelihood:
-        cells = self.cells
-        counts = np.where(cells.observed, cells.counts, 0.0)
-        offset = np.where(cells.observed, cells.offset, -np.inf)
-        constant = gammaln(cells.totals + 1.0).sum() - gammaln(counts[counts > 1] + 1).sum()
-        arrays, strata = self._arrays(order, counts, offset, cells.totals.astype(float), constant)
-        data = MULTINOMIAL.pack(**arrays)
-        return CompiledLikelihood(data, _multinomial, strata, -np.ones(len(cells.strata)))
+        arrays, strata = self.arrays(order)
+        signs = -np.ones(len(self.cells.strata))
+        return CompiledLikelihood(MULTINOMIAL.pack(**arrays), _multinomial, strata, signs)
 
-    def _arrays(
-        self, order: Ints, counts: Floats, offset: Floats, totals: Floats, constant: float
-    ) -> tuple[dict, Lists]:
+    def arrays(self, order: Ints) -> tuple[dict, Lists]:
         """What `multinomial` reads, and the cells of each stratum."""
-        stratum = np.maximum(self.cells.stratum, 0)[order]
+        cells, counts = self.cells, self.sample.counts
+        offset = np.where(cells.observed, cells.offset + self.sample.offset, -np.inf)
+        stratum = np.maximum(cells.stratum, 0)[order]
         runs = np.flatnonzero(np.diff(stratum, prepend=-1, append=-1))
-        strata = Lists.grouping(stratum, len(totals))
+        strata = Lists.grouping(stratum, len(cells.strata))
         by_cell = {"counts": counts[order], "offset": offset[order], "stratum": stratum}
-        by_stratum = {"totals": totals, "runs": runs, "members": strata.items}
-        return {**by_cell, **by_stratum, "constant": constant}, strata
+        by_stratum = {"totals": cells.by_stratum(counts), "runs": runs, "members": strata.items}
+        return {**by_cell, **by_stratum, "constant": self.constant}, strata
+
+    def potential(self, eta: Tensor, poisson: bool) -> tuple[Tensor, Tensor]:
+        """The log likelihood less the coded rows' own sums, and the log rates that those take."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        cells, counts = self.cells, self.sample.counts
+        value = pt.constant(self.constant, dtype="float64")
+        if poisson:  # the totals inform φ, and nothing else
+            means = pt.zeros(len(cells.strata), "float64")[cells.stratum.clip(0)].inc(
+                declare_mu(cells, eta)
+            )
+            value += (cells.totals * pt.log(means) - means - gammaln(cells.totals + 1)).sum()
+        declare_pi(cells, eta)
+        for block in self.nuisance:
+            pm.modelcontext(None).add_coord(block.dim, np.arange(len(block.columns)))
+            eta = eta + pm.Normal(block.name, tau=block.precision, dims=block.dim) @ block.columns
+        eta = eta + np.where(cells.possible, self.sample.offset, 0)
+        live = np.flatnonzero(cells.possible)
+        normalisers = log_sums(eta[pt.constant(live)], cells.stratum[live])
+        return value + eta @ counts[: cells.grid.size] - normalisers @ cells.by_stratum(counts), eta
 
     def observe(self, eta: Tensor, poisson: bool) -> None:
         import pymc as pm
         import pytensor.tensor as pt
 
         cells, model = self.cells, pm.modelcontext(None)
+        if not cells.simple:  # the data are no draw from one of PyMC's distributions
+            pm.Potential("y", self.potential(eta, poisson)[0])
+            return
         if poisson:
-            seen, mu = np.flatnonzero(cells.observed), declare_mu(cells, eta)
-            declare_pi(cells, eta)
-            model.add_coord("observed_cell", seen)
-            counts = as_observed(cells.counts[seen])
-            pm.Poisson("y", mu[pt.constant(seen)], observed=counts, dims="observed_cell")
+            declare_poisson(cells, eta)
             return
         layout = cells.observed_by_stratum
         shares = pt.where(layout >= 0, declare_pi(cells, eta)[pt.constant(layout)], 0)
@@ -66,6 +100,28 @@ class Multinomial(Likelihood):
             observed=as_observed(np.where(layout >= 0, cells.counts[layout], 0)),
             dims=("stratum", "stratum_cell"),
         )
+
+
+def log_sums(logs: Tensor, group: Ints) -> Tensor:
+    """Each group's sum is taken about the mean of its logs, so that it cannot underflow."""
+    import pytensor.tensor as pt
+
+    zeros = pt.zeros(group.max() + 1, "float64")
+    centre = zeros[group].inc(logs) / np.bincount(group)
+    return centre + pt.log(zeros[group].inc(pt.exp(logs - centre[group])))
+
+
+def declare_poisson(cells: Cells, eta: Tensor) -> Tensor:
+    """Add `phi`, `mu`, `pi` and the observed cells' `y` to the current model. Returns `mu` flat."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    seen, mu = np.flatnonzero(cells.observed), declare_mu(cells, eta)
+    declare_pi(cells, eta)
+    pm.modelcontext(None).add_coord("observed_cell", seen)
+    counts = as_observed(cells.counts[seen])
+    pm.Poisson("y", mu[pt.constant(seen)], observed=counts, dims="observed_cell")
+    return mu
 
 
 def as_observed(counts: Ints) -> Floats:

@@ -1,7 +1,7 @@
 """The conjugate prior on the saturated model (§2 of the paper)."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import xarray as xr
@@ -11,11 +11,8 @@ from ...arrays import Bools, Floats, Ints
 from ...kernels.counts import log_gamma
 from ...kernels.margins import log_sums
 from ...table.cells import Cells
-from ..parts import Conjugate, Tensor, Variables
+from ..parts import Conjugate, Setting, Tensor, Variables
 from ..predictors.kronecker import Kronecker
-
-if TYPE_CHECKING:
-    from ..model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +33,7 @@ class Dirichlet(Conjugate):
     def select(self, columns: Ints) -> "Dirichlet":
         return Dirichlet(self.concentration, len(columns))
 
-    def graph(self, model: "Model") -> Tensor:
+    def graph(self, model: Setting) -> Tensor:
         import pymc as pm
         import pytensor.tensor as pt
 
@@ -51,7 +48,7 @@ class Dirichlet(Conjugate):
             beta = model.predictor.unmixing @ beta
         return pm.Deterministic("beta", beta, dims="coefficient")
 
-    def log_evidence(self, model: "Model") -> float:
+    def log_evidence(self, model: Setting) -> float:
         """The Dirichlet-multinomial probability of the counts, given the stratum totals."""
         cells = model.cells
         occupied, live = cells.counts > 0, cells.possible
@@ -60,14 +57,14 @@ class Dirichlet(Conjugate):
         by_stratum = np.log(cells.totals) + betaln(sums, cells.totals)
         return float(by_stratum.sum() - (np.log(counts) + betaln(alpha, counts)).sum())
 
-    def draw(self, model: "Model", size: int, rng: np.random.Generator) -> Floats:
+    def draw(self, model: Setting, size: int, rng: np.random.Generator) -> Floats:
         return self._given(model, 0 * model.cells.counts, size, rng)["beta"][1]
 
-    def posterior(self, model: "Model", size: int, rng: np.random.Generator) -> Variables:
+    def posterior(self, model: Setting, size: int, rng: np.random.Generator) -> Variables:
         return self._given(model, model.cells.counts, size, rng)
 
     def _given(
-        self, model: "Model", counts: Ints, size: int, rng: np.random.Generator
+        self, model: Setting, counts: Ints, size: int, rng: np.random.Generator
     ) -> Variables:
         """The data inform only each variable's share of their stratum. Its sum keeps its prior."""
         cells, live = model.cells, model.cells.possible

@@ -10,14 +10,12 @@ from scipy.sparse.linalg import lsqr
 from ...arrays import Floats, indicators
 from ...labels import align, as_series
 from ...table.cells import Cells
-from ...table.patterns import Patterns
 from ...table.table import Table
 
 
 def positive_per_cell(values: Any, cells: Cells, argument: str) -> Floats:
     """A positive number for each cell, matched by label if `values` has any."""
-    if isinstance(cells, Patterns):
-        raise cells.refusal(argument, "Leave it out, or choose fewer factors with factors=.")
+    cells.grid.require_cells(argument, "Leave it out, or choose fewer factors with factors=.")
     if isinstance(values, pd.Series | pd.DataFrame):
         values = as_series(values)
         if set(values.index.names) == {None}:
@@ -36,7 +34,7 @@ def positive_per_cell(values: Any, cells: Cells, argument: str) -> Floats:
     if len(bad := np.flatnonzero(cells.possible & ~((flat > 0) & np.isfinite(flat)))):
         raise ValueError(
             f"{argument} needs a positive number for each cell, but has {flat[bad[0]]} "
-            f"at {cells.name(bad[0])}."
+            f"at {cells.grid.name(bad[0])}."
         )
     return flat
 

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
@@ -16,11 +16,9 @@ from ...kernels.compile import Routine, routine
 from ...kernels.counts import log_gamma
 from ...kernels.target import HYPERPRIOR, CompiledPrior, log_priors
 from ...table.cells import Cells
-from ..parts import Prior, Tensor, Variables
+from ...terms.term import coefficient_labels, term_of
+from ..parts import Prior, Setting, Tensor, Variables
 from .linkage import linkage, unlinked
-
-if TYPE_CHECKING:
-    from ..model import Model
 
 _SQUARES = 1e-14, 1e14  # the range of a standardised mean square that the quadrature covers
 
@@ -96,10 +94,10 @@ class Normal(Prior):
         np.fill_diagonal(matrix, 0)
         return matrix
 
-    def graph(self, model: "Model", factors: Tensor = 1) -> Tensor:
+    def graph(self, model: Setting, factors: Tensor = 1) -> Tensor:
         return self.declare(model, self.variance * factors)
 
-    def declare(self, model: "Model", variance: Tensor, unit: Tensor = None) -> Tensor:
+    def declare(self, model: Setting, variance: Tensor, unit: Tensor = None) -> Tensor:
         """`beta` with these variances. It has a flat and a normal part if it is not all one kind.
 
         Given a `unit`, the normal part is the deviation from the mean in those units.
@@ -110,7 +108,7 @@ class Normal(Prior):
         flat, proper = self.flat, np.flatnonzero(~self.flat)
         if flat.all() and len(flat):
             return pm.Flat("beta", dims="coefficient")
-        name, dim, labels = "beta", "coefficient", np.array(model.coefficients)
+        name, dim, labels = "beta", "coefficient", np.array(coefficient_labels(model.terms))
         if flat.any() or unit is not None:
             name, dim = "beta_normal", "beta_normal_name"
             pm.modelcontext(None).add_coord(dim, labels[proper])
@@ -128,7 +126,7 @@ class Normal(Prior):
             beta = pt.concatenate([pm.Flat("beta_flat", dims="beta_flat_name"), beta])[order]
         return beta if name == "beta" else pm.Deterministic("beta", beta, dims="coefficient")
 
-    def variables(self, model: "Model", beta: Floats, log_scales: Floats) -> Variables:
+    def variables(self, model: Setting, beta: Floats, log_scales: Floats) -> Variables:
         if self.flat.all() or not self.flat.any():
             return {}
         return {
@@ -136,7 +134,7 @@ class Normal(Prior):
             "beta_normal": (("beta_normal_name",), beta[:, ~self.flat]),
         }
 
-    def draw(self, model: "Model", size: int, rng: np.random.Generator) -> Floats:
+    def draw(self, model: Setting, size: int, rng: np.random.Generator) -> Floats:
         noise = rng.standard_normal((size, len(self.mean)))
         deviations, rows = noise * np.sqrt(self.variance), self.linked[self.linked >= 0]
         root = np.linalg.cholesky(self.covariance[np.ix_(rows, rows)])
@@ -150,7 +148,7 @@ class Normal(Prior):
             prior, columns, np.array(beta, float, order="C"), np.zeros((len(beta), 1))
         )
 
-    def density(self, model: "Model", column: int, points: Floats) -> Floats:
+    def density(self, model: Setting, column: int, points: Floats) -> Floats:
         if self.flat[column]:
             return np.full(len(points), np.nan)
         return np.exp(self.log_marginal(np.array([column]), points[:, None]))
@@ -231,20 +229,20 @@ class ScaleMixture(Normal):
         information = np.exp(np.log(cells.counts[cells.observed] + 0.5).mean())
         return (information + 1 / variance) ** -0.5
 
-    def graph(self, model: "Model", factors: Tensor = 1) -> Tensor:
+    def graph(self, model: Setting, factors: Tensor = 1) -> Tensor:
         import pymc as pm
 
         if self.flat.all():
             return super().graph(model)
         scales, first = np.unique(self.scale_of, return_index=True)
-        names = [model.terms[t].label for t in model.term_of[first[scales > 0]]]
+        names = [model.terms[t].label for t in term_of(model.terms)[first[scales > 0]]]
         pm.modelcontext(None).add_coord("prior_scaled", names if len(names) > 1 else ["all"])
         scale = self.declare_scales("prior_scale", "prior_scaled")[np.maximum(self.scale_of - 1, 0)]
         scale = pm.math.where(self.scale_of > 0, scale, 1)
         variance = np.where(self.flat, 1, self.variance) * scale * factors
         return self.declare(model, variance, self._unit(model.cells, variance))
 
-    def variables(self, model: "Model", beta: Floats, log_scales: Floats) -> Variables:
+    def variables(self, model: Setting, beta: Floats, log_scales: Floats) -> Variables:
         if self.flat.all():
             return {}
         proper, scales = ~self.flat, np.exp(log_scales)
@@ -255,7 +253,7 @@ class ScaleMixture(Normal):
             "prior_scale": (("prior_scaled",), scales),
         }
 
-    def draw(self, model: "Model", size: int, rng: np.random.Generator) -> Floats:
+    def draw(self, model: Setting, size: int, rng: np.random.Generator) -> Floats:
         log_scales = self.draw_log_scales(size, int(self.scale_of.max(initial=0)), rng).clip(
             max=460
         )
@@ -344,7 +342,7 @@ class WrittenInPyMC(Prior):
         factors = pt.where(columns, 1, self.factors)
         return WrittenInPyMC(self.improper & ~columns, self.base.standard(columns), factors)
 
-    def graph(self, model: "Model") -> Tensor:
+    def graph(self, model: Setting) -> Tensor:
         import pymc as pm
         from pymc.logprob.abstract import MeasurableOp
         from pytensor.graph import ancestors
@@ -359,7 +357,7 @@ class WrittenInPyMC(Prior):
             )
         return self.base.graph(model, self.factors)
 
-    def draw(self, model: "Model", size: int, rng: np.random.Generator) -> Floats:
+    def draw(self, model: Setting, size: int, rng: np.random.Generator) -> Floats:
         raise ValueError(
             "This result does not carry that prior, which was written in PyMC. Add draws of it: "
             "idata['prior'] = ll.sample_prior(model)['prior']."

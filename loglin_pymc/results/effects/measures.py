@@ -73,7 +73,7 @@ def probabilities(
     rest = [factor for factor in cells.factors if factor not in given + adjust]
     margin = rest if margin is None else factor_names(margin, cells, "margin=")
     check_distinct(margin=margin, given=given, adjust=adjust)
-    free = [f for f in given + adjust if len(cells.levels[f]) > 1 and not cells.is_fixed(f)]
+    free = [f for f in given + adjust if len(cells.levels[f]) > 1 and not cells.grid.is_fixed(f)]
     if free:
         _check_free(posterior, margin, "its risks", free[0])
     elif set(margin) <= set(cells.fixed or ()):
@@ -242,7 +242,7 @@ def _compare_risks(
 def _check_free(posterior: Posterior, factors: list[str], wanted: str, other: str = "") -> None:
     """Refuses what would only reflect how many were sampled at each level of these factors."""
     cells = posterior.cells
-    fixed = next(filter(cells.is_fixed, factors), None)
+    fixed = next(filter(cells.grid.is_fixed, factors), None)
     if fixed is None or posterior.group == "predictions":
         return
     if not np.allclose(weights := cells.stratum_sizes / cells.totals, weights[0]):
@@ -316,7 +316,7 @@ def rates(
     exposure = rest if exposure is None else factor_names(exposure, cells, "exposure=")
     check_distinct(exposure=exposure, given=given, adjust=adjust)
     _check_rates(posterior, [])
-    if cells.fixed is not None and all(map(cells.is_fixed, exposure + given)):
+    if cells.fixed is not None and all(map(cells.grid.is_fixed, exposure + given)):
         raise ValueError(
             "The design fixed those numbers of events, so their rates have no posterior. Leave "
             "fixed= out of the Table if the events were free to vary."
@@ -375,7 +375,7 @@ def _check_rates(posterior: Posterior, compared: list[str]) -> None:
             "This table has no exposure, so it has no rates. Give the Table its person-years or "
             "the like as exposure=, or use ll.risk_ratios for shares of the counts."
         )
-    if fixed := [factor for factor in compared if posterior.cells.is_fixed(factor)]:
+    if fixed := [factor for factor in compared if posterior.cells.grid.is_fixed(factor)]:
         raise ValueError(
             f"The design fixed the totals of {listing(fixed)}, so the counts say nothing of its "
             "rates. Leave it out of fixed=, or use ll.odds_ratios."

@@ -29,7 +29,7 @@ def squares(posterior: Posterior) -> dict[str, tuple[str, str]]:
         if len(term.factors) == 2
         for a, b in permutations(term.factors)
         if term.label == f"shift({a}, {b})"
-        and not (cells.is_fixed(a) or cells.is_fixed(b) or cells.has_exposure)
+        and not (cells.grid.is_fixed(a) or cells.grid.is_fixed(b) or cells.has_exposure)
         and cells.possible.all()
     }
 

@@ -114,8 +114,8 @@ def _check_counts(cells: Cells, a: str, b: str) -> None:
     if cells.hidden.any():
         raise ValueError(
             "heterogeneity needs the count of every cell, but that of "
-            f"{cells.name(cells.hidden.argmax())} is censored or unobserved. Compare the studies "
-            "with ll.odds_ratios(..., given=), or leave that study out of the Table."
+            f"{cells.grid.name(cells.hidden.argmax())} is censored or unobserved. Compare the "
+            "studies with ll.odds_ratios(..., given=), or leave that study out of the Table."
         )
 
 
@@ -125,8 +125,8 @@ def _margin(cells: Cells, index: Ints, log_exposure: Floats) -> tuple[Floats, Fl
     Weighted or partly known units stand as the whole number that is as precise as they are, with
     the exposure that gives it their total.
     """
-    size, places, survey = len(log_exposure), cells.class_places(index), cells.survey
-    weights, worth = (survey.weights, survey.effective) if survey else (cells.by_class,) * 2
+    size, places, survey = len(log_exposure), cells.observations.places(index), cells.design
+    weights, worth = cells.weights, survey.effective if survey else cells.weights
     known = (places >= 0) & (weights > 0)
     sums, squares = (
         np.bincount(places[known], each, size)

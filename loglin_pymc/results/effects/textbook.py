@@ -13,7 +13,6 @@ from scipy.special import log_softmax, ndtri
 
 from ...arrays import Floats, Ints
 from ...table.cells import Cells
-from ...table.patterns import Patterns
 from ...terms.symmetry import scores
 from ...workers import one_blas_thread
 from ..interval import Interval
@@ -56,8 +55,7 @@ class _Fit(NamedTuple):
 
 def has_classical(cells: Cells) -> bool:
     """Whether every count is known. The classical methods would drop the units that are not."""
-    incomplete = len(cells.incomplete) if isinstance(cells, Patterns) else len(cells.partial)
-    return not (incomplete or cells.hidden.any())
+    return not (cells.partial or cells.hidden.any())
 
 
 def wald(cells: Cells, interval: Interval, estimate: Floats, variance: Floats) -> Floats:
@@ -70,11 +68,9 @@ def wald(cells: Cells, interval: Interval, estimate: Floats, variance: Floats) -
 def margin(cells: Cells, rows: Sequence[str], columns: Sequence[str]) -> _Margin:
     """The weighted counts, with a row for each combination of `rows` that holds data."""
     patchy = cells.has_exposure or not cells.possible.all()
-    used = np.flatnonzero(cells.possible if patchy else cells.adjusted)
-    if isinstance(cells, Patterns):
-        codes = cells.codes[used].T
-    else:
-        codes = np.array(np.unravel_index(used, cells.shape))
+    weights = cells.adjusted if cells.grid.listed else cells.weights
+    used = np.flatnonzero(cells.possible if patchy else weights)
+    codes = np.array(np.unravel_index(used, cells.shape)) if cells.grid.listed else cells.codes.T
     outer, inner = (codes[[cells.factors.index(f) for f in each]] for each in (rows, columns))
     row = np.zeros(len(used), np.int64)
     for factor, own in zip(rows, outer, strict=True):
@@ -82,11 +78,12 @@ def margin(cells: Cells, rows: Sequence[str], columns: Sequence[str]) -> _Margin
     first = np.unique(row, return_index=True)[1]
     shape = len(first), *(len(cells.levels[f]) for f in columns)
     place = np.ravel_multi_index((row, *inner), shape)
-    counts, sizes = (
-        np.bincount(place, each[used], prod(shape)).reshape(shape)
-        for each in (cells.adjusted, np.exp(cells.offset - cells.offset[used].max()))
-    )
-    return _Margin(outer.T[first], counts, sizes if patchy else np.ones(shape))
+    counts, sizes = np.bincount(place, weights[used], prod(shape)), np.ones(prod(shape))
+    if patchy:
+        sizes = np.bincount(
+            place, np.exp(cells.offset[used] - cells.offset[used].max()), len(sizes)
+        )
+    return _Margin(outer.T[first], counts.reshape(shape), sizes.reshape(shape))
 
 
 class Textbook:

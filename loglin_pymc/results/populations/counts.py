@@ -16,7 +16,8 @@ from ...kernels.margins import log_sums
 from ...model.identification import is_unbounded
 from ...posterior.cells import margin_index, margin_labels, margin_sums
 from ...posterior.table import Chunk
-from ...table.cells import Cells, padded_groups
+from ...table.cells import Cells
+from ...table.grid import padded_groups
 from ..interval import CiProb
 from ..posterior import Posterior, Result, check_distinct, factor_names
 from .raking import draw_raked
@@ -91,9 +92,9 @@ def predict_population(
 
 def _log_unsampled(chunk: Chunk, cells: Cells, known: Totals, sample: Ints) -> Floats | float:
     """The log of the share of each cell that was not sampled, up to a constant in each group."""
-    if cells.survey is None:
+    if cells.design is None:
         return 0.0
-    log_rates, group = -np.log(cells.survey.mean_weight), known.group
+    log_rates, group = -np.log(cells.design.mean_weight), known.group
     mean_rates = log_sums(chunk.log_shares(group) + log_rates, group, len(known.sizes))
     fraction = known.sums(sample) / known.sizes.clip(1)
     return np.log((1 - fraction[:, group] * np.exp(log_rates - mean_rates[:, group])).clip(1e-9))
@@ -243,8 +244,8 @@ def population_summary(
 
 def count_summary(posterior: Posterior, counts: xr.DataArray) -> pd.DataFrame:
     cells, by = posterior.cells, [str(dim) for dim in counts.dims if dim not in posterior.sizes]
-    places = cells.class_places(index := margin_index(cells, by)[0])
-    unplaced, *observed = np.bincount(places + 1, cells.by_class).astype(np.int64)
+    places = cells.observations.places(index := margin_index(cells, by)[0])
+    unplaced, *observed = np.bincount(places + 1, cells.observations.by_class).astype(np.int64)
     frame = pd.DataFrame(
         {
             "observed": observed,

@@ -14,7 +14,8 @@ from ...arrays import Floats, Ints
 from ...errors import listing, unknown
 from ...labels import align, as_series, text
 from ...posterior.cells import margin_index, margin_sums
-from ...table.cells import Cells, cell_name
+from ...table.cells import Cells
+from ...table.grid import cell_name
 from ..posterior import check_distinct, factor_names
 
 _MOST = 2**53  # whole numbers are exact up to here

@@ -1,0 +1,80 @@
+"""The table that is modelled, whatever was seen of it."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..arrays import Bools, Floats, Ints
+from ..io.rows import cell_count
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Arrays by cell are flat, with the last factor varying fastest.
+
+    If the cells are not `listed` they are all alike, and each array has one entry for them all.
+    """
+
+    levels: dict[str, pd.Index]
+    fixed: tuple[str, ...] | None  # None under Poisson sampling; () for a total or given labels
+    listed: bool = False
+    possible: Bools = field(default_factory=lambda: np.ones(1, bool))  # False at structural zeros
+    offset: Floats = field(default_factory=lambda: np.zeros(1))
+    # A position in `strata`, which labels those that hold data. Each empty one has its own below 0.
+    stratum: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
+    strata: pd.Index = field(default_factory=lambda: pd.Index(["all"], name="stratum"))
+    has_exposure: bool = False  # so that its means are rates, even if every offset is 0
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        return tuple(self.levels)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(levels) for levels in self.levels.values())
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def require_cells(
+        self, call: str, instead: str = "Make a Table of a few factors with factors=."
+    ) -> None:
+        if not self.listed:
+            raise ValueError(
+                f"{call} needs every cell, and this table of {cell_count(self.shape)} cells is "
+                f"kept as its distinct rows. {instead}"
+            )
+
+    def is_fixed(self, factor: str) -> bool:
+        """Whether the design set the totals of some of a factor's levels."""
+        axis = self.factors.index(factor)
+        return self.listed and bool(np.diff(self.stratum.reshape(self.shape), axis=axis).any())
+
+    def labelled(self, values: np.ndarray, name: str | None = None) -> xr.DataArray:
+        """One value per cell, under the table's labels."""
+        return xr.DataArray(values.reshape(self.shape), self.levels, self.factors, name)
+
+    def name(self, cell: int | np.integer) -> str:
+        return cell_name(self.levels, cell)
+
+
+def cell_name(levels: dict[str, pd.Index], cell: int | np.integer) -> str:
+    """A cell as messages show it: `(Sex=Male, Age=Child)`."""
+    index = np.unravel_index(cell, [len(each) for each in levels.values()])
+    pairs = zip(levels.items(), index, strict=True)
+    return "(" + ", ".join(f"{factor}={each[i]}" for (factor, each), i in pairs) + ")"
+
+
+def padded_groups(group: Ints, count: int) -> Ints:
+    """The positions in each group from 0 up, as rows padded in front with -1."""
+    members = np.flatnonzero(group >= 0)
+    sizes = np.bincount(group[members], minlength=count)
+    layout = np.full((count, sizes.max()), -1)
+    layout[np.arange(sizes.max(), 0, -1) <= sizes[:, None]] = members[
+        np.argsort(group[members], kind="stable")
+    ]
+    return layout
