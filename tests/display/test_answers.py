@@ -1,5 +1,7 @@
 """Tables on which a true figure could still mislead."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -74,7 +76,10 @@ def test_an_impossible_cell_gives_no_ratio():
 
 def test_a_population_size_states_its_assumption():
     table = ll.Table([[0, 200], [300, 600]], unobserved={"A": 0, "B": 0})
-    assert "which the data cannot test" in answer(table, ["A + B"])
+    text = answer(table, ["A + B"])
+    assert "which the data cannot test" in text
+    median = re.search(r"a median of ([\d,]+)", text)[1].replace(",", "")
+    assert int(median) == pytest.approx(900 * 800 / 600, abs=4)  # Petersen's, with an sd of 14
 
 
 @pytest.mark.parametrize(

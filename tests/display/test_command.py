@@ -67,6 +67,32 @@ def test_options(run, line, expected):
     assert expected in out
 
 
+@pytest.mark.parametrize(
+    ("line", "table", "average", "report"),
+    [
+        ("--fixed", {"fixed": []}, {}, {}),
+        ("--method bic --model-prior 0.1", {}, {"method": "bic", "model_prior": 0.1}, {}),
+        ("--prior normal --scale 0.1", {}, {"prior": ll.NormalPrior(scale=0.1)}, {}),
+        ("--estimates mixture --max-order 2", {}, {"estimates": "mixture", "max_order": 2}, {}),
+        (
+            "--outcome Admit --adjust Dept --reference Gender=Female --ci-prob 0.5",
+            {},
+            {},
+            {
+                "outcome": "Admit",
+                "adjust": "Dept",
+                "reference": {"Gender": "Female"},
+                "ci_prob": 0.5,
+            },
+        ),
+    ],
+)
+def test_options_give_the_figures_of_their_keywords(run, line, table, average, report):
+    read = ll.read_table("ucb.csv", counts="count", **table)
+    idata = ll.average(read, draws=100, random_seed=1, progressbar=False, **average)
+    assert run(f"ucb.csv {line} --counts count")[1] == f"{ll.report(idata, **report)}\n"
+
+
 def test_scores_and_selections():
     line = (
         "f --ordinal d low=0 high=2.5 --ordinal age <=9 >=10 --censored a=1 a=2 b=x --censored b=y"

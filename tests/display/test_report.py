@@ -113,6 +113,10 @@ def test_an_outcome_is_compared_across_every_other_factor(hair_eye):
     text = answer(hair_eye, "Eye")
     assert "strong evidence that Eye is associated with Hair" in text
     assert "risk ratio of Eye = " in text
+    ratios = ll.summary(ll.risk_ratios(hair_eye, "Eye", "Hair", adjust="Sex"), 0.95)
+    shown = answer(hair_eye, "Eye", ci_prob=0.95)
+    marked = ratios.iloc[[np.log(ratios["median"]).abs().argmax()]]
+    assert numerals.estimate(next(marked.itertuples()), True, "95% interval") in shown
 
 
 @pytest.mark.parametrize(
@@ -236,6 +240,7 @@ def test_report_of_pm_sample():
     idata = pm.sample(500, chains=2, cores=1, model=model, random_seed=1, quiet=True)
     assert "The only model is A*B." in prose(idata)
     assert "The run converged." in prose(idata)
+    assert figures(ll.risk_ratios(idata, "B", "A").sel(B=1)) in answer(idata, ci_prob=0.95)
     beta = idata["posterior"]["beta"]
     idata["posterior"]["beta"] = beta + beta["chain"]
     assert "did NOT converge" in prose(idata)
