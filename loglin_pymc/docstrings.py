@@ -23,19 +23,18 @@ random_seed
 progressbar
     Whether long work shows its progress.
 """
+_PLOT = "Returns\n-------\nmatplotlib.axes.Axes\n    The Axes that hold the plot.\n\n"
 _ENTRY = re.compile(r"^\W*(\w+).*\n(?:    .*\n)+", re.MULTILINE)
-_PARAMETERS = re.compile(r"(?:Parameters\n-+\n((?:.+\n)+)\n)?(?=Returns\n-)")
+_PARTS = re.compile(r"(.*?)(?:Parameters\n-+\n(.*?\n)\n)?((?:Returns|Examples)\n-.*)", re.DOTALL)
 
 
 def documented[F: Callable](call: F) -> F:
-    """Add to its docstring each shared argument that is not described there."""
-    if found := _PARAMETERS.search(text := inspect.getdoc(call) or ""):  # none under python -OO
-        own = found[1] or ""
+    """Add to its docstring each shared argument that it leaves out, and what a plot returns."""
+    if parts := _PARTS.match(inspect.getdoc(call) or ""):  # there is none under python -OO
+        (lead, own, rest), names = parts.groups(""), inspect.signature(call).parameters
         entries = {entry[1]: entry[0] for entry in _ENTRY.finditer(_SHARED + own)}
         for name in re.findall(r", (\w+)", " ".join(re.findall(r"^\w.*", own, re.MULTILINE))):
             entries.pop(name, None)  # which shares a heading with an earlier one
-        listed = "".join(entries.get(name, "") for name in inspect.signature(call).parameters)
-        call.__doc__ = (
-            f"{text[: found.start()]}Parameters\n----------\n{listed}\n{text[found.end() :]}"
-        )
+        listed = "".join(entries.get(name, "") for name in names)
+        call.__doc__ = f"{lead}Parameters\n----------\n{listed}\n{_PLOT * ('ax' in names)}{rest}"
     return call

@@ -56,11 +56,6 @@ def plot_fit(
     margin
         The factors by which to sum the observed cells: by default, all of them.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The Axes that hold the plot.
-
     Examples
     --------
     >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
@@ -155,11 +150,6 @@ def plot_population(
         A result of `predict_population`, or any result for a table with hidden cells.
     by
         The factors of the rows, as in `population_summary`.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The Axes that hold the plot.
 
     Examples
     --------

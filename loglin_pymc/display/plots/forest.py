@@ -48,11 +48,6 @@ def plot_forest(
     top
         The most rows to show. Beyond it, the largest effects are chosen.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The Axes that hold the plot.
-
     Examples
     --------
     >>> table = ll.read_table(ll.datasets.path("ucb"), counts="count", fixed=["Gender", "Dept"])
@@ -91,11 +86,6 @@ def plot_odds_ratios(
         As in `odds_ratios`. With no factors named, these are the main odds ratios.
     group
         As in `odds_ratio_summary`.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The Axes that hold the plot.
 
     Examples
     --------

@@ -38,11 +38,6 @@ def plot_model_probabilities(idata: Result, top: int = 10, *, ax: Axes | None = 
     top
         The number of models.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The Axes that hold the plot.
-
     Examples
     --------
     >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
@@ -79,11 +74,6 @@ def plot_graph(idata: Result, *, ax: Axes | None = None) -> Axes:
 
     Its numbers are `associations`. Among more than 12 factors it draws only the strongest of the
     probable links, as heavy as their strength, and puts linked factors side by side.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The Axes that hold the plot.
 
     Examples
     --------
@@ -174,11 +164,6 @@ def plot_prior_posterior(
     coefficient
         The label of an entry of `beta`. The default is that of `prior_posterior`.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The Axes that hold the plot.
-
     Examples
     --------
     >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
@@ -225,11 +210,6 @@ def plot_prior_sensitivity(
         What `prior_sensitivity` returned.
     top
         The number of lines to name, which are those that change most. Any others are grey.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The Axes that hold the plot.
 
     Examples
     --------

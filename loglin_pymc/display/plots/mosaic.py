@@ -48,11 +48,6 @@ def plot_mosaic(
     against
         The simpler model, as a formula: by default, independence.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The Axes that hold the plot.
-
     Examples
     --------
     >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")

@@ -35,11 +35,6 @@ def plot_layer_strengths(
     idata, term, reference
         As in `layer_strengths`.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The Axes that hold the plot.
-
     Examples
     --------
     >>> counts = [[[400, 250], [100, 200]], [[100, 200], [400, 250]]]
@@ -67,11 +62,6 @@ def plot_scores(
     ----------
     idata, term, weights
         As in `scores`.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The Axes that hold the plot.
 
     Examples
     --------
