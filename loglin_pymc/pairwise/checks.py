@@ -87,10 +87,8 @@ def _units(rows: Cells, most: int, rng: np.random.Generator) -> Codes:
 
 def check_margins(likelihood: Simulated, rng: np.random.Generator, progressbar: bool) -> FitCheck:
     rows, (first, second) = likelihood.cells, np.array_split(likelihood.simulated, 2)
-    data, causes = (
-        _units(rows, int(_LARGEST_SHARE * 2 * len(second)), rng),
-        gap_causes(rows),
-    )
+    data = _units(rows, int(_LARGEST_SHARE * 2 * len(second)), rng)
+    causes = gap_causes(rows)
     with workers(None, progressbar=progressbar) as pool:
         margins = _Margins(rows.shape, first)
         effort = (
@@ -103,10 +101,8 @@ def check_margins(likelihood: Simulated, rng: np.random.Generator, progressbar: 
             return margins.compare(np.where(concealed(rows, causes, codes, rng), -1, codes))
 
         count = int(np.clip(_EFFORT / effort, _FEWEST, _MOST))
-        observed, replicates = (
-            margins.compare(data),
-            pool.map(replicate, seeds(rng, count), "Replicating"),
-        )
+        observed = margins.compare(data)
+        replicates = pool.map(replicate, seeds(rng, count), "Replicating")
     own = pd.Series(margins.discrepancies(observed))
     others = pd.DataFrame(map(margins.discrepancies, replicates))
     p_value = (others >= own).mean()

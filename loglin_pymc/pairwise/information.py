@@ -140,10 +140,8 @@ def gap_causes(rows: Cells) -> Ints:
 
 def concealed(rows: Cells, causes: Ints, codes: Codes, rng: np.random.Generator) -> Bools:
     """The answers that simulated rows would lack, as do rows of the data that answered alike."""
-    missing, chances = (
-        np.zeros(codes.shape, bool),
-        rows.observations.counts / rows.observations.counts.sum(),
-    )
+    missing = np.zeros(codes.shape, bool)
+    chances = rows.observations.counts / rows.observations.counts.sum()
     anyone = rng.choice(len(chances), len(codes), p=chances)
     for factor in np.unique(causes):
         donors = anyone.copy()

@@ -39,12 +39,8 @@ class Rounds:
     """
 
     def __init__(self, responses: Responses, chains: Chains, start: Floats, run: Run) -> None:
-        self.responses, self.chains, self.run, self.information = (
-            responses,
-            chains,
-            run,
-            Information(responses),
-        )
+        self.responses, self.chains, self.run = responses, chains, run
+        self.information = Information(responses)
         self.centre, self.slope, self.deviations = start, 0 * start, 0 * start[None]
         self.changes, self.cells = self.deviations, SparseCells.none(start)
         self.batches: list[Batch] = []

@@ -1,6 +1,7 @@
 """From the cells of a table to those of a margin."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -10,7 +11,9 @@ from scipy.sparse import csr_array
 
 from ..arrays import Floats, Ints
 from ..table.cells import Cells
-from ..table.table import Table
+from ..table.design import Design
+from ..table.observations import Observations
+from ..table.precision import with_precision
 
 type Reduction = Callable[[Floats], Floats]
 # A reduction of log chances by draw, cell of a margin and stratum of all the other factors. The
@@ -42,19 +45,22 @@ def margin_cells(cells: Cells, factors: Sequence[str]) -> Cells:
     """The data on a grid that lists the cells of at least these factors."""
     if cells.grid.listed:
         return cells
-    factors = [f for f in cells.factors if f in factors]
-    counts = cells.observations.counts
-    frame = pd.DataFrame({"table_count": counts, "table_weight": cells.weights / counts})
-    for factor in factors:
-        frame[factor] = pd.Categorical.from_codes(
-            cells.codes[:, cells.factors.index(factor)], cells.levels[factor]
-        )
-    return Table(
-        frame,
-        counts="table_count",
-        factors=factors,
-        fixed=None if cells.fixed is None else [],
-        weights="table_weight" if cells.design else None,
-        missing="at_random",
-        totals={factor: [] for factor in factors},
-    ).cells
+    levels = {factor: own for factor, own in cells.levels.items() if factor in factors}
+    codes = cells.codes[:, np.isin(cells.factors, list(levels))].astype(np.int64)
+    size, lacking = prod(shape := tuple(map(len, levels.values()))), (codes < 0).any(axis=1)
+    classes = np.ravel_multi_index(tuple(codes.clip(0).T), shape)
+    partial, which = np.unique(codes[lacking], axis=0, return_inverse=True)
+    classes[lacking] = size + which
+
+    def sums(values: np.ndarray) -> Floats:
+        return np.bincount(classes, values, size + len(partial)).astype(float)
+
+    alike = {name: getattr(cells, name).repeat(size) for name in ("possible", "offset", "stratum")}
+    grid = replace(cells.grid, levels=levels, listed=True, **alike)
+    counts = sums(cells.observations.counts).astype(np.int64)
+    margin = Cells(grid, Observations.of_rows(grid, counts[:size], partial, counts[size:]))
+    if not cells.design:
+        return margin
+    weights, squares, told = sums(cells.weights), sums(cells.design.squares), ~margin.silent
+    design = Design(float(weights[told].sum() ** 2 / squares[told].sum()), weights, squares)
+    return replace(margin, design=with_precision(margin, design, None, counts[:0]))

@@ -87,11 +87,11 @@ class Posterior(DrawGroup):
 
     def table_model(self, call: str) -> Model:
         """The model, for a call that needs every cell."""
-        self.cells.grid.require_cells(call, "Make a Table of a few factors with factors=.")
+        self.cells.grid.require_cells(call)
         return cast(Model, self.model)
 
-    def every_cell(self, call: str) -> TablePosterior:
-        self.table_model(call)
+    def every_cell(self, call: str, *instead: str) -> TablePosterior:
+        self.cells.grid.require_cells(call, *instead)
         return self.margins.table(self.factors)
 
     def read(self, name: str) -> xr.Dataset:

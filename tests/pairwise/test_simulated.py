@@ -13,6 +13,8 @@ import loglin_pymc as ll
 from loglin_pymc.kernels.jump.quadratic import _softplus
 from loglin_pymc.pairwise.averaging import Simulation
 from loglin_pymc.pairwise.covariance import add_complete
+from loglin_pymc.posterior.cells import margin_cells
+from loglin_pymc.table.units import as_rows
 from loglin_pymc.workers import workers
 
 QUIET = {"random_seed": 1, "progressbar": False}
@@ -124,6 +126,21 @@ def test_the_cells_of_a_rare_level_share_its_few_people():
         assert abs(draws.mean()) < 0.05
         assert abs(draws.std() - 1) < 0.04
         assert abs(skew(draws) - third / variance**1.5) < 0.2
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_a_margin_of_rows_is_the_table_of_those_factors(weights):
+    frame, rng = answers((2, 3, 4, 2), 500), np.random.default_rng(1)
+    frame = frame.mask(rng.random(frame.shape) < 0.2).assign(w=rng.lognormal(size=500))
+    whole, wanted = (
+        ll.Table(frame, factors=list(factors), weights=weights, missing="at_random").cells
+        for factors in ("ABCD", "BD")
+    )
+    found = margin_cells(as_rows(whole), ["D", "B"])
+    assert np.array_equal(found.observations.by_class, wanted.observations.by_class)
+    assert np.allclose(found.adjusted, wanted.adjusted)
+    # The rows of a listed table keep smoothed squares of their weights.
+    assert found.effective_size == pytest.approx(wanted.effective_size, rel=0.1)
 
 
 def test_softplus_is_the_plain_one():

@@ -133,7 +133,8 @@ def population_size(
 
 def hidden_sizes(posterior: Posterior, by: Any = None, random_seed: Seed = 0) -> xr.DataArray:
     """`population_size`, for a caller that shows its note."""
-    cells = (table := posterior.every_cell("population_size")).cells
+    cells = posterior.cells
+    table = posterior.every_cell("population_size", "If it is known, use ll.predict_population.")
     if not cells.simple:
         raise ValueError(
             "population_size is for capture lists, and has no method for a survey's design or for "
