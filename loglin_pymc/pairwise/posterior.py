@@ -25,8 +25,10 @@ from ..limits import MAX_MARGIN_CELLS, chunks
 from ..posterior.cells import OverRows, Reduction, margin_cells
 from ..posterior.draws import DrawGroup
 from ..posterior.fit import FitCheck
+from ..posterior.raking import rake
 from ..posterior.table import TablePosterior
 from ..randomness import generator
+from ..table.grid import margin_places
 from ..workers import one_blas_thread
 from .checks import check_margins
 from .model import PairwiseModel
@@ -141,17 +143,16 @@ class PairwisePosterior:
         A sparse cell is scaled only if its pair is `sure` to have a term. Otherwise the error of
         its mean would be an association in the draws that have none.
         """
-        table = shares.reshape([self.cells.shape[axis] for axis in axes])
+        shape, margins = [self.cells.shape[axis] for axis in axes], []
         levels, size = list(map(self.predictor.levels, axes)), self.cells.effective_size
-        for _ in range(30):
-            for pair in combinations(range(table.ndim), min(2, table.ndim)):
-                sums = table.sum(tuple(set(range(table.ndim)) - set(pair)), keepdims=True)
-                wanted = levels[pair[0]] @ self.likelihood.products if pair else np.ones((1, 1))
-                wanted = wanted @ levels[pair[1]].T if pair[1:] else wanted[:, 0]
-                wanted = wanted.reshape(sums.shape)
-                least = _SPARSE if tuple(axes[i] for i in pair) in sure else _DENSE
-                table = table * np.where(wanted > max(least / size, _COUNTABLE), wanted / sums, 1)
-        return table.ravel() / table.sum()
+        for pair in combinations(range(len(axes)), min(2, len(axes))):
+            wanted = levels[pair[0]] @ self.likelihood.products if pair else np.ones((1, 1))
+            wanted = (wanted @ levels[pair[1]].T if pair[1:] else wanted[:, 0]).reshape(1, -1)
+            least = _SPARSE if tuple(axes[i] for i in pair) in sure else _DENSE
+            known = np.where(wanted > max(least / size, _COUNTABLE), wanted, np.nan)
+            margins.append((margin_places(shape, pair), known))
+        table = rake(shares.reshape(1, -1), margins, 30)[0][0]
+        return table / table.sum()
 
     def log_margin(self, factors: Sequence[str], reduction: Reduction | None = None) -> Floats:
         key = tuple(f for f in self.cells.factors if f in factors)

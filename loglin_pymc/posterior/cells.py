@@ -6,12 +6,12 @@ from math import prod
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy.sparse import csr_array
 
 from ..arrays import Floats, Ints
 from ..table.cells import Cells
 from ..table.design import Design
+from ..table.grid import margin_places
 from ..table.observations import Observations
 from ..table.precision import with_precision
 
@@ -25,9 +25,7 @@ def margin_index(cells: Cells, factors: Sequence[str]) -> tuple[Ints, tuple[int,
     """Each cell's position in a margin, and the margin's shape."""
     cells.grid.require_cells("This call")
     shape = tuple(len(cells.levels[factor]) for factor in factors)
-    margin = xr.DataArray(np.arange(prod(shape)).reshape(shape), dims=factors)
-    everywhere = margin.variable.set_dims(dict(zip(cells.factors, cells.shape, strict=True)))
-    return everywhere.values.ravel(), shape
+    return margin_places(cells.shape, [cells.factors.index(f) for f in factors]), shape
 
 
 def margin_labels(cells: Cells, factors: Sequence[str]) -> pd.Index:

@@ -26,6 +26,10 @@ from .fit import DISCREPANCIES, FitCheck, compare_counts
 _MOST_VALUES = 2**20  # draws times cells, beyond which a margin is reduced chunk by chunk
 
 
+class NoReplicates(ValueError):
+    """The likelihood does not say how to draw a new table."""
+
+
 class TablePosterior:
     """It implements `Margins`. `map` and `mean` serve the summaries that need every cell.
 
@@ -203,7 +207,7 @@ class Chunk:
         likelihood = self._table.likelihood
         draws = Draws(self.log_pi, np.exp(self._log_totals[0]), self._log_rates)
         if (counts := likelihood.replicate(draws, self.rng)) is None:
-            raise ValueError(
+            raise NoReplicates(
                 f"That needs replicated tables, and {type(likelihood).__name__} does not say how "
                 "to draw them. Give it a `replicate` method."
             )

@@ -12,6 +12,7 @@ from ..docstrings import documented
 from ..errors import warn
 from ..posterior.cells import margin_index, margin_labels, margin_sums
 from ..posterior.fit import FitCheck
+from ..posterior.raking import TOLERANCE, rake
 from ..posterior.table import Chunk
 from ..table.cells import Cells
 from ..terms.basis import Basis, Block
@@ -19,7 +20,6 @@ from ..terms.formula import parse
 from ..terms.levels import Nominal
 from .interval import CiProb
 from .models import associations
-from .populations.raking import TOLERANCE, rake
 from .posterior import Posterior, Result, check_distinct, factor_names
 
 MOSAIC_FACTORS = 4  # one for each side

@@ -1,6 +1,7 @@
 """The table that is modelled, whatever was seen of it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -60,6 +61,13 @@ class Grid:
 
     def name(self, cell: int | np.integer) -> str:
         return cell_name(self.levels, cell)
+
+
+def margin_places(shape: Sequence[int], axes: Sequence[int]) -> Ints:
+    """Each cell's position in the margin of some axes, of which the last varies fastest."""
+    lengths = [shape[axis] for axis in axes] + [1] * (len(shape) - len(axes))
+    places = np.arange(math.prod(lengths)).reshape(lengths)
+    return np.broadcast_to(np.moveaxis(places, range(len(axes)), axes), shape).ravel()
 
 
 def cell_name(levels: dict[str, pd.Index], cell: int | np.integer) -> str:

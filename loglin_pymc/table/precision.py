@@ -16,6 +16,7 @@ from ..arrays import Floats, Ints, indicators
 from ..limits import MAX_CLUSTERED_SCORES
 from .cells import Cells
 from .design import Design, between_clusters
+from .grid import margin_places
 from .observations import shared_out, smooth_fit
 
 type Axes = tuple[int, ...]
@@ -54,12 +55,6 @@ def with_precision(
     return replace(design, noise=noise, size=design.size / inflation)
 
 
-def _margin(shape: Sequence[int], axes: Axes) -> Ints:
-    """Each cell's position in a margin."""
-    own = [length if axis in axes else 1 for axis, length in enumerate(shape)]
-    return np.broadcast_to(np.arange(math.prod(own)).reshape(own), shape).ravel()
-
-
 def _up_to(order: int, shape: Sequence[int]) -> list[Axes]:
     return [axes for k in range(order) for axes in combinations(range(len(shape)), k + 1)]
 
@@ -71,7 +66,7 @@ def _smooth_ratio(top: Floats, bottom: Floats, unit: Floats, shape: tuple[int, .
     """
     ratio, held = np.full(len(top), top.sum() / bottom.sum()), np.flatnonzero(bottom)
     margins = [axes for axes in _up_to(2, shape) if len(axes) < len(shape)]
-    groups = [_margin(shape, axes)[held] for axes in margins]
+    groups = [margin_places(shape, axes)[held] for axes in margins]
     effects = [np.ones(math.prod(shape[a] for a in axes)) for axes in margins]
     fitted, units = ratio[held] * bottom[held], bottom[held] / unit[held]
     for _ in range(_SWEEPS):
@@ -85,7 +80,7 @@ def _smooth_ratio(top: Floats, bottom: Floats, unit: Floats, shape: tuple[int, .
             effect[some] = (seen[some] + prior) / (expected[some] + prior)
             fitted *= effect[group]
     for axes, effect in zip(margins, effects, strict=True):
-        ratio *= effect[_margin(shape, axes)]
+        ratio *= effect[margin_places(shape, axes)]
     return (top + _PRIOR_UNITS * unit * ratio) / (bottom + _PRIOR_UNITS * unit)
 
 
@@ -105,7 +100,7 @@ def _scores(cells: Cells) -> tuple[csr_array, Ints]:
         )
     higher = [order for order in range(3, len(shape) + 1) if width(order) <= _MOST_SCORES]
     blocks = [indicators([cells.stratum.clip(0)])] + [
-        indicators([_margin(shape, axes) for axes in combinations(range(len(shape)), order)])
+        indicators([margin_places(shape, axes) for axes in combinations(range(len(shape)), order)])
         for order in (min(2, len(shape)), *higher[-1:])
     ]
     return hstack(blocks, "csr"), np.cumsum([block.shape[1] for block in blocks])

@@ -7,10 +7,10 @@ from typing import Any
 from ..io.formats import read_rows
 from ..io.layouts import Request
 from ..io.names import requested
+from ..io.survey import design_columns
 from ..labels import text
 from ..terms.symmetry import Symmetry
 from .covariates import covariate_columns
-from .survey import design_columns
 from .table import Table, named_columns
 
 

@@ -13,6 +13,7 @@ from ..labels import text
 from ..terms.basis import Basis
 from ..terms.term import Term
 from .cells import Cells
+from .grid import margin_places
 from .tally import Tally
 from .units import check_fixed
 
@@ -35,7 +36,7 @@ def find_strata(tally: Tally, fixed: object, counts: Ints, possible: Bools) -> S
         return Strata((), stratum, labels[occupied])
 
     margin = [len(levels) if name in names else 1 for name, levels in tally.levels.items()]
-    group = np.broadcast_to(np.arange(np.prod(margin)).reshape(margin), tally.shape).ravel()
+    group = margin_places(tally.shape, [list(tally.levels).index(name) for name in names])
     stratum, occupied = _number(group, counts)
     index = dict(zip(tally.levels, np.unravel_index(occupied, margin), strict=True))
     parts = [np.array([*map(str, tally.levels[name])])[index[name]].tolist() for name in names]

@@ -11,6 +11,7 @@ import xarray as xr
 
 from ..errors import listing, unknown
 from ..io.rows import Rows, lists_cells, to_rows
+from ..io.survey import design_columns, read_design
 from ..io.totals import without_totals
 from ..labels import Order, text
 from ..limits import MAX_RETURNED_VALUES
@@ -24,7 +25,6 @@ from .covariates import covariate_columns, read_covariates
 from .grid import Grid
 from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
 from .strata import find_strata, stratum_test, without_empty_levels
-from .survey import design_columns, read_design
 from .tally import Tally, tally, with_blanks
 from .units import partial_counts, unlisted, with_units
 

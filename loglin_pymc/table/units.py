@@ -9,13 +9,13 @@ from scipy.sparse import csr_array
 from ..arrays import Floats, Ints
 from ..io.rows import Rows, combinations
 from ..io.spelling import numbers
+from ..io.survey import Sampling
 from ..labels import text
 from .cells import Cells
 from .design import Design
 from .grid import Grid
 from .observations import Codes, Observations
 from .precision import with_precision
-from .survey import Sampling
 from .tally import Tally
 
 _NO_UNITS = "Every count is zero, so there is nothing to analyse. Check counts=."

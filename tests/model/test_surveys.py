@@ -6,6 +6,7 @@ import pytest
 
 import loglin_pymc as ll
 from loglin_pymc.display.command import main
+from loglin_pymc.model.likelihoods.composed import likelihood_of
 
 RUN = {"random_seed": 1, "progressbar": False}
 DESIGN = {"weights": "w", "clusters": "psu", "strata": "zone"}
@@ -226,8 +227,5 @@ def test_rows_with_no_answer_add_nothing_to_the_effective_size():
     table = ll.Table(rows, weights="w", missing="at_random")
     assert f"about {160**2 / 400:.0f}, of 120 units" in str(table)  # Kish's, of the 80 who answered
     many = pd.concat([rows] * 5).assign(w=2.0)
-    scales = [
-        ll.AdaptivePrior().scale_for(ll.Table(many, factors=["a"], missing="at_random", weights=w))
-        for w in ("w", None)
-    ]
-    assert scales == pytest.approx([0.4 * (1000 / 400) ** 0.5] * 2)
+    tables = [ll.Table(many, factors=["a"], missing="at_random", weights=w) for w in ("w", None)]
+    assert [likelihood_of(table.cells).size for table in tables] == pytest.approx([400, 400])

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from ...infer.classical import fit_classically
+from ...posterior.table import NoReplicates
 from ...results.fit import check_fit, fitted_counts
 from ...results.models import inclusion_probabilities
 from ...results.posterior import Posterior
@@ -65,7 +66,11 @@ def fit(posterior: Posterior) -> Iterator[Element]:
     if not (by_margins := posterior.attrs.get("method") == "simulated"):
         yield from _deviance(posterior)
     posterior = posterior.thinned()
-    checks = (check := check_fit(posterior, random_seed=0)).p_values
+    try:
+        checks = (check := check_fit(posterior, random_seed=0)).p_values
+    except NoReplicates as refusal:
+        yield f"The fit was not checked. {refusal}"
+        return
     draws, misfit = checks.attrs.get("draws", len(posterior)), checks["p_value"].min() < _MISFIT
     yield (
         f"A posterior predictive p-value is below {_MISFIT}: the counts lie further from their "

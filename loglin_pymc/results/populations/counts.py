@@ -15,12 +15,12 @@ from ...kernels.counts import draw_counts
 from ...kernels.margins import log_sums
 from ...model.identification import is_unbounded
 from ...posterior.cells import margin_index, margin_labels, margin_sums
+from ...posterior.raking import draw_raked
 from ...posterior.table import Chunk
 from ...table.cells import Cells
 from ...table.grid import padded_groups
 from ..interval import CiProb
 from ..posterior import Posterior, Result, check_distinct, factor_names
-from .raking import draw_raked
 from .totals import Totals, check_margins, check_totals, named_factors
 
 _MOST_ROWS = 32

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...arrays import Floats, Ints
-from ...posterior.cells import margin_sums
+from ..arrays import Floats, Ints
+from .cells import margin_sums
 
 TOLERANCE = 1e-9  # relative, of each fitted count
 
@@ -13,13 +13,17 @@ type Margin = tuple[Ints, Floats]  # each cell's group, and by draw the total of
 
 
 def rake(start: Floats, margins: Sequence[Margin], cycles: int) -> tuple[Floats, Floats]:
-    """Each row scaled to its margins, and how far each of its cells moved in the last cycle."""
+    """Each row scaled to its margins, and how far each of its cells moved in the last cycle.
+
+    A group whose total is NaN is left free.
+    """
     fitted = np.array(start, float)
     for _ in range(cycles):
         before = fitted.copy()
         for group, wanted in margins:
             sums = margin_sums(fitted, group)
-            fitted *= np.divide(wanted, sums, out=np.zeros(sums.shape), where=sums > 0)[:, group]
+            ratios = np.divide(wanted, sums, out=np.zeros(sums.shape), where=sums > 0)
+            fitted *= np.where(np.isnan(wanted), 1, ratios)[:, group]
         if (abs(fitted - before) <= TOLERANCE * fitted).all():
             break
     return fitted, abs(fitted - before)

@@ -8,10 +8,10 @@ import pandas as pd
 
 from ..arrays import Floats, Ints
 from ..errors import counted, listing
-from ..io.names import find
-from ..io.rows import Rows, combinations
-from ..io.spelling import numbers
 from ..labels import Factor, encode, text
+from .names import find
+from .rows import Rows, combinations
+from .spelling import numbers
 
 
 @dataclass(frozen=True, eq=False)
