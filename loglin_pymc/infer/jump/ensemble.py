@@ -19,7 +19,8 @@ from .tuning import tune
 _WINDOWS = (20, 40, 80, 160)  # sweeps of warm-up
 _WINDOW_SHARE = 1 / 20  # the most of the budget that one of those may take
 _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
-_SLIGHT_EFFORT = 1e7  # likewise, and too little to notice
+_SLIGHT_EFFORT = 1e7  # too little to notice
+_TARGET_SHARE = 0.6  # of the target's variance, that tuning aims to leave after `draws` sweeps
 _MOST_SWEEPS = 2_000_000
 _COMPARED = 1250  # draws of a chain, which are enough for an R-hat of 1.01
 _JOINING = 100  # new anchors, past which their step must be adapted again
@@ -37,6 +38,7 @@ class Ensemble:
         self.pool, self.switches, self.run = pool, space.switches, run
         self.count, self.sweeps, self.thin, self.effort = 0, 0, 1, 1.0
         self.allowed = effort / max(run.chains, 2)  # what each chain may still spend
+        self.enough = _TARGET_SHARE * run.target_mcse**2 * run.chains * run.draws
         self._start(space, max(run.chains, 2))
         self._warm_up()
         self.kept = empty_trace(self.chains[0].state, len(self.chains), 2 * run.draws)
@@ -57,7 +59,9 @@ class Ensemble:
             np.where(problem.rules.needed, 0.5, 1.0),
             blank_counts(problem, len(switches)),
         )
-        seen = Statistics(surrogate, none, shares, np.zeros(terms), fit.log_scales, *blank)
+        seen = Statistics(
+            surrogate, none, shares, np.zeros(terms), self.enough, fit.log_scales, *blank
+        )
         self.tuning = tune(problem, switches, seen, fit)
         starts = zip(np.linspace(1, 0, count), seeds(rng, count), strict=True)
         tasks = [(self.tuning, space.start(share, rng), fit.mode, seed) for share, seed in starts]
@@ -66,7 +70,7 @@ class Ensemble:
         self.chains = [chain for group in groups for chain in self.pool.map(settle, group)]
 
     def _warm_up(self) -> None:
-        """Windows that double. A cheap or a long run goes on with them, to see rarer events."""
+        """Windows that double, each of which ends with a tuning."""
         windows = _WINDOWS if len(self.pool.shared.start) < LARGE else _WINDOWS[1::2]
         with progress("Warming up", sum(windows), self.pool.progressbar) as bar:
             for window in windows:
@@ -74,10 +78,6 @@ class Ensemble:
                     int(np.clip(_WINDOW_SHARE * self.allowed / self.effort, _WINDOWS[0], window))
                 )
                 bar.update(window)
-        cheap = min(_SLIGHT_EFFORT / self.effort, self.run.draws / 2, 4 * _WINDOWS[-1])
-        longer = max(self.run.draws / 10, cheap)
-        if (longer := min(longer, _WINDOW_SHARE * self.allowed / self.effort)) > 1.5 * windows[-1]:
-            joined = self._adapt(int(longer))
         if joined > _JOINING:
             self._run(_WINDOWS[2], 1, adapt=True)
 
@@ -101,6 +101,7 @@ class Ensemble:
             np.concatenate(included),
             np.append(shares, 1),
             np.append(errors, 0),
+            self.enough,
             log_scales.mean(axis=0),
             self.tally(),
             np.exp(np.log([state.load for state in states]).mean(axis=0)),

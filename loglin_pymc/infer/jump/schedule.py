@@ -13,8 +13,7 @@ from ...kernels.surrogate import Surrogate
 from ...model.switches import Switches
 from .anchors import tied_terms
 
-ENOUGH = 0.3  # the variance of a share, times the sweeps, that needs no more visits
-_SLOW = 5  # that variance over an independent coin's, for a slow term
+_SLOW = 5  # the variance of a slow term's share, over that of an independent coin's
 _MOST_VISITS = 24  # to one term in a sweep
 _NEIGHBOURS, _LEAST_OVERLAP = 5, 0.02  # the terms that share a slow one's visits
 _OPPOSED = -0.25  # the correlation of two indicators, below which their terms are partners
@@ -40,6 +39,7 @@ class Statistics(NamedTuple):
     included: Bools  # by draw and term
     shares: Floats  # of the time that each term was in
     variances: Floats  # of those shares, times the number of sweeps
+    enough: float  # such a variance that needs no more visits
     log_scales: Floats  # their means
     tally: Floats
     load: Floats
@@ -145,7 +145,7 @@ def _scan(
     term that has hardly left cannot show that, so its partner is any that largely repeats it.
     """
     sizes = np.diff(problem.starts)
-    wanted = np.bincount(earlier, minlength=len(sizes)).clip(1) * seen.variances / ENOUGH
+    wanted = np.bincount(earlier, minlength=len(sizes)).clip(1) * seen.variances / seen.enough
     visited = np.isin(np.arange(len(sizes)), given.visits)
     visits = np.where(visited, wanted.clip(1, _MOST_VISITS), 0.0)
     partners, flippable = np.full(len(sizes), -1), given.switch_of >= 0

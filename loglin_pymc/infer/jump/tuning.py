@@ -9,7 +9,7 @@ from ...kernels.laplace import Laplace
 from ...kernels.target import precisions
 from ...model.switches import Switches
 from .anchors import SURE, anchors_of, conditionals_of, metric_of
-from .schedule import ENOUGH, EVEN_ATTEMPT, RAREST, Statistics, schedule_of
+from .schedule import EVEN_ATTEMPT, RAREST, Statistics, schedule_of
 
 _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.99  # the chances of trying to flip a switch at long odds
 _LONG_ODDS = 0.3, 1  # the log odds over which the most rises from `EVEN_ATTEMPT` to that
@@ -62,7 +62,7 @@ def _sure_parents(problem: Problem, switches: Switches, seen: Statistics, earlie
     """
     found = np.isin(np.arange(len(seen.shares)), problem.term_of[earlier.conditionals.anchors])
     if switches.owners is not None:
-        for term in np.flatnonzero(seen.slow & (seen.variances > ENOUGH)):
+        for term in np.flatnonzero(seen.slow & (seen.variances > seen.enough)):
             found[switches.owners[switches.ancestry[term]]] = True
     return found & (seen.shares > SURE) & (earlier.schedule.periods[state.WHOLE] < RAREST)
 
