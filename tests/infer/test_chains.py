@@ -108,7 +108,7 @@ def test_wide_anchors_move_without_their_dense_factor(fixed, tunings, monkeypatc
 def test_the_sure_parents_of_a_slow_term_become_anchors(tunings, monkeypatch):
     """As if every term in doubt were slow, and warm-up were a long run."""
     monkeypatch.setattr(anchors, "_CERTAIN", np.inf)
-    monkeypatch.setattr(tuning, "_LONG_RUN", 1000)
+    monkeypatch.setattr(tuning, "_LONG_RUN", 500)
     monkeypatch.setattr(ensemble, "_TARGET_SHARE", 0.02)
     monkeypatch.setattr(tuning.Statistics, "slow", property(lambda seen: seen.variances > 0))
     table = ll.Table([[[300, 60], [70, 90]], [[80, 60], [120, 410]]])

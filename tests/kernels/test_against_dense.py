@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from scipy import stats
-from scipy.optimize import least_squares
 from scipy.special import logsumexp
 
 import loglin_pymc as ll
@@ -15,7 +14,7 @@ from loglin_pymc.infer import diagnostics
 from loglin_pymc.infer.nuts.chain import NutsChain
 from loglin_pymc.infer.nuts.whitening import fit_surrogate
 from loglin_pymc.kernels.algebra import exp_nonpositive
-from loglin_pymc.kernels.jump.trajectory import trajectory
+from loglin_pymc.kernels.jump.trajectory import birth_and_death
 from loglin_pymc.kernels.nuts import log_density
 from loglin_pymc.kernels.surrogate import Gaussian, extend, subspace
 from loglin_pymc.kernels.target import average_derivatives, information, log_likelihoods, project
@@ -212,7 +211,7 @@ def test_the_scales_integrate_to_students_t():
     np.testing.assert_allclose(prior.log_marginal(np.arange(2), beta), expected, atol=1e-4)
 
 
-def test_a_trajectory_is_undone_by_the_reverse_schedule():
+def test_a_death_is_undone_by_a_birth():
     """Run as Python, with the normals that it asks for supplied."""
     model = model_of(ll.Table([[4, 0, 1], [0, 3, 7]]), "A*B", ll.NormalPrior())
     target, columns, rng = model.target, np.arange(5), np.random.default_rng(0)
@@ -222,23 +221,19 @@ def test_a_trajectory_is_undone_by_the_reverse_schedule():
         surrogate, np.zeros(5), target.prior.precision, columns, np.zeros((5, 5)), np.zeros(5)
     )
     extend(gaussian, 0, 5)
-    fading, turn = subspace(gaussian, 5, np.array([3, 4]))[0], np.tril(gaussian.root).T
+    own, turn = subspace(gaussian, 5, np.array([3, 4]))[0], np.tril(gaussian.root).T
 
-    def run(beta, fade_in, normals):
+    def run(beta, births, deaths, normals):
         source = SimpleNamespace(standard_normal=iter(normals).__next__)
         start = log_likelihoods(target, beta[None])[0]
-        return trajectory(target, gaussian, 5, beta, start, fading, fade_in, 6, 0.3, source)
+        return birth_and_death(target, gaussian, 5, beta, start, births, deaths, source)
 
-    momentum = rng.normal(size=5)
-    smaller, _, gain = run(beta, False, momentum)
+    smaller, _, gain = run(beta, own[:0], own, [])
     np.testing.assert_allclose(smaller[3:], 0, atol=1e-12)
-
-    def miss(normals):  # of the padding and the momentum, whose energy must also balance
-        back, _, returned = run(smaller, True, normals)
-        return np.r_[turn @ (back - beta), returned + gain]
-
-    assert abs(miss(np.zeros(7))).max() > 0.01
-    assert least_squares(miss, np.zeros(7), xtol=1e-14, ftol=1e-14, gtol=1e-14).cost < 1e-16
+    back, _, returned = run(smaller, own, own[:0], own @ (turn @ beta - gaussian.centre))
+    np.testing.assert_allclose(back, beta)
+    assert abs(gain) > 0.01
+    assert returned == pytest.approx(-gain)
 
 
 def test_long_batches_show_a_drift_and_are_not_fooled_by_many_series():

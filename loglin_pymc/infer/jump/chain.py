@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from ...arrays import Bools, Floats, Ints
 from ...kernels.jump.one_term import Work
-from ...kernels.jump.state import MISMATCH, TERM, Problem, State, Tuning
+from ...kernels.jump.state import ACCEPTED, TERM, Problem, State, Tuning
 from ...kernels.jump.sweeps import Trace, sweep
 from ...kernels.laplace import Laplace, log_joint
 from ...kernels.surrogate import Gaussian
@@ -85,7 +85,7 @@ def fit_mode(inputs: Inputs, columns: Ints, start: Floats, log_scales: Floats | 
 def blank_counts(problem: Problem, switches: int) -> tuple[Floats, Floats]:
     """A chain's first tally and loads."""
     terms = len(problem.own_scale)
-    return np.zeros((MISMATCH + 1, switches)), np.full(
+    return np.zeros((ACCEPTED + 1, switches)), np.full(
         terms, min(_FIRST_LOAD, _FIRST_BATCHES / terms)
     )
 

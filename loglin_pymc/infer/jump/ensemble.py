@@ -23,7 +23,6 @@ _SLIGHT_EFFORT = 1e7  # too little to notice
 _TARGET_SHARE = 0.6  # of the target's variance, that tuning aims to leave after `draws` sweeps
 _MOST_SWEEPS = 2_000_000
 _COMPARED = 1250  # draws of a chain, which are enough for an R-hat of 1.01
-_JOINING = 100  # new anchors, past which their step must be adapted again
 _SMALL = 400  # parameters, below which the first fit finds the scales too
 _HUGE = 2500  # parameters, past which memory allows one fit at a time
 
@@ -74,19 +73,11 @@ class Ensemble:
         windows = _WINDOWS if len(self.pool.shared.start) < LARGE else _WINDOWS[1::2]
         with progress("Warming up", sum(windows), self.pool.progressbar) as bar:
             for window in windows:
-                joined = self._adapt(
-                    int(np.clip(_WINDOW_SHARE * self.allowed / self.effort, _WINDOWS[0], window))
-                )
+                affordable = _WINDOW_SHARE * self.allowed / self.effort
+                sweeps = int(np.clip(affordable, _WINDOWS[0], window))
+                traces = zip(*self._run(sweeps, 1, adapt=True), strict=True)
+                self._tune(Trace(*map(np.stack, traces)), np.arange(sweeps // 5, sweeps))
                 bar.update(window)
-        if joined > _JOINING:
-            self._run(_WINDOWS[2], 1, adapt=True)
-
-    def _adapt(self, sweeps: int) -> int:
-        """Run a window and tune. Returns how many more anchors there then are."""
-        traces = zip(*self._run(sweeps, 1, adapt=True), strict=True)
-        anchors = len(self.tuning.conditionals.anchors)
-        self._tune(Trace(*map(np.stack, traces)), np.arange(sweeps // 5, sweeps))
-        return len(self.tuning.conditionals.anchors) - anchors
 
     def _tune(self, traces: Trace, rows: Ints) -> None:
         """From those rows of every chain."""

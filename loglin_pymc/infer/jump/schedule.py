@@ -24,9 +24,9 @@ MOST_ANCESTRAL = 0.1  # the chance of an ancestral jump, and its share of the ef
 _JUMPS_EFFORT, _SOLE_JUMPS_EFFORT = 2e4, 2e5  # the least for jumps, and if nothing else flips
 _LEAST_JUMPING = 0.02  # the chance of a jump at a switch that `gibbs` flips freely
 _SPARE = 0.4  # the effort for Hamiltonian moves and jumps, over that of `gibbs`
-_LAGGING, _MOST_SPARE = 4, 10  # a slowness at which that starts to grow, and by how much it may
 _REJECTED = 0.05, 0.4  # the least and most of the batches that are meant to be rejected
 _ANCHOR_PERIOD = 3  # the most sweeps to a move of the anchors
+_FREQUENT, _RARER = 10, 3  # a period of dense moves, below which they may be so much rarer
 _COSTLY = 1e6  # the effort of a dense move that is too much for every sweep
 RAREST = 250  # sweeps. A dense move that would be rarer is not worth its memory.
 _NEVER = 2**40
@@ -66,8 +66,8 @@ def schedule_of(
 ) -> Schedule:
     """Costlier moves are made more rarely, so that none takes most of the time.
 
-    A jump refactorises a dense matrix. So it is kept for the switches that `gibbs` seldom flips,
-    and gets more time the more those hold the errors up. `earlier` is the last scan.
+    A jump refactorises a dense matrix. So it is kept for the switches that `gibbs` seldom flips.
+    `earlier` is the last scan.
     """
     sizes, cost = np.diff(problem.starts), problem.target.cost
     size, dimensions = float(seen.shares @ sizes), switches.dimensions(sizes[:-1])
@@ -104,13 +104,11 @@ def schedule_of(
     jump_chance = chance * attempt
     jump_chance[0, unreached] = EVEN_ATTEMPT  # an anchor that leaves must soon be back
 
-    # The variance that a switch would add under those flips alone, over an independent coin's.
-    slowest = (16 * doubt**2 / sweeps / (flips + 1)).max(initial=0)
-    spare = _SPARE * (visiting + correcting) * np.clip(slowest / _LAGGING, 1, _MOST_SPARE)
+    spare = _SPARE * (visiting + correcting)
     short = min(math.ceil(anchored / spare), _ANCHOR_PERIOD)
     long = short * math.ceil((dense + chance @ each) / (short * spare / 2 + anchored))
-    if long < 10 and slowest < _LAGGING and _well_seen(problem, given, seen.shares):
-        long *= 3  # as nothing waits on a jump or a walk down a tail
+    if long < _FREQUENT and _well_seen(problem, given, seen.shares):
+        long *= _RARER  # as there is no tail to walk down
     periods = np.array([short, long if long < RAREST else _NEVER])
     return Schedule(scan, partners, rejected, periods, jump_chance, ancestral)
 

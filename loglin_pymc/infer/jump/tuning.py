@@ -15,8 +15,6 @@ _LEAST_ATTEMPT, _MOST_ATTEMPT = 0.05, 0.99  # the chances of trying to flip a sw
 _LONG_ODDS = 0.3, 1  # the log odds over which the most rises from `EVEN_ATTEMPT` to that
 _EAGERNESS = 4  # the chance of trying a flip, over the odds of where it leads
 _BARRED_ATTEMPT = 0.3  # the least where some models are barred, as those block the way
-_MISMATCH = 1.2  # the surrogate's mean error in a switch's jumps, past which they are annealed
-_ANNEALING = 3, 48  # the least and most steps of that
 _SCALE_SLOPE = 0.8  # of the map of a log scale, over its posterior standard deviation
 _GRIDDED_WALK = 1 / 8  # the chance of a scale's random walk, if `gibbs` also draws it on a grid
 _LONG_RUN = 2500  # draws, which show a term's place better than the surrogate does
@@ -28,9 +26,9 @@ def tune(
     """The first tuning starts from the largest model's fit, and the others from the one before."""
     if isinstance(earlier, Laplace):
         scale_map = np.array([earlier.log_scales, np.minimum(_SCALE_SLOPE * earlier.spreads, 1)])
-        annealing, scan = np.zeros(len(switches), np.int64), np.zeros(0, np.int64)
+        scan = np.zeros(0, np.int64)
     else:
-        scale_map, annealing, scan = earlier.scale_map, earlier.annealing, earlier.schedule.scan
+        scale_map, scan = earlier.scale_map, earlier.schedule.scan
     prior, surrogate, tally = problem.target.prior, seen.surrogate, seen.tally
     precision = precisions(prior, np.arange(len(problem.term_of)), seen.log_scales)
     off, on = tally[state.FREE_OFF], tally[state.FREE_ON]
@@ -44,14 +42,10 @@ def tune(
     attempt = attempts(on, off)
     if switches.extra is not None:
         attempt = attempt.clip(_BARRED_ATTEMPT)
-    mismatch = tally[state.MISMATCH] / (tally[state.TESTED] + 1)
-    annealing = np.where(mismatch > _MISMATCH, np.clip(2 * annealing, *_ANNEALING), annealing)
 
     rescaling, metric = rescalings(problem, conditionals), metric_of(problem, conditionals)
     schedule = schedule_of(problem, switches, seen, conditionals, metric, scan, attempt)
-    return Tuning(
-        surrogate, conditionals, metric, schedule, rescaling, attempt, annealing, scale_map
-    )
+    return Tuning(surrogate, conditionals, metric, schedule, rescaling, attempt, scale_map)
 
 
 def _sure_parents(problem: Problem, switches: Switches, seen: Statistics, earlier: Tuning) -> Bools:

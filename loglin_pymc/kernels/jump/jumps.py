@@ -9,8 +9,8 @@ from ..compile import inlined, inner
 from ..surrogate import Gaussian, extend, subspace
 from ..switches import flip
 from ..target import precisions
-from .state import ACCEPTED, MISMATCH, PROPOSED, TESTED, WHOLE, Problem, State, Tuning, accept
-from .trajectory import trajectory
+from .state import ACCEPTED, PROPOSED, Problem, State, Tuning, accept
+from .trajectory import birth_and_death
 from .within import commit, spend
 
 _MAPPED = 0.7  # the share of jumps that use `_rescale`, whose map may suit a model badly
@@ -45,11 +45,10 @@ def _change_model(
     state: State,
     gaussian: Gaussian,
     log_odds: float,
-    steps: int,
     exact: bool,
     rng: np.random.Generator,
-) -> tuple[bool, float]:
-    """Try to move to the switches' model. Also returns the surrogate's error, if tested."""
+) -> bool:
+    """Try to move to the switches' model."""
     votes, needed, term_of = state.setting.votes, problem.rules.needed, problem.term_of
     size = union = state.size[0]
     wanted = np.empty(len(term_of), np.bool_)
@@ -84,26 +83,14 @@ def _change_model(
     log_ratio = log_odds + log_for - log_against
     screen = math.copysign(max(abs(log_ratio) - _SCREEN_MARGIN - changed / 4, 0.0) / 2, log_ratio)
     if not accept(screen, rng):
-        return False, np.nan
+        return False
 
     beta, log_likelihood, error = state.beta, state.log_likelihood[0], 0.0
-    for fading, fade_in in ((births, True), (deaths, False)):
-        if exact and len(fading) and error > -np.inf:
-            angle = min(state.step_sizes[WHOLE], 0.8) * rng.uniform(0.6, 1.1)
-            beta, log_likelihood, gain = trajectory(
-                problem.target,
-                gaussian,
-                union,
-                beta,
-                log_likelihood,
-                fading,
-                fade_in,
-                steps,
-                angle,
-                rng,
-            )
-            error += gain
-            spend(problem, state, union, steps)
+    if exact and changed:
+        beta, log_likelihood, error = birth_and_death(
+            problem.target, gaussian, union, beta, log_likelihood, births, deaths, rng
+        )
+        spend(problem, state, union, 0)
     columns, kept = np.empty(union, np.int64), 0
     for j in range(union):
         if j - kept >= n_leaving or leaving[j - kept] != j:
@@ -112,14 +99,14 @@ def _change_model(
     log_ratio += error - screen
     prior, old = problem.target.prior, gaussian.columns[:size]
     if not commit(prior, state, old, columns[:kept], beta, log_likelihood, log_ratio, rng):
-        return False, error
+        return False
     for j in range(kept):
         gaussian.columns[j] = columns[j]
     state.effort[0] += extend(gaussian, leaving[0] if n_leaving else kept, kept)
     state.size[0] = kept
     for g in range(len(log_scales)):
         state.log_scales[g] = log_scales[g]
-    return True, error
+    return True
 
 
 @inlined
@@ -136,21 +123,15 @@ def _jump(
     """Try to flip some switches in turn, each of which must then be free."""
     rules, setting, tally = problem.rules, state.setting, state.tally
     log_odds -= rules.extra(setting.data, setting.on)
-    steps, accepted = 0, False
+    accepted = False
     for switch in switches:
         log_odds += flip(rules, setting, switch) - (np.inf if setting.parents_off[switch] else 0.0)
-        steps = max(steps, tuning.annealing[switch])
     if log_odds > -np.inf:
         log_odds += rules.extra(setting.data, setting.on)
     if log_odds > -np.inf:
-        accepted, error = _change_model(
-            problem, tuning, state, gaussian, log_odds, steps, exact, rng
-        )
+        accepted = _change_model(problem, tuning, state, gaussian, log_odds, exact, rng)
         tally[PROPOSED, switches[0]] += 1
         tally[ACCEPTED, switches[0]] += accepted
-        if not math.isnan(error):
-            tally[TESTED, switches[0]] += 1
-            tally[MISMATCH, switches[0]] += min(abs(error), 5.0)
     if not accepted:
         for k in range(len(switches) - 1, -1, -1):
             flip(rules, setting, switches[k])

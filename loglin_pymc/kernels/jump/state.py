@@ -13,9 +13,8 @@ from ..target import CompiledPrior, Target, log_linkage
 from .leapfrog import Metric
 
 # The rows of a tally, which has a column for each switch: the sweeps in which its parents were on
-# and it was off or on; the flips that `gibbs` offered and made; the jumps that were proposed, that
-# passed the screen and that were accepted; and the surrogate's total error in those.
-FREE_OFF, FREE_ON, OFFERED, FLIPPED, PROPOSED, TESTED, ACCEPTED, MISMATCH = range(8)
+# and it was off or on; the flips that `gibbs` offered and made; the jumps proposed and accepted.
+FREE_OFF, FREE_ON, OFFERED, FLIPPED, PROPOSED, ACCEPTED = range(6)
 ANCHORS, WHOLE, TERM = range(3)  # what a Hamiltonian move covers
 WEAK = 3.0  # the curvature along a direction: about the mean count of the cells that it moves
 
@@ -71,7 +70,6 @@ class Tuning(NamedTuple):
     schedule: Schedule
     rescaling: Floats  # by scale, the chance of its random walk in a sweep
     attempt: Floats  # the chance that `gibbs` tries to turn a switch on (row 0) and off (row 1)
-    annealing: Ints  # by switch, the steps of the trajectory that carries its jump
     scale_map: Floats  # by scale, the shift (row 0) and slope (row 1) of `_rescale`
 
 

@@ -1,11 +1,8 @@
-"""One Hamiltonian trajectory, which may fade coefficients in or out as it goes.
+"""Proposals in the surrogate's whitened coordinates x: a jump, and a Hamiltonian trajectory.
 
-In the surrogate's whitened coordinates x, the log posterior is that of Normal(centre, I) plus a
-remainder. The Gaussian part is integrated exactly, as a rotation, so on a dense table one step
-gives an independent draw. The remainder is evaluated with x shrunk by a factor λ along the fading
-directions: λ = 1 is the larger model, and λ = 0 is the smaller one padded with normals. Moving λ
-by degrees lets the other coefficients adapt, which sparse tables need. The map keeps volume, and
-is undone by the reverse schedule, so its change in energy makes a valid acceptance ratio.
+There the log posterior is that of Normal(centre, I) plus a remainder. Both proposals are exact for
+the normal part, so only the remainder can reject them. They move the Gaussian's first `size`
+columns, and return the new coefficients, their log likelihood and the log of the acceptance ratio.
 """
 
 import math
@@ -19,10 +16,23 @@ from ..surrogate import Gaussian
 from ..target import Target, evaluate, every, project
 
 
-@lean
-def _shrink(x: Floats, fading: Floats, factor: float) -> None:
-    for i in range(len(fading)):
-        add_multiple(x, (factor - 1) * dot(fading[i], x, len(x)), fading[i], len(x))
+@inner
+def _whitened(gaussian: Gaussian, size: int, beta: Floats) -> Floats:
+    x = np.empty(size)
+    for j in range(size):
+        x[j] = beta[gaussian.columns[j]]
+    multiply_transposed(gaussian.root, x, size)
+    return x
+
+
+@inner
+def _evaluate(target: Target, gaussian: Gaussian, x: Floats, beta: Floats) -> tuple[float, Floats]:
+    """Set `beta` to the point x. Returns the log likelihood there, and its gradient in η."""
+    values = x.copy()
+    solve_transposed(gaussian.root, values, len(x))
+    for j in range(len(x)):
+        beta[gaussian.columns[j]] = values[j]
+    return evaluate(target, every(len(beta)), beta, beta[:0])
 
 
 @lean
@@ -50,60 +60,59 @@ def _force(target: Target, gaussian: Gaussian, x: Floats, beta: Floats, by_cell:
 
 
 @inner
+def birth_and_death(
+    target: Target,
+    gaussian: Gaussian,
+    size: int,
+    beta: Floats,
+    log_likelihood: float,
+    births: Floats,
+    deaths: Floats,
+    rng: np.random.Generator,
+) -> tuple[Floats, float, float]:
+    """Draw x along the directions of `births`, and then project out those of `deaths`."""
+    beta, x = beta.copy(), _whitened(gaussian, size, beta)
+    before = _remainder(gaussian, x, beta, log_likelihood)
+    for i in range(len(births)):
+        drawn = dot(births[i], gaussian.centre, size) + rng.standard_normal()
+        add_multiple(x, drawn, births[i], size)
+    for i in range(len(deaths)):
+        add_multiple(x, -dot(deaths[i], x, size), deaths[i], size)
+    log_likelihood = _evaluate(target, gaussian, x, beta)[0]
+    gain = _remainder(gaussian, x, beta, log_likelihood) - before
+    return beta, log_likelihood, gain if math.isfinite(gain) else -np.inf
+
+
+@inner
 def trajectory(
     target: Target,
     gaussian: Gaussian,
     size: int,
     beta: Floats,
     log_likelihood: float,
-    fading: Floats,
-    fade_in: bool,
     steps: int,
     angle: float,
     rng: np.random.Generator,
 ) -> tuple[Floats, float, float]:
-    """The new coefficients, their log likelihood, and the fall in energy.
-
-    Only the Gaussian's first `size` columns move. `steps` may be 0.
-    """
-    beta, x, centre, columns = beta.copy(), np.empty(size), gaussian.centre, gaussian.columns
+    """The normal part is integrated as a rotation, so on a dense table one step is enough."""
+    beta, x, centre = beta.copy(), _whitened(gaussian, size, beta), gaussian.centre
+    gain, momentum = -_remainder(gaussian, x, beta, log_likelihood), np.empty(size)
     for j in range(size):
-        x[j] = beta[columns[j]]
-    multiply_transposed(gaussian.root, x, size)
-    gain = -_remainder(gaussian, x, beta, log_likelihood)
-    if fade_in:
-        for i in range(len(fading)):
-            add_multiple(x, dot(fading[i], centre, size) + rng.standard_normal(), fading[i], size)
-
-    momentum = np.empty(size if steps else 0)
-    for j in range(len(momentum)):
         momentum[j] = rng.standard_normal()
         gain += (momentum[j] ** 2 + (x[j] - centre[j]) ** 2) / 2
     cos, sin = math.cos(angle), math.sin(angle)
     for step in range(steps + 1):
-        progress = step / steps if steps else 1.0
-        strength = progress if fade_in else 1 - progress
-        shrunk = x.copy()
-        _shrink(shrunk, fading, strength)
-        values = shrunk.copy()
-        solve_transposed(gaussian.root, values, size)
-        for j in range(size):
-            beta[columns[j]] = values[j]
-        log_likelihood, by_cell = evaluate(target, every(len(beta)), beta, beta[:0])
+        log_likelihood, by_cell = _evaluate(target, gaussian, x, beta)
         if not math.isfinite(log_likelihood):
             return beta, log_likelihood, -np.inf
-        if steps:
-            force = _force(target, gaussian, shrunk, beta, by_cell)
-            _shrink(force, fading, strength)
-            add_multiple(momentum, angle if 0 < step < steps else angle / 2, force, size)
+        force = _force(target, gaussian, x, beta, by_cell)
+        add_multiple(momentum, angle if 0 < step < steps else angle / 2, force, size)
         if step < steps:
             for j in range(size):
                 z = x[j] - centre[j]
-                x[j], momentum[j] = (
-                    centre[j] + cos * z + sin * momentum[j],
-                    cos * momentum[j] - sin * z,
-                )
-    for j in range(len(momentum)):
+                x[j] = centre[j] + cos * z + sin * momentum[j]
+                momentum[j] = cos * momentum[j] - sin * z
+    for j in range(size):
         gain -= (momentum[j] ** 2 + (x[j] - centre[j]) ** 2) / 2
-    gain += _remainder(gaussian, shrunk, beta, log_likelihood)
+    gain += _remainder(gaussian, x, beta, log_likelihood)
     return beta, log_likelihood, -np.inf if math.isnan(gain) else gain

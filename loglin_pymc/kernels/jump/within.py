@@ -66,9 +66,8 @@ def hamiltonian(
     if rng.random() < 0.1:  # short steps free a chain where the curvature is far above average
         angle *= rng.random()
     if kind == WHOLE or not len(metric.wide):
-        start, fading = state.log_likelihood[0], np.empty((0, size))
         beta, log_likelihood, gain = trajectory(
-            target, gaussian, size, state.beta, start, fading, False, steps, angle, rng
+            target, gaussian, size, state.beta, state.log_likelihood[0], steps, angle, rng
         )
         spend(problem, state, size, steps)
     else:
