@@ -128,6 +128,7 @@ def test_gradients_alone_find_the_mode_that_newton_finds(monkeypatch):
             fits[-1].append(fit(*arguments[:4]))
         return fits[-1][1]
 
+    monkeypatch.setattr(ensemble, "_SMALL", 0)  # so that the first fit holds the scales too
     for module in chain, ensemble:
         monkeypatch.setattr(module, "fit_mode", both)
     ll.average(table, method="jump", draws=50, cores=1, **QUIET)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import loglin_pymc as ll
+from loglin_pymc.infer.nuts import whitening
 from loglin_pymc.model.priors.adaptive import LogNormalMixture
 from loglin_pymc.model.priors.invariant import TermPrior
 from loglin_pymc.model.priors.normal import Normal
@@ -74,9 +75,7 @@ def test_the_chain_of_a_questionnaire_refuses_unequal_variances():
 
 @pytest.mark.parametrize("factor", [0.5, 3])
 def test_a_wrong_curvature_only_slows_the_chains(factor, monkeypatch):
-    from loglin_pymc.infer import nuts
-
-    exact, information = ll.average(TABLE, method="bridge", **QUIET), nuts.information
-    monkeypatch.setattr(nuts, "information", lambda *given: factor * information(*given))
+    exact, information = ll.average(TABLE, method="bridge", **QUIET), whitening.information
+    monkeypatch.setattr(whitening, "information", lambda *given: factor * information(*given))
     jumped = ll.average(TABLE, method="jump", **QUIET)
     assert agree(*map(ll.inclusion_probabilities, (exact, jumped)))
