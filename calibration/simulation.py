@@ -108,7 +108,7 @@ class Simulator:
         beta = root @ rng.standard_normal(used.sum())
         group = np.unique(self.term_of[used], return_inverse=True)[1] * (not scenario.shared)
         if scenario.adaptive:
-            beta *= (2.0 ** rng.standard_normal(len(terms)))[group]
+            beta *= (2.5 ** rng.standard_normal(len(terms)))[group]
         elif scenario.df is not None:
             beta *= np.sqrt(scenario.df / rng.chisquare(scenario.df, len(terms)))[group]
         logits = _extended(scenario, self.basis[..., used] @ beta, rng)

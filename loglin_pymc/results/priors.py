@@ -158,8 +158,16 @@ def prior_sensitivity(
 
 
 def rescaled_verdicts(posterior: Posterior, pairs: pd.DataFrame, factor: float) -> np.ndarray:
-    """For rows of `associations`: two bounds on the verdict, had the prior's scale been `factor`
-    times. They differ where the draws cannot tell.
+    """For rows of `associations`: the verdicts at both ends of `rescaled_log_odds`."""
+    shifts = rescaled_log_odds(posterior, pairs, factor)
+    found, chance = pairs[["bayes_factor", "probability"]].to_numpy().T
+    with np.errstate(over="ignore"):  # an overwhelming Bayes factor may have no upper bound
+        return verdicts(found * np.exp(shifts), expit(logit(chance) + shifts))
+
+
+def rescaled_log_odds(posterior: Posterior, pairs: pd.DataFrame, factor: float) -> Floats:
+    """Two bounds on the change in each pair's log odds, had the prior's scale been `factor` times.
+    They are far apart where the draws cannot tell.
 
     The odds are multiplied by the mean prior ratio in the draws that link the pair, over that in
     the rest. The other terms' part in the ratio does not cancel, as they may stand in for the link.
@@ -171,11 +179,9 @@ def rescaled_verdicts(posterior: Posterior, pairs: pd.DataFrame, factor: float) 
         for p, linked in enumerate(having_any(posterior, interacting(posterior, pairs.index)).T):
             if _LEAST_SIDE <= linked.sum() <= len(linked) - _LEAST_SIDE:
                 changes[p], errors[p] = _log_ratio_of_means(posterior, weights, linked)
-    found, chance, mcse = pairs[["bayes_factor", "probability", "mcse"]].to_numpy().T
+    chance, mcse = pairs[["probability", "mcse"]].to_numpy().T
     errors = np.hypot(errors, mcse / (chance * (1 - chance)).clip(1e-12))
-    shifts = (changes + _ERRORS * np.outer([-1, 1], errors)).clip(-300, 300)
-    with np.errstate(over="ignore"):  # an overwhelming Bayes factor may have no upper bound
-        return verdicts(found * np.exp(shifts), expit(logit(chance) + shifts))
+    return (changes + _ERRORS * np.outer([-1, 1], errors)).clip(-300, 300)
 
 
 def _log_ratio_of_means(posterior: Posterior, weights: Floats, side: Bools) -> tuple[float, float]:

@@ -206,7 +206,7 @@ def test_a_large_space_is_jumped_over_and_arviz_reads_the_result(six_factors):
     assert 0 < attrs["jump_acceptance_rate"] < 1
     assert attrs["models_visited"] == len(ll.model_probabilities(idata)) > 100
     unsure = found[found.probability.between(0.05, 0.95)]
-    indicators = idata.posterior.to_dataset()[["included"]].sel(term=unsure.index)
+    indicators = idata.mixture.to_dataset()[["included"]].sel(term=unsure.index)
     assert az.rhat(indicators).included.max() < 1.01
     ratios = unsure.mcse / az.mcse(indicators).included.values  # each has a noise of 7%
     assert ratios.mean() == pytest.approx(1, abs=4 * 0.07 / np.sqrt(len(ratios)))

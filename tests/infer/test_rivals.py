@@ -17,7 +17,7 @@ def prior_of_a_link(idata):
 
 def test_a_covariate_and_an_interaction_both_count_towards_a_link():
     table = ll.Table(COUNTS, covariates={"x": SCORES})
-    neither = 2 * 3 / (8 * 9)  # the mean of (1 - p)² under Beta(6, 2)
+    neither = 4 * 5 / (8 * 9)  # the mean of (1 - p)² under Beta(4, 4)
     assert prior_of_a_link(ll.average(table, **QUICK)) == pytest.approx(1 - neither)
     listed = ll.average(table, ["A + B", "A + B + x", "A*B"], **QUICK)
     assert prior_of_a_link(listed) == pytest.approx(2 / 3)

@@ -1,6 +1,6 @@
 """The default priors on terms and on models, beside their definitions."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -10,17 +10,18 @@ from scipy.special import comb, expit, logsumexp
 import loglin_pymc as ll
 from tests.tables import QUIET, mean_and_error, shipped
 
+SPREAD = 2.5
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(120)
 
 
 def mixed(function, x, median):
     """A normal density or distribution function, averaged over the log-normal scale."""
-    return function(np.asarray(x)[..., None], 0, median * 2.5**NODES) @ WEIGHTS / WEIGHTS.sum()
+    return function(np.asarray(x)[..., None], 0, median * SPREAD**NODES) @ WEIGHTS / WEIGHTS.sum()
 
 
 @pytest.mark.parametrize(
     ("shape", "prior", "median"),
-    [((2, 2), None, 0.8), ((7, 3, 2), None, 0.8), ((3, 4), ll.AdaptivePrior(0.1), 0.1)],
+    [((2, 2), None, 1), ((7, 3, 2), None, 1), ((3, 4), ll.AdaptivePrior(0.1), 0.1)],
 )
 def test_contrasts_are_normal_with_a_log_normal_scale_for_each_term(shape, prior, median):
     model = ll.poisson_model(ll.Table(np.ones(shape, int)), "A*B", prior)
@@ -29,16 +30,14 @@ def test_contrasts_are_normal_with_a_log_normal_scale_for_each_term(shape, prior
     logits = (basis @ draws.beta.values[0].T).reshape(*shape[:2], -1, 10_000)[:, :, 0]
     odds = logits[0].mean(axis=0) - logits[1].mean(axis=0)
     ratio = logits[0, 0] - logits[0, 1] - logits[1, 0] + logits[1, 1]
-    for contrast, scale in (odds, 5 * median), (ratio, median):
+    for contrast, scale in (odds, 2 * median), (ratio, median):
         assert stats.kstest(mixed(stats.norm.cdf, contrast, scale), "uniform").pvalue > 0.001
     assert stats.spearmanr(abs(odds), abs(ratio)).pvalue > 0.001
 
 
-@pytest.mark.parametrize(("size", "scale"), [(40, 0.8), (640, 0.5), (1000, 0.4), (10**6, 0.4)])
-def test_the_default_scale_falls_with_the_sample_size(size, scale):
-    table = ll.Table(np.full((2, 2), size // 4))
-    assert ll.AdaptivePrior().scale_for(table) == pytest.approx(scale)
-    assert ll.AdaptivePrior(0.3).scale_for(table) == 0.3
+def test_the_default_prior_is_the_same_for_any_sample_size():
+    small, large = (ll.poisson_model(ll.Table(np.full((2, 3), n)), "A*B") for n in (5, 10**6))
+    np.testing.assert_array_equal(small["prior_variance"].data, large["prior_variance"].data)
 
 
 @pytest.mark.parametrize("counts", [[[30, 20], [60, 15]], [[5, 0], [0, 5]], [[50, 50], [49, 51]]])
@@ -57,23 +56,23 @@ def test_two_binomials_against_quadrature(counts):
         return kernel + np.log(comb(a + b, a) * comb(c + d, c))
 
     joint = log_likelihood(mean + difference / 2, mean - difference / 2)
-    joint += log_mass(4)[:, None] + log_mass(0.8)
-    exact = {"A*B": logsumexp(joint), "B": logsumexp(log_likelihood(axis, axis) + log_mass(4))}
+    joint += log_mass(2)[:, None] + log_mass(1)
+    exact = {"A*B": logsumexp(joint), "B": logsumexp(log_likelihood(axis, axis) + log_mass(2))}
     table = ll.Table(counts, fixed="A")
     for formula, value in exact.items():
         found = ll.log_marginal_likelihood(ll.poisson_model(table, formula), random_seed=1)
         assert found.value == pytest.approx(value, abs=4 * found.mcse)
 
-    chance = expit(exact["A*B"] - exact["B"] + np.log(3))  # the mean of Beta(6, 2) is 3/4
+    chance = expit(exact["A*B"] - exact["B"])
     # Yule's Y is bounded. Where a table separates, the log odds ratio has too long a tail to
     # estimate the error of its mean.
     yule = np.exp(joint - exact["A*B"]).sum(axis=0) @ np.tanh(difference / 4)
     results = [(ll.sample(ll.poisson_model(table, "A*B"), **QUIET), yule)]
-    for method in "bridge", "jump":
-        idata = ll.average(table, method=method, **QUIET)
+    for method, estimates in product(["bridge", "jump"], ["auto", "mixture"]):
+        idata = ll.average(table, method=method, estimates=estimates, **QUIET)
         term = ll.inclusion_probabilities(idata).loc["A:B"]
         assert term.probability == pytest.approx(chance, abs=4 * term.mcse)
-        results.append((idata, chance * yule))
+        results.append((idata, yule * (chance if estimates == "mixture" else 1)))
     for idata, expected in results:
         found, error = mean_and_error(np.tanh(np.log(ll.odds_ratios(idata, "A", "B")) / 4))
         assert abs(found - expected) < 4 * error
@@ -97,7 +96,7 @@ def test_savage_dickey_agrees_with_bridge(name, term):
 @pytest.mark.parametrize("factors", ["ABC", "ABCDE"])
 def test_the_prior_column_against_simulated_models(factors, space):
     rng, size = np.random.default_rng(0), 100_000
-    rates, has = {k: rng.beta(6, 2, size) for k in (1, 2)}, {}
+    rates, has = {k: rng.beta(4, 4, size) for k in (1, 2)}, {}
     for order in range(1, len(factors) + 1):
         certain = (order == 1 and space != "all") or (order > 2 and space == "graphical")
         for term in combinations(factors, order):

@@ -69,7 +69,9 @@ def test_the_default_model_prior_needs_no_normalising():
     by_term = np.exp(weight) @ models.switches.included(on)
     drawn, exact = models.switches.prior_sample(on[0], np.random.default_rng(1))
     np.testing.assert_allclose(exact, by_term)
-    np.testing.assert_allclose(drawn.mean(axis=0), by_term, atol=4 * np.sqrt(0.25 / len(drawn)))
+    np.testing.assert_allclose(
+        models.switches.included(drawn).mean(axis=0), by_term, atol=4 * np.sqrt(0.25 / len(drawn))
+    )
 
 
 def subsets(items):

@@ -5,7 +5,7 @@ from scipy import stats
 
 import loglin_pymc as ll
 from loglin_pymc.results.posterior import Posterior
-from loglin_pymc.results.priors import rescaled_bayes_factors
+from loglin_pymc.results.priors import rescaled_log_odds
 from tests.tables import QUIET
 
 TABLE = ll.Table([[30, 20], [60, 15]], fixed="A")
@@ -80,7 +80,7 @@ def test_a_rescaled_bayes_factor_allows_for_the_terms_that_rival_a_pair():
 
     own, wider = run(3), run(4.5)
     pairs = ll.associations(own).query("not certain")
-    low, high = rescaled_bayes_factors(own, pairs, 1.5)
+    low, high = pairs["bayes_factor"].to_numpy() * np.exp(rescaled_log_odds(own, pairs, 1.5))
     exact = ll.associations(wider).loc[pairs.index, "bayes_factor"]
     assert ((low < exact) & (exact < high) & (high < 1.3 * low)).all()
 

@@ -16,7 +16,7 @@ from ..parts import Prior, Tensor
 from .invariant import TermPrior, check_positive
 from .normal import Normal, ScaleMixture
 
-SPREAD = 2.0  # the factor by which a term's scale typically differs from the median
+SPREAD = 2.5  # the factor by which a term's scale typically differs from the median
 MAIN, HIGHER = 2.0, 0.5  # the medians of a main effect and of a term above a pair, over `scale`
 ROLES = {"plain": 1.0, "trend": 2.0, "departure": 1 / 3}  # further factors, in an interaction
 
