@@ -9,10 +9,8 @@ import xarray as xr
 
 from ..errors import listing
 from ..infer.averaged import Weighed, models_group, with_models
-from ..infer.diagnostics import indicator_mcse, indicator_r_hat
-from ..infer.jump import EFFORT, frequencies
+from ..infer.jump import frequencies
 from ..infer.outcome import Outcome, Run
-from ..kernels.jump.sweeps import Trace
 from ..limits import MAX_ITEM_LEVELS
 from ..model.parts import Variables
 from ..model.priors.invariant import TermPrior
@@ -22,15 +20,11 @@ from ..model.spaces.space import ModelPrior, Space
 from ..table.cells import Cells
 from ..table.table import Table
 from ..table.units import as_rows
-from ..workers import progress
-from .chains import BURN_IN, Chains, sweep_effort
+from .chains import Chains, Doubling, sweep_effort
 from .model import Pairwise, PairwiseModel, for_features
 from .pseudolikelihood import pseudo_mode
 from .rounds import Rounds
 from .score import Responses
-
-_R_HAT = 1.05  # the largest of thousands
-_THINNING = 32, 128  # the least and most sweeps to a draw that the default budget allows
 
 
 class Unsuited(ValueError):
@@ -107,12 +101,13 @@ class Simulation:
         chains = Chains(space, self.prior, start, run)
         rounds = Rounds(responses, chains, start, run)
         failure = rounds.settle()
-        trace, sweeps, imprecision = _converge(chains, rounds.error, run, hurried=bool(failure))
-        on, beta = trace.on[: run.chains], np.concatenate(trace.beta[: run.chains])
-        included = chains.switches.included(trace.on)[: run.chains]
-        weights, models = frequencies(on, included, space, rounds.error)
+        final = Doubling(chains, rounds.error, hurried=bool(failure))
+        imprecision = "" if final.converge() else final.shortfall()
+        kept = np.ix_(np.arange(run.chains), final.rows())
+        on, beta = final.kept.on[kept], np.concatenate(final.kept.beta[kept])
+        weights, models = frequencies(on, final.included()[: run.chains], space, rounds.error)
         attrs = {
-            "sweeps": sweeps,
+            "sweeps": final.sweeps,
             "rounds": rounds.count,
             "simulated_rows": rounds.simulated,
             "simulation_error": rounds.error,
@@ -148,35 +143,3 @@ def _rows(table: Table) -> Cells:
     if found := [name for name, present in obstacles.items() if present]:
         raise Unsuited(found[0])
     return as_rows(cells)
-
-
-def _converge(
-    chains: Chains, simulation_error: float, run: Run, hurried: bool
-) -> tuple[Trace, int, str]:
-    """Double the run until it is precise. Returns its draws, its sweeps and any shortfall."""
-    affordable = EFFORT / chains.effort / len(chains.states) / run.draws
-    budget = run.max_sweeps or int(np.clip(affordable, *_THINNING) * run.draws)
-    draws = min(run.draws, budget)
-    thin = min(chains.thin, budget // draws)
-    chains.advance(BURN_IN, thin)
-    with progress("Jumping", draws * thin, run.progressbar) as bar:
-        trace = chains.advance(draws, thin, bar)
-        while True:
-            included, sweeps = chains.switches.included(trace.on), draws * thin
-            error = indicator_mcse(included[: run.chains], simulation_error).max()
-            disagreement = indicator_r_hat(included).max()
-            if error <= run.target_mcse and disagreement <= max(_R_HAT, 1 + 30 / draws):
-                return trace, sweeps, ""
-            if hurried or 2 * sweeps > budget or simulation_error / 2 > run.target_mcse:
-                break
-            bar.total *= 2
-            pairs = zip(trace, chains.advance(draws, thin, bar), strict=True)
-            trace = Trace(*(np.concatenate(pair, axis=1)[:, 1::2].copy() for pair in pairs))
-            thin *= 2
-    shortfall = (
-        f"The run did not converge in {sweeps:,} sweeps of each chain. The largest standard "
-        f"error of an inclusion probability is {error:.3g}, for a target of {run.target_mcse:.3g}, "
-        f"and up to {simulation_error / 2:.3g} of it is from too few effective rows. The largest "
-        f"R-hat is {disagreement:.3f}. Raise max_sweeps= or target_mcse=, or use fewer factors."
-    )
-    return trace, sweeps, shortfall

@@ -1,14 +1,19 @@
 """Chains over models under a quadratic log likelihood, which may change between their runs."""
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 from tqdm import tqdm
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats, Ints
+from ..infer.diagnostics import indicator_r_hat
 from ..infer.jump.anchors import conditionals_of
 from ..infer.jump.chain import empty_trace, first_state, problem_of
+from ..infer.jump.run import EFFORT
+from ..infer.jump.thinning import ThinnedChains
 from ..infer.jump.tuning import attempts, rescalings
 from ..infer.outcome import Run
 from ..kernels.jump.one_term import Work
@@ -24,10 +29,11 @@ from ..terms.term import term_of
 from ..workers import interruptible
 from .sparse import SparseCells
 
-BURN_IN = 6  # rows of a trace, after a change of likelihood
-
+_R_HAT = 1.05  # the largest of thousands
+_THINNING = 32, 128  # the least and most sweeps to a draw that the default budget allows
+_BURN_IN = 6  # rows of a trace, after a change of likelihood
 _MOST_SWEEPS = 4  # between draws of the anchors, which a sparse cell ties to the other terms
-_STRIDE = 1e9  # the effort between two updates of a progress bar
+_PART_EFFORT = 1e9  # the effort between two updates of a progress bar
 
 
 def sweep_effort(space: Space) -> float:
@@ -78,7 +84,7 @@ class Chains:
 
     def advance(self, rows: int, thin: int, bar: tqdm | None = None) -> Trace:
         """A trace by chain and row."""
-        traces, count = [], math.ceil(rows * thin * self.effort / _STRIDE)
+        traces, count = [], math.ceil(rows * thin * self.effort / _PART_EFFORT)
         with self.run.workers((self.problem, self.tuning)) as pool:
             for part in np.array_split(np.arange(rows), min(count, rows)):
                 streams = zip(self.states, seeds(self.run.rng, len(self.states)), strict=True)
@@ -91,13 +97,55 @@ class Chains:
 
     def learn(self, rows: int) -> Floats:
         """Draws of β by chain, to which the moves adapt from the next `aim` on."""
-        self.advance(BURN_IN, self.thin)
+        self.advance(_BURN_IN, self.thin)
         trace = self.advance(rows, self.thin)
         count = trace.on.shape[0] * trace.on.shape[1]
         self.log_scales = trace.log_scales.mean(axis=(0, 1))
         on = trace.on.sum(axis=(0, 1), dtype=float)
         self.attempt = attempts(on, count - on)
         return trace.beta
+
+
+class Doubling(ThinnedChains):
+    """The run on the last round's likelihood, which doubles until it is precise."""
+
+    def __init__(self, chains: Chains, simulation_error: float, hurried: bool) -> None:
+        run, self.chains, self.switches = chains.run, chains, chains.switches
+        affordable = EFFORT / chains.effort / len(chains.states) / run.draws
+        most = run.max_sweeps or int(np.clip(affordable, *_THINNING) * run.draws)
+        draws = min(run.draws, most)
+        self.run, self.thin = replace(run, draws=draws), min(chains.thin, most // draws)
+        self.simulation_error, self._budget = simulation_error, draws * self.thin
+        if not hurried and simulation_error / 2 <= run.target_mcse:  # or no length would do
+            self._budget *= 2 ** int(math.log2(most // self._budget))
+        chains.advance(_BURN_IN, self.thin)
+        self.kept = empty_trace(chains.states[0], len(chains.states), 2 * draws)
+
+    @property
+    def budget(self) -> int:
+        return self._budget
+
+    def _run(self, rows: int, thin: int) -> Iterable[Trace]:
+        return map(Trace, *self.chains.advance(rows, thin, self.bar))
+
+    def _agree(self, included: Bools) -> bool:
+        return float(indicator_r_hat(included).max()) <= max(_R_HAT, 1 + 30 / self.run.draws)
+
+    def _next_check(self, needed: float) -> int:
+        return 2 * self.sweeps
+
+    def rows(self) -> Ints:
+        return np.arange(1, self.run.draws + 1) * (self.count // self.run.draws) - 1
+
+    def shortfall(self) -> str:
+        error, disagreement = self.error(self.included()), indicator_r_hat(self.included()).max()
+        return (
+            f"The run did not converge in {self.sweeps:,} sweeps of each chain. The largest "
+            f"standard error of an inclusion probability is {error:.3g}, for a target of "
+            f"{self.run.target_mcse:.3g}, and up to {self.simulation_error / 2:.3g} of it is from "
+            f"too few effective rows. The largest R-hat is {disagreement:.3f}. Raise max_sweeps= "
+            "or target_mcse=, or use fewer factors."
+        )
 
 
 def _rotated(problem: Problem, given: Conditionals, rows: Floats) -> Floats:

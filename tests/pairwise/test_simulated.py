@@ -224,6 +224,18 @@ def test_well_separated_modes_are_warned_of(monkeypatch):
         ll.average(ll.Table(frame.add_prefix("q")), method="simulated", draws=25, **QUIET)
 
 
+def test_chains_that_disagree_double_their_run_within_the_budget(monkeypatch):
+    monkeypatch.setattr("loglin_pymc.pairwise.chains.indicator_r_hat", lambda _: np.array([9.0]))
+    table, model = ll.Table([[60, 25], [20, 45]]), {"keep": "A*B", "prior": ll.NormalPrior(100)}
+    with pytest.warns(ll.ConvergenceWarning, match="did not converge in 3,200 sweeps"):
+        idata = ll.average(table, method="simulated", draws=200, max_sweeps=5000, **model, **QUIET)
+    counts, signs = np.array([60, 25, 20, 45]), np.array([1, -1, -1, 1])
+    mean, variance = polygamma(0, counts) @ signs, polygamma(1, counts).sum()
+    draws = np.log(ll.odds_ratios(idata, "A", "B"))
+    assert draws.size == 800
+    assert abs(draws.mean() - mean) < 4 * np.sqrt(variance / 800)
+
+
 def test_a_seed_gives_the_same_draws_on_an_executor():
     table, quick = (
         ll.Table(answers((2, 3, 2, 2), 300)),

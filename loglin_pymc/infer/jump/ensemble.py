@@ -9,11 +9,12 @@ from ...kernels.jump.sweeps import Trace
 from ...model.spaces.space import Space
 from ...randomness import seeds
 from ...workers import Workers, progress
-from ..diagnostics import indicator_mcse, indicator_r_hat, mcse, r_hat, series_of
+from ..diagnostics import indicator_r_hat, mcse, r_hat, series_of
 from ..nuts.whitening import fit_surrogate
 from ..outcome import Run
 from .chain import LARGE, advance, begin, blank_counts, empty_trace, fit_mode, settle
 from .schedule import Statistics
+from .thinning import ThinnedChains
 from .tuning import tune
 
 _WINDOWS = (20, 40, 80, 160)  # sweeps of warm-up
@@ -22,20 +23,19 @@ _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
 _SLIGHT_EFFORT = 1e7  # too little to notice
 _TARGET_SHARE = 0.6  # of the target's variance, that tuning aims to leave after `draws` sweeps
 _MOST_SWEEPS = 2_000_000
+_RETUNED_GROWTH = 1.5  # that a run must still need, to be tuned again
+_R_HAT = 1.01
 _COMPARED = 1250  # draws of a chain, which are enough for an R-hat of 1.01
 _SMALL = 400  # parameters, below which the first fit finds the scales too
 _HUGE = 2500  # parameters, past which memory allows one fit at a time
 
 
-class Ensemble:
-    """Keeps from `draws` to twice as many for each chain, thinning further as the run grows.
-
-    One chain cannot show that it has mixed, so it is given a second, which is not returned.
-    """
+class Ensemble(ThinnedChains):
+    """One chain cannot show that it has mixed, so it is given a second, which is not returned."""
 
     def __init__(self, pool: Workers, space: Space, run: Run, effort: float) -> None:
         self.pool, self.switches, self.run = pool, space.switches, run
-        self.count, self.sweeps, self.thin, self.effort = 0, 0, 1, 1.0
+        self.effort = 1.0
         self.allowed = effort / max(run.chains, 2)  # what each chain may still spend
         self.enough = _TARGET_SHARE * run.target_mcse**2 * run.chains * run.draws
         self._start(space, max(run.chains, 2))
@@ -101,7 +101,7 @@ class Ensemble:
         for state in states:
             state.tally[:], state.load[:] = 0, seen.load
 
-    def retune(self, ahead: float) -> None:
+    def _retune(self, ahead: float) -> None:
         """Learn from the run so far, which has seen what is too rare for warm-up, if that pays."""
         if ahead * self.effort > _SLIGHT_EFFORT + self.kept.beta.shape[2] ** 3:
             self._tune(self.kept, self.rows())
@@ -121,32 +121,18 @@ class Ensemble:
     def tally(self) -> Floats:
         return np.sum([chain.state.tally for chain in self.chains], axis=0)
 
-    def advance(self, until: int) -> None:
-        """One round, which goes little further than `until` sweeps."""
-        draws = self.run.draws
-        kept: tuple[np.ndarray, ...] = self.kept
-        if self.count == 2 * draws:
-            for array in kept:
-                array[:, :draws] = array[:, 1::2]
-            self.count, self.thin = draws, 2 * self.thin
-        sweeps = min(_ROUND_EFFORT / self.effort, until - self.sweeps)
-        more = min(math.ceil(sweeps / self.thin), 2 * draws - self.count)
-        for c, trace in enumerate(self._run(more, self.thin)):
-            for array, new in zip(kept, trace, strict=True):
-                array[c, self.count : self.count + more] = new
-        self.count, self.sweeps = self.count + more, self.sweeps + more * self.thin
+    def _round(self, until: int) -> float:
+        return min(_ROUND_EFFORT / self.effort, until - self.sweeps)
 
-    def rows(self) -> Ints:
-        """At most `draws` evenly spaced positions among those kept."""
-        return np.linspace(0, self.count - 1, min(self.count, self.run.draws)).round().astype(int)
+    def _next_check(self, needed: float) -> int:
+        if needed > _RETUNED_GROWTH * self.sweeps:
+            self._retune(needed - self.sweeps)
+        check = min(math.ceil(needed), 2 * self.sweeps, self.budget)
+        return max(check, self.sweeps + 1)  # tuning may have used the budget
 
-    def included(self) -> Bools:
-        """The terms, by chain and draw."""
-        return self.switches.included(self.kept.on[:, self.rows()])
-
-    def error(self, included: Bools) -> float:
-        """The largest standard error of an inclusion probability."""
-        return float(indicator_mcse(included[: self.run.chains]).max(initial=0))
+    def _agree(self, included: Bools) -> bool:
+        # R-hat is noisy in a short run, by about 4 over the number of draws in a chain.
+        return self.r_hat(included) <= min(max(_R_HAT, 1 + 12 / self.run.draws), 1.1)
 
     def r_hat(self, included: Bools) -> float:
         """The largest, of the log likelihood and of the terms' indicators."""
