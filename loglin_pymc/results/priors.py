@@ -174,7 +174,7 @@ def rescaled_log_odds(posterior: Posterior, pairs: pd.DataFrame, factor: float) 
     """
     posterior = posterior.mixture
     changes, errors = np.zeros(len(pairs)), np.full(len(pairs), np.inf)
-    if "included" in posterior.data and _suffice(logs := _log_prior_ratio(posterior, factor)):
+    if "included" in posterior.data and _suffice(logs := log_prior_ratio(posterior, factor)):
         weights = softmax(logs)
         for p, linked in enumerate(having_any(posterior, interacting(posterior, pairs.index)).T):
             if _LEAST_SIDE <= linked.sum() <= len(linked) - _LEAST_SIDE:
@@ -199,7 +199,7 @@ def _log_ratio_of_means(posterior: Posterior, weights: Floats, side: Bools) -> t
 
 def rescaled_median(posterior: Posterior, draws: xr.DataArray, factor: float) -> float:
     """The median of one quantity, had the prior's scale been `factor` times, or else NaN."""
-    logs = _log_prior_ratio(posterior, factor)
+    logs = log_prior_ratio(posterior, factor)
     if not _suffice(logs):
         return np.nan
     return float(
@@ -240,7 +240,7 @@ def _check_scales(scales: Any) -> list[float]:
     return sorted(set(map(float, listed)))
 
 
-def _log_prior_ratio(posterior: Posterior, factor: float) -> Floats:
+def log_prior_ratio(posterior: Posterior, factor: float) -> Floats:
     """By draw: the rise in its log prior if the scale of every term is multiplied by `factor`.
 
     It is NaN under a prior that has no scale.

@@ -5,7 +5,7 @@ from scipy import stats
 
 import loglin_pymc as ll
 from loglin_pymc.results.posterior import Posterior
-from loglin_pymc.results.priors import rescaled_log_odds
+from loglin_pymc.results.priors import log_prior_ratio, rescaled_log_odds
 from tests.tables import QUIET
 
 TABLE = ll.Table([[30, 20], [60, 15]], fixed="A")
@@ -99,4 +99,4 @@ def test_the_prior_ratio_is_that_of_students_t(shared):
         sum(ratio(b[b != 0]) for b in np.split(beta, [] if shared else [2, 3]) if b.any())
         for beta in posterior.rows("beta")
     ]
-    np.testing.assert_allclose(posterior.log_prior_ratio(2), exact, atol=1e-3)
+    np.testing.assert_allclose(log_prior_ratio(posterior, 2), exact, atol=1e-3)
