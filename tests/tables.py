@@ -1,5 +1,7 @@
 """Tables, random symmetries and dense reference computations that many tests share."""
 
+import re
+
 import numpy as np
 from hypothesis import strategies as st
 from scipy.special import gammaln, logsumexp
@@ -27,11 +29,23 @@ def mean_and_error(draws):
     return draws.mean(DRAWS), az.mcse(draws.rename("x").to_dataset())["x"]
 
 
-def agree(first, second, errors=4):
-    """Whether two tables of probabilities agree within their reported errors."""
+def agree(first, second, errors=4, largest=0.015):
+    """Whether two tables of probabilities agree within their reported errors, and those are small.
+
+    By default the error of a gap may be that of two runs which each stopped at 0.01.
+    """
     first, second = first.align(second, fill_value=0)
-    gap = abs(first.probability - second.probability)
-    return (gap <= errors * np.hypot(first.mcse, second.mcse) + 1e-12).all()
+    gap, error = abs(first.probability - second.probability), np.hypot(first.mcse, second.mcse)
+    return ((gap <= errors * error + 1e-12) & (error <= largest)).all()
+
+
+def run_page(path):
+    """Run the code of a page of the manual, and return the names that it defines."""
+    text, names = path.read_text("utf-8"), {"__name__": "__main__"}
+    for block in re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        above = "\n" * text.count("\n", 0, block.start(1))  # so tracebacks give the page's lines
+        exec(compile(above + block[1], path, "exec"), names)
+    return names
 
 
 def grid(design, variance, log_likelihood, points=61, reach=6):

@@ -12,6 +12,7 @@ import pytest
 from nbclient import NotebookClient
 
 import loglin_pymc as ll
+from tests.tables import run_page
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,20 +33,73 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def admissions(idata, **_):
+    """The pooled table's odds ratio is 1198 × 1278 / (1493 × 557), and department A's is 0.35."""
+    pooled = ll.odds_ratio_summary(idata, "Admit", "Gender")
+    within = ll.odds_ratio_summary(idata, "Admit", "Gender", given="Dept")
+    assert pooled["median"].item() == pytest.approx(1.841, rel=0.03)
+    assert within["lower"].iloc[0] < 0.349 < within["upper"].iloc[0] < 1
+
+
+def disclosure(alone, **_):
+    """Each match is right with a chance of 1 / population, so the sum varies by at most this."""
+    matches = (1 / alone["population"]).sum()
+    assert alone["match"].sum() == pytest.approx(matches, abs=2 * matches**0.5)
+
+
+def election(terms, **_):
+    assert terms.loc[["dole:republican", "dole:conservative"], "probability"].min() > 0.99
+
+
+def hidden_population(idata, independent, size, **_):
+    averaged, wrong = (ll.population_summary(each).iloc[0] for each in (idata, independent))
+    assert averaged["lower"] < size < averaged["upper"] and wrong["upper"] < size
+
+
+def hyperprior(ratios, **_):
+    """Only department A departs from the others, and it is drawn towards them from 0.35."""
+    assert 0.349 < ratios["median"].iloc[0] < ratios["upper"].iloc[0] < 1
+    assert ((ratios["lower"] < 1) & (ratios["upper"] > 1)).iloc[1:].all()
+
+
+def leukaemia(models, **_):
+    """The paper's Table 2."""
+    assert sorted(models["bic"].nlargest(4).round(4)) == [0.1163, 0.2006, 0.2445, 0.4215]
+    assert sorted(models["laplace"].nlargest(4).round(4)) == [0.1708, 0.2323, 0.2360, 0.3209]
+
+
+def own_group(idata, terms, **_):
+    chances = ll.inclusion_probabilities(idata)["probability"]
+    assert terms.loc[chances.idxmax(), "meaning"] == "a yearly wave"
+
+
+def survey(counts, **_):
+    assert counts["truth"].between(counts["lower"], counts["upper"]).sum() >= 7  # of 10, at 89%
+
+
+def two_binomials(different, shared, wrong, **_):
+    """The paper's Bayes factors."""
+    assert round(ll.bayes_factor(different, shared, method="laplace").value, 2) == 1.74
+    exact = ll.bayes_factor(*wrong, random_seed=1)
+    assert exact.value == pytest.approx(10.94, rel=4 * exact.mcse + 5e-4)
+
+
+def vision(deviances, **_):
+    """The classical deviances of symmetry, quasi-symmetry and the saturated model."""
+    assert deviances["deviance"].round(2).tolist()[2:] == [19.25, 7.27, 0]
+
+
 @each(sorted(ROOT.glob("models/*.py")))
-def test_a_script_prints_its_results(path, capsys):
-    runpy.run_path(str(path), run_name="__main__")
+def test_a_script_finds_its_answer(path, capsys):
+    """The function above that has a script's name checks the script's variables."""
+    globals()[path.stem](**runpy.run_path(str(path), run_name="__main__"))
     printed = capsys.readouterr().out
-    assert printed
     assert not re.search(r"\bnan\b", printed, re.IGNORECASE)
 
 
 @each(PAGES)
 def test_the_code_of_a_page_runs_in_order(path):
-    text, names = path.read_text("utf-8"), {"__name__": "__main__"}
-    for block in re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        above = "\n" * text.count("\n", 0, block.start(1))  # so tracebacks give the page's lines
-        exec(compile(above + block[1], path, "exec"), names)
+    run_page(path)
     assert WRITTEN.get(path.name, set()) <= set(os.listdir())
 
 

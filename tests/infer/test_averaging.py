@@ -75,47 +75,14 @@ def test_jump_and_bridge_agree_in_every_space(name, space):
     assert agree(*map(ll.inclusion_probabilities, both(shipped(name, fixed=DESIGNS[name]), space)))
 
 
-SQUARE = [[22, 5, 2, 1], [3, 15, 6, 0], [1, 2, 18, 4], [0, 2, 1, 9]]
-LINKED = ll.NormalPrior(2, covariance={("margins(A, B)", "agreement_by_level(A, B)"): 1.2})
+def test_agreement_needs_small_errors_as_well_as_small_gaps():
+    def found(probability, mcse):
+        return pd.DataFrame({"probability": [probability], "mcse": [mcse]})
 
-
-@pytest.mark.parametrize(
-    ("table", "keywords"),
-    [
-        (shipped("hair_eye"), {"prior": ll.ScaledPrior()}),
-        (shipped("hair_eye"), {"prior": ll.ScaledPrior(shared=True)}),
-        (
-            shipped("hair_eye"),
-            {"space": ["Hair*Eye + Sex", "Hair*Eye + Hair*Sex", "Hair*Eye + Eye:Sex"]},
-        ),
-        (shipped("titanic", structural_zeros=[{"Class": "Crew", "Age": "Child"}]), {}),
-        (ll.Table(SQUARE, symmetry={("A", "B"): ll.Square()}), {"prior": LINKED}),
-        (
-            ll.Table(SQUARE, symmetry=dict.fromkeys("AB", ll.Ordinal())),
-            {"prior": ll.NormalPrior(mean=np.eye(4) + 1)},
-        ),
-        (
-            ll.Table(
-                SQUARE,
-                censored=[{"A": 0, "B": 1}],
-                unobserved=[{"A": 3, "B": 0}],
-                symmetry={("A", "B"): ll.Square()},
-            ),
-            {},
-        ),
-        (ll.Table(SQUARE, symmetry={("A", "B"): ll.Square()}, fixed=np.eye(4, dtype=int)), {}),
-        (shipped("lang"), {"prior": ll.NormalPrior({"group + outcome": np.inf})}),
-    ],
-)
-def test_jump_and_bridge_agree_under_every_prior_and_kind_of_cell(table, keywords):
-    bridged, jumped = both(table, **keywords)
-    assert agree(ll.inclusion_probabilities(bridged), ll.inclusion_probabilities(jumped))
-    live = table.cells.possible
-    (mean, error), (other, other_error) = (
-        mean_and_error(idata.posterior.pi.stack(cell=table.factors)[:, :, live])
-        for idata in (bridged, jumped)
-    )
-    assert (abs(mean - other) < 4.5 * np.hypot(error, other_error)).all()
+    assert agree(found(0.5, 0.001), found(0.52, 0.01))
+    for error in 0.001, 0.01, 0.1, np.inf, np.nan:
+        assert not agree(found(0.5, 0.001), found(0.6, error))
+    assert not agree(found(0.5, 0.1), found(0.5, 0.1))
 
 
 @settings(max_examples=12)

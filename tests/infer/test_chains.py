@@ -139,7 +139,10 @@ def test_gradients_alone_find_the_mode_that_newton_finds(monkeypatch):
 
 def test_many_levels_are_averaged_by_jumping():
     counts = np.random.default_rng(0).poisson(6, (150, 2))
-    assert ll.average(ll.Table(counts), **QUIET).posterior.attrs["method"] == "jump"
+    table = ll.Table(counts)
+    jumped, bridged = (ll.average(table, method=method, **QUIET) for method in ("auto", "bridge"))
+    assert jumped.posterior.attrs["method"] == "jump"
+    assert agree(*map(ll.inclusion_probabilities, (bridged, jumped)))
 
 
 def test_the_map_of_an_entering_scale_does_not_change_the_answer(monkeypatch):

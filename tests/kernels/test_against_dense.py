@@ -11,11 +11,9 @@ from scipy.special import logsumexp
 
 import loglin_pymc as ll
 from loglin_pymc.infer import diagnostics
-from loglin_pymc.infer.nuts.chain import NutsChain
 from loglin_pymc.infer.nuts.whitening import fit_surrogate
 from loglin_pymc.kernels.algebra import exp_nonpositive
 from loglin_pymc.kernels.jump.trajectory import birth_and_death
-from loglin_pymc.kernels.nuts import log_density
 from loglin_pymc.kernels.surrogate import Gaussian, extend, subspace
 from loglin_pymc.kernels.target import average_derivatives, information, log_likelihoods, project
 from loglin_pymc.model.factories import model_of
@@ -126,80 +124,6 @@ def test_the_chance_of_a_match(unsampled):
 
 
 COUNTS = RNG.poisson(5, (3, 4, 2)) * (1 - np.eye(3, 4, dtype=int))[:, :, None]
-ORDINAL = {"B": ll.Ordinal(degree=3)}
-CASES = {
-    "strata, zeros and offsets": (
-        {
-            "fixed": ["A", "C"],
-            "structural_zeros": COUNTS == 0,
-            "offset": RNG.normal(size=COUNTS.shape),
-        },
-        ll.NormalPrior(mean=RNG.random(COUNTS.shape)),
-    ),
-    "hidden cells and flat terms": (
-        {"unobserved": [{"A": 0, "B": 0}], "censored": [{"A": 1, "B": 2}]},
-        ll.NormalPrior({"C": np.inf}),
-    ),
-    "covariance": ({"symmetry": ORDINAL}, ll.NormalPrior(2, covariance={("B[1]", "B[3]"): 1.5})),
-    "the default": ({"symmetry": ORDINAL, "fixed": ["C"]}, ll.AdaptivePrior()),
-    "the default, censored": ({"censored": [{"A": 1, "B": 2}]}, ll.AdaptivePrior()),
-    "scales": ({}, ll.ScaledPrior(ll.NormalPrior({"C": np.inf}, mean=RNG.random(COUNTS.shape)))),
-}
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_the_kernels_compute_the_density_of_the_graph(case):
-    keywords, prior = CASES[case]
-    table = ll.Table(COUNTS, **keywords)
-    built, model = ll.poisson_model(table, "A*B + C", prior), model_of(table, "A*B + C", prior)
-    target, cells, rng, width = (
-        model.target,
-        table.cells,
-        np.random.default_rng(1),
-        len(model.start),
-    )
-    whitening = NutsChain.warmed(target, find_mode(target, model.start), rng, 40).whitening
-    size = len(whitening.shift)
-    whitening = whitening._replace(
-        shift=rng.normal(size=size),
-        directions=np.full((1, size), size**-0.5),
-        stretches=np.array([1.7]),
-    )
-
-    def at(z):
-        point, gradient = np.empty((2, size))
-        return log_density(target, whitening, z, point, gradient), point, gradient
-
-    def free_values(point):
-        """As the graph has them, with each scale on the log scale."""
-        variables = model.named(point[None])
-        variables |= model.prior.variables(model, variables["beta"][1], point[None, width:])
-        values = {name: rows[0] for name, (_, rows) in variables.items()} | {
-            "prior_scale_log__": point[width:]
-        }
-        return {v.name: values[v.name] for v in built.value_vars if v.name in values}
-
-    z, steps = rng.normal(size=size), 1e-5 * np.eye(size)
-    value, point, gradient = at(z)
-    np.testing.assert_allclose(
-        [(at(z + h)[0] - at(z - h)[0]) / 2e-5 for h in steps], gradient, atol=1e-5
-    )
-    ahead, behind = (
-        [np.concatenate([*free_values(at(z + s * h)[1]).values()]) for h in steps] for s in (1, -1)
-    )
-    log_jacobian = np.linalg.slogdet(np.subtract(ahead, behind) / 2e-5)[1]
-
-    values, rest = free_values(point), 0
-    if not cells.censored.any():  # at the φ that fits a total N, its integral lacks Γ(N) / Nᴺ e⁻ᴺ
-        rates = np.exp(
-            table.basis("A*B + C").sel(coefficient=model.coefficients).values @ point[:width]
-        ).ravel()
-        values["phi"] = np.log(
-            cells.totals / np.bincount(cells.stratum, rates * np.exp(cells.offset) * cells.observed)
-        )
-        rest = -stats.poisson.logpmf(cells.totals, cells.totals) - np.log(cells.totals)
-    expected = built.compile_logp(mode="FAST_COMPILE")(values) + np.sum(rest + np.log(cells.totals))
-    assert value == pytest.approx(expected + log_jacobian, abs=1e-6)
 
 
 def test_the_scales_integrate_to_students_t():

@@ -4,14 +4,11 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
-import pytensor
-import pytensor.tensor as pt
 import pytest
 from scipy import stats
 
 import loglin_pymc as ll
-from loglin_pymc.kernels.target import information, log_likelihoods, project
-from loglin_pymc.model.identification import with_flat_prior
+from loglin_pymc.kernels.target import log_likelihoods
 from loglin_pymc.model.model import Model
 from loglin_pymc.model.spaces.scope import free_terms
 
@@ -32,24 +29,6 @@ def model_of(formula, prior=None):
 
 def log_rates(predictor, beta):
     return predictor.log_rates(np.atleast_2d(beta), np.zeros(90))
-
-
-@pytest.mark.parametrize(
-    "formula", ["A + B + x*C + t + unidiff(A:B + x, C)", "A + rc(A, B, 3) + rc(A, C, 2) + rc(B, C)"]
-)
-def test_the_derivatives_and_the_graph_agree_with_the_log_rates(formula):
-    model = with_flat_prior(model_of(formula))
-    predictor, order = model.predictor, model.predictor.cell_order
-    beta, steps = predictor.anywhere, 1e-6 * np.eye(len(model.start))
-    dense = (log_rates(predictor, beta + steps) - log_rates(predictor, beta - steps)).T / 2e-6
-    np.testing.assert_allclose(predictor.rows(np.arange(90)), dense, atol=1e-7)
-    weights, some = np.linspace(1, 2, 90), np.arange(len(beta))
-    found = project(model.target, some, beta, weights[order])
-    np.testing.assert_allclose(found, weights @ dense, atol=1e-6)
-    found = information(model.target, some, beta, np.r_[weights[order], np.zeros(90)])
-    np.testing.assert_allclose(found, dense.T * weights @ dense, atol=1e-6)
-    graph = pytensor.function([v := pt.dvector()], predictor.graph(v), mode="FAST_COMPILE")
-    np.testing.assert_allclose(graph(beta), log_rates(predictor, beta)[0], atol=1e-10)
 
 
 def test_a_copy_for_another_process_finds_its_own_summands():

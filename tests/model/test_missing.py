@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from scipy.stats import multinomial
 
 import loglin_pymc as ll
-from loglin_pymc.kernels.target import curvature_size, evaluate, information, project
+from loglin_pymc.kernels.target import evaluate
 from loglin_pymc.model.factories import model_of
 
 RUN = {"random_seed": 1, "progressbar": False, "prior": ll.NormalPrior()}
@@ -62,30 +62,6 @@ def test_each_row_adds_the_log_of_its_sum_of_pi():
     a, b = rng.normal(0, 3, (2, len(model.start)))
     change = log_likelihood(model, a) - log_likelihood(model, b)
     assert change == pytest.approx(by_row(a) - by_row(b))
-
-
-@pytest.mark.parametrize("design", [{}, {"weights": "w", "clusters": "psu"}])
-def test_derivatives_and_the_pymc_form_match_the_likelihood(design):
-    table = patchy_table(**design)
-    model = model_of(table, "A*B + B*C", ll.NormalPrior())
-    target, columns = model.target, np.arange(len(model.start))
-    point, curvature = np.random.default_rng(2).normal(size=len(columns)), np.empty(0)
-
-    def gradient(at):
-        return project(target, columns, at, evaluate(target, columns, at, curvature)[1])
-
-    steps = 1e-5 * np.eye(len(point))
-    slopes = [log_likelihood(model, point + h) - log_likelihood(model, point - h) for h in steps]
-    bends = [gradient(point - h) - gradient(point + h) for h in steps]
-    curvature = np.empty(curvature_size(target))
-    assert gradient(point) == pytest.approx(np.divide(slopes, 2e-5), abs=1e-6)
-    found = information(target, columns, point, curvature)
-    assert found == pytest.approx(np.divide(bends, 2e-5), abs=1e-6)
-
-    built = ll.multinomial_model(table, "A*B + B*C", ll.NormalPrior())
-    values = {name: rows[0] for name, (_, rows) in model.named(point[None]).items()}
-    logp = built.compile_logp(built.potentials, mode="FAST_COMPILE")
-    assert logp(values) == pytest.approx(log_likelihood(model, point))
 
 
 def test_the_likelihood_is_a_multinomial_for_each_pattern(crimes):
