@@ -17,7 +17,7 @@ class BoundaryWarning(UserWarning):
     """The maximum-likelihood estimate does not exist."""
 
 
-class Cure(NamedTuple):
+class Hint(NamedTuple):
     """A keyword and its value, and the case in which they are the right ones."""
 
     keyword: str
@@ -26,14 +26,14 @@ class Cure(NamedTuple):
 
 
 class Refusal(ValueError):
-    """Input that cannot be used as it is. The cures are data, which a shell spells its own way."""
+    """Input that cannot be used as it is. The hints are data, which a shell spells its own way."""
 
-    def __init__(self, cause: str, *cures: Cure) -> None:
-        super().__init__(cause, *cures)
-        self.cause, self.cures = cause, cures
+    def __init__(self, cause: str, *hints: Hint) -> None:
+        super().__init__(cause, *hints)
+        self.cause, self.hints = cause, hints
 
     def message(self, spell: Callable[[str, Any], str]) -> str:
-        ways = [f"{spell(keyword, value)} {case}".rstrip() for keyword, value, case in self.cures]
+        ways = [f"{spell(keyword, value)} {case}".rstrip() for keyword, value, case in self.hints]
         return f"{self.cause} Pass {', or '.join(ways)}." if ways else self.cause
 
     def __str__(self) -> str:

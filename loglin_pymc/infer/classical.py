@@ -192,14 +192,9 @@ def _coefficients(model: Model, mode: Floats, root: Floats) -> tuple[pd.DataFram
     padded = np.pad(matrix, [(0, 0), (0, len(mode) - matrix.shape[1])])
     estimate = padded @ mode
     error = np.linalg.norm(solve_triangular(root, padded.T, lower=True), axis=0)
-    frame = pd.DataFrame(
-        {
-            "estimate": estimate,
-            "standard_error": error,
-            "p_value": chdtrc(1, (estimate / error) ** 2),
-        },
-        pd.Index(labels, name="coefficient"),
-    )
+    p_value = chdtrc(1, (estimate / error) ** 2)
+    columns = {"estimate": estimate, "standard_error": error, "p_value": p_value}
+    frame = pd.DataFrame(columns, pd.Index(labels, name="coefficient"))
     informative = cells.observed | cells.censored
     if not (informative.all() and model.predictor.is_orthonormal):
         free = matrix @ null_space(gram_within_strata(model, informative))

@@ -52,10 +52,8 @@ def full_error(error: Floats, shares: Floats, draws: int, simulation_error: floa
     near 0 or 1 gains an error of two draws. `simulation_error` is that of the likelihood, in
     posterior standard deviations.
     """
-    rare, simulated = (
-        2 * (1 - 2 * shares) / draws,
-        simulation_error * np.sqrt(shares * (1 - shares)),
-    )
+    rare = 2 * (1 - 2 * shares) / draws
+    simulated = simulation_error * np.sqrt(shares * (1 - shares))
     return np.hypot(np.hypot(error, rare), simulated)
 
 

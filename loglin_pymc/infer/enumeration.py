@@ -126,14 +126,8 @@ class Enumeration:
             if method == "bridge":
                 weights = self._bridge(pool)
             else:
-                weights = weigh(
-                    self.on,
-                    self.included,
-                    self.log_prior,
-                    value,
-                    np.zeros(count),
-                    np.ones(count, bool),
-                )
+                no_error, unrefined = np.zeros(count), np.ones(count, bool)
+                weights = weigh(self.on, self.included, self.log_prior, value, no_error, unrefined)
 
             def draw(chosen: Ints, counts: Ints) -> list[Floats]:
                 tasks = zip(self.included[chosen], counts, seeds(run.rng, len(chosen)), strict=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 
 from ..arrays import Floats, Ints
 from ..model.likelihoods.composed import likelihood_of
@@ -28,10 +29,7 @@ _ROUNDING = 1e-8  # in a coefficient that is worked out from π
 
 
 def mix(
-    table: Table,
-    models: Mapping[Any, pm.Model],
-    model_prior: ModelPrior,
-    run: Run,
+    table: Table, models: Mapping[Any, pm.Model], model_prior: ModelPrior, run: Run
 ) -> tuple[Space, Model, Outcome]:
     if not models:
         raise ValueError("space= is empty: it has 0 models. List some, or use 'hierarchical'.")
@@ -65,10 +63,8 @@ def mix(
         if found[name] is None:
             sizes = abs(draws[m][:, : len(part.term_of)]).max(axis=0)
             used = np.bincount(part.term_of, sizes > _ROUNDING, len(part.terms)) > 0
-            terms[str(name)], draws[m] = (
-                set(compress(part.terms, used)),
-                draws[m][:, part.columns(used)],
-            )
+            terms[str(name)] = set(compress(part.terms, used))
+            draws[m] = draws[m][:, part.columns(used)]
     space, whole = _listed(table, terms, model_prior)
     included, log_prior = space.switches.included(on), space.switches.log_weights(on)
     value, error = np.array([[e.value, e.mcse] for e in estimates]).T
@@ -87,13 +83,8 @@ def _listed(
     table: Table, terms: dict[str, set[Term]], model_prior: ModelPrior
 ) -> tuple[Space, Model]:
     space = Listed(table, terms, model_prior)
-    whole = Model.of(
-        table,
-        space.scope.terms,
-        WrittenInPyMC(np.zeros(len(term_of(space.scope.terms)), bool)),
-        space.beside_covariates,
-    )
-    return space, whole
+    prior = WrittenInPyMC(np.zeros(len(term_of(space.scope.terms)), bool))
+    return space, Model.of(table, space.scope.terms, prior, space.beside_covariates)
 
 
 def _terms(table: Table, name: str, model: pm.Model, found: Recognised | None) -> set[Term]:
@@ -128,46 +119,42 @@ def _fit(
     models, parts, options = job
     model, part, rng = models[task[0]], parts[task[0]], np.random.default_rng(task[1])
     idata, found = sample(model, **options, random_seed=rng, progressbar=False), recognise(model)
-    evidence, cells = estimate(model, found, idata, "bridge", rng), part.cells
-    posterior = (
-        idata["posterior"].to_dataset().stack(sample=("chain", "draw")).transpose("sample", ...)
-    )
-    beta, zeros = (
-        np.zeros((posterior.sizes["sample"], len(part.term_of))),
-        np.zeros(len(cells.counts)),
-    )
+    evidence = estimate(model, found, idata, "bridge", rng)
+    stacked = idata["posterior"].to_dataset().stack(sample=("chain", "draw"))
+    posterior = stacked.transpose("sample", ...)
     if found is not None and "beta" in posterior:
-        ours, theirs, draws = part.predictor, found.model.predictor, posterior["beta"].values
-        if found.model.terms == part.terms:
-            beta = ours.restated(theirs, draws)
-        logits = (  # what those coefficients leave over
-            theirs.log_rates(own[None], zeros)[0] - ours.log_rates(row[None], zeros)[0]
-            for own, row in zip(draws, beta, strict=True)
-        )
+        beta = _from_beta(part, found.model, posterior["beta"].values)
     else:
-        named = set(posterior["pi"].dims) == {"sample", *cells.factors}
-        pi = (
-            by_label(posterior["pi"], cells, "pi", ("sample",)) if named else posterior["pi"].values
+        beta = _from_pi(part, posterior["pi"])
+    nuisance = (posterior[block.name].values for block in part.likelihood.nuisance)
+    return evidence, np.hstack([beta, *nuisance])
+
+
+def _from_beta(part: Model, model: Model, draws: Floats) -> Floats:
+    """The coefficients of `part` that give the same tables as these of `model`."""
+    ours, theirs, cells = part.predictor, model.predictor, part.cells
+    beta, zeros = np.zeros((len(draws), len(part.term_of))), np.zeros(len(cells.counts))
+    if model.terms == part.terms:
+        beta += ours.restated(theirs, draws)
+    for own, row in zip(draws, beta, strict=True):  # add what those coefficients leave over
+        rest = theirs.log_rates(own[None], zeros) - ours.log_rates(row[None], zeros)
+        row += ours.coefficients(rest[0])
+    before, after = model.log_probabilities(draws[:5])[0], part.log_probabilities(beta[:5])[0]
+    if not np.allclose(before[:, cells.possible], after[:, cells.possible], atol=1e-4):
+        raise ValueError(
+            "A model in space= has other covariates or symmetries than the table. Give one "
+            "table all the covariates, under different names, and build every model from it."
         )
-        if pi.shape[1:] not in (cells.shape, cells.counts.shape) or np.isnan(pi).any():
-            raise ValueError(
-                f"A model in space= has a `pi` without the table's levels or shape, {cells.shape}."
-            )
-        pi = pi.reshape(len(pi), -1)
-        logits = (
-            np.where(cells.possible, np.log(row.clip(1e-300)) - cells.offset, 0) for row in pi
+    return beta
+
+
+def _from_pi(part: Model, draws: xr.DataArray) -> Floats:
+    cells = part.cells
+    named = set(draws.dims) == {"sample", *cells.factors}
+    pi = by_label(draws, cells, "pi", ("sample",)) if named else draws.values
+    if pi.shape[1:] not in (cells.shape, cells.counts.shape) or np.isnan(pi).any():
+        raise ValueError(
+            f"A model in space= has a `pi` without the table's levels or shape, {cells.shape}."
         )
-    beta = beta + np.array([part.predictor.coefficients(row) for row in logits])
-    if found is not None and "beta" in posterior:
-        own, restated = (
-            model.log_probabilities(rows[:5])[0][:, cells.possible]
-            for model, rows in ((found.model, posterior["beta"].values), (part, beta))
-        )
-        if not np.allclose(own, restated, atol=1e-4):
-            raise ValueError(
-                "A model in space= has other covariates or symmetries than the table. Give one "
-                "table all the covariates, under different names, and build every model from it."
-            )
-    return evidence, np.hstack(
-        [beta, *(posterior[block.name].values for block in part.likelihood.nuisance)]
-    )
+    logs = (np.log(row.ravel().clip(1e-300)) - cells.offset for row in pi)
+    return np.array([part.predictor.coefficients(np.where(cells.possible, x, 0)) for x in logs])

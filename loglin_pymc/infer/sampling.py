@@ -1,7 +1,7 @@
 """Draws from one model's posterior, and from its prior."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -212,7 +212,7 @@ def _run_chains(
         return NutsChain.warmed(target, fit, rng, tune // 2, target_accept)
 
     def run(warmed: NutsChain, seed: int) -> list[Draws]:
-        sampler, rng, parts = warmed.copy(), np.random.default_rng(seed), []
+        sampler, rng, parts = replace(warmed), np.random.default_rng(seed), []
         sampler.z = rng.uniform(-1.5, 1.5, len(sampler.z)) if sampler.step > 0.3 else sampler.z
         sampler.run(tune - tune // 2, rng, target_accept)
         sampler.step = min(sampler.step, _LONGEST_STEP)
@@ -279,7 +279,7 @@ def sample_prior(model: pm.Model, *, draws: int = 1000, random_seed: Seed = None
         "prior": {
             "beta": (("coefficient",), beta),
             "pi": (cells.factors, np.exp(log_pi).reshape(-1, *cells.shape)),
-        },
+        }
     }
     if (counts := own.likelihood.prior_counts(log_pi, rng)) is not None:
         groups["prior_predictive"] = {"y": (("observed_cell",), counts[:, cells.observed])}

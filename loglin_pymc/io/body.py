@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Bools
-from ..errors import Cure, Refusal, counted, listing
+from ..errors import Hint, Refusal, counted, listing
 from ..labels import text
 from .sheets import HEAD, Sheet, has, head
 from .spelling import UNKNOWN, is_number, upper_bound
@@ -160,7 +160,7 @@ def _header_row(rows: list[list[str]], names: Collection[str], numbers: pd.Index
             raise Refusal(
                 f"The header may be ({', '.join(filled[full])}) or, below the empty row, "
                 f"({', '.join(filled[below[0]])}). If it is the first, remove the empty row.",
-                Cure("skiprows", int(numbers[below[0]]), "if it is the second"),
+                Hint("skiprows", int(numbers[below[0]]), "if it is the second"),
             )
     # Just above the first full row may stand a header whose corner is blank, or that lacks names.
     above = filled[full - 1] if full else []
@@ -218,8 +218,8 @@ def _headings(
         raise Refusal(
             f"Row {rows[0] + 1} ({listing(filter(None, texts.loc[rows[0], labels]))}) has labels "
             "that no other row has, like a heading or a note.",
-            Cure("skiprows", sorted(map(int, [*skipped, *rows])), "if it is one"),
-            *([] if skipped else [Cure("skiprows", [], "if every row is data")]),
+            Hint("skiprows", sorted(map(int, [*skipped, *rows])), "if it is one"),
+            *([] if skipped else [Hint("skiprows", [], "if every row is data")]),
         )
     return rows
 
@@ -292,4 +292,4 @@ def _refuse_repeated_header(
     if counts and fields[~again].duplicated(labels).any():
         raise ValueError(f"{cause} If it heads another table, leave that out with skiprows=.")
     rows = sorted([*skipped, *fields.index[again].tolist()])
-    raise Refusal(cause, Cure("skiprows", rows, "if it is the header, repeated"))
+    raise Refusal(cause, Hint("skiprows", rows, "if it is the header, repeated"))

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import Cure, Refusal, listing, warn
+from ..errors import Hint, Refusal, listing, warn
 from ..labels import Order, text
 from .layouts import Request, lay_out
 from .names import find
@@ -127,9 +127,9 @@ def _read_package(
             whole = not (frame[weight] % 1 > 0).any()
             raise Refusal(
                 f"{file.name} is weighted by {weight!r}.",
-                *[Cure("counts", weight, "if those are frequencies")] * whole,
-                Cure("weights", weight, "if those are sampling weights"),
-                Cure("counts", False, "to count each row once"),
+                *[Hint("counts", weight, "if those are frequencies")] * whole,
+                Hint("weights", weight, "if those are sampling weights"),
+                Hint("counts", False, "to count each row once"),
             )
         notes.append(f"Counted each row once, though the file is weighted by {weight!r}.")
         warn(f"{notes[0]} The table describes the sample, not the population.", UserWarning)

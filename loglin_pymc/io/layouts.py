@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ..errors import Cure, Refusal, counted, listing
+from ..errors import Hint, Refusal, counted, listing
 from ..labels import Factor, text
 from .body import UNNAMED, as_text, is_blank, only_data, under_header
 from .names import find, refuse_repeats
@@ -168,13 +168,13 @@ def _side(sample: pd.DataFrame, request: Request, wanted: Collection[str]) -> li
         return []
     sizes = sample[block].map(lambda field: float(re.sub(r"\D", "", field) or "nan"))
     if vary_like_counts(sizes.to_numpy(float)) and (not side[0] or _like_labels(sample[side[0]])):
-        refuse_denominators(sizes, Cure("across", ACROSS, "if this is a cross-table"))
+        refuse_denominators(sizes, Hint("across", ACROSS, "if this is a cross-table"))
         return side
     if len(side) == 1 and side[0]:
         raise Refusal(
             f"Column {side[0]!r} differs in every row, and the rest are numbers. If there is a "
             "row per individual, list the columns to use in factors=.",
-            Cure("across", ACROSS, "to name the factor in the header, if this is a cross-table"),
+            Hint("across", ACROSS, "to name the factor in the header, if this is a cross-table"),
         )
     return []
 
@@ -208,7 +208,7 @@ def _block(sample: pd.DataFrame, side: list[str], request: Request) -> list[str]
         raise Refusal(
             f"Column {remarks[0]!r} holds {'percentages' if remarks[0] in shares else 'text'} "
             "where the cross-table has its counts.",
-            Cure("factors", factors, "to leave it out"),
+            Hint("factors", factors, "to leave it out"),
         )
     block = [name for name in rest if name not in remarks]
     if len(block) < 2:
@@ -257,8 +257,8 @@ def _wide(
     if numbered and first.is_monotonic_increasing and first.is_unique:
         raise Refusal(
             f"The rows are numbered, so {block[0]!r} may hold their labels.",
-            Cure("factors", [block[0], across], "if it does"),
-            Cure("factors", ["row", across], "if it holds counts"),
+            Hint("factors", [block[0], across], "if it does"),
+            Hint("factors", ["row", across], "if it holds counts"),
         )
     top = pd.to_numeric(pd.Series(block), errors="coerce")
     in_order = top.is_monotonic_increasing or (top.diff()[1:] == -1).all()
@@ -266,7 +266,7 @@ def _wide(
         raise Refusal(
             f"The header ({listing([*side, *block])}) looks like a row of counts. If it is one, "
             "add a row of names above it.",
-            Cure("skiprows", [], "if those are the levels"),
+            Hint("skiprows", [], "if those are the levels"),
         )
     index = pd.MultiIndex.from_frame(
         body[side].astype(object).fillna(""), names=[n or "row" for n in side]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from string import ascii_uppercase
 
-from ..errors import Cure, Refusal, unknown
+from ..errors import Hint, Refusal, unknown
 from ..labels import text
 
 type Factors = Hashable | Iterable[Hashable] | Mapping[Hashable, str] | None
@@ -78,7 +78,7 @@ def refuse_clashes(chosen: dict[str, str]) -> None:
         if reason := _clash(name):
             raise Refusal(
                 f"A factor cannot be called {name!r}: {reason}.",
-                Cure("factors", _harmless(chosen)),
+                Hint("factors", _harmless(chosen)),
             )
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..arrays import Bools, Ints
-from ..errors import Cure, Refusal, counted, listing, unknown
+from ..errors import Hint, Refusal, counted, listing, unknown
 from ..labels import Factor, Order, encode, text
 from ..limits import MAX_CELLS, MAX_FACTORS, MAX_ITEM_LEVELS, MAX_ITEMS, MAX_PARAMETERS
 from .names import Factors, axis_names, choose, find, refuse_repeats, requested
@@ -28,7 +28,7 @@ EXPOSURE_NAME = re.compile(
 SIZE_NAME = re.compile(r"n|totals?|trials|(sample[ _.]?)?size|pop([ _.]?\d+)?", re.IGNORECASE)
 COVARIATE = "covariate "  # with its name, the role of a column
 GROUPINGS = ("clusters", "strata")  # whose columns are factors too, if `factors=` lists them
-INDIVIDUALS = Cure("counts", False, "if each row is one individual")
+INDIVIDUALS = Hint("counts", False, "if each row is one individual")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Rows:
         first, more = self.places[rows.argmax()] // math.prod(self.shape[1:]), int(rows.sum()) - 1
         return f"data row {first + 1:,}" + (f" and {more:,} more" if more else "")
 
-    def skipping(self, rows: Bools) -> list[Cure]:
+    def skipping(self, rows: Bools) -> list[Hint]:
         """How to leave these rows out of their file, if they are few and unlike all the others."""
         lines = np.unique(self.places[rows] // math.prod(self.shape[1:]))
         if self.file is None or self.file.numbers is None or len(lines) > 20:
@@ -80,7 +80,7 @@ class Rows:
         if any(np.isin(codes[rows & (codes >= 0)], codes[~rows]).any() for codes in down):
             return []
         skipped = sorted([*self.file.skipped, *self.file.numbers[lines].tolist()])
-        return [Cure("skiprows", skipped, "to skip what is a heading or a note, and not data")]
+        return [Hint("skiprows", skipped, "to skip what is a heading or a note, and not data")]
 
 
 def to_rows(data: object, counts: Hashable, factors: Factors, roles: Mapping[str, str]) -> Rows:
@@ -186,8 +186,8 @@ def from_columns(
     read = f"Read {counted(len(frame), 'row')}, " + (
         f"with counts in {count!r}." if count else "each an individual."
     )
-    if count is None and "weights" not in roles and (cures := _as_weights(columns)):
-        read += f" Did not take {cures[0].value!r} as sampling weights; see weights=."
+    if count is None and "weights" not in roles and (hints := _as_weights(columns)):
+        read += f" Did not take {hints[0].value!r} as sampling weights; see weights=."
     values = None if count is None else frame[count]
     return Rows(labels, chosen, values, np.arange(len(frame)), (len(frame),), frame, True, (read,))
 
@@ -242,7 +242,7 @@ def vary_like_counts(block: np.ndarray) -> bool:
     return distinct > block.size / 2 and bool((block > min(len(block), 9)).any())
 
 
-def refuse_denominators(block: pd.DataFrame, crossed: Cure | None = None) -> None:
+def refuse_denominators(block: pd.DataFrame, crossed: Hint | None = None) -> None:
     """Refuse to guess at a cross-table if one of its columns is what another is counted out of."""
     names = [text(name) for name in block.columns]
     bases = [name for name in names if EXPOSURE_NAME.fullmatch(name)]
@@ -261,9 +261,9 @@ def refuse_denominators(block: pd.DataFrame, crossed: Cure | None = None) -> Non
         )
 
 
-def _as_weights(names: Collection[str]) -> list[Cure]:
+def _as_weights(names: Collection[str]) -> list[Hint]:
     likely = [name for name in names if WEIGHT_NAME.fullmatch(name)]
-    return [Cure("weights", name, "if it holds sampling weights") for name in likely[:1]]
+    return [Hint("weights", name, "if it holds sampling weights") for name in likely[:1]]
 
 
 def _refuse_empty(size: int) -> None:
@@ -334,7 +334,7 @@ def _refuse_counts_as_labels(columns: dict[str, Factor], wanted: dict[str, str] 
             f"Column {likely[0]!r} looks like counts."
             + " If other columns hold counts too, this is a cross-table: see across=."
             * (len(spare) > 1),
-            Cure("counts", likely[0], "if it is"),
+            Hint("counts", likely[0], "if it is"),
             INDIVIDUALS,
         )
     open_choice = not wanted and len(spare) > 1 and not any(map(ID_NAME.fullmatch, columns))
@@ -396,6 +396,6 @@ def _refuse_identifiers(columns: dict[str, Factor], individuals: bool, rows: int
                 f"{cell_count(shape.values())} cells, mostly empty (the limit is {MAX_CELLS:,}). "
                 "Group its values, name it in exposure= if it is one, or make it a Categorical if "
                 "these are its levels.",
-                *([Cure("factors", others, "to leave it out")] if others else []),
+                *([Hint("factors", others, "to leave it out")] if others else []),
                 *_as_weights([name]),
             )

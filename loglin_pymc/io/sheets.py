@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from ..errors import Cure, Refusal, listing, unknown
+from ..errors import Hint, Refusal, listing, unknown
 from ..labels import text
 
 HEAD = 100  # rows in which to look for the header, or for a footer
@@ -130,11 +130,11 @@ def _without(fields: pd.DataFrame, skiprows: Any, **rest: Any) -> Sheet:
 def _decode(file: Path, encoding: str | None) -> str:
     raw = file.read_bytes()
     advice = "Save it again as UTF-8, or name its encoding."
-    cure = Cure("encoding", "cp1252", "if it is from Western Windows")
+    hint = Hint("encoding", "cp1252", "if it is from Western Windows")
     try:
         content = raw.decode(encoding or json.detect_encoding(raw))  # which honours a BOM
     except UnicodeError:
-        raise Refusal(f"{file.name} is not {encoding or 'UTF-8'} text. {advice}", cure) from None
+        raise Refusal(f"{file.name} is not {encoding or 'UTF-8'} text. {advice}", hint) from None
     except LookupError:
         raise Refusal(f"Unknown encoding={encoding!r}. {advice}") from None
     if "\0" in content:
@@ -183,8 +183,8 @@ def _separator(content: str, skip: Callable[[int], bool], file: Path) -> str:
         if len(below) == 1 and 1 < spaced[0] >= min(below) - 1 and spaced[0] <= min(below):
             raise Refusal(
                 f"{file.name} has only one column, but each row has the same number of words.",
-                Cure("sep", " ", "if spaces part its fields"),
-                Cure("sep", "\t", "if it is one column"),
+                Hint("sep", " ", "if spaces part its fields"),
+                Hint("sep", "\t", "if it is one column"),
             )
     return best
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Bools, Floats
-from ..errors import Cure, Refusal
+from ..errors import Hint, Refusal
 from ..labels import Factor, encode, text
 
 PLAIN = re.compile(r"-?(0|[1-9][0-9]{0,14})([.,][0-9]+)?([eE][+-]0[0-9])?")
@@ -119,8 +119,8 @@ def as_numbers(column: pd.Series, decimal: str | None, *, large: bool) -> np.nda
         mark = doubtful[0][-4]
         raise Refusal(
             f"The number {doubtful[0]!r} in column {column.name!r} is ambiguous.",
-            Cure("decimal", ".,".replace(mark, ""), f"if {mark!r} separates thousands"),
-            Cure("decimal", mark, "if it marks decimals"),
+            Hint("decimal", ".,".replace(mark, ""), f"if {mark!r} separates thousands"),
+            Hint("decimal", mark, "if it marks decimals"),
         )
     pointed = {field: _pointed(field, decimal) if large else field for field in typed}
     plain = [pointed[field].replace(",", ".") if field in pointed else field for field in fields]

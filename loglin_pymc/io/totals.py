@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.special import chdtr
 
 from ..arrays import Floats, Ints
-from ..errors import Cure, Refusal, counted, listing, unknown
+from ..errors import Hint, Refusal, counted, listing, unknown
 from ..labels import Factor, positions, text
 from .rows import Rows, combinations
 from .spelling import numbers
@@ -114,8 +114,8 @@ def _doubt(rows: Rows, total: Total, given: Any) -> Refusal:
     how = "adds up the others" if total.exact else "looks like a total, but is not the others' sum"
     return Refusal(
         f"Level {_title(rows, total)} {how}, so it may be a total or a level.",
-        Cure("totals", {**(given or {}), total.column: _labels(rows, total)}, "to remove it"),
-        Cure("totals", {**(given or {}), total.column: []}, "to keep it"),
+        Hint("totals", {**(given or {}), total.column: _labels(rows, total)}, "to remove it"),
+        Hint("totals", {**(given or {}), total.column: []}, "to keep it"),
     )
 
 

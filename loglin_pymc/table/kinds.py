@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Bools, Floats, Ints
-from ..errors import Cure, Refusal, counted, unknown
+from ..errors import Hint, Refusal, counted, unknown
 from ..io.spelling import lower_bound, numbers, upper_bound
 from ..labels import positions, text
 from ..limits import MAX_TOTAL
@@ -95,7 +95,7 @@ def log_exposure(tally: Tally, offset: Any, exposure: Any, counts: Ints, possibl
     if exposure is None and _unlogged(values, counts[cells]):
         cause = f"offset= is a logarithm, but runs from {values.min():g} to {values.max():g}."
         if isinstance(offset, str):
-            raise Refusal(cause, Cure("exposure", offset, "in its place, which takes no logarithm"))
+            raise Refusal(cause, Hint("exposure", offset, "in its place, which takes no logarithm"))
         raise ValueError(f"{cause} Pass it as exposure= instead, which takes no logarithm.")
     logs[possible] = -np.inf
     np.logaddexp.at(logs, cells, values)
@@ -103,7 +103,7 @@ def log_exposure(tally: Tally, offset: Any, exposure: Any, counts: Ints, possibl
         raise Refusal(
             f"{argument}= gives no exposure for cell {tally.first(wrong)}. If something was at "
             "risk there, add the cell with its exposure and a count of 0.",
-            Cure("structural_zeros", tally.selections(wrong), "if nothing was"),
+            Hint("structural_zeros", tally.selections(wrong), "if nothing was"),
         )
     return logs
 
@@ -135,9 +135,9 @@ def _entries(tally: Tally, given: np.ndarray, kind: Ints) -> Floats:
     if (wrong := np.isnan(values) & (kinds == Kind.OBSERVED)).any():
         at, cells = wrong.argmax(), np.bincount(tally.cell, wrong, tally.size) > 0
         selections = tally.selections(cells)
-        cures = [
-            Cure("structural_zeros", selections, "if it cannot occur"),
-            Cure("unobserved", selections, "if its count is unknown"),
+        hints = [
+            Hint("structural_zeros", selections, "if it cannot occur"),
+            Hint("unobserved", selections, "if its count is unknown"),
             *tally.rows.skipping(wrong),
         ]
         if not marked[at]:
@@ -145,9 +145,9 @@ def _entries(tally: Tally, given: np.ndarray, kind: Ints) -> Floats:
         else:
             cause = f"The count {text(given[at])!r} in cell {tally.first(cells)} is not a number."
             if np.isfinite(upper_bound(given[at])):
-                raise Refusal(cause, Cure("censored", selections, "to take it as a bound"))
+                raise Refusal(cause, Hint("censored", selections, "to take it as a bound"))
         raise Refusal(
-            f"{cause} Is it zero, structural or unobserved? Write 0 if none were seen.", *cures
+            f"{cause} Is it zero, structural or unobserved? Write 0 if none were seen.", *hints
         )
 
     def refuse(wrong: Bools, fault: str, advice: str) -> None:
@@ -188,8 +188,8 @@ def _absent(tally: Tally, counts: Floats, kind: Ints) -> list[str]:
                 f"Cell {tally.first(absent.ravel())} has no row, and every other count is at "
                 f"least {seen.min():,.0f}, so a small count may have been withheld. If none were "
                 "seen, add its row with a count of 0.",
-                Cure("unobserved", selections, "if its count is unknown"),
-                Cure("structural_zeros", selections, "if it cannot occur"),
+                Hint("unobserved", selections, "if its count is unknown"),
+                Hint("structural_zeros", selections, "if it cannot occur"),
             )
     return [note]
 

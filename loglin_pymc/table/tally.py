@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..arrays import Bools, Ints
-from ..errors import Cure, Refusal, counted, listing, unknown
+from ..errors import Hint, Refusal, counted, listing, unknown
 from ..io.names import find, refuse_clashes
 from ..io.rows import Rows, check_shape, lists_cells
 from ..io.spelling import UNKNOWN, as_array
@@ -204,10 +204,10 @@ def _labelled(rows: Rows, missing: str) -> tuple[Rows, dict[str, Factor]]:
         first = int(incomplete.argmax())
         labels = listing(f"{name}={factor.label(first)}" for name, factor in rows.labels.items())
         row = rows.places[first] // math.prod(rows.shape[1:]) + 1
-        cures = [
-            Cure("missing", "drop", "to leave such rows out"),
-            Cure("missing", "level", "to make a level of them"),
-            Cure("missing", "at_random", "to use the answers that they have"),
+        hints = [
+            Hint("missing", "drop", "to leave such rows out"),
+            Hint("missing", "level", "to make a level of them"),
+            Hint("missing", "at_random", "to use the answers that they have"),
             *rows.skipping(incomplete),
         ]
         # Flags and remarks beside counts are mostly blank, and dropping would lose the data.
@@ -215,9 +215,9 @@ def _labelled(rows: Rows, missing: str) -> tuple[Rows, dict[str, Factor]]:
             old: n for old, n in rows.chosen.items() if n not in blank or blank[n].mean() <= 0.5
         }
         if rows.counts is not None and rows.long and 0 < len(full) < len(rows.chosen):
-            cures = [Cure("factors", full, "to leave out the columns that are mostly blank")]
+            hints = [Hint("factors", full, "to leave out the columns that are mostly blank")]
         raise Refusal(
-            f"There is no label for {lacking}, first in data row {row:,} ({labels}).", *cures
+            f"There is no label for {lacking}, first in data row {row:,} ({labels}).", *hints
         )
     if blank and missing == "drop":
         if incomplete.all():

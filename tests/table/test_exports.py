@@ -49,8 +49,8 @@ def cured(read, content, keyword, choice=0, **keywords):
     """The table that a user gets by following the advice of the refusal."""
     with pytest.raises(Refusal, match=f"{keyword}=") as refusal:
         read(content, **keywords)
-    cure = [cure for cure in refusal.value.cures if cure.keyword == keyword][choice]
-    return read(content, **keywords | {keyword: cure.value})
+    hint = [hint for hint in refusal.value.hints if hint.keyword == keyword][choice]
+    return read(content, **keywords | {keyword: hint.value})
 
 
 def workbook(rows, merges=()):

@@ -142,9 +142,8 @@ def _check_transforms(model: pm.Model) -> None:
                 value, there, back, beyond = pm.draw(trips, 100, 0, mode="FAST_COMPILE")
         except NotImplementedError:  # a flat prior has no draws, and no normalised density either
             continue
-        inside = ~np.isin(value, (0, 1, np.inf)).reshape(100, -1).any(
-            axis=1
-        )  # rounding spoils an edge
+        # Rounding spoils a value on the edge of the support.
+        inside = ~np.isin(value, (0, 1, np.inf)).reshape(100, -1).any(axis=1)
         near = (abs(there) < 5).reshape(100, -1).all(axis=1)
         onto = np.isclose(value, back, 1e-4, 1e-6).reshape(100, -1).all(axis=1)[inside].all()
         if not onto or not np.allclose(beyond[near], there[near] + 4, atol=0.01):

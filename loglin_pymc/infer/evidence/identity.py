@@ -25,12 +25,9 @@ class Identity:
     @classmethod
     def of(cls, model: pm.Model, found: Recognised | None) -> "Identity":
         observed = observations(model)
-        values, discrete = (
-            values_hash(
-                [*observed.values(), *(found.model.likelihood.statistics if found else ())]
-            ),
-            all(y.dtype.kind != "f" for y in observed.values()),
-        )
+        statistics = found.model.likelihood.statistics if found else []
+        values = values_hash([*observed.values(), *statistics])
+        discrete = all(y.dtype.kind != "f" for y in observed.values())
         flat = {
             rv.name
             for rv in model.free_RVs

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Floats, Ints
-from ...kernels.laplace import (
-    Laplace,
-)
+from ...kernels.laplace import Laplace
 from ...kernels.nuts import STATISTICS, Whitening, nuts
 from ...kernels.target import Target
 from ...model.model import Model
@@ -112,9 +110,7 @@ class NutsChain:
         fit = gaussian(self.target, surrogate, log_scales)
         self.whitening = whitening_of(self.target, *fit, log_scales, spreads)
         z = standardised(self.target, self.whitening, points if stretch else points[-1:])
-        if (
-            stretch
-        ):  # as beside a censored cell's bound, where the curvature says little of the width
+        if stretch:  # as beside a censored cell's bound, where curvature says little of the width
             directions, stretches = wide_directions(z)
             shift = z.mean(axis=0) @ directions.T @ directions
             self.whitening = self.whitening._replace(
@@ -129,19 +125,9 @@ class NutsChain:
     ) -> Draws:
         """Draws, during which the step adapts to the acceptance rate `goal` if there is one."""
         with interruptible() as halt:
-            z, points, statistics = nuts(
-                self.target,
-                self.whitening,
-                self.z,
-                count,
-                self.step,
-                depth,
-                self.heat,
-                goal,
-                rng,
-                halt,
-            )
-        found = dict(zip(STATISTICS, statistics.T, strict=True))
+            state = self.target, self.whitening, self.z
+            z, points, rows = nuts(*state, count, self.step, depth, self.heat, goal, rng, halt)
+        found = dict(zip(STATISTICS, rows.T, strict=True))
         if count:
             self.z = z[-1].copy()
             if goal:
@@ -151,9 +137,6 @@ class NutsChain:
     def is_near_normal(self, rng: np.random.Generator) -> bool:
         """Whether single steps are mostly accepted. Trying them also moves it off its start."""
         return float(self.run(30, rng, depth=1).statistics["acceptance_rate"].mean()) > 0.85
-
-    def copy(self) -> "NutsChain":
-        return replace(self)
 
     def draw(self, count: int, rng: np.random.Generator) -> Draws:
         """Draws for a bridge or an average, after tuning the step.

@@ -6,11 +6,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from ...arrays import Floats
-from ...kernels.laplace import (
-    Laplace,
-    add_prior_precision,
-    integrate_scales,
-)
+from ...kernels.laplace import Laplace, add_prior_precision, integrate_scales
 from ...kernels.nuts import Whitening
 from ...kernels.surrogate import Surrogate
 from ...kernels.target import Target, average_derivatives, information, precisions, project
@@ -56,39 +52,22 @@ def steadied(
 def whitening_of(
     target: Target, mean: Floats, root: Floats, log_scales: Floats, spreads: Floats
 ) -> Whitening:
-    precision, size = (
-        precisions(target.prior, np.arange(len(mean)), log_scales),
-        len(mean) + len(spreads) - 1,
-    )
-    pivots = np.maximum(np.diag(root) ** 2 - precision, 0)
-    return Whitening(
-        mean,
-        root,
-        pivots,
-        precision,
-        log_scales,
-        spreads,
-        np.zeros(size),
-        np.zeros((0, size)),
-        np.zeros(0),
-    )
+    precision = precisions(target.prior, np.arange(len(mean)), log_scales)
+    pivots, size = np.maximum(np.diag(root) ** 2 - precision, 0), len(mean) + len(spreads) - 1
+    unstretched = np.zeros(size), np.zeros((0, size)), np.zeros(0)
+    return Whitening(mean, root, pivots, precision, log_scales, spreads, *unstretched)
 
 
 def standardised(target: Target, whitening: Whitening, points: Floats) -> Floats:
     """The z of rows of parameters, before any stretch."""
     prior, size = target.prior, len(whitening.mean)
-    x, log_scales = (
-        points[:, :size] - whitening.mean,
-        np.c_[np.zeros(len(points)), points[:, size:]],
-    )
+    x = points[:, :size] - whitening.mean
+    log_scales = np.c_[np.zeros(len(points)), points[:, size:]]
     precision = prior.precision * np.exp(-log_scales.clip(-300, 300))[:, prior.scale_of]
-    total, pull = (
-        whitening.pivots + precision,
-        (precision - whitening.precision) * (whitening.mean - prior.mean),
-    )
-    z = (total * x + np.diag(whitening.root) * (x @ np.tril(whitening.root, -1)) + pull) / np.sqrt(
-        total
-    )
+    total = whitening.pivots + precision
+    pull = (precision - whitening.precision) * (whitening.mean - prior.mean)
+    others = np.diag(whitening.root) * (x @ np.tril(whitening.root, -1))
+    z = (total * x + others + pull) / np.sqrt(total)
     return np.c_[z, ((log_scales - whitening.log_scales) / whitening.spreads)[:, 1:]]
 
 
