@@ -17,9 +17,11 @@ from scipy import stats
 
 import loglin_pymc as ll
 from loglin_pymc.infer.nuts.chain import NutsChain
+from loglin_pymc.kernels.laplace import log_joint
 from loglin_pymc.kernels.nuts import log_density
 from loglin_pymc.kernels.target import average_derivatives, information, project
 from loglin_pymc.model.factories import model_of
+from loglin_pymc.model.model import Model
 from loglin_pymc.model.modes import find_mode
 from loglin_pymc.model.parts import Draws, Prior
 from loglin_pymc.model.recognition import to_pymc
@@ -230,3 +232,14 @@ def test_replicates_could_be_data(model, case):
         assert y.max() == 10
     elif cells.fixed is not None:
         np.testing.assert_allclose(y @ np.eye(len(cells.strata))[cells.stratum], means)
+
+
+def test_what_is_saved_gives_the_same_density(model):
+    saved, point = Model.from_dataset(model.to_dataset()), model.start + 0.1
+
+    def density(target):
+        columns, log_scales = np.arange(len(point)), np.full(target.prior.scales, 0.3)
+        return log_joint(target, columns, point, log_scales)[0]
+
+    assert saved.terms == model.terms
+    assert density(saved.target) == pytest.approx(density(model.target))

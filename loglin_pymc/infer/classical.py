@@ -87,8 +87,11 @@ def ranks(model: Model, included: Bools) -> Ints:
 def _maximum(model: Model) -> tuple[Model, Laplace]:
     """The model under a flat prior, and its best fit. Products may be on their way to a limit."""
     model = with_flat_prior(model)
-    (model,), linear = modes(model, ridge := damping(model.target)), model.predictor.is_linear
-    return model, find_mode(model.target, model.start, ridge, compiled=not linear, required=linear)
+    if model.predictor.is_linear:
+        return model, find_mode(model.target, model.start, damping(model.target))
+    (best,) = modes(model, ridge := damping(model.target))
+    target = model.target._replace(predictor=best.predictor.compiled)
+    return best, find_mode(target, best.start, ridge, compiled=True, required=False)
 
 
 def greatest_log_likelihood(model: Model) -> float:

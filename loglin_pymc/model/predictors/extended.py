@@ -170,25 +170,28 @@ class Extended(Predictor):
         return labels, np.vstack(blocks)
 
     def to_dataset(self) -> xr.Dataset:
-        data = self.base.to_dataset().rename(coefficient="basis_plain_coefficient")
-        data["basis_plain"] = "basis_plain_coefficient", self.plain
-        data["basis_start"] = "coefficient", self.origin
         names, kinds = np.unique([each.name for each in self.summands], return_inverse=True)
-        data["basis_kind"] = "basis_summand", kinds
-        data["basis_kinds"] = xr.DataArray(np.arange(len(names)), {"basis_kind_name": names})
+        labels = {"basis_kind_name": names}
+        own: dict[str, Any] = {
+            "basis_plain": ("basis_plain_coefficient", self.plain),
+            "basis_start": ("coefficient", self.origin),
+            "basis_kind": ("basis_summand", kinds),
+            "basis_kinds": ("basis_kind_name", np.arange(len(names))),
+        }
         for s, each in enumerate(self.summands):
             for field in fields(each):
                 name, values = f"basis_{s}_{field.name}", getattr(each, field.name)
                 dims = [f"{name}_{axis}" for axis in range(values.ndim)]
                 if values.dtype.kind == "U":
-                    data, values = data.assign_coords({dims[0]: values}), np.arange(len(values))
-                data[name] = dims, values
-        return data
+                    labels[dims[0]], values = values, np.arange(len(values))
+                own[name] = dims, values
+        base = self.base.to_dataset().rename(coefficient="basis_plain_coefficient")
+        return xr.Dataset({**base.variables, **own}, labels)
 
     @classmethod
     def from_dataset(cls, data: xr.Dataset, cells: Cells) -> Self:
         def read(name: str) -> Any:
-            if name.endswith("labels"):
+            if f"{name}_0" in data.coords and data[f"{name}_0"].dtype.kind in "OUT":
                 return np.array(data[f"{name}_0"].values.tolist(), str)
             return np.array(data[name], float if data[name].dtype.kind == "f" else np.int64)
 
