@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ import pandas as pd
 
 from ..errors import Hint, Refusal, listing, warn
 from ..labels import Order, text
-from .layouts import Request, lay_out
+from .layouts import Layout, lay_out
 from .names import find
+from .request import Request
 from .rows import COVARIATE, GROUPINGS, File, Rows, from_columns, to_rows
 from .sheets import library, read_excel, read_text
 
@@ -34,36 +35,41 @@ APPLIES_TO = {
 }
 
 
-def read_rows(
-    path: object,
-    request: Request,
-    *,
-    sheet: Any,
-    skiprows: Any,
-    sep: str | None,
-    encoding: str | None,
-    keep_missing: bool,
-) -> Rows:
-    """`keep_missing` makes levels of the codes that the file itself declares missing."""
-    file = _existing(path)
-    across, decimal = request.across, request.decimal
-    options = {"across": across, "sheet": sheet, "skiprows": skiprows, "sep": sep}
-    form = _format(file, options | {"decimal": decimal, "encoding": encoding})
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal= must be '.' or ',', not {decimal!r}.")
-    if across is not None and request.counts is not None:
-        raise ValueError(
-            "Pass counts= for a file with a row per cell, or across= for a cross-table, not both."
+@dataclass(frozen=True)
+class DataFile:
+    """A file and the options of `read_table`, which a `Table` takes as its data."""
+
+    path: object
+    across: str | None
+    sheet: Any
+    skiprows: Any
+    sep: str | None
+    decimal: str | None
+    encoding: str | None
+
+    def rows(self, request: Request) -> Rows:
+        file = _existing(self.path)
+        form = _format(file, {option: getattr(self, option) for option in APPLIES_TO})
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal= must be '.' or ',', not {self.decimal!r}.")
+        if self.across is not None and request.counts is not None:
+            raise ValueError(
+                "Pass counts= for a file with a row per cell, or across= for a cross-table, not "
+                "both."
+            )
+        all_data = isinstance(self.skiprows, list | tuple) and not self.skiprows
+        layout = Layout(
+            **vars(request), across=self.across, decimal=self.decimal, all_data=all_data
         )
-    if form == "text":
-        return lay_out(read_text(file, encoding, sep, skiprows), request)
-    if form == "Excel":
-        return lay_out(read_excel(file, request.names, sheet, skiprows), request)
-    if form == "Parquet":
-        with library(file, form):
-            frame = pd.read_parquet(file)
-        return replace(to_rows(frame, request.counts, request.factors, request.roles), file=File())
-    return _read_package(file, form, request, encoding, keep_missing=keep_missing)
+        if form == "text":
+            return lay_out(read_text(file, self.encoding, self.sep, self.skiprows), layout)
+        if form == "Excel":
+            return lay_out(read_excel(file, layout.names, self.sheet, self.skiprows), layout)
+        if form == "Parquet":
+            with library(file, form):
+                frame = pd.read_parquet(file)
+            return replace(to_rows(frame, request), file=File())
+        return _read_package(file, form, request, self.encoding, keep_missing=request.keep_missing)
 
 
 def _existing(path: object) -> Path:

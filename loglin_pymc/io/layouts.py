@@ -5,7 +5,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from ..errors import Hint, Refusal, counted, listing
 from ..labels import Factor, text
 from .body import UNNAMED, as_text, is_blank, only_data, under_header
 from .names import find, refuse_repeats
+from .request import Request
 from .rows import (
     COUNT_NAME,
     ID_NAME,
@@ -33,12 +33,9 @@ PERCENT = re.compile(r"%|(?<![a-z])(pct|per ?cent(age)?)(?![a-z])")
 
 
 @dataclass(frozen=True)
-class Request:
-    """What the user said of a file's columns."""
+class Layout(Request):
+    """With what the user said of a sheet."""
 
-    factors: dict[str, str] | None
-    counts: str | Literal[False] | None
-    roles: dict[str, str]  # the column that each other argument names
     across: str | None
     decimal: str | None
     all_data: bool  # no row below the header is a heading or a note
@@ -51,7 +48,7 @@ class Request:
         return [name for name in self.factors or () if name not in (self.across, ACROSS, "row")]
 
 
-def lay_out(sheet: Sheet, request: Request) -> Rows:
+def lay_out(sheet: Sheet, request: Layout) -> Rows:
     body = under_header(sheet, request.names)
     columns = body.fields.columns
     wanted = request.factors and {find(old, columns): new for old, new in request.factors.items()}
@@ -143,7 +140,7 @@ def _share_of_numbers(column: pd.Series) -> float:
     )
 
 
-def _side(sample: pd.DataFrame, request: Request, wanted: Collection[str]) -> list[str]:
+def _side(sample: pd.DataFrame, request: Layout, wanted: Collection[str]) -> list[str]:
     """The columns of labels if the sheet is a cross-table, and none if it is long."""
     names = [name for name in sample.columns if (sample[name] != "").any() or name[:1] != UNNAMED]
     stated = request.across is not None or (ACROSS in wanted and ACROSS not in names)
@@ -197,7 +194,7 @@ def _like_labels(column: pd.Series) -> bool:
     return bool(regular and (steps > 0).all())
 
 
-def _block(sample: pd.DataFrame, side: list[str], request: Request) -> list[str]:
+def _block(sample: pd.DataFrame, side: list[str], request: Layout) -> list[str]:
     """The columns of counts. Where the factors are chosen, remarks and percentages are left out."""
     rest = [n for n, c in sample.items() if n not in side and (n[:1] != UNNAMED or any(c != ""))]
     wordy = [name for name in rest if not _share_of_numbers(sample[name])]
@@ -227,7 +224,7 @@ def _is_percentage(name: str, columns: list[str]) -> bool:
 
 
 def _long(
-    body: pd.DataFrame, counts: list[str], wanted: dict[str, str] | None, request: Request
+    body: pd.DataFrame, counts: list[str], wanted: dict[str, str] | None, request: Layout
 ) -> Rows:
     body = body.loc[:, [not name.startswith(UNNAMED) for name in body.columns]]
     numeric = {find(name, body.columns): role for role, name in request.roles.items()}
@@ -244,7 +241,7 @@ def _wide(
     side: list[str],
     block: list[str],
     wanted: dict[str, str] | None,
-    request: Request,
+    request: Layout,
 ) -> Rows:
     across, labels = request.across or ACROSS, as_text(body[side])
     if (again := labels.duplicated() & (labels != "").all(axis="columns")).any():

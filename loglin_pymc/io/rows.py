@@ -13,7 +13,8 @@ from ..arrays import Bools, Ints
 from ..errors import Hint, Refusal, counted, listing, unknown
 from ..labels import Factor, Order, encode, text
 from ..limits import MAX_CELLS, MAX_FACTORS, MAX_ITEM_LEVELS, MAX_ITEMS, MAX_PARAMETERS
-from .names import Factors, axis_names, choose, find, refuse_repeats, requested
+from .names import axis_names, choose, find, refuse_repeats
+from .request import Request
 from .spelling import as_array, numbers
 
 GLANCE = 5_000  # rows enough to see what a column holds
@@ -83,16 +84,13 @@ class Rows:
         return [Hint("skiprows", skipped, "to skip what is a heading or a note, and not data")]
 
 
-def to_rows(data: object, counts: Hashable, factors: Factors, roles: Mapping[str, str]) -> Rows:
-    """`roles` holds the column that each other argument names, which is not a factor."""
-    wanted = requested(factors)
-    if pd.api.types.is_list_like(counts):
-        raise TypeError(f"counts= takes the name of one column, not a {type(counts).__name__}.")
+def to_rows(data: object, request: Request) -> Rows:
+    counts, wanted, roles = request.counts, request.factors, request.roles
     if isinstance(data, pd.DataFrame):
         if counts is not None or not _is_crosstab(data, wanted):
             return from_columns(data, counts, wanted, roles)
         return from_array(data.to_numpy(), data.axes, wanted, data)
-    if counts is not None and not (hasattr(data, "name") and data.name == counts):
+    if counts is not None and not (hasattr(data, "name") and text(data.name) == counts):
         raise ValueError(
             f"counts= names a column of a DataFrame, but the data is a {type(data).__name__}, "
             "whose values are the counts. Leave counts= out."

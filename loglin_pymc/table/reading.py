@@ -1,44 +1,23 @@
 """A table from a file."""
 
 import os
-from collections.abc import Mapping
+from inspect import signature
 from typing import Any
 
-from ..io.formats import read_rows
-from ..io.layouts import Request
-from ..io.names import requested
-from ..io.survey import design_columns
-from ..labels import text
-from ..terms.symmetry import Symmetry
-from .covariates import covariate_columns
-from .table import Table, named_columns
+from ..io.formats import DataFile
+from .table import Table
 
 
 def read_table(
     path: str | os.PathLike[str],
     *,
-    counts: Any = None,
-    factors: Any = None,
-    fixed: Any = None,
-    symmetry: Mapping[Any, Symmetry] | Symmetry | None = None,
-    structural_zeros: Any = None,
-    unobserved: Any = None,
-    censored: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
-    covariates: Any = None,
-    weights: Any = None,
-    clusters: Any = None,
-    strata: Any = None,
-    missing: str = "error",
-    na_values: Any = None,
-    totals: Mapping[Any, Any] | None = None,
     across: str | None = None,
     sheet: str | int | None = None,
     skiprows: Any = None,
     sep: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    **keywords: Any,
 ) -> Table:
     """Read a text, Excel, Parquet, Stata, SPSS or SAS file, told apart by its extension.
 
@@ -50,9 +29,7 @@ def read_table(
     ----------
     path
         The file.
-    counts, factors, fixed, symmetry, structural_zeros, unobserved, censored
-        As for `Table`.
-    offset, exposure, covariates, weights, clusters, strata, missing, na_values, totals
+    {keywords}
         As for `Table`.
     across
         The name of the factor whose levels run across the header of a cross-table. Without it, a
@@ -95,39 +72,13 @@ def read_table(
     Read 24 rows, with counts in 'count'.
     Added up the counts over 'Dept'.
     """
-    per_cell = {
-        "structural_zeros": structural_zeros,
-        "unobserved": unobserved,
-        "censored": censored,
-        "offset": offset,
-        "exposure": exposure,
-    }
-    design = design_columns(weights=weights, clusters=clusters, strata=strata)
-    request = Request(
-        requested(factors),
-        counts if counts is None or counts is False else text(counts),
-        named_columns(per_cell) | design | covariate_columns(covariates),
-        across,
-        decimal,
-        all_data=isinstance(skiprows, list | tuple) and not skiprows,
-    )
-    rows = read_rows(
-        path,
-        request,
-        sheet=sheet,
-        skiprows=skiprows,
-        sep=sep,
-        encoding=encoding,
-        keep_missing=missing == "level",
-    )
-    return Table(
-        rows,
-        fixed=fixed,
-        symmetry=symmetry,
-        missing=missing,
-        na_values=na_values,
-        totals=totals,
-        covariates=covariates,
-        **per_cell,
-        **design,
-    )
+    return Table(DataFile(path, across, sheet, skiprows, sep, decimal, encoding), **keywords)
+
+
+# `help`, an editor and the command see each keyword of `Table` as one of `read_table` too.
+_path, *_own, _ = signature(read_table).parameters.values()
+_, *_shared = signature(Table).parameters.values()
+vars(read_table)["__signature__"] = signature(read_table).replace(
+    parameters=[_path, *_shared, *_own]
+)
+read_table.__doc__ = (read_table.__doc__ or "").format(keywords=", ".join(p.name for p in _shared))

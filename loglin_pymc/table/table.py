@@ -10,7 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from ..errors import listing, unknown
-from ..io.rows import Rows, lists_cells, to_rows
+from ..io.formats import DataFile
+from ..io.request import Request
+from ..io.rows import lists_cells, to_rows
 from ..io.survey import design_columns, read_design
 from ..io.totals import without_totals
 from ..labels import Order, text
@@ -148,7 +150,8 @@ class Table:
         per_cell |= {"offset": offset, "exposure": exposure}
         design = design_columns(weights=weights, clusters=clusters, strata=strata)
         roles = named_columns(per_cell) | design | covariate_columns(covariates)
-        rows = data if isinstance(data, Rows) else to_rows(data, counts, factors, roles)
+        request = Request.of(factors, counts, roles, missing)
+        rows = data.rows(request) if isinstance(data, DataFile) else to_rows(data, request)
         rows, sampling = read_design(without_totals(with_blanks(rows, na_values), totals), design)
         if isinstance(symmetry, Symmetry) and symmetry.n_factors == 1:
             symmetry = dict.fromkeys(rows.chosen.values(), symmetry)
