@@ -18,9 +18,10 @@ from .infer.enumeration import Enumeration, laplace_effort
 from .infer.jump import EFFORT, jump
 from .infer.outcome import Run
 from .limits import MAX_JUMP_PARAMETERS, MAX_LISTED_MODELS
+from .model.allowance import check_heterogeneity, is_untestable
 from .model.identification import check_propriety
 from .model.model import Model
-from .model.priors.adaptive import check_prior
+from .model.priors.adaptive import AdaptivePrior, check_prior
 from .model.priors.invariant import TermPrior
 from .model.priors.normal import WrittenInPyMC
 from .model.spaces.scope import NARROW, listed_space, named_space
@@ -53,6 +54,7 @@ def average(
     prior: TermPrior | None = None,
     model_prior: ModelPrior = "learned",
     estimates: str = "auto",
+    heterogeneity: float | str = "auto",
     method: str = "auto",
     draws: int | None = None,
     chains: int = 4,
@@ -88,6 +90,11 @@ def average(
         pulled to "no association". "mixture" draws from all the models.
         "auto" is "pairs" for the hierarchical space under the default `model_prior`, unless the
         method is "simulated". The probabilities of models are the same either way.
+    heterogeneity
+        The allowance in unobserved cells for unequal catchability, and for the term that no data
+        can test: 1 is the usual one, 2 doubles it on the log scale, and 0 makes none. "auto" is 1
+        for capture lists, and wherever a term cannot be identified. It is 0 if you list the models,
+        or give a `NormalPrior` or a `ScaledPrior`.
     method
         "bridge" and "jump" are exact, and "auto" picks the quicker. "laplace" and "bic"
         approximate the model probabilities. "simulated" weighs the two-way terms without listing
@@ -148,6 +155,7 @@ def average(
         )
     if not isinstance(space, str) and (keep is not None or max_order is not None):
         raise ValueError("keep= and max_order= shape a named space. Write them into your formulas.")
+    check_heterogeneity(heterogeneity, table.cells)
     check_count(chains, "chains")
     if max_sweeps is not None:
         check_count(max_sweeps, "max_sweeps", 10)
@@ -170,16 +178,19 @@ def average(
             run = plan("simulated", request.affordable_mcse)
             check_size(run.chains * run.draws, len(request.prior.mean))
             return request.average(run)
+    multiple = 0 if heterogeneity == "auto" else float(heterogeneity)
     if isinstance(space, Mapping):
         from .infer.mixture import mix  # only this needs PyMC
 
         if method not in ("auto", "bridge") or prior is not None:
             raise ValueError("A mapping of models has its own priors, and needs method='bridge'.")
         models, model, outcome = mix(table, space, model_prior, run := plan("bridge"))
-        return result(model, Weighed(models, outcome, "bridge", run))
+        return result(model, Weighed(models, outcome, "bridge", run), None, multiple)
 
     if isinstance(space, str):
         models = named_space(table, space, keep, max_order, model_prior)
+        if heterogeneity == "auto" and isinstance(check_prior(prior), AdaptivePrior):
+            multiple = is_untestable(table.cells, models.scope.unidentified)
     else:
         models = listed_space(table, space, model_prior)
     model = Model.of(table, models.scope.terms, check_prior(prior), models.beside_covariates)
@@ -189,8 +200,8 @@ def average(
     whole = _weigh(models, model, method, plan)
     usual = type(models) is Hierarchical and model_prior == "learned" and max_order != 1
     if estimates == "mixture" or (estimates == "auto" and not usual) or whole.outcome.interrupted:
-        return result(model, whole)
-    return result(model, whole, _hold_pairs(whole, model, model_prior, method, plan))
+        return result(model, whole, None, multiple)
+    return result(model, whole, _hold_pairs(whole, model, model_prior, method, plan), multiple)
 
 
 def _hold_pairs(

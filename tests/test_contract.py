@@ -69,6 +69,13 @@ CASES = {
     "scales": Case(ll.Table(COUNTS), ll.ScaledPrior(ll.NormalPrior({"C": np.inf}, mean=GUESS))),
     "a shared scale": Case(ll.Table(COUNTS), ll.ScaledPrior(shared=True)),
     "missing answers": Case(ll.Table(PATCHY, missing="at_random")),
+    "missing answers beside an unobserved cell": Case(
+        ll.Table(
+            PATCHY[(PATCHY != "p").any(axis=1)],
+            missing="at_random",
+            unobserved=dict.fromkeys("ABC", "p"),
+        )
+    ),
     "missing answers in strata": Case(
         ll.Table(PATCHY.assign(C=PEOPLE.C), fixed="C", missing="at_random")
     ),

@@ -82,7 +82,7 @@ def table_keywords(options: Namespace) -> dict[str, Any]:
     if options.sep == r"\t":
         keywords["sep"] = "\t"
     for kind in {"structural_zeros", "unobserved", "censored"} & set(keywords):
-        keywords[kind] = [_selection(choices) for choices in keywords[kind]]
+        keywords[kind] = [_selection(choices) for choices in keywords[kind] if choices]
     if options.totals:
         keywords["totals"] = _selection(options.totals)
     return keywords

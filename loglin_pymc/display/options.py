@@ -36,7 +36,7 @@ def spelt(keyword: str, value: Any) -> str:
         return f"--no-{keyword}"
     if keyword == "skiprows" and isinstance(value, list):
         words = ["".join(f"{row}," for row in value) or ","]
-    elif isinstance(value, list) and isinstance(value[0], dict):
+    elif isinstance(value, list) and value and isinstance(value[0], dict):
         return " ".join(spelt(keyword, each) for each in value)
     elif isinstance(value, dict):
         lists = {key: each if isinstance(each, list) else [each] for key, each in value.items()}
@@ -97,7 +97,7 @@ def _cells(command: ArgumentParser) -> None:
     group = command.add_argument_group(
         "kinds of cell",
         "A selection covers every level of the factors that it leaves out.\n"
-        "Repeat an option to select more cells.",
+        "Repeat an option to select more cells. Alone, it says that there are none.",
     )
     for flag, meaning in {
         "--structural-zeros": "cells that cannot occur",
@@ -105,7 +105,7 @@ def _cells(command: ArgumentParser) -> None:
         "--censored": "cells whose count is an upper bound",
     }.items():
         group.add_argument(
-            flag, nargs="+", action="append", type=_choice, metavar="FACTOR=LEVEL", help=meaning
+            flag, nargs="*", action="append", type=_choice, metavar="FACTOR=LEVEL", help=meaning
         )
 
 
@@ -136,6 +136,12 @@ def _models(command: ArgumentParser) -> None:
         "--estimates",
         choices=("auto", "pairs", "mixture"),
         help="from the models that hold every pair, or from them all (default: auto)",
+    )
+    add(
+        "--heterogeneity",
+        type=float,
+        metavar="X",
+        help="times the usual allowance for unequal catchability on lists; 0 makes none",
     )
     add("--keep", metavar="FORMULA", help="terms that every model has")
     add("--max-order", type=int, metavar="N", help="the most factors in a term")

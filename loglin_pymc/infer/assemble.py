@@ -11,10 +11,11 @@ from ..arrays import Floats, Ints
 from ..kernels.margins import log_sums
 from ..labels import plain
 from ..limits import MAX_RETURNED_VALUES, MAX_STORED_VALUES, chunks
+from ..model.allowance import ALLOWANCE
 from ..model.model import Model
 from ..model.parts import Draws, Variables
 from ..randomness import seeds
-from ..table.cells import Cells
+from ..table.cells import Cells, Kind
 from ..workers import workers
 
 _VERSION = version("loglin_pymc")
@@ -64,7 +65,8 @@ def cell_variables(
 
     def fill(_: None, task: tuple[slice, int]) -> None:
         rows, rng = task[0], np.random.default_rng(task[1])
-        log_pi, whole = model.log_probabilities(beta[rows])
+        own = {name: values[rows] for name, (_, values) in parameters.items()}
+        log_pi, whole = model.log_probabilities(beta[rows], own.get(ALLOWANCE))
         seen = whole  # at φ = 0, the log mean total of each stratum's observed cells
         if cells.hidden.any():
             seen = whole + log_sums(
@@ -83,7 +85,6 @@ def cell_variables(
             log_mu = log_pi + (whole + phi)[:, np.maximum(cells.stratum, 0)]
             np.exp(log_mu.reshape(-1, *cells.shape), out=out["mu"][rows])
         if "y" in out:
-            own = {name: values[rows] for name, (_, values) in parameters.items()}
             draws = Draws(log_pi, np.exp(phi + seen), lambda: model.log_rates(own))
             if (counts := model.likelihood.replicate(draws, rng)) is None:
                 undrawn.add("y")
@@ -119,6 +120,7 @@ def assemble(
     if "table_kind" in data:
         seen = np.flatnonzero(data["table_kind"].values == 0)
         labels.setdefault("observed_cell", seen)
+        labels["table_unobserved"] = np.flatnonzero(data["table_kind"].values == Kind.UNOBSERVED)
         counts = data["table_counts"].values.ravel()[seen]
         observed = observed or {"y": (("observed_cell",), counts)}
     observed = observed or {"row_count": (("table_row",), data["table_row_counts"].values)}

@@ -8,10 +8,11 @@ import xarray as xr
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import warn
+from ..model.allowance import ALLOWANCE, draw_allowance
 from ..model.model import Model
 from ..model.parts import Variables
 from ..model.spaces.space import Space
-from .assemble import assemble, cell_variables, stores_cells
+from .assemble import assemble, cell_variables, check_size, stores_cells
 from .inclusion import bayes_factors, links_of
 from .outcome import Outcome, Run
 
@@ -43,7 +44,9 @@ class Weighed:
         return bayes_factors(self.space, (weights.on, weights.probability), prior, sets, draws)
 
 
-def result(model: Model, whole: Weighed, pairs: Weighed | None = None) -> xr.DataTree:
+def result(
+    model: Model, whole: Weighed, pairs: Weighed | None = None, heterogeneity: float = 0
+) -> xr.DataTree:
     """The estimates are from `pairs`, if given. `beta` has the terms that some draw includes."""
     drawn, run = pairs or whole, whole.run
     used = whole.included.any(axis=0) | drawn.included.any(axis=0)
@@ -53,6 +56,10 @@ def result(model: Model, whole: Weighed, pairs: Weighed | None = None) -> xr.Dat
     def variables(source: Weighed) -> Variables:
         parameters = source.outcome.parameters
         named = model.named(parameters if used.all() else parameters.compress(columns, axis=1))
+        if heterogeneity:
+            check_size(len(parameters), int(model.cells.observations.unobserved.sum()))
+            logs = draw_allowance(model.cells, heterogeneity, len(parameters), run.rng)
+            named[ALLOWANCE] = ("table_unobserved",), logs
         return named | {"included": (("term",), source.included.astype(np.int8))}
 
     posterior = variables(drawn)

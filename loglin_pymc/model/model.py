@@ -136,10 +136,17 @@ class Model:
     def _offset(self) -> Floats:
         return np.where(self.cells.possible, self.cells.offset, -np.inf)
 
-    def log_probabilities(self, beta: Floats) -> tuple[Floats, Floats]:
-        """log π for each row of `beta`, and what was taken from each stratum to normalise it."""
+    def log_probabilities(
+        self, beta: Floats, allowance: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """log π for each row of `beta`, and what was taken from each stratum to normalise it.
+
+        `allowance` adds to the log rates of the unobserved cells.
+        """
         cells = self.cells
         eta = self.predictor.log_rates(beta, self._offset)
+        if allowance is not None:
+            eta[:, cells.observations.unobserved] += allowance
         sums = log_sums(eta, cells.stratum, len(cells.strata))
         eta -= sums[:, np.maximum(cells.stratum, 0)] if len(cells.strata) > 1 else sums
         return eta, sums

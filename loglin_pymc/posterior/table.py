@@ -13,6 +13,7 @@ from ..arrays import Floats, Ints, Seed
 from ..infer.diagnostics import mcse
 from ..kernels.margins import log_sums
 from ..limits import chunks
+from ..model.allowance import ALLOWANCE
 from ..model.likelihoods.composed import likelihood_of
 from ..model.model import Model
 from ..model.parts import Comparison, Draws, Likelihood
@@ -125,7 +126,7 @@ class TablePosterior:
 
     def _reader(self, random_seed: Seed) -> Callable[[slice], "Chunk"]:
         draws, seed, stored = self.draws, seeds(generator(random_seed), 1)[0], self.shares
-        blocks = {"phi", *self.model.layout} if self.model else ()
+        blocks = {"phi", ALLOWANCE, *self.model.layout} if self.model else ()
         model = self.model if "beta" in draws.data else None
         parameters = {block: draws.rows(block) for block in blocks if block in draws.data}
 
@@ -135,7 +136,7 @@ class TablePosterior:
                 own["beta"] = np.array(own["beta"], float, order="C")
             # A stored probability may have underflowed, and then the coefficients know better.
             if model and (stored is None or (stored[rows] <= 1e-300)[:, self.cells.possible].any()):
-                log_pi, sums = model.log_probabilities(own["beta"])
+                log_pi, sums = model.log_probabilities(own["beta"], own.get(ALLOWANCE))
             else:
                 assert stored is not None
                 with np.errstate(divide="ignore"):
@@ -191,7 +192,8 @@ class Chunk:
             return np.broadcast_to(np.log(cells.stratum_sizes), seen.shape), seen
         if model and {"phi", "beta"} <= set(self._parameters):
             if (sums := self._normalisers) is None:
-                sums = model.log_probabilities(self._parameters["beta"])[1]
+                own = self._parameters
+                sums = model.log_probabilities(own["beta"], own.get(ALLOWANCE))[1]
             return self._parameters["phi"] + sums + seen, seen
         if cells.censored.any():
             raise ValueError("Censored cells need draws of `phi` and `beta`. Sample with both.")
@@ -201,6 +203,11 @@ class Chunk:
     def log_means(self) -> Floats:
         totals, seen = self._log_totals
         return self.log_pi + (totals - seen).take(self._table.cells.stratum, axis=1, mode="clip")
+
+    @property
+    def allowance(self) -> Floats | float:
+        """What `log_means` of the unobserved cells have beyond the model's own."""
+        return self._parameters.get(ALLOWANCE, 0.0)
 
     def replicates(self) -> np.ndarray:
         """New counts for the observed cells, under the table's design."""

@@ -14,7 +14,7 @@ from ..arrays import Bools, Floats, Ints
 from ..labels import plain
 from .design import Design
 from .grid import Grid, padded_groups
-from .observations import Observations, shared_out, smooth_fit
+from .observations import Codes, Observations, shared_out, smooth_fit
 
 
 class Kind(IntEnum):
@@ -56,6 +56,12 @@ class Cells:
     def of_counts(cls, grid: Grid, counts: Ints, kind: Ints) -> "Cells":
         hidden = kind == Kind.UNOBSERVED, kind == Kind.CENSORED
         return cls(grid, Observations.of_cells(grid, counts, *hidden))
+
+    def with_rows(self, codes: Codes, counts: Ints) -> "Cells":
+        """With these coded rows. They were seen, so none of them is in an unobserved cell."""
+        grid, before = replace(self.grid, possible=self.observed), self.observations
+        seen = Observations.of_rows(grid, before.by_cell, codes, counts)
+        return replace(self, observations=replace(seen, unobserved=before.unobserved))
 
     def noting(self, *lines: str) -> "Cells":
         return replace(self, account=(*self.account, *lines))
@@ -227,10 +233,9 @@ class Cells:
                 strata=data.get_index("stratum"),
                 has_exposure="table_exposure" in data or bool(data["table_offset"].any()),
             )
+        kind = read("kind") if grid.listed else np.array([Kind.OBSERVED])
+        cells = cls.of_counts(grid, read("counts"), kind)
         if "table_row_codes" in data:
-            codes = np.array(data["table_row_codes"])
-            seen = Observations.of_rows(grid, read("counts"), codes, read("row_counts"))
-        else:
-            seen = cls.of_counts(grid, read("counts"), read("kind")).observations
+            cells = cells.with_rows(np.array(data["table_row_codes"]), read("row_counts"))
         lines = tuple(data["table_line"].values.tolist()) if "table_line" in data.coords else ()
-        return cls(grid, seen, Design.from_dataset(data), lines)
+        return cls(grid, cells.observations, Design.from_dataset(data), lines)

@@ -26,6 +26,7 @@ from .cells import Cells, Kind
 from .covariates import covariate_columns, read_covariates
 from .grid import Grid
 from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
+from .lists import check_undeclared
 from .strata import find_strata, stratum_test, without_empty_levels
 from .tally import Tally, tally, with_blanks
 from .units import partial_counts, unlisted, with_units
@@ -59,6 +60,7 @@ class Table:
     structural_zeros, unobserved, censored
         Cells that cannot occur, whose count is unknown, and whose count is an upper bound: a
         boolean array, or a list of `{factor: level}` selections. They may hold a mark such as <5.
+        `unobserved=[]` says that none is, where the factors look like capture lists.
     offset, exposure
         The known exposure of each cell, or the column that holds it: as a logarithm, or as it is.
     weights
@@ -311,7 +313,7 @@ def named_columns(arguments: Mapping[str, object]) -> dict[str, str]:
 
 
 def _refuse_with_units(per_cell: Mapping[str, object], cause: str) -> None:
-    for argument in ("unobserved", "censored", "offset", "exposure"):
+    for argument in ("censored", "offset", "exposure"):
         if per_cell[argument] is not None:
             raise ValueError(
                 f"{argument}= cannot go with {cause}: it describes whole cells, and no method here "
@@ -330,6 +332,8 @@ def _cells(
                 "while some of its counts are unknown. Leave fixed= out."
             )
     counts, kind, notes = count_cells(tallied, kind)
+    if kinds[Kind.UNOBSERVED] is None:
+        notes += check_undeclared(tallied, counts, kind)
     strata = find_strata(tallied, fixed, counts + partial_counts(tallied), kind != Kind.STRUCTURAL)
     kind[strata.of_cell < 0] = Kind.STRUCTURAL
     grid = Grid(

@@ -48,6 +48,11 @@ def with_units(cells: Cells, tally: Tally, sampling: Sampling | None) -> Cells:
     """`cells` may have lost those of the tally's levels at which nothing was sampled."""
     if not (tally.partial or sampling):
         return cells
+    if sampling and cells.hidden.any():
+        raise ValueError(
+            "unobserved= cannot go with a survey's design: no method here gives a weight to units "
+            "that nobody saw. Leave one of them out."
+        )
     kept = [tally.levels[name].get_indexer(levels) for name, levels in cells.levels.items()]
     renumbered = np.zeros(tally.shape, np.int64)
     renumbered[np.ix_(*kept)] = np.arange(cells.grid.size).reshape(cells.shape)
@@ -129,12 +134,12 @@ def _with_partial(cells: Cells, rows: Rows) -> tuple[Cells, Ints]:
     distinct, order = np.unique(np.transpose(codes), axis=0, return_inverse=True)
     classes = order[classes]
     counts = np.bincount(classes, frequencies(rows)).astype(np.int64)
-    seen = Observations.of_rows(cells.grid, cells.counts, distinct, counts)
-    cells = replace(cells, observations=seen).noting(*seen.account(cells.factors))
+    seen = (cells := cells.with_rows(distinct, counts)).observations
+    cells = cells.noting(*seen.account(cells.factors))
     if (nowhere := np.diff(seen.map.indptr) == 0).any():
         raise ValueError(
-            f"structural_zeros= covers every cell that {rows.name(nowhere[classes])} could be in. "
-            "Correct the row, or the structural zeros."
+            f"structural_zeros={' or unobserved=' * bool(cells.hidden.any())} covers every cell "
+            f"that {rows.name(nowhere[classes])} could be in. Correct the row, or those cells."
         )
     return cells, classes
 

@@ -146,7 +146,7 @@ def test_an_empty_level_of_a_fixed_factor_leaves_the_rows_in_place():
     ("keywords", "message"),
     [
         ({"fixed": "second"}, "'second' has no label in data row 3 and 2 more"),
-        ({"unobserved": {"first": "free"}}, "unobserved= cannot go with missing answers"),
+        ({"censored": {"first": "free"}}, "censored= cannot go with missing answers"),
     ],
 )
 def test_what_cannot_go_with_missing_answers_is_refused(keywords, message):

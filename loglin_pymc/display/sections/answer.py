@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from ...errors import listing
 from ...results.effects.measures import kappa, probabilities
 from ...results.models import link_evidence
-from ...results.populations.counts import count_summary
 from ...results.posterior import Posterior
 from ...results.summaries import labelled_summary, summary
 from .. import plots
@@ -105,23 +103,6 @@ def _agreement(
     agreement = f"Their agreement beyond chance, Cohen's kappa, is {value}."
     yield paragraph(sentences[0], agreement, *sentences[1:])
     yield Picture(caption, lambda ax: plots.plot_forest(kappas, ci_prob=posterior.interval, ax=ax))
-
-
-def population_answer(posterior: Posterior, sizes: xr.DataArray) -> Iterator[Element]:
-    observed, median, lower, upper = count_summary(posterior, sizes).iloc[0, :4]
-    figure = f"a median of {median:,} ({posterior.interval.short_name} {lower:,} to {upper:,})"
-    untested = listing(posterior.models["unidentified"].values.tolist(), 3)
-    assumed = f"{untested} is absent" if untested else "the model holds in the unobserved cells"
-    unobserved = bool(untested) or bool((posterior.cells.hidden & ~posterior.cells.censored).any())
-    yield paragraph(
-        note := sizes.attrs.get("note", ""),
-        f"{'Under this prior, the' if note else 'The'} population's size has {figure}.",
-        f"The observed cells hold {observed:,}.",
-        f"The estimate assumes that {assumed}, which the data cannot test." * unobserved,
-    )
-    yield Picture(
-        "The population behind the counts.", lambda ax: plots.draw_size(posterior, sizes, ax=ax)
-    )
 
 
 def distribution_answer(posterior: Posterior) -> Iterator[Element]:

@@ -38,9 +38,10 @@ from ..text import (
     tabular,
 )
 from . import checks, effects
-from .answer import association_answer, distribution_answer, population_answer
+from .answer import association_answer, distribution_answer
 from .change import changes
 from .exposures import effect_answer
+from .population import population_answer
 from .ranges import suggest_order
 from .ratios import CLASSICAL, Estimator, Ratios, classical_column, label, main_rows
 from .verdicts import of_prior_scale

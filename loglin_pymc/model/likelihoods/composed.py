@@ -79,7 +79,7 @@ class Composed(Likelihood):
         if self.cells.simple:
             return super().deviance(fitted)
         counts, fits = self.sample.counts, self.cells.observations.map
-        saturated = saturated_fit(counts, fits, np.where(self.cells.possible, 1e-12, 0), 1e-7)
+        saturated = saturated_fit(counts, fits, np.where(self.cells.observed, 1e-12, 0), 1e-7)
         best, own = (xlogy(counts, np.r_[m, fits @ m]).sum() for m in (saturated, fitted))
         return float(2 * (best - own))
 

@@ -67,7 +67,7 @@ class Multinomial:
         value = pt.constant(self.constant, dtype="float64")
         if poisson:  # the totals inform φ, and nothing else
             means = pt.zeros(len(cells.strata), "float64")[cells.stratum.clip(0)].inc(
-                declare_mu(cells, eta)
+                declare_mu(cells, eta) * cells.observed
             )
             value += (cells.totals * pt.log(means) - means - gammaln(cells.totals + 1)).sum()
         declare_pi(cells, eta)
@@ -75,7 +75,7 @@ class Multinomial:
             pm.modelcontext(None).add_coord(block.dim, np.arange(len(block.columns)))
             eta = eta + pm.Normal(block.name, tau=block.precision, dims=block.dim) @ block.columns
         eta = eta + np.where(cells.possible, self.sample.offset, 0)
-        live = np.flatnonzero(cells.possible)
+        live = np.flatnonzero(cells.observed)
         normalisers = log_sums(eta[pt.constant(live)], cells.stratum[live])
         return value + eta @ counts[: cells.grid.size] - normalisers @ cells.by_stratum(counts), eta
 

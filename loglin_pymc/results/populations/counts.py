@@ -106,6 +106,8 @@ def population_size(
 ) -> xr.DataArray:
     """Draws of the total count, with the unobserved and censored cells filled in.
 
+    They include any allowance that `average` made for unequal catchability: see `heterogeneity=`.
+
     Parameters
     ----------
     by
@@ -121,8 +123,8 @@ def population_size(
     --------
     >>> table = ll.Table([[0, 200], [300, 600]], unobserved={"A": 0, "B": 0})
     >>> idata = ll.average(table, draws=100, random_seed=1)
-    >>> round(ll.population_size(idata, random_seed=1).median().item(), -2)
-    1200.0
+    >>> int(ll.population_size(idata, random_seed=1).min()) > 1100
+    True
     """
     posterior = Posterior.of(idata, progressbar=progressbar)
     sizes = hidden_sizes(posterior, by, random_seed)
@@ -131,14 +133,16 @@ def population_size(
     return sizes
 
 
-def hidden_sizes(posterior: Posterior, by: Any = None, random_seed: Seed = 0) -> xr.DataArray:
-    """`population_size`, for a caller that shows its note."""
+def hidden_sizes(
+    posterior: Posterior, by: Any = None, random_seed: Seed = 0, allowance: bool = True
+) -> xr.DataArray:
+    """`population_size`, for a caller that shows its note, or wants it without the `allowance`."""
     cells = posterior.cells
     table = posterior.every_cell("population_size", "If it is known, use ll.predict_population.")
-    if not cells.simple:
+    if cells.design:
         raise ValueError(
-            "population_size is for capture lists, and has no method for a survey's design or for "
-            "missing answers. For the counts in a population of known size, use predict_population."
+            "population_size is for capture lists, and has no method for a survey's design. For "
+            "the counts in a population of known size, use predict_population."
         )
     if not cells.hidden.any():
         empty = np.flatnonzero(cells.counts == 0)
@@ -163,9 +167,13 @@ def hidden_sizes(posterior: Posterior, by: Any = None, random_seed: Seed = 0) ->
                 "large to count. Use fewer terms or a tighter prior."
             )
         means = np.exp(chunk.log_means[:, hidden])
+        if not allowance:
+            means[:, ~bounded] /= np.exp(chunk.allowance)
         counts = chunk.rng.poisson(means)
         counts[:, bounded] = _at_most(means[:, bounded], cells.counts[hidden[bounded]], chunk.rng)
         sizes = np.tile(known, (len(counts), 1))
+        if cells.partial:
+            sizes = margin_sums(chunk.sample_counts(), index).astype(np.int64)
         np.add.at(sizes.T, index[hidden], counts.T)
         return sizes
 
@@ -174,9 +182,9 @@ def hidden_sizes(posterior: Posterior, by: Any = None, random_seed: Seed = 0) ->
     if (share := _unbounded_share(posterior)) > _NEGLIGIBLE:
         sizes.attrs["note"] = (
             f"In {share:.0%} of the draws the data give no upper bound on the population, so the "
-            "prior alone sets its size. That happens where some lists never overlap, or where the "
-            "model has a term that the observed cells cannot identify: drop such a term, or lower "
-            "max_order=."
+            "prior alone sets its size. That happens where lists never overlap, or where a model "
+            "has a term that the observed cells cannot identify. Simpler models would only hide "
+            "that: an upper bound needs more overlap, or knowledge from outside the lists."
         )
     return sizes
 
