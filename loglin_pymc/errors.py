@@ -5,6 +5,7 @@ import difflib
 import os
 import warnings
 from collections.abc import Callable, Iterable
+from itertools import starmap
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -18,11 +19,17 @@ class BoundaryWarning(UserWarning):
 
 
 class Hint(NamedTuple):
-    """A keyword and its value, and the case in which they are the right ones."""
+    """A keyword and its value, or a tuple of each, and the case in which they are right."""
 
-    keyword: str
+    keyword: str | tuple[str, ...]
     value: Any
     case: str = ""
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        if isinstance(self.keyword, str):
+            return {self.keyword: self.value}
+        return dict(zip(self.keyword, self.value, strict=True))
 
 
 class Refusal(ValueError):
@@ -33,7 +40,10 @@ class Refusal(ValueError):
         self.cause, self.hints = cause, hints
 
     def message(self, spell: Callable[[str, Any], str]) -> str:
-        ways = [f"{spell(keyword, value)} {case}".rstrip() for keyword, value, case in self.hints]
+        ways = [
+            f"{' and '.join(starmap(spell, hint.keywords.items()))} {hint.case}".rstrip()
+            for hint in self.hints
+        ]
         return f"{self.cause} Pass {', or '.join(ways)}." if ways else self.cause
 
     def __str__(self) -> str:

@@ -1,18 +1,20 @@
 """From a column of labels to a factor's levels, and from labelled values to cells."""
 
 import datetime
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .arrays import Ints
+from .arrays import Bools, Ints
 from .errors import listing, unknown, warn
 
 MISSING = "(missing)"
@@ -20,6 +22,12 @@ NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 SORTABLE = {"boolean", "date", "datetime", "datetime64", "interval", "period", "time"}
 SORTABLE |= {"timedelta", "timedelta64"}
 MOST_CODES = 12  # more distinct numbers than this measure something
+_NO_ANSWER = re.compile(
+    r"missing|refused|(do not|don t|dont) know"
+    r"|(no |not |non ?|un)(answer(ed)?|respon(se|dent)|reply|comment|opinion|idea|data|info\w*"
+    r"|record(ed)?|result|sure|certain|decided|known|stated|specified|reported|given|asked|tested"
+    r"|assessed|classified|applicable|available)( .*)?"
+)
 
 
 class Order(IntEnum):
@@ -38,20 +46,25 @@ class Factor:
     codes: np.ndarray  # each row's position in `levels`, or -1 where its label is blank
     listed: bool = False  # the data lists its levels, so their order and the empty ones stay
     order: Order = Order.NONE
+    stored: Mapping[str, Any] = field(default_factory=dict)  # the code behind each value label
+    unanswered: Sequence[str] = ()  # the levels that stand for a missing answer
+
+    @property
+    def positional(self) -> bool:
+        """Whether its levels only number the places along an array's axis."""
+        return self.listed and isinstance(self.levels, pd.RangeIndex)
 
     def relabelled(self, labels: Iterable[object]) -> "Factor":
         """With a new label for each level. Equal ones merge, and None makes a level blank."""
         merged, levels = pd.factorize(pd.Index(labels, tupleize_cols=False))
         return replace(self, levels=levels, codes=_recoded(self.codes, merged))
 
-    def without(self, labels: Iterable[object]) -> "Factor":
-        """With these labels made blank."""
-        marks = pd.Index(list(labels), dtype=object, tupleize_cols=False)
-        keep = positions(marks, self.levels) < 0 if len(marks) else np.ones(0, bool)
-        if keep.all():
+    def without(self, blank: Bools) -> "Factor":
+        """With these of its levels made blank."""
+        if not blank.any():
             return self
-        codes = _recoded(self.codes, np.where(keep, np.cumsum(keep) - 1, -1))
-        return replace(self, levels=self.levels[keep], codes=codes)
+        codes = _recoded(self.codes, np.where(blank, -1, np.cumsum(~blank) - 1))
+        return replace(self, levels=self.levels[~blank], codes=codes)
 
     def of_rows(self, rows: np.ndarray | slice) -> "Factor":
         codes = self.codes[rows]
@@ -63,13 +76,19 @@ class Factor:
         place[used] = np.arange(len(used))
         return replace(self, levels=self.levels[used], codes=_recoded(codes, place))
 
+    def sorted(self) -> "Factor":
+        order = np.array(
+            sorted(range(len(self.levels)), key=[*map(rank, self.levels)].__getitem__), int
+        )
+        return replace(self, levels=self.levels[order], codes=_recoded(self.codes, order.argsort()))
+
     def label(self, row: int | np.integer) -> str:
         return "" if self.codes[row] < 0 else text(self.levels[self.codes[row]])
 
     def with_missing_level(self) -> "Factor":
         """The same factor with its blank labels as one more level."""
         merged, levels = pd.factorize(pd.Index([*map(text, self.levels), MISSING]))
-        return Factor(levels, merged[self.codes])
+        return Factor(levels, merged[self.codes], unanswered=[*self.unanswered, MISSING])
 
 
 def text(label: object) -> str:
@@ -83,6 +102,21 @@ def text(label: object) -> str:
     if isinstance(label, datetime.datetime):
         return str(label).removesuffix(" 00:00:00")
     return unicodedata.normalize("NFC", str(label).strip().replace("\u00a0", " "))
+
+
+def rank(code: Any) -> tuple[bool, Any]:
+    """A key that sorts numbers before text, as Stata sorts its missing codes."""
+    return isinstance(code, str), code
+
+
+def words(label: object) -> str:
+    """In lower case, without punctuation or a code in front, so "2. Non-smoker" is "non smoker"."""
+    spelt = re.sub(r"[\W_]+", " ", text(label).casefold()).strip()
+    return re.sub(r"^\d+ (?=\D)", "", spelt)
+
+
+def means_no_answer(label: object) -> bool:
+    return bool(_NO_ANSWER.fullmatch(words(label)))
 
 
 def positions(levels: pd.Index, labels: Iterable[object]) -> Ints:
@@ -142,7 +176,7 @@ def encode(name: str, labels: pd.Series | pd.Index, *, listed: bool = True) -> F
     """
     if isinstance(labels.dtype, pd.CategoricalDtype):
         order = Order.ORDINAL if labels.dtype.ordered else Order.NONE
-        factor = Factor(labels.dtype.categories, labels.array.codes, listed, order)
+        factor = Factor(pd.Index(labels.dtype.categories.array), labels.array.codes, listed, order)
         factor = factor.of_rows(slice(None))
     else:
         try:
@@ -177,10 +211,11 @@ def settle(name: str, factor: Factor, *, sort_text: bool) -> Factor:
     if kind in NUMBERS | SORTABLE:
         many = kind in NUMBERS and len(factor.levels) > MOST_CODES
         with suppress(TypeError):  # times with and without a zone have no order
-            return replace(_plain(_sorted(factor)), order=Order.ORDINAL if many else Order.KNOWN)
-    factor = _plain(factor)
+            order = factor.order or (Order.ORDINAL if many else Order.KNOWN)
+            return replace(_plain(factor.sorted()), order=order)
+    factor = replace(_plain(factor), order=Order.NONE)
     _warn_of_near_twins(name, factor.levels)
-    return _sorted(factor) if sort_text else factor
+    return factor.sorted() if sort_text else factor
 
 
 def _recoded(codes: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -188,12 +223,6 @@ def _recoded(codes: np.ndarray, new: np.ndarray) -> np.ndarray:
     narrow = np.append(new, -1).astype(np.min_scalar_type(-len(new) - 2))
     same = np.array_equal(new, np.arange(len(new)))
     return codes.astype(narrow.dtype, copy=False) if same else narrow.take(codes)
-
-
-def _sorted(factor: Factor) -> Factor:
-    order = factor.levels.argsort()
-    codes = _recoded(factor.codes, np.argsort(order))
-    return replace(factor, levels=factor.levels[order], codes=codes)
 
 
 def _plain(factor: Factor) -> Factor:

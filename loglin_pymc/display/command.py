@@ -18,7 +18,7 @@ import loglin_pymc as ll
 
 from .options import parser, spelt
 
-_BAD_INPUT, _INTERRUPTED = 2, 130
+_BAD_INPUT, _UNCONVERGED, _INTERRUPTED = 2, 3, 130
 _SCORED = re.compile(r"(.*[^<>])=(-?\d+\.?\d*)")  # `>=65` is a level, and has no score
 _KEYWORDS = "Each keyword is an option here: write max_order= as --max-order. See --help."
 
@@ -31,9 +31,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = lambda message, *_, **__: _say("warning", str(message))
-            _run(options)
+            return 0 if _run(options) else _UNCONVERGED
     except Refusal as error:
         _say("error", error.message(spelt))
+        if "=" in error.cause:
+            _say("note", _KEYWORDS)
         return _BAD_INPUT
     except (ValueError, TypeError, OSError) as error:
         _say("error", str(error))
@@ -42,14 +44,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _BAD_INPUT
     except KeyboardInterrupt:
         return _INTERRUPTED
-    return 0
 
 
 def _say(kind: str, message: str) -> None:
     print(f"loglin-pymc: {kind}: {message}", file=sys.stderr)
 
 
-def _run(options: Namespace) -> None:
+def _run(options: Namespace) -> bool:
+    """Write all that was asked for, and say whether the run converged."""
+    from ..results.posterior import Posterior
+
     _check_outputs(options)
     if options.outcome and options.exposure and not options.compare:  # a factor, not person-years
         options.exposure, options.compare = None, options.exposure
@@ -71,6 +75,7 @@ def _run(options: Namespace) -> None:
     _print(str(summary))
     if options.html is not None:
         summary.save(options.html)
+    return Posterior.of(idata).converged
 
 
 def table_keywords(options: Namespace) -> dict[str, Any]:
@@ -83,6 +88,13 @@ def table_keywords(options: Namespace) -> dict[str, Any]:
         keywords["sep"] = "\t"
     for kind in {"structural_zeros", "unobserved", "censored"} & set(keywords):
         keywords[kind] = [_selection(choices) for choices in keywords[kind] if choices]
+    if options.counts and len(options.counts) == 1:
+        keywords["counts"] = options.counts[0]
+    if options.na_values and all("=" in word[1:] for word in options.na_values):
+        pairs = [word.partition("=") for word in options.na_values]
+        keywords["na_values"] = _selection([(name, code or None) for name, _, code in pairs])
+    elif any("=" in word[1:] for word in options.na_values or ()):
+        raise ValueError("--na-values takes codes alone, or COLUMN=CODE for each, and not both.")
     if options.totals:
         keywords["totals"] = _selection(options.totals)
     return keywords

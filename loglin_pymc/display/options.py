@@ -33,8 +33,10 @@ def parser() -> ArgumentParser:
 def spelt(keyword: str, value: Any) -> str:
     """A keyword and its value as options: `unobserved=[{'a': 'no'}]` is `--unobserved a=no`."""
     if value is False:
-        return f"--no-{keyword}"
-    if keyword == "skiprows" and isinstance(value, list):
+        return f"--no-{keyword.replace('_', '-')}"
+    if keyword == "na_values":
+        words = [f"{key}={code}" for key, codes in value.items() for code in codes or [""]]
+    elif keyword == "skiprows" and isinstance(value, list):
         words = ["".join(f"{row}," for row in value) or ","]
     elif isinstance(value, list) and value and isinstance(value[0], dict):
         return " ".join(spelt(keyword, each) for each in value)
@@ -48,14 +50,27 @@ def spelt(keyword: str, value: Any) -> str:
 
 def _table(command: ArgumentParser) -> None:
     add = command.add_argument_group("the table").add_argument
-    add("--counts", metavar="COLUMN", help="the counts; without it each row is one individual")
+    add(
+        "--counts",
+        nargs="+",
+        metavar="COLUMN",
+        help="the counts, or each arm's events; without it each row is one individual",
+    )
     add("--no-counts", dest="counts", action="store_const", const=False, help="no column is counts")
+    add("--out-of", nargs="+", metavar="COLUMN", help="the sizes that the events are out of")
+    add("--no-out-of", dest="out_of", action="store_const", const=False, help="no column is sizes")
     add("--factors", nargs="+", metavar="COLUMN", help="the columns to use; OLD=NEW renames one")
     add("--fixed", nargs="*", metavar="FACTOR", help="the fixed margin; alone, the grand total")
     add("--offset", metavar="COLUMN", help="the log exposure of each cell")
     add("--exposure", metavar="COLUMN", help="the exposure of each cell, not logged")
     add("--covariates", nargs="+", metavar="COLUMN", help="a number or a label for each cell")
-    add("--na-values", nargs="+", metavar="MARK", help="labels and counts that mean missing")
+    add(
+        "--na-values",
+        nargs="+",
+        action="extend",
+        metavar="CODE",
+        help="codes or labels that mean missing; COLUMN=CODE for one column, COLUMN= for none",
+    )
     add(
         "--totals",
         nargs="+",

@@ -2,19 +2,23 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 
 from ..errors import Hint, Refusal, listing, warn
-from ..labels import Order, text
+from ..labels import Order, rank
 from .layouts import Layout, lay_out
-from .names import find
 from .request import Request
-from .rows import COVARIATE, GROUPINGS, File, Rows, from_columns, to_rows
+from .rows import Codebook, File, Rows, from_columns, to_rows
 from .sheets import library, read_excel, read_text
 
 FORMATS = {
@@ -25,6 +29,8 @@ FORMATS = {
     "SPSS": (".sav", ".zsav"),
     "SAS": (".sas7bdat", ".xpt"),
 }
+MEASURES = {"nominal": Order.KNOWN, "ordinal": Order.ORDINAL}  # of SPSS
+PLAIN_FORMAT = re.compile(r"%-?\d|[FA]\d|$")  # a display format that is not of a date or a time
 APPLIES_TO = {
     "encoding": {"text", "Stata", "SPSS", "SAS"},
     "sep": {"text"},
@@ -52,10 +58,12 @@ class DataFile:
         form = _format(file, {option: getattr(self, option) for option in APPLIES_TO})
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal= must be '.' or ',', not {self.decimal!r}.")
-        if self.across is not None and request.counts is not None:
+        if self.across is not None and (
+            request.counts is not None or request.roles.keys() - {"fixed"}
+        ):
             raise ValueError(
-                "Pass counts= for a file with a row per cell, or across= for a cross-table, not "
-                "both."
+                "Pass across= for a cross-table, or else name columns in counts=, out_of=, "
+                "weights= and the like, not both."
             )
         all_data = isinstance(self.skiprows, list | tuple) and not self.skiprows
         layout = Layout(
@@ -66,10 +74,8 @@ class DataFile:
         if form == "Excel":
             return lay_out(read_excel(file, layout.names, self.sheet, self.skiprows), layout)
         if form == "Parquet":
-            with library(file, form):
-                frame = pd.read_parquet(file)
-            return replace(to_rows(frame, request), file=File())
-        return _read_package(file, form, request, self.encoding, keep_missing=request.keep_missing)
+            return replace(to_rows(_read_parquet(file, request), request), file=File())
+        return _read_package(file, form, request, self.encoding)
 
 
 def _existing(path: object) -> Path:
@@ -100,33 +106,47 @@ def _format(file: Path, options: Mapping[str, object]) -> str:
     return form
 
 
-def _read_package(
-    file: Path, form: str, request: Request, encoding: str | None, *, keep_missing: bool
-) -> Rows:
+def _used(request: Request, columns: list[str]) -> list[str]:
+    """The columns that make the table. The rest may hold anything, such as an impossible date."""
+    request = request.among(columns)
+    named = {*(request.factors or columns), *request.columns}.difference(request.made)
+    known = named <= set(columns)  # or else the error should list them all
+    return [name for name in columns if not known or name in {*named, *request.columns}]
+
+
+def _read_parquet(file: Path, request: Request) -> pd.DataFrame:
+    with library(file, "Parquet"):
+        table = pyarrow.parquet.read_table(file)
+        about = table.schema.pandas_metadata or {}
+        used = [*_used(request, table.column_names), *about.get("index_columns", ())]
+        for i, column in enumerate(table.schema):
+            if column.name not in used and pa.types.is_temporal(column.type):
+                stored = table[i].cast(pa.int32() if column.type.bit_width == 32 else pa.int64())
+                table = table.set_column(i, column.name, stored)
+        frame = table.to_pandas()
+    for column in about.get("columns", ()):  # Arrow gives back the categories of text alone
+        if column["pandas_type"] == "categorical" and (name := column["name"]) in frame.columns:
+            frame[name] = pd.Categorical(frame[name], ordered=column["metadata"]["ordered"])
+    return frame
+
+
+def _read_package(file: Path, form: str, request: Request, encoding: str | None) -> Rows:
     """A file of Stata, SPSS or SAS, whose codes have labels and may be declared missing."""
     import pyreadstat  # here, since most users never need it
 
-    read: Any = {
+    reader: Any = {
         ".dta": pyreadstat.read_dta,
         ".sas7bdat": pyreadstat.read_sas7bdat,
         ".xpt": pyreadstat.read_xport,
     }.get(file.suffix.lower(), pyreadstat.read_sav)
-    coded = {} if read is pyreadstat.read_xport else {"user_missing": True}
+    coded = {} if reader is pyreadstat.read_xport else {"user_missing": True}
+    read = partial(reader, str(file), encoding=encoding, **coded)
     with library(file, form):
-        frame, meta = read(str(file), encoding=encoding, **coded)
-    wanted = request.factors and {find(old, frame.columns): n for old, n in request.factors.items()}
-    named = [
-        name
-        for role, name in request.roles.items()
-        if role not in GROUPINGS and not role.startswith(COVARIATE)
-    ]
-    numeric = {find(name, frame.columns) for name in (request.counts, *named) if name}
-    for name in frame.columns:
-        if not wanted or name in wanted or name in numeric or request.counts:
-            labels = {} if name in numeric else meta.variable_value_labels.get(name, {})
-            frame[name] = _decoded(frame[name], labels, meta, keep_missing and name not in numeric)
-
-    notes = []
+        frame, meta = read(disable_datetime_conversion=True)
+        used, formats = _used(request, list(frame)), meta.original_variable_types
+        if dated := [name for name in used if not PLAIN_FORMAT.match(formats[name] or "")]:
+            frame[dated] = read(usecols=dated)[0]
+    request, notes = request.among(frame.columns), []
     weight = _weight(file, meta) if form == "SPSS" else None
     if weight and not request.counts and "weights" not in request.roles:
         if request.counts is None:
@@ -139,35 +159,33 @@ def _read_package(
             )
         notes.append(f"Counted each row once, though the file is weighted by {weight!r}.")
         warn(f"{notes[0]} The table describes the sample, not the population.", UserWarning)
-    rows = from_columns(frame, request.counts, wanted, request.roles)
-    labels = dict(rows.labels)
-    for name, factor in rows.labels.items():
-        if factor.listed:  # codes give an order, but only SPSS can say that it matters
-            ordinal = meta.variable_measure.get(name) == "ordinal"
-            labels[name] = replace(factor, order=Order.ORDINAL if ordinal else Order.KNOWN)
-    return replace(rows, labels=labels, file=File()).noting(*notes)
+    books = {name: _codebook(name, meta) for name in frame.columns}
+    for name in frame.columns if request.counts else used:
+        frame[name] = _listed(frame[name], books[name])
+    return replace(from_columns(frame, request), file=File(books=books)).noting(*notes)
 
 
-def _decoded(column: pd.Series, labels: dict[Any, str], meta: Any, keep_missing: bool) -> Any:
-    """A column with its value labels as levels, in the order of their codes."""
-    ranges = meta.missing_ranges.get(column.name, [])
-    letters = meta.missing_user_values.get(column.name, [])  # such as Stata's .a
-    if not (labels or ranges or letters):
+def _codebook(name: str, meta: Any) -> Codebook:
+    ranges = meta.missing_ranges.get(name, [])
+    labels = meta.variable_value_labels.get(name, {})
+    numeric = meta.readstat_variable_types[name] != "string"
+
+    def missing(code: Any) -> bool:
+        if isinstance(code, str) and numeric:  # such as Stata's .a
+            return True
+        return isinstance(code, str | Real) and any(r["lo"] <= code <= r["hi"] for r in ranges)
+
+    declared = ranges or name in meta.missing_user_values or any(map(missing, labels))
+    order = MEASURES.get(meta.variable_measure.get(name), Order.NONE)
+    return Codebook(labels, missing if declared else None, order)
+
+
+def _listed(column: pd.Series, book: Codebook) -> Any:
+    """The codes in order, with the labelled answers that nobody gave."""
+    answers = [code for code in book.labels if not (book.missing and book.missing(code))]
+    if not answers:
         return column
-    is_text = meta.readstat_variable_types[column.name] == "string"
-
-    def is_missing(code: Any) -> bool:
-        lettered = isinstance(code, str) and not is_text
-        return lettered or any(each["lo"] <= code <= each["hi"] for each in ranges)
-
-    found = set(column.dropna())
-    codes = [c for c in found if keep_missing or not is_missing(c)]
-    codes += [c for c in labels.keys() - found if not is_missing(c)]
-    if not any(code in labels or is_missing(code) for code in codes):
-        return column.where(column.isin(codes)).infer_objects()
-    codes.sort(key=lambda code: (isinstance(code, str), code))
-    names = {code: text(labels.get(code) or code) for code in codes}
-    return pd.Categorical(column.map(names), list(dict.fromkeys(names.values())))
+    return pd.Categorical(column, sorted({*column.dropna().unique().tolist(), *answers}, key=rank))
 
 
 def _weight(file: Path, meta: Any) -> str | None:

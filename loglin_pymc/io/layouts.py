@@ -1,7 +1,7 @@
 """Tell whether a sheet is long or a cross-table, and which columns hold labels and counts."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ..errors import Hint, Refusal, counted, listing
-from ..labels import Factor, text
+from ..labels import Factor, encode, text
 from .body import UNNAMED, as_text, is_blank, only_data, under_header
-from .names import find, refuse_repeats
-from .request import Request
+from .denominators import refuse_denominators
+from .names import refuse_repeats
+from .request import GROUPINGS, Request
 from .rows import (
     COUNT_NAME,
     ID_NAME,
@@ -21,11 +22,18 @@ from .rows import (
     Rows,
     from_array,
     from_columns,
-    refuse_denominators,
     vary_like_counts,
 )
 from .sheets import HEAD, Sheet
-from .spelling import as_numbers, decimal_mark, is_number, upper_bound, with_numbers
+from .spelling import (
+    as_numbers,
+    decimal_mark,
+    is_number,
+    number,
+    unflagged,
+    upper_bound,
+    with_numbers,
+)
 
 ACROSS = "column"
 ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]  # failed formulas
@@ -51,43 +59,33 @@ class Layout(Request):
 def lay_out(sheet: Sheet, request: Layout) -> Rows:
     body = under_header(sheet, request.names)
     columns = body.fields.columns
-    wanted = request.factors and {find(old, columns): new for old, new in request.factors.items()}
-    sample = _sample(body.fields)
-    if side := _side(sample, request, wanted or {}):
+    request, sample = request.among(columns), _sample(body.fields)
+    wanted = request.factors or {}
+    if side := _side(sample, request):
         labels, counts = side, _block(sample, side, request)
     else:
-        counts = [find(request.counts, columns)] if request.counts else []
-        roles = [find(name, columns) for name in request.roles.values()]
-        labels = list(wanted or [name for name in columns if name not in (*counts, *roles)])
+        counts = [request.counts] if request.counts else []
+        labels = [name for name in wanted or columns if name not in request.columns or wanted]
     used = [name for name in columns if name in (*labels, *counts)]
     refuse_repeats(used, "the header, which must be a single row")
-    labels, counts = ([name for name in used if name in each] for each in (labels, counts))
+    labels = [name for name in used if name in labels and name not in counts]
+    counts = [name for name in used if name in counts]
 
     body = only_data(body, labels, counts, trusted=request.all_data)
     fields, account = body.fields, body.account
-    if _numbers_rows(fields, [name for name in labels if name], wanted or {}):
+    if _numbers_rows(fields, [name for name in labels if name], wanted):
         if "" in labels and text(fields[""].iloc[0]) not in ("0", "1"):
             account.append("Took the first column, which has no name, as the numbers of the rows.")
         fields, labels = fields.drop(columns=""), [name for name in labels if name]
     left = list(takewhile(lambda name: name not in counts, fields.columns))
     fields, filled = _filled_down(fields, left or labels) if counts else (fields, [])
-    if side:
-        rows = _wide(fields, labels, counts, wanted, request)
-    else:
-        rows = _long(fields, counts, wanted, request)
+    account += [f"Repeated each label of {name!r} in the blank rows below it." for name in filled]
+    for name in {*labels, *counts, *request.columns}.intersection(fields.columns):
+        if (failed := fields[name].isin(ERRORS)).any():
+            fields[name] = fields[name].mask(failed)
     retype = partial(with_numbers, decimal=request.decimal, commas=sheet.sep == ",")
-    return replace(
-        rows,
-        labels={name: _without_errors(factor) for name, factor in rows.labels.items()},
-        file=File(fields.index.to_numpy(), sheet.skipped, retype, request.decimal),
-    ).noting(
-        *account,
-        *(f"Repeated each label of {name!r} in the blank rows below it." for name in filled),
-    )
-
-
-def _without_errors(factor: Factor) -> Factor:
-    return factor.without(ERRORS) if factor.levels.isin(ERRORS).any() else factor
+    rows = _wide(fields, labels, counts, request) if side else _long(fields, request, retype)
+    return replace(rows, file=File(fields.index.to_numpy(), sheet.skipped, retype)).noting(*account)
 
 
 def _sample(body: pd.DataFrame) -> pd.DataFrame:
@@ -133,15 +131,15 @@ def _filled_down(body: pd.DataFrame, labels: list[str]) -> tuple[pd.DataFrame, l
 
 
 def _share_of_numbers(column: pd.Series) -> float:
+    """Numbers with flags are among them, unless they repeat as labels such as 5 mg do."""
     filled = column[column != ""]
-    times = filled.value_counts()
-    return (
-        sum(n for each, n in times.items() if is_number(each)) / len(filled) if len(filled) else 1
-    )
+    read = unflagged if 2 * filled.nunique() > len(filled) + 1 else number
+    return float(np.isfinite([*map(read, filled)]).mean()) if len(filled) else 1
 
 
-def _side(sample: pd.DataFrame, request: Layout, wanted: Collection[str]) -> list[str]:
+def _side(sample: pd.DataFrame, request: Layout) -> list[str]:
     """The columns of labels if the sheet is a cross-table, and none if it is long."""
+    wanted = request.factors or {}
     names = [name for name in sample.columns if (sample[name] != "").any() or name[:1] != UNNAMED]
     stated = request.across is not None or (ACROSS in wanted and ACROSS not in names)
     if not stated and (wanted or request.counts is not None or request.roles or ACROSS in names):
@@ -165,12 +163,12 @@ def _side(sample: pd.DataFrame, request: Layout, wanted: Collection[str]) -> lis
         return []
     sizes = sample[block].map(lambda field: float(re.sub(r"\D", "", field) or "nan"))
     if vary_like_counts(sizes.to_numpy(float)) and (not side[0] or _like_labels(sample[side[0]])):
-        refuse_denominators(sizes, Hint("across", ACROSS, "if this is a cross-table"))
         return side
     if len(side) == 1 and side[0]:
         raise Refusal(
             f"Column {side[0]!r} differs in every row, and the rest are numbers. If there is a "
-            "row per individual, list the columns to use in factors=.",
+            "row per individual, list the columns to use in factors=. For events out of a size, "
+            "see out_of=.",
             Hint("across", ACROSS, "to name the factor in the header, if this is a cross-table"),
         )
     return []
@@ -223,26 +221,24 @@ def _is_percentage(name: str, columns: list[str]) -> bool:
     return marks > 0 and rest.strip(" ()_.") in wholes
 
 
-def _long(
-    body: pd.DataFrame, counts: list[str], wanted: dict[str, str] | None, request: Layout
-) -> Rows:
+def _long(body: pd.DataFrame, request: Layout, retype: Callable[[Factor], Factor]) -> Rows:
     body = body.loc[:, [not name.startswith(UNNAMED) for name in body.columns]]
-    numeric = {find(name, body.columns): role for role, name in request.roles.items()}
-    for name, role in (numeric | dict.fromkeys(counts, "counts")).items():
-        if name in body.columns and role in ("counts", "exposure", "offset", "weights"):
-            column = body[name].mask(body[name].isin(ERRORS))
-            decimal = request.decimal or (decimal_mark(column) if role == "weights" else None)
+    roles = {name: role for role, name in request.roles.items()} | {request.counts: "counts"}
+    for name in body.columns.intersection(list(roles)):
+        role, column = roles[name], body[name]
+        if role in GROUPINGS:
+            if name not in (request.factors or ()):
+                factor = retype(encode(name, column, listed=False))
+                body[name] = pd.Categorical.from_codes(factor.codes, factor.levels)
+        else:
+            whole = role.split()[0] in ("counts", "events", "size", "exposure")
+            decimal = request.decimal or (None if whole else decimal_mark(column))
             body[name] = as_numbers(column, decimal, large=role != "offset")
-    return from_columns(body, request.counts, wanted, request.roles, listed=False)
+    return from_columns(body, request, listed=False)
 
 
-def _wide(
-    body: pd.DataFrame,
-    side: list[str],
-    block: list[str],
-    wanted: dict[str, str] | None,
-    request: Layout,
-) -> Rows:
+def _wide(body: pd.DataFrame, side: list[str], block: list[str], request: Layout) -> Rows:
+    wanted = request.factors
     across, labels = request.across or ACROSS, as_text(body[side])
     if (again := labels.duplicated() & (labels != "").all(axis="columns")).any():
         raise ValueError(
@@ -268,11 +264,9 @@ def _wide(
     index = pd.MultiIndex.from_frame(
         body[side].astype(object).fillna(""), names=[n or "row" for n in side]
     )
-    values = [body[name].mask(body[name].isin(ERRORS)) for name in block]
-    frame = pd.DataFrame(
-        {c.name: as_numbers(c, request.decimal, large=True) for c in values}, index
-    )
-    frame = frame.rename_axis(columns=across)
+    values = {name: as_numbers(body[name], request.decimal, large=True) for name in block}
+    frame = pd.DataFrame(values, index).rename_axis(columns=across)
+    refuse_denominators(frame, request, by_name=bool(request.across or wanted))
     if wanted and across not in wanted:
         wanted = wanted | {across: across}
     rows = from_array(frame.to_numpy(), frame.axes, wanted, frame)

@@ -2,34 +2,37 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..arrays import Bools, Ints
+from ..arrays import Bools, Floats, Ints
 from ..errors import Hint, Refusal, counted, listing, unknown
 from ..labels import Factor, Order, encode, text
 from ..limits import MAX_CELLS, MAX_FACTORS, MAX_ITEM_LEVELS, MAX_ITEMS, MAX_PARAMETERS
-from .names import axis_names, choose, find, refuse_repeats
-from .request import Request
-from .spelling import as_array, numbers
+from .denominators import refuse_denominators
+from .names import axis_names, choose, refuse_repeats
+from .request import GROUPINGS, Request
+from .spelling import as_array, numbers, unflagged
 
 GLANCE = 5_000  # rows enough to see what a column holds
 COUNT_NAME = re.compile(r"counts?|freq", re.IGNORECASE)
 ID_NAME = re.compile(r"(?i:(.*[ _.])?id|index|subject|respondent|unnamed: \d+)|.*[a-z]I[Dd]|")
 WEIGHT_NAME = re.compile(r"(?i:.*(weights?|wgt|wght)\d*|(.*[ _.])?p?wt.*|pw)")
-EXPOSURE_NAME = re.compile(
-    r"(.*[ _.])?(popn|populations?|person[ _.-]?(years?|yrs?|months?|days?|time)|p[ _.-]?y(ea)?rs?"
-    r"|py|at[ _.-]?risk|exposures?|denom(inator)?)([ _.(\d].*)?",
-    re.IGNORECASE,
-)
-SIZE_NAME = re.compile(r"n|totals?|trials|(sample[ _.]?)?size|pop([ _.]?\d+)?", re.IGNORECASE)
-COVARIATE = "covariate "  # with its name, the role of a column
-GROUPINGS = ("clusters", "strata")  # whose columns are factors too, if `factors=` lists them
 INDIVIDUALS = Hint("counts", False, "if each row is one individual")
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """What a file says of a column's stored values."""
+
+    labels: Mapping[Any, str] = field(default_factory=dict)
+    missing: Callable[[Any], bool] | None = None
+    order: Order = Order.NONE
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +42,7 @@ class File:
     numbers: Ints | None = None  # of the data's rows in a sheet, from 0 as `skiprows=` counts
     skipped: Sequence[int] = ()  # the rows that `skiprows=` left out
     retype: Callable[[Factor], Factor] | None = None  # for text, once totals and marks are gone
-    decimal: str | None = None  # the mark that `decimal=` gave
+    books: Mapping[str, Codebook] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,12 @@ class Rows:
     long: bool = False  # `source` has a column for each factor, and perhaps others with roles
     account: tuple[str, ...] = ()
     file: File | None = None
+    paired: bool = False  # each row of the data gave events and their size
+    blanked: Mapping[str, list[Any]] = field(default_factory=dict)  # what `na_values=` found, where
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.source.columns) if self.long and self.source is not None else []
 
     def only(self, keep: Bools) -> "Rows":
         return replace(
@@ -72,6 +81,11 @@ class Rows:
         first, more = self.places[rows.argmax()] // math.prod(self.shape[1:]), int(rows.sum()) - 1
         return f"data row {first + 1:,}" + (f" and {more:,} more" if more else "")
 
+    def why_blank(self, column: object) -> str:
+        """A sentence for an error, since a code that is missing elsewhere may be a value here."""
+        codes = listing(self.blanked.get(str(column or ""), ()))
+        return f" If {codes} is a real value there, give na_values= by column." * bool(codes)
+
     def skipping(self, rows: Bools) -> list[Hint]:
         """How to leave these rows out of their file, if they are few and unlike all the others."""
         lines = np.unique(self.places[rows] // math.prod(self.shape[1:]))
@@ -85,10 +99,10 @@ class Rows:
 
 
 def to_rows(data: object, request: Request) -> Rows:
-    counts, wanted, roles = request.counts, request.factors, request.roles
+    counts, wanted = request.counts, request.factors
     if isinstance(data, pd.DataFrame):
-        if counts is not None or not _is_crosstab(data, wanted):
-            return from_columns(data, counts, wanted, roles)
+        if counts is not None or not _is_crosstab(data, request):
+            return from_columns(data, request)
         return from_array(data.to_numpy(), data.axes, wanted, data)
     if counts is not None and not (hasattr(data, "name") and text(data.name) == counts):
         raise ValueError(
@@ -142,29 +156,21 @@ def from_array(
     return Rows(labels, chosen, counts, np.arange(values.size), values.shape, source)
 
 
-def from_columns(
-    frame: pd.DataFrame,
-    counts: Hashable,
-    wanted: dict[str, str] | None,
-    roles: Mapping[str, str],
-    *,
-    listed: bool = True,
-) -> Rows:
+def from_columns(frame: pd.DataFrame, request: Request, *, listed: bool = True) -> Rows:
     """A frame with a row per individual, or with a row per cell and a column of counts.
 
     `listed` is as for `encode`.
     """
     _refuse_empty(frame.size)
     frame = frame.set_axis([text(column) for column in frame.columns], axis="columns")
-    count = None if counts is None or counts is False else find(text(counts), frame.columns)
-    columns_of = {role: find(name, frame.columns) for role, name in roles.items()}
-    listed_too = {find(name, frame.columns) for name in wanted or ()}
-    taken = {n for role, n in columns_of.items() if role not in GROUPINGS or n not in listed_too}
-    taken |= {count} if count else set()
-    for name in taken:
+    request = replace(request.among(frame.columns), factors=request.factors)
+    count, wanted, made = request.counts or None, request.factors, request.made
+    grouping = {request.roles.get(role) for role in GROUPINGS} & {*(wanted or ())}
+    taken = request.columns - grouping
+    for name in sorted(taken):
         if name not in frame.columns:
             raise unknown("counts= column" if name == count else "column", name, frame.columns)
-        if wanted and name in wanted:
+        if wanted and name in wanted and name not in made:
             raise ValueError(
                 f"Column {name!r} is in factors=, but another argument uses it too. "
                 "Take it out of factors=."
@@ -172,19 +178,29 @@ def from_columns(
     refuse_repeats([name for name in frame.columns if name in taken], "the data")
     indexed = _index_columns(frame, every=count is not None or bool(wanted))
     named = [*indexed.items(), *(pair for pair in frame.items() if pair[0] not in taken)]
+    named += [(name, pd.Series(0, frame.index)) for name in made]  # until each row is split
+    wanted = wanted and wanted | {name: name for name in made if name not in wanted}
     chosen, columns = choose([name for name, _ in named], wanted), dict(named)
 
+    head = frame.head(GLANCE)
     glance = _hashable({name: column.iloc[:GLANCE] for name, column in columns.items()}, listed)
-    if counts is None:
-        _refuse_counts_as_labels(glance, wanted)
-    _refuse_identifiers({n: glance[n] for n in chosen if n in glance}, count is None, len(frame))
+    if request.counts is None:
+        _refuse_counts_as_labels(glance, request)
+        if weights := request.roles.get("weights"):
+            _refuse_counts_as_weights(head[weights], glance)
+    elif count and not wanted and made:
+        _refuse_descriptions({name: glance[name] for name in chosen if name in glance})
+    elif count and not wanted:
+        others = [name for name in head.columns if name in (*chosen, count)]
+        refuse_denominators(head.loc[:, head.columns.isin(others)], request, by_name=True)
+    if not made:
+        _refuse_identifiers({n: glance[n] for n in chosen if n in glance}, not count, len(frame))
     labels = {name: encode(name, columns[name], listed=listed) for name in chosen}
     if count is not None:  # the others may hold totals
         labels |= _hashable({n: column for n, column in columns.items() if n not in chosen}, listed)
-    read = f"Read {counted(len(frame), 'row')}, " + (
-        f"with counts in {count!r}." if count else "each an individual."
-    )
-    if count is None and "weights" not in roles and (hints := _as_weights(columns)):
+    held = "each of events out of a size" if made else f"with counts in {count!r}"
+    read = f"Read {counted(len(frame), 'row')}, {held if count else 'each an individual'}."
+    if count is None and "weights" not in request.roles and (hints := _as_weights(columns)):
         read += f" Did not take {hints[0].value!r} as sampling weights; see weights=."
     values = None if count is None else frame[count]
     return Rows(labels, chosen, values, np.arange(len(frame)), (len(frame),), frame, True, (read,))
@@ -240,25 +256,6 @@ def vary_like_counts(block: np.ndarray) -> bool:
     return distinct > block.size / 2 and bool((block > min(len(block), 9)).any())
 
 
-def refuse_denominators(block: pd.DataFrame, crossed: Hint | None = None) -> None:
-    """Refuse to guess at a cross-table if one of its columns is what another is counted out of."""
-    names = [text(name) for name in block.columns]
-    bases = [name for name in names if EXPOSURE_NAME.fullmatch(name)]
-    if len(names) == 2 and not bases and {name.casefold() for name in names} != {"y", "n"}:
-        larger = names[np.nansum(block.to_numpy(float, na_value=np.nan), axis=0).argmax()]
-        bases = [larger] if SIZE_NAME.fullmatch(larger) else []
-    if len(bases) == 1:
-        base, events = bases[0], next(name for name in names if name not in bases)
-        raise Refusal(
-            f"Column {base!r} looks like what {events!r} is counted out of. For rates, pass "
-            f"counts={events!r} and exposure={base!r}. For risks, replace {base!r} with a column "
-            "of those who had no event."
-            + " If this is a cross-table, name both axes of the frame."
-            * (crossed is None),
-            *filter(None, [crossed]),
-        )
-
-
 def _as_weights(names: Collection[str]) -> list[Hint]:
     likely = [name for name in names if WEIGHT_NAME.fullmatch(name)]
     return [Hint("weights", name, "if it holds sampling weights") for name in likely[:1]]
@@ -290,9 +287,9 @@ def _index_columns(frame: pd.DataFrame, *, every: bool) -> dict[str, pd.Series]:
     return {n: c for n, c in found.items() if every or not (c.is_unique or ID_NAME.fullmatch(n))}
 
 
-def _is_crosstab(frame: pd.DataFrame, wanted: dict[str, str] | None) -> bool:
+def _is_crosstab(frame: pd.DataFrame, request: Request) -> bool:
     """Whether the frame's values are counts, with the levels along its edges."""
-    columns = [text(column) for column in frame.columns]
+    columns, wanted = [text(column) for column in frame.columns], request.factors
     if frame.empty or (wanted and wanted.keys() <= set(columns)):
         return False
     down = [text(name) for name in frame.index.names if name is not None]
@@ -303,7 +300,7 @@ def _is_crosstab(frame: pd.DataFrame, wanted: dict[str, str] | None) -> bool:
         labelled = bool(down) or frame.index.dtype.kind not in "iuf"
         long = any(map(COUNT_NAME.fullmatch, columns)) or len(columns) == 1
         if crossed := labelled and varied and not (identified or long):
-            refuse_denominators(head)
+            refuse_denominators(head, request, by_name=not down)
         return crossed
     if "b" in kinds or numbers(head.head(100).to_numpy())[1].mean() > 0.5:
         return False
@@ -316,38 +313,61 @@ def _is_crosstab(frame: pd.DataFrame, wanted: dict[str, str] | None) -> bool:
     return True
 
 
-def _refuse_counts_as_labels(columns: dict[str, Factor], wanted: dict[str, str] | None) -> None:
+def _refuse_counts_as_labels(columns: dict[str, Factor], request: Request) -> None:
     """Refuse to take each row for an individual when it looks like a cell or a row of cells."""
-    spare = {}
+    spare, wanted = {}, request.factors or {}
     for name, factor in columns.items():
-        if name not in (wanted or {}) and factor.levels.dtype.kind not in "bmM":
-            values = pd.to_numeric(pd.Series(factor.levels.astype("str")), errors="coerce")
-            values = np.append(values.to_numpy(float, na_value=np.nan), np.nan)[factor.codes]
-            if not factor.listed and 2 * np.isfinite(values).sum() > (factor.codes >= 0).sum():
+        if name not in wanted and factor.levels.dtype.kind not in "bmM" and not factor.listed:
+            values = _numbers(factor)
+            if 2 * np.isfinite(values).sum() > (factor.codes >= 0).sum():
                 spare[name] = values
-    likely = [name for name in spare if _counts_cells(name, spare, columns, wanted or {})]
+    likely = [name for name in spare if _counts_cells(name, spare, columns, wanted)]
     likely = list(filter(COUNT_NAME.fullmatch, likely)) or likely
+    open_choice = not wanted and len(spare) > 1 and not any(map(ID_NAME.fullmatch, columns))
     if len(likely) == 1:
         raise Refusal(
             f"Column {likely[0]!r} looks like counts."
-            + " If other columns hold counts too, this is a cross-table: see across=."
-            * (len(spare) > 1),
+            + " If other columns hold counts too, see across= and out_of=." * (len(spare) > 1),
             Hint("counts", likely[0], "if it is"),
             INDIVIDUALS,
         )
-    open_choice = not wanted and len(spare) > 1 and not any(map(ID_NAME.fullmatch, columns))
     if likely or (open_choice and vary_like_counts(np.column_stack(list(spare.values())))):
         raise Refusal(
             f"Columns {listing(map(repr, likely or spare))} hold numbers that look like counts. "
-            "For a row per cell, name the one that is in counts=. For a cross-table, put the "
-            "labels first and give across=, or in memory name both axes of the frame.",
+            "For a row per cell, name the one that is in counts=, and any that it is counted out "
+            "of in out_of=. For a cross-table, put the labels first and give across=, or in "
+            "memory name both axes of the frame.",
             INDIVIDUALS,
             *_as_weights(spare),
         )
 
 
+def _numbers(factor: Factor) -> Floats:
+    """Each row's, or NaN. Text is read with any flags if its first few labels are such numbers."""
+    values = pd.to_numeric(pd.Series(factor.levels.astype("str")), errors="coerce")
+    if values.hasnans and np.isfinite([*map(unflagged, factor.levels[:20])]).any():
+        values = pd.Series(map(unflagged, factor.levels))
+    return np.append(values.to_numpy(float, na_value=np.nan), np.nan)[factor.codes]
+
+
+def _crossing(columns: list[tuple[str, Factor]], rows: int, most: float) -> tuple[list[int], int]:
+    """The sizes of the columns that each tell more rows apart, and how many rows they tell apart.
+
+    That is none if they make more cells than `most`. An identifier is no such column.
+    """
+    key, crossed = np.zeros(rows, np.int64), list[int]()
+    for name, factor in columns:
+        identifies = len(factor.levels) == rows and (key.any() or ID_NAME.fullmatch(name))
+        finer = pd.factorize(key * (len(factor.levels) + 1) + factor.codes)[0]
+        if finer.max() > key.max() and not identifies:
+            key, crossed = finer, [*crossed, len(factor.levels)]
+        if math.prod(crossed) > most:
+            return crossed, 0
+    return crossed, int(key.max()) + 1
+
+
 def _counts_cells(
-    name: str, spare: dict[str, np.ndarray], columns: dict[str, Factor], wanted: Collection[str]
+    name: str, spare: dict[str, Floats], columns: dict[str, Factor], wanted: Collection[str]
 ) -> bool:
     """Whether the other columns list cells, each once, so that this one would count them."""
     values = spare[name]
@@ -357,21 +377,44 @@ def _counts_cells(
     whole = (values > 1).any() and not (values % 1 > 0).any() and len(columns[name].levels) > 1
     if ID_NAME.fullmatch(name) or not (sure or whole):
         return False
-    key, cells, crossed = np.zeros(rows, np.int64), 1, 0
-    others = [other for other in columns if other != name]
-    for other in sorted(others, key=lambda n: (len(columns[n].levels) == rows, n in spare)):
-        factor = columns[other]
-        identifies = len(factor.levels) == rows and (key.any() or ID_NAME.fullmatch(other))
-        finer = pd.factorize(key * (len(factor.levels) + 1) + factor.codes)[0]
-        if finer.max() > key.max() and not identifies:  # a code beside a name adds no cells
-            key, cells, crossed = finer, cells * len(factor.levels), crossed + 1
-        if cells > 1.5 * rows and not sure:
-            return False
+    others = [pair for pair in columns.items() if pair[0] != name]
+    others.sort(key=lambda pair: (len(pair[1].levels) == rows, pair[0] in spare))
+    crossed, distinct = _crossing(others, rows, np.inf if sure else 1.5 * rows)
     if sure:
-        return bool(2 * (key.max() + 1) > rows)
+        return 2 * distinct > rows
     # A few individuals differ in some column or other, so one factor must stand alone.
     varying = sum(len(factor.levels) > 1 for factor in columns.values())
-    return bool(key.max() + 1 == rows > 1 and (crossed > 1 or varying == 2 or not wanted))
+    return distinct == rows > 1 and (len(crossed) > 1 or varying == 2 or not wanted)
+
+
+def _refuse_counts_as_weights(weights: pd.Series, columns: dict[str, Factor]) -> None:
+    """In a sample of individuals that is not tiny beside its table, some two rows are alike."""
+    values, rows = numbers(weights.to_numpy())[0], len(weights)
+    others = sorted(columns.items(), key=lambda pair: len(pair[1].levels) == rows)
+    whole, sure = not (values % 1 > 0).any(), COUNT_NAME.fullmatch(str(weights.name))
+    distinct = _crossing(others, rows, max(1.5 * rows, whole * rows**2 / 20))[1]
+    if (values > 1).any() and (whole or rows > 3) and (distinct == rows or (sure and whole)):
+        raise Refusal(
+            f"Column {weights.name!r} looks like the number of individuals in each row, but "
+            "weights= takes each row for one individual.",
+            Hint("counts", weights.name, "in place of weights=, if it is"),
+            INDIVIDUALS,
+        )
+
+
+def _refuse_descriptions(columns: dict[str, Factor]) -> None:
+    """Refuse to cross trials with what only describes them, such as their year."""
+    varying = {name: factor for name, factor in columns.items() if len(factor.levels) > 1}
+    rows, needed = len(next(iter(columns.values())).codes), list(varying)
+    for name in sorted(needed[::-1], key=lambda name: len(varying[name].levels)):
+        rest = [varying[each] for each in needed if each != name]
+        if combinations(rest, rows).max() == combinations([*rest, varying[name]], rows).max():
+            needed.remove(name)
+    if spare := [repr(name) for name in varying if name not in needed]:
+        raise Refusal(
+            f"The other columns settle {listing(spare)}, so the table would be mostly empty.",
+            Hint("factors", needed, "to leave that out"),
+        )
 
 
 def _refuse_identifiers(columns: dict[str, Factor], individuals: bool, rows: int) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ FRACTION = re.compile(
 GROUPED = re.compile(
     r"-?\d{1,3}(?P<mark>[.,'’ \u00a0\u202f])(\d{2,3}(?P=mark))*\d{3}(?P<rest>[.,]\d+)?"
 )
+FLAGGED = re.compile(r"(\d[\d ,.]*?) ?[(\[]?[a-zA-Z*†‡#]{1,3}[)\]]?")
 BOUND = re.compile(r"(?P<sign><=|≤|<|(?P<least>\d+) ?[-–]) ?(?P<limit>\d+)")
 UNKNOWN = {"na", "n/a", "nan", "null", "."}  # among numbers, as programs write a missing one
 
@@ -51,12 +53,23 @@ def as_array(values: object, argument: str) -> np.ndarray:
         ) from None
 
 
+def number(field: object) -> float:
+    """A field as a number, whichever mark is the decimal one, or else NaN."""
+    spelt = text(field).replace("\N{MINUS SIGN}", "-")
+    for each in (spelt, _pointed(spelt, None)):
+        with suppress(ValueError):
+            return float(each)
+    return np.nan
+
+
 def is_number(field: object) -> bool:
-    """Whether a field could be a count, whichever mark is the decimal one."""
-    try:
-        return math.isfinite(float(_pointed(text(field), None)))
-    except ValueError:
-        return False
+    return math.isfinite(number(field))
+
+
+def unflagged(field: object) -> float:
+    """The number in a field that may end in a publisher's flag, as in 422 p."""
+    flagged = FLAGGED.fullmatch(text(field))
+    return number(flagged[1] if flagged else field)
 
 
 def upper_bound(mark: object) -> float:
@@ -126,6 +139,8 @@ def as_numbers(column: pd.Series, decimal: str | None, *, large: bool) -> np.nda
     plain = [pointed[field].replace(",", ".") if field in pointed else field for field in fields]
     plain = [None if text(each).lower() in UNKNOWN else each for each in plain]
     values, wrong = numbers(np.array(plain, object))
+    if wrong.any() and np.isnan(values).all():  # labels, among which NA is one
+        wrong[:] = True
     found = np.where(wrong, np.array(fields, object), values) if wrong.any() else values
     return np.append(found, np.nan)[factor.codes]
 

@@ -1,4 +1,4 @@
-"""Keep totals from becoming levels. A total is known by its arithmetic, whatever its name.
+"""Keep totals from becoming levels. One that only its arithmetic betrays is asked about.
 
 A level is compared with its supposed parts in each slice of the other columns. If it were a level
 like any other, even one that holds exactly half of the population, Σ (total − sum)² / (total + sum)
@@ -22,11 +22,9 @@ from ..labels import Factor, positions, text
 from .rows import Rows, combinations
 from .spelling import numbers
 
-SURE = 0.002  # with a smaller chance a level is a total
-DOUBTFUL = 0.02  # and with a larger one it is a level
+CLEAR = 0.002  # a smaller chance is asked about even if the sum is not exact
+DOUBTFUL = 0.02  # and with a larger one a level is a level
 MOST_LEVELS = 1000  # in which to look for subtotals
-
-# A name decides only where the counts are too small for arithmetic, or where they do not add up.
 NAME = re.compile(
     r"((grand|row|column|col|sub)[ _-]?)?(totals?|sums?)|all|overall|margin"
     r"|totale|totaal|gesamt|insgesamt|summe|suma|ensemble",
@@ -49,23 +47,42 @@ def without_totals(rows: Rows, given: Any) -> Rows:
     if rows.counts is None:
         return rows
     settled = {total.column for total in stated}
-    while found := list(_Search(rows).totals(settled)):
+    search, proposed, doubts = rows, dict(given or {}), dict[str, Total]()
+    while found := list(_Search(search).totals(settled)):
         exact = [total for total in found if total.exact]
         # Margins on several sides vouch for each other.
         together = len({total.column for total in exact}) == len(exact) > 1
         joint = math.prod(total.chance for total in exact) if together else 1.0
-        if sure := [total for total in exact if min(total.chance, joint) < SURE]:
-            rows = _removed(rows, sure)
-        elif doubts := [total for total in found if min(total.chance, joint) < DOUBTFUL]:
-            raise _doubt(rows, doubts[0], given)
-        else:
-            return rows.noting(
-                *(
-                    f"Kept {_title(rows, t)}, though its small counts are near the others' sum."
-                    for t in exact
-                )
-            )
-    return rows
+        likely = [total for total in found if min(total.chance, joint) < DOUBTFUL]
+        if not likely:
+            break
+        named = [total for total in likely if total.exact and _is_named(search, total)]
+        likely = named or [total for total in likely if total.exact] or likely[:1]
+        for total in likely:
+            labels = [*proposed.get(total.column, ()), *_labels(search, total)]
+            proposed[total.column] = list(dict.fromkeys(labels))
+        doubts |= {_title(search, total): total for total in likely if not named}
+        search = _removed(search, likely)
+    if doubts:
+        exactly = all(total.exact for total in doubts.values())
+        how = "adds up others" if exactly else "looks like a total, but is not the others' sum"
+        kept = {
+            total.column: list(filter(NAME.fullmatch, proposed[total.column])) * exactly
+            for total in doubts.values()
+        }
+        raise Refusal(
+            f"Level {'; '.join(doubts)} {how}, so it may be a total or a level.",
+            Hint("totals", proposed, "to remove it"),
+            Hint("totals", {**(given or {}), **kept}, "to keep it"),
+        )
+    near = "Kept {}, though its small counts are near the others' sum."
+    return search.noting(*(near.format(_title(search, total)) for total in found if total.exact))
+
+
+def _is_named(rows: Rows, total: Total) -> bool:
+    """Whether its label says so too, or it has none. Arithmetic alone never deletes a level."""
+    blank = total.chance < CLEAR
+    return all(NAME.fullmatch(label) if label else blank for label in _labels(rows, total))
 
 
 def _stated(rows: Rows, given: Any) -> list[Total]:
@@ -96,7 +113,9 @@ def _removed(rows: Rows, totals: list[Total]) -> Rows:
     titles = "; ".join(_title(rows, total) for total in totals)
     labels = dict(rows.labels)
     for total in totals:
-        labels[total.column] = labels[total.column].without(_labels(rows, total))
+        labels[total.column] = labels[total.column].without(
+            labels[total.column].levels.map(text).isin(_labels(rows, total))
+        )
     what = counted(int(drop.sum()), "row" if rows.long else "count")
     return replace(rows, labels=labels).only(~drop).noting(f"Removed {what} of totals: {titles}.")
 
@@ -108,15 +127,6 @@ def _labels(rows: Rows, total: Total) -> list[str]:
 def _title(rows: Rows, total: Total) -> str:
     labels = (repr(label) if label else "the blank label" for label in _labels(rows, total))
     return f"{listing(labels)} of {total.column!r}"
-
-
-def _doubt(rows: Rows, total: Total, given: Any) -> Refusal:
-    how = "adds up the others" if total.exact else "looks like a total, but is not the others' sum"
-    return Refusal(
-        f"Level {_title(rows, total)} {how}, so it may be a total or a level.",
-        Hint("totals", {**(given or {}), total.column: _labels(rows, total)}, "to remove it"),
-        Hint("totals", {**(given or {}), total.column: []}, "to keep it"),
-    )
 
 
 class _Search:
@@ -131,8 +141,7 @@ class _Search:
 
     def totals(self, settled: set[str]) -> Iterator[Total]:
         for name, factor in self.rows.labels.items():
-            positional = isinstance(factor.levels, pd.RangeIndex) and factor.listed
-            if name not in settled and not positional and len(factor.levels):
+            if name not in settled and not factor.positional and len(factor.levels):
                 for total in self._in_column(name, factor):
                     if name in self._dimensions:
                         yield total
@@ -226,7 +235,7 @@ class _Search:
         rounded = close and self._slack > 2 and telling.sum() > 1
         if off <= 0.03 and (rounded or (telling.sum() > 2 and (gap[known] >= 0).all())):
             return found(min(chance, DOUBTFUL / 2), bool(close))
-        return found(chance, bool(close)) if close or chance < SURE else None
+        return found(chance, bool(close)) if close or chance < CLEAR else None
 
     @cached_property
     def _slack(self) -> float:

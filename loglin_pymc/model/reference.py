@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ..labels import text
+from ..labels import means_no_answer, words
 from ..table.cells import Cells
 
 # Whole labels, of which the earlier outranks the later.
@@ -18,12 +18,6 @@ _NAMED = (
 )
 _OPPOSITES = {"absent": "present", "negative": "positive", "n": "y"}
 _NEGATION = re.compile(r"(?P<word>no |never |without |not |non ?|un)(?P<rest>[^\W\d].*)")
-_NO_ANSWER = re.compile(
-    r"missing|refused|(do not|don t|dont) know"
-    r"|(no |not |non ?|un)(answer(ed)?|respon(se|dent)|reply|comment|opinion|idea|data|info\w*"
-    r"|record(ed)?|result|sure|certain|decided|known|stated|specified|reported|given|asked|tested"
-    r"|assessed|classified|applicable|available)( .*)?"
-)
 _MIDPOINT = re.compile(r"\b(changed?|differen(ce|t)|effect|impact|preference|better|worse)\b")
 
 
@@ -33,16 +27,10 @@ def reference_level(cells: Cells, factor: str) -> int:
     Levels that have no data, or that stand for no answer, are passed over.
     """
     seen = np.flatnonzero(cells.has_data(factor)).tolist() or [0]
-    names = {_words(cells.levels[factor][i]): i for i in reversed(seen)}
-    answers = {name: i for name, i in names.items() if not _NO_ANSWER.fullmatch(name)} or names
+    names = {words(cells.levels[factor][i]): i for i in reversed(seen)}
+    answers = {name: i for name, i in names.items() if not means_no_answer(name)} or names
     marked = _baselines(list(answers))
     return min(answers[name] for name in marked or answers)
-
-
-def _words(label: object) -> str:
-    """In lower case, without punctuation or a code in front, so "2. Non-smoker" is "non smoker"."""
-    words = re.sub(r"[\W_]+", " ", text(label).casefold()).strip()
-    return re.sub(r"^\d+ (?=\D)", "", words)
 
 
 def _baselines(names: list[str]) -> list[str]:

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Bools, Floats, Ints
-from ..errors import counted, listing
+from ..errors import Hint, Refusal, counted, listing
 from ..io.names import RESERVED_MARKS, find
-from ..io.rows import COVARIATE, File
-from ..io.spelling import as_numbers, decimal_mark, numbers
+from ..io.request import COVARIATE
+from ..io.spelling import numbers
 from ..labels import encode, settle, text
 from ..terms.covariates import of_labels, of_numbers
 from ..terms.term import Extra
 from .cells import Cells
+from .scales import stray_numbers
 from .tally import Tally
 
 
@@ -51,7 +52,7 @@ def read_covariates(tally: Tally, covariates: Any, cells: Cells) -> tuple[list[E
                 "without / : or `. Give it one with covariates={name: column}."
             )
         argument = f"covariates[{name!r}]"
-        where, codes, levels = _coded(tally, given, argument)
+        where, codes, levels = _coded(tally, given, argument, needed)
         known = codes >= 0
         codes = tally.one_per_cell(where[known], codes[known], argument).reshape(tally.shape)
         if (lacking := needed & (codes < 0)).any():
@@ -69,33 +70,41 @@ def read_covariates(tally: Tally, covariates: Any, cells: Cells) -> tuple[list[E
     return found, notes
 
 
-def _coded(tally: Tally, given: Any, argument: str) -> tuple[Ints, Ints, pd.Index]:
+def _coded(tally: Tally, given: Any, argument: str, needed: Bools) -> tuple[Ints, Ints, pd.Index]:
     """Cells, and the position of each one's value among the floats or the labels, or -1."""
     where, values = tally.values(given, argument)
-    column, source = pd.Series(values, name=argument), tally.rows.source
-    typed = not (isinstance(given, str) and tally.rows.file)  # or else numbers may come as text
-    if isinstance(given, str) and source is not None:
-        given = source[find(text(given), source.columns)]
-    if typed and isinstance(listed := getattr(given, "dtype", None), pd.CategoricalDtype):
+    column, rows = pd.Series(values, name=argument), tally.rows
+    if isinstance(given, str) and rows.source is not None:
+        given = rows.source[find(text(given), rows.columns)]
+        if (blank := (encode(argument, column).codes < 0) & needed.ravel()[where]).any():
+            raise ValueError(
+                f"The covariate {given.name!r} is blank in {rows.name(blank)}. Fill it in, or "
+                f"remove the row.{rows.why_blank(given.name)}"
+            )
+    if isinstance(listed := getattr(given, "dtype", None), pd.CategoricalDtype):
         return where, listed.categories.get_indexer(column), listed.categories.map(text)
-    parsed, words = numbers(values if typed else _spelt(column, tally.rows.file or File()))
+    parsed, words = numbers(values)
     if words.any() and len(set(parsed[~np.isnan(parsed)])) > 2 * len(set(values[words])):
         raise ValueError(
             f"{argument} mixes numbers with {listing(map(repr, set(values[words])))}. For one "
             "slope make them all numbers, and for labels pass a Categorical."
         )
-    if words.any() or (typed and any(isinstance(each, str) for each in column.unique())):
+    if words.any() or any(isinstance(each, str) for each in column.unique()):
         factor = settle(argument, encode(argument, column), sort_text=True)
         return where, factor.codes.astype(np.int64), factor.levels.map(text)
     if np.isinf(parsed).any():
         cell = tally.name(where[np.isinf(parsed).argmax()])
         raise ValueError(f"{argument} is infinite for cell {cell}. Give it a finite value.")
-    codes, found = pd.factorize(parsed)
+    codes, found = pd.factorize(parsed, sort=True)
+    name, strays = getattr(given, "name", None), stray_numbers(found, 0 * found, signed=True)
+    if strays.any() and name in rows.columns and rows.blanked.get(name) != []:
+        raise Refusal(
+            f"The covariate {name!r} is {listing(map(text, found[strays]))} in "
+            f"{rows.name(np.isin(parsed, found[strays]))}, far from its other values. If that is "
+            "a code for a missing one, fill it in or remove the row.",
+            Hint("na_values", {**rows.blanked, name: []}, "if it is a real value"),
+        )
     return where, codes, pd.Index(found, float)
-
-
-def _spelt(column: pd.Series, file: File) -> np.ndarray:
-    return as_numbers(column, file.decimal or decimal_mark(column), large=True)
 
 
 def _completed(codes: Ints) -> Ints:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import Hint, Refusal, counted, unknown
-from ..io.spelling import lower_bound, numbers, upper_bound
+from ..io.spelling import lower_bound, numbers, unflagged, upper_bound
 from ..labels import positions, text
 from ..limits import MAX_TOTAL
 from .cells import Kind
@@ -88,9 +88,11 @@ def log_exposure(tally: Tally, offset: Any, exposure: Any, counts: Ints, possibl
             values = np.log(values)
     if (wrong := np.isnan(values) | np.isposinf(values)).any():
         at = wrong.argmax()
+        shown = "blank" if pd.isna(raw[at]) else repr(text(raw[at]))
         raise ValueError(
-            f"{argument}= is {text(raw[at])!r} in cell {tally.name(cells[at])}. It must be a "
-            f"finite number: {'the log of the exposure' if exposure is None else '0 or more'}."
+            f"{argument}= is {shown} in cell {tally.name(cells[at])}. It must be a finite number: "
+            f"{'the log of the exposure' if exposure is None else '0 or more'}."
+            + (tally.rows.why_blank(given) if isinstance(given, str) else "")
         )
     if exposure is None and _unlogged(values, counts[cells]):
         cause = f"offset= is a logarithm, but runs from {values.min():g} to {values.max():g}."
@@ -142,8 +144,11 @@ def _entries(tally: Tally, given: np.ndarray, kind: Ints) -> Floats:
         ]
         if not marked[at]:
             cause = f"The count is blank in cell {tally.first(cells)}."
+            cause += tally.rows.why_blank(getattr(tally.rows.counts, "name", ""))
         else:
             cause = f"The count {text(given[at])!r} in cell {tally.first(cells)} is not a number."
+            if np.isfinite(unflagged(given[at])):
+                raise ValueError(f"{cause} Remove its flag, or give the flags their own column.")
             if np.isfinite(upper_bound(given[at])):
                 raise Refusal(cause, Hint("censored", selections, "to take it as a bound"))
         raise Refusal(
@@ -173,7 +178,7 @@ def _absent(tally: Tally, counts: Floats, kind: Ints) -> list[str]:
     """Account for the cells that have no row. A file with only large counts may withhold them."""
     listed = np.bincount(tally.cell, minlength=tally.size).reshape(tally.shape) > 0
     absent = ~listed & (kind == Kind.OBSERVED).reshape(tally.shape)
-    if not absent.any():
+    if not absent.any() or tally.rows.paired:
         return []
     note = f"Took {counted(int(absent.sum()), 'cell')} without a row as 0."
     for axis in range(listed.ndim):  # a level that nobody has is no gap

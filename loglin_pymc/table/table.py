@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from html import escape
 from typing import Any
 
@@ -9,29 +10,31 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..errors import listing, unknown
+from ..errors import listing
+from ..io.codes import decoded
+from ..io.events import with_events
 from ..io.formats import DataFile
-from ..io.request import Request
+from ..io.names import requested
+from ..io.request import EVENT, Request
 from ..io.rows import lists_cells, to_rows
 from ..io.survey import design_columns, read_design
 from ..io.totals import without_totals
-from ..labels import Order, text
+from ..labels import text
 from ..limits import MAX_RETURNED_VALUES
 from ..terms.basis import Basis, Block
 from ..terms.formula import parse
-from ..terms.levels import Nominal, Ordinal
-from ..terms.symmetry import Levels, Symmetry
+from ..terms.levels import Nominal
+from ..terms.symmetry import Symmetry
 from ..terms.term import Extra, Term, coefficient_labels
 from .cells import Cells, Kind
 from .covariates import covariate_columns, read_covariates
 from .grid import Grid
 from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
 from .lists import check_undeclared
+from .scales import Symmetries, arrange, check_symmetry
 from .strata import find_strata, stratum_test, without_empty_levels
-from .tally import Tally, tally, with_blanks
+from .tally import Tally, tally
 from .units import partial_counts, unlisted, with_units
-
-type Symmetries = dict[tuple[str, ...], Symmetry]
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -48,6 +51,10 @@ class Table:
     counts
         The column that holds the counts, where there is a row per cell. False says that each row
         is an individual, though a column may look like counts.
+    out_of
+        The column of sizes, where `counts` holds events, as in 12 out of 200. It makes the factor
+        "event", and by default fixes all the others. Two lists pair up the columns of a row per
+        trial, with the control last, and make "arm" too. False says that no column holds sizes.
     factors
         The columns to use, a mapping that also renames them, or the names of an array's axes.
     fixed
@@ -76,10 +83,11 @@ class Table:
         What to do with rows that lack a label: "error", "drop", "level", or "at_random", which
         sums the likelihood over what they could be.
     na_values
-        Labels and counts that mean "missing": a list, or a mapping from column to list.
+        Codes or labels that mean "missing": a list for every column that is used, or a mapping
+        from column to list. An empty list says that a column has none.
     totals
         A mapping from a column to those of its levels that are totals, and so are left out. In
-        other columns a level is a total if it adds up the others too well for chance.
+        other columns a level is a total if it adds up the others and is named like one.
 
     Returns
     -------
@@ -96,10 +104,10 @@ class Table:
     Levels are stored as integers, floats or text, so that results can be saved. Spaces around text
     are trimmed. "Yes" and "yes" stay two levels, with a warning unless the column is a Categorical.
 
-    A total adds up the other levels in every slice of the table, to within rounding. It is removed
-    even from a column that `factors` leaves out, and so are subtotals of neighbouring levels. Small
-    counts may add up by chance, so they stay a level unless it is called "Total" or "All". An array
-    without labels has no totals.
+    A total adds up the other levels in every slice of the table, to within rounding, even in a
+    column that `factors` leaves out. One called "Total", "All" or the like, or with no label, is
+    removed. Any other total or subtotal is refused until `totals` settles it, unless its counts are
+    so small that they may add up by chance. An array without labels has no totals.
 
     An empty level of a fixed nominal factor is dropped. The cells of any other empty stratum become
     structural zeros. A column of stratum labels must be left out of `factors`, or it is a factor
@@ -131,6 +139,7 @@ class Table:
         data: Any,
         *,
         counts: Any = None,
+        out_of: Any = None,
         factors: Any = None,
         fixed: Any = None,
         symmetry: Mapping[Any, Symmetry] | Symmetry | None = None,
@@ -152,14 +161,25 @@ class Table:
         per_cell |= {"offset": offset, "exposure": exposure}
         design = design_columns(weights=weights, clusters=clusters, strata=strata)
         roles = named_columns(per_cell) | design | covariate_columns(covariates)
-        request = Request.of(factors, counts, roles, missing)
+        if (
+            isinstance(fixed, str)
+            and text(fixed) not in (requested(factors) or {"": text(fixed)}).values()
+        ):
+            roles |= {} if out_of else {"fixed": text(fixed)}  # a column of stratum labels
+        request = Request.of(factors, counts, out_of, roles)
         rows = data.rows(request) if isinstance(data, DataFile) else to_rows(data, request)
-        rows, sampling = read_design(without_totals(with_blanks(rows, na_values), totals), design)
-        if isinstance(symmetry, Symmetry) and symmetry.n_factors == 1:
-            symmetry = dict.fromkeys(rows.chosen.values(), symmetry)
-        declared = _check_symmetry({} if symmetry is None else symmetry)
+        rows = with_events(decoded(rows, request, na_values, missing == "level"), request)
+        rows, sampling = read_design(without_totals(rows, totals), design)
+        if rows.paired:
+            _refuse_with_units(per_cell, "out_of=")
+            fixed = (
+                [new for old, new in rows.chosen.items() if old != EVENT]
+                if fixed is None
+                else fixed
+            )
+        declared = check_symmetry(symmetry, list(rows.chosen.values()))
         stated = set(declared)
-        tallied = tally(rows, missing, lambda levels, order: _arrange(declared, levels, order))
+        tallied = tally(rows, missing, partial(arrange, declared))
         if sampling or tallied.partial:
             _refuse_with_units(per_cell, f"{next(iter(design))}=" if design else "missing answers")
         if lists_cells(tallied.shape):
@@ -317,7 +337,7 @@ def _refuse_with_units(per_cell: Mapping[str, object], cause: str) -> None:
         if per_cell[argument] is not None:
             raise ValueError(
                 f"{argument}= cannot go with {cause}: it describes whole cells, and no method here "
-                "shares it among units that are weighted or partly known. Leave one of them out."
+                "shares it among their units. Leave one of them out."
             )
 
 
@@ -362,44 +382,3 @@ def _unlisted_grid(tallied: Tally, fixed: Any, of_cells: Mapping[str, object]) -
             * (given == ["fixed"])
         )
     return Grid(tallied.levels, None if fixed is None else ())
-
-
-def _check_symmetry(symmetry: Any) -> Symmetries:
-    if not isinstance(symmetry, Mapping):
-        raise TypeError("symmetry= takes a mapping, as in symmetry={'month': ll.Cyclic(months)}.")
-    declared = {}
-    for key, value in symmetry.items():
-        factors = tuple(map(str, key)) if isinstance(key, tuple) else (str(key),)
-        if not isinstance(value, Symmetry):
-            raise TypeError(
-                f"symmetry= gives {value!r} for {key!r}. Use ll.Nominal(), ll.Ordinal(levels), "
-                "ll.Cyclic(levels), ll.Square() or ll.Permutations(generators)."
-            )
-        if value.n_factors not in (None, len(factors)):
-            raise ValueError(
-                f"symmetry= declares {type(value).__name__} on {key!r}, but it acts on "
-                f"{value.n_factors} factor(s). Name several as a tuple: ('right', 'left')."
-            )
-        declared[factors] = value
-    named = [factor for key in declared for factor in key]
-    if twice := sorted({factor for factor in named if named.count(factor) > 1}):
-        raise ValueError(f"symmetry= names {listing(twice)} twice. A factor has one symmetry.")
-    return declared
-
-
-def _arrange(declared: Symmetries, levels: Levels, order: Mapping[str, Order]) -> Levels:
-    """The levels as the symmetries order them. Also completes `declared`, and pins it to them."""
-    named = {factor for key in declared for factor in key}
-    for factor, found in levels.items():  # two levels are the same in either symmetry
-        if order[factor] == Order.ORDINAL and len(found) > 2 and factor not in named:
-            declared[(factor,)] = Ordinal()
-    ordered = frozenset(factor for factor in levels if order[factor])
-    arranged = dict(levels)
-    for key, symmetry in declared.items():
-        for factor in key:
-            if factor not in levels:
-                raise unknown("factor in symmetry=", factor, levels)
-        own = symmetry.arrange({factor: levels[factor] for factor in key}, ordered)
-        declared[key] = symmetry.pinned(own)
-        arranged |= own
-    return arranged

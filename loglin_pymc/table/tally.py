@@ -1,7 +1,7 @@
 """The table's levels, the cell that each row falls in, and arguments lined up with the cells."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,10 +14,10 @@ from ..errors import Hint, Refusal, counted, listing, unknown
 from ..io.names import find, refuse_clashes
 from ..io.rows import Rows, check_shape, lists_cells
 from ..io.spelling import UNKNOWN, as_array
-from ..labels import Factor, Order, align, as_series, encode, positions, settle, text
+from ..labels import Factor, align, as_series, positions, settle, text
 from .grid import cell_name
 
-type Arrange = Callable[[dict[str, pd.Index], dict[str, Order]], dict[str, pd.Index]]
+type Arrange = Callable[[Rows], dict[str, pd.Index]]
 
 MISSING_CHOICES = ("error", "drop", "level", "at_random")
 
@@ -125,29 +125,6 @@ class Tally:
         return np.flatnonzero(entry >= 0), given.to_numpy()[entry[entry >= 0]]
 
 
-def with_blanks(rows: Rows, na_values: Any) -> Rows:
-    """The rows with the labels and counts in `na_values` made blank."""
-    if na_values is None:
-        return rows
-    counts = rows.counts
-    count = "" if counts is None or counts.name is None else str(counts.name)
-    if not isinstance(na_values, Mapping):
-        na_values = dict.fromkeys([*rows.labels, count], na_values)
-    columns = rows.source.columns if rows.long and rows.source is not None else rows.labels
-    labels = dict(rows.labels)
-    for key, given in na_values.items():
-        name = {new: old for old, new in rows.chosen.items()}.get(text(key), text(key))
-        name = find(name, [*labels, count])
-        marks = list(given) if pd.api.types.is_list_like(given) else [given]
-        if name in labels:
-            labels[name] = labels[name].without(marks)
-        if name == count and counts is not None:
-            counts = counts.mask(encode(count, counts).without(marks).codes < 0)
-        if name not in (*labels, count, *columns):
-            raise unknown("column in na_values=", key, columns)
-    return replace(rows, labels=labels, counts=counts)
-
-
 def tally(rows: Rows, missing: str, arrange: Arrange) -> Tally:
     """`arrange` gives each factor's final levels: those found in any order, perhaps with more."""
     if not isinstance(missing, str) or missing not in MISSING_CHOICES:
@@ -155,7 +132,8 @@ def tally(rows: Rows, missing: str, arrange: Arrange) -> Tally:
     refuse_clashes(rows.chosen)
     summed = [n for n, f in rows.labels.items() if n not in rows.chosen and len(f.levels) > 1]
     retype = (rows.file and rows.file.retype) or (lambda factor: factor)
-    rows = replace(rows, labels={new: retype(rows.labels[old]) for old, new in rows.chosen.items()})
+    labels = {new: rows.labels[old] for old, new in rows.chosen.items()}
+    rows = replace(rows, labels={name: retype(factor) for name, factor in labels.items()})
     rows, factors = _labelled(rows, missing)
     for name, factor in factors.items():
         if marks := [level for level in factor.levels[:1000] if text(level).lower() in UNKNOWN]:
@@ -163,7 +141,7 @@ def tally(rows: Rows, missing: str, arrange: Arrange) -> Tally:
 
     before = {name: factor.levels for name, factor in factors.items()}
     check_shape({name: len(each) for name, each in before.items()})
-    arranged = arrange(dict(before), {name: factor.order for name, factor in factors.items()})
+    arranged = arrange(replace(rows, labels=factors))
     levels = {name: arranged[name].rename(name) for name in before}
     check_shape({name: len(each) for name, each in levels.items()})
     found = {

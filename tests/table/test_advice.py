@@ -143,7 +143,7 @@ def test_a_denominator_is_not_taken_for_a_level(read, base):
         with pytest.raises(ValueError, match=f"counts='cases' and exposure='{base}'"):
             reader(data)
         assert reader(data, counts="cases", exposure=base).counts.values.tolist() == [12, 30, 55]
-    assert read(text, across="column").counts.shape == (3, 2)
+    assert read(text, out_of=False, totals={"column": []}).counts.shape == (3, 2)
 
 
 @pytest.mark.parametrize("header", ["Y,N", "pop,rock,jazz", "low exposure,high exposure"])
@@ -151,4 +151,7 @@ def test_levels_are_not_taken_for_denominators(read, header):
     width = header.count(",") + 1
     counts = np.arange(12, 12 + 7 * 3 * width, 7).reshape(3, width)
     lines = [",".join(map(str, [label, *row])) for label, row in zip("abc", counts, strict=True)]
-    assert read("\n".join([f"group,{header}", *lines])).counts.values.tolist() == counts.tolist()
+    assert (
+        read("\n".join([f"group,{header}", *lines]), across="x").counts.values.tolist()
+        == counts.tolist()
+    )

@@ -136,7 +136,7 @@ def test_empty_combinations_of_fixed_factors_are_structural():
         ({"unobserved": {"g": 1}}, "where the count is 20"),
         ({"unobserved": LAST, "fixed": []}, "cannot go with fixed="),
         ({"censored": "nope"}, "column 'nope'"),
-        ({"offset": [0, np.nan, 0, 0]}, r"'nan' in cell \(g=2, o=False\)"),
+        ({"offset": [0, np.nan, 0, 0]}, r"blank in cell \(g=2, o=False\)"),
         ({"offset": xr.DataArray([1.0], {"g": [1]})}, "Missing or repeated: 2"),
         ({"offset": xr.DataArray([1.0, 2.0])}, "dimension of offset="),
         ({"offset": pd.Series([1.0, 2.0], ["p", "q"])}, "index of offset="),

@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import itertools
+from functools import partial
 
 import numpy as np
 import openpyxl
@@ -109,7 +110,7 @@ def test_totals_under_other_names(read):
         "All categories: Age,5162,2620,2542",
         *(f"{age},{f + m},{f},{m}" for age, (f, m) in zip("abc", CENSUS, strict=True)),
     )
-    table = read(content, across="Sex")
+    table = cured(read, content, "totals", across="Sex")
     assert values(table) == CENSUS
     assert "'All categories: Age' of 'Age'; 'All persons' of 'Sex'" in repr(table)
 
@@ -118,8 +119,9 @@ def test_totals_under_other_names(read):
 @pytest.mark.parametrize("noise", [(0, 0, 0), (1, -1, 0), (-1, 2, 1)])
 def test_a_coded_total_is_found_before_its_column_is_summed_out(read, noise, total):
     content = census(noise, total=total)
-    assert values(read(content, counts="OBS_VALUE", factors=["age", "sex"])) == CENSUS
-    assert values(read(content, counts="OBS_VALUE", factors="age")) == [842, 3275, 1045]
+    get = partial(cured, read, content, "totals") if total else partial(read, content)
+    assert values(get(counts="OBS_VALUE", factors=["age", "sex"])) == CENSUS
+    assert values(get(counts="OBS_VALUE", factors="age")) == [842, 3275, 1045]
 
 
 def test_a_total_among_coarsely_rounded_counts(read):
@@ -129,7 +131,8 @@ def test_a_total_among_coarsely_rounded_counts(read):
 
 def test_subtotals(read):
     rows = {"US": 1380, "East": 711, "ME": 305, "NY": 406, "West": 669, "CA": 550, "OR": 119}
-    table = read(lines("area,n", *(f"{k},{n}" for k, n in rows.items())), counts="n")
+    content = lines("area,n", *(f"{k},{n}" for k, n in rows.items()))
+    table = cured(read, content, "totals", counts="n")
     assert values(table) == [305, 406, 550, 119]
 
 
@@ -144,8 +147,10 @@ def test_subtotals(read):
 )
 def test_a_subtotal_for_each_group(read, rows):
     content = lines("region,group,n", *rows.split())
-    assert values(read(content, counts="n")) == [[412, 36], [388, 41]]
-    assert values(read(content, counts="n", factors="region")) == [448, 429]
+    blank = "N-total" in rows or "N,," in rows
+    get = partial(read, content) if blank else partial(cured, read, content, "totals")
+    assert values(get(counts="n")) == [[412, 36], [388, 41]]
+    assert values(get(counts="n", factors="region")) == [448, 429]
 
 
 def test_a_total_with_a_part_that_is_not_shown(read):
@@ -365,11 +370,11 @@ def test_an_offset_that_was_not_logged(read, years):
 
 
 def test_the_account_reaches_the_saved_result_and_the_report(read, tmp_path):
-    table = read(census(), counts="OBS_VALUE", factors=["age", "sex"])
+    table = read(census(total="Total"), counts="OBS_VALUE", factors=["age", "sex"])
     ll.save(ll.average(table, draws=50, random_seed=1, progressbar=False), tmp_path / "r.nc")
     report = " ".join(str(ll.report(ll.load(tmp_path / "r.nc"), progressbar=False)).split())
     assert "Read 9 rows" in report
-    assert "Removed 3 rows of totals: 'T' of 'sex'." in report
+    assert "Removed 3 rows of totals: 'Total' of 'sex'." in report
 
 
 def random_file(rng):
@@ -420,7 +425,12 @@ def test_random_files_are_read_exactly_or_refused(read):
     for _ in range(150):
         counts, content, keywords, clean = random_file(rng)
         try:
-            table = read(content, **keywords)
+            try:
+                table = read(content, **keywords)
+            except Refusal as refusal:
+                if clean or refusal.hints[0].keyword != "totals":
+                    raise
+                table = read(content, **keywords | refusal.hints[0].keywords)
         except ValueError:
             assert not clean, content
             refused += 1

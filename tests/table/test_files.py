@@ -133,7 +133,11 @@ def test_another_encoding_is_asked_for(read, encoding):
         ("yes,no\nno,no\nyes,yes\n", {}, "also occurs among the data"),
         ("a,b\nyes,no\n,no\nno,no\n", {}, "'a' in 1 row, first in data row 2"),
         ("yes,no,maybe\n30,20,11\n60,15,42\n", {}, "across="),
-        (WIDE.replace("60", "about 60").replace("Total", "3"), {}, "not a number"),
+        (
+            WIDE.replace("60", "about 60").replace("50", "9").replace("Total", "3"),
+            {"totals": {"group": [], "column": []}},
+            "not a number",
+        ),
         ("Survey, wave 2\n\na,b\n" + "yes,no\n" * 3, {}, "header may be"),
         ("", {}, "empty"),
         ("a,b\n", {}, "no rows of data"),
@@ -223,7 +227,7 @@ def test_an_unknown_data_set_offers_the_nearest():
 )
 def test_weights_may_run_into_thousands(read, weights, decimal):
     content = "group;w\na;{}\nb;{}\n".format(*weights)
-    table = read(content, weights="w", decimal=decimal)
+    table = read(content, weights="w", decimal=decimal, counts=False)
     np.testing.assert_allclose(table.cells.adjusted, [2 / 3, 4 / 3], rtol=1e-6)
     if decimal:
         with pytest.raises(ValueError, match="ambiguous"):

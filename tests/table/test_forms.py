@@ -1,5 +1,7 @@
 """Every form of data gives the same cells."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,7 +115,10 @@ def test_margins_never_become_a_level(name):
 
 def test_margins_are_seen_under_any_name_and_all_may_be_a_level():
     crosstab = pd.crosstab(PEOPLE.g, PEOPLE.o, margins=True, margins_name="Yhteensä")
-    xr.testing.assert_identical(table(crosstab), table(PEOPLE))
+    totals = {"g": ["Yhteensä"], "o": ["Yhteensä"]}
+    with pytest.raises(ValueError, match=re.escape(f"totals={totals}")):
+        table(crosstab)
+    xr.testing.assert_identical(table(crosstab, totals=totals), table(PEOPLE))
     answers = pd.DataFrame([[9, 20, 4], [7, 3, 12]], ["a", "b"], ["None", "Some", "All"])
     assert table(answers).shape == (2, 3)
 
