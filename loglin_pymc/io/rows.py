@@ -16,7 +16,7 @@ from ..labels import Factor, Order, encode, text
 from ..limits import MAX_CELLS, MAX_FACTORS, MAX_ITEM_LEVELS, MAX_ITEMS, MAX_PARAMETERS
 from .denominators import refuse_denominators
 from .names import axis_names, choose, refuse_repeats
-from .request import GROUPINGS, Request
+from .request import EVENT, GROUPINGS, Request
 from .spelling import as_array, numbers, unflagged
 
 GLANCE = 5_000  # rows enough to see what a column holds
@@ -189,7 +189,9 @@ def from_columns(frame: pd.DataFrame, request: Request, *, listed: bool = True) 
         if weights := request.roles.get("weights"):
             _refuse_counts_as_weights(head[weights], glance)
     elif count and not wanted and made:
-        _refuse_descriptions({name: glance[name] for name in chosen if name in glance})
+        _refuse_descriptions(
+            {name: glance[name] for name in chosen if name in glance}, len(made) > 1
+        )
     elif count and not wanted:
         others = [name for name in head.columns if name in (*chosen, count)]
         refuse_denominators(head.loc[:, head.columns.isin(others)], request, by_name=True)
@@ -350,18 +352,18 @@ def _numbers(factor: Factor) -> Floats:
     return np.append(values.to_numpy(float, na_value=np.nan), np.nan)[factor.codes]
 
 
-def _crossing(columns: list[tuple[str, Factor]], rows: int, most: float) -> tuple[list[int], int]:
-    """The sizes of the columns that each tell more rows apart, and how many rows they tell apart.
+def _crossing(columns: list[tuple[str, Factor]], rows: int, most: float) -> tuple[dict, int]:
+    """The columns that each tell more rows apart, with their sizes, and how many rows differ.
 
     That is none if they make more cells than `most`. An identifier is no such column.
     """
-    key, crossed = np.zeros(rows, np.int64), list[int]()
+    key, crossed = np.zeros(rows, np.int64), dict[str, int]()
     for name, factor in columns:
         identifies = len(factor.levels) == rows and (key.any() or ID_NAME.fullmatch(name))
         finer = pd.factorize(key * (len(factor.levels) + 1) + factor.codes)[0]
         if finer.max() > key.max() and not identifies:
-            key, crossed = finer, [*crossed, len(factor.levels)]
-        if math.prod(crossed) > most:
+            key, crossed[name] = finer, len(factor.levels)
+        if math.prod(crossed.values()) > most:
             return crossed, 0
     return crossed, int(key.max()) + 1
 
@@ -402,18 +404,17 @@ def _refuse_counts_as_weights(weights: pd.Series, columns: dict[str, Factor]) ->
         )
 
 
-def _refuse_descriptions(columns: dict[str, Factor]) -> None:
+def _refuse_descriptions(columns: dict[str, Factor], wide: bool) -> None:
     """Refuse to cross trials with what only describes them, such as their year."""
-    varying = {name: factor for name, factor in columns.items() if len(factor.levels) > 1}
-    rows, needed = len(next(iter(columns.values())).codes), list(varying)
-    for name in sorted(needed[::-1], key=lambda name: len(varying[name].levels)):
-        rest = [varying[each] for each in needed if each != name]
-        if combinations(rest, rows).max() == combinations([*rest, varying[name]], rows).max():
-            needed.remove(name)
-    if spare := [repr(name) for name in varying if name not in needed]:
+    rows = len(columns[EVENT].codes)
+    varying = [(name, factor) for name, factor in columns.items() if len(factor.levels) > 1]
+    order = sorted(varying, key=lambda pair: (len(pair[1].levels) == rows) != wide)
+    needed, distinct = _crossing(order, rows, np.inf)
+    if spare := [repr(name) for name, _ in varying if name not in needed]:
         raise Refusal(
-            f"The other columns settle {listing(spare)}, so the table would be mostly empty.",
-            Hint("factors", needed, "to leave that out"),
+            f"With {listing(spare)} as factors, most cells could not occur. Choose in factors= "
+            "the columns that say which trial and arm a row is of.",
+            *[Hint("factors", list(needed), "if these do")] * (distinct == rows),
         )
 
 
