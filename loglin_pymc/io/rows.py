@@ -376,7 +376,11 @@ def _counts_cells(
     rows, sure = len(values), bool(COUNT_NAME.fullmatch(name))
     if sure and not wanted:
         return True
-    whole = (values > 1).any() and not (values % 1 > 0).any() and len(columns[name].levels) > 1
+    whole = (
+        (values > 1).any()
+        and not (values > np.floor(values)).any()
+        and len(columns[name].levels) > 1
+    )
     if ID_NAME.fullmatch(name) or not (sure or whole):
         return False
     others = [pair for pair in columns.items() if pair[0] != name]
@@ -393,7 +397,7 @@ def _refuse_counts_as_weights(weights: pd.Series, columns: dict[str, Factor]) ->
     """In a sample of individuals that is not tiny beside its table, some two rows are alike."""
     values, rows = numbers(weights.to_numpy())[0], len(weights)
     others = sorted(columns.items(), key=lambda pair: len(pair[1].levels) == rows)
-    whole, sure = not (values % 1 > 0).any(), COUNT_NAME.fullmatch(str(weights.name))
+    whole, sure = (values == values.round()).all(), COUNT_NAME.fullmatch(str(weights.name))
     distinct = _crossing(others, rows, max(1.5 * rows, whole * rows**2 / 20))[1]
     if (values > 1).any() and (whole or rows > 3) and (distinct == rows or (sure and whole)):
         raise Refusal(

@@ -352,7 +352,7 @@ def _cells(
                 "while some of its counts are unknown. Leave fixed= out."
             )
     counts, kind, notes = count_cells(tallied, kind)
-    if kinds[Kind.UNOBSERVED] is None:
+    if kinds[Kind.UNOBSERVED] is None and not tallied.rows.paired:
         notes += check_undeclared(tallied, counts, kind)
     strata = find_strata(tallied, fixed, counts + partial_counts(tallied), kind != Kind.STRUCTURAL)
     kind[strata.of_cell < 0] = Kind.STRUCTURAL
