@@ -51,9 +51,11 @@ def election(terms, **_):
     assert terms.loc[["dole:republican", "dole:conservative"], "probability"].min() > 0.99
 
 
-def hidden_population(idata, independent, size, **_):
-    averaged, wrong = (ll.population_summary(each).iloc[0] for each in (idata, independent))
-    assert averaged["lower"] < size < averaged["upper"] and wrong["upper"] < size
+def hidden_population(results, size, **_):
+    allowed, bare, independent = (ll.population_summary(r).iloc[0] for r in results.values())
+    assert allowed["lower"] < size < allowed["upper"]
+    assert independent["upper"] < size
+    assert independent["median"] < bare["median"] < allowed["median"]
 
 
 def hyperprior(ratios, **_):

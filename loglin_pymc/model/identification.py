@@ -104,27 +104,24 @@ def vanishing_cells(model: Model) -> Bools:
     return vanishing
 
 
-def is_unbounded(model: Model) -> bool:
-    """Whether some unobserved cell's mean can grow without limit, at no cost in likelihood.
+def unbounded_cells(model: Model) -> Bools:
+    """The unobserved cells whose means can grow without limit, at no cost in likelihood.
 
     Such a direction is zero where the count is positive, and at most zero where it is 0 or a bound.
     """
     cells = model.cells
     positive = cells.observed & (cells.counts > 0)
     others = np.flatnonzero(cells.possible & ~positive)
-    change, unobserved = (
-        free_changes(model, positive, others),
-        cells.kind[others] == Kind.UNOBSERVED,
-    )
-    if not change[unobserved].any():
-        return False
-    from scipy.optimize import linprog
+    change = free_changes(model, positive, others)
+    unobserved = cells.kind[others] == Kind.UNOBSERVED
+    unbounded = np.zeros(len(positive), bool)
+    for row in np.flatnonzero(unobserved & change.any(axis=1)):
+        from scipy.optimize import linprog
 
-    limits = change[~unobserved]
-    rises = (
-        linprog(-row, limits, np.zeros(len(limits)), bounds=(-1, 1)) for row in change[unobserved]
-    )
-    return any(-rise.fun > 1e-7 for rise in rises)
+        limits = change[~unobserved]
+        rise = linprog(-change[row], limits, np.zeros(len(limits)), bounds=(-1, 1))
+        unbounded[others[row]] = -rise.fun > 1e-7
+    return unbounded
 
 
 def check_propriety(model: Model) -> None:

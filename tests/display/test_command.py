@@ -58,6 +58,7 @@ def test_it_prints_and_writes_one_result(run):
             "Swapping right with left",
         ),
         ("lists.csv --unobserved a=no b=no", "population's size"),
+        ("lists.csv --unobserved a=no b=no --heterogeneity 0", "makes no allowance"),
         ("lists.csv --structural-zeros a=no b=no", "1 structural"),
     ],
 )

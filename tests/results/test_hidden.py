@@ -162,6 +162,15 @@ def test_lists_that_never_overlap_get_no_advice_to_simplify(counts):
     assert not re.search("max_order|drop|heterogeneity=0", f"{caught[0].message} {text_of(idata)}")
 
 
+def test_a_tiny_group_without_overlap_puts_only_its_own_size_in_doubt():
+    counts = [[[0, 300], [200, 150]], [[0, 1], [1, 0]]]
+    table = ll.Table(counts, factors=["group", "A", "B"], unobserved={"A": 0, "B": 0})
+    idata = ll.average(table, draws=250, **QUIET)
+    assert "note" not in ll.population_summary(idata)
+    with pytest.warns(UserWarning, match=r"no upper bound .* in cell \(group=1, A=0, B=0\)"):
+        ll.population_summary(idata, "group")
+
+
 def test_lists_with_missing_answers_against_quadrature(tmp_path):
     """Whoever is not on A must be on B, and whoever is on A may be."""
     rows = {(0, 1): 30, (1, 0): 30, (1, 1): 22, (0, None): 10, (1, None): 25}

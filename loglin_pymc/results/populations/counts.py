@@ -8,12 +8,12 @@ import pandas as pd
 import xarray as xr
 from scipy.special import gammaln, xlogy
 
-from ...arrays import Floats, Ints, Seed
+from ...arrays import Bools, Floats, Ints, Seed
 from ...docstrings import documented
 from ...errors import warn
 from ...kernels.counts import draw_counts
 from ...kernels.margins import log_sums
-from ...model.identification import is_unbounded
+from ...model.identification import unbounded_cells
 from ...posterior.cells import margin_index, margin_labels, margin_sums
 from ...posterior.raking import draw_raked
 from ...posterior.table import Chunk
@@ -25,6 +25,7 @@ from .totals import Totals, check_margins, check_totals, named_factors
 
 _MOST_ROWS = 32
 _NEGLIGIBLE = 0.02  # a share of the draws that is too small to set the end of an interval
+_MATERIAL = 0.1  # the share of a size from which a part without a bound puts it in doubt
 
 
 @documented
@@ -157,14 +158,16 @@ def hidden_sizes(
     index = margin_index(cells, by)[0]
     hidden = np.flatnonzero(cells.hidden)
     known = margin_sums(cells.counts * cells.observed, index)
-    bounded = cells.censored[hidden]
+    bounded, unbounded = cells.censored[hidden], _unbounded_shares(posterior)[hidden]
     posterior.check_size(len(known))
 
-    def fill(chunk: Chunk) -> Ints:
+    def fill(chunk: Chunk) -> tuple[Ints, Bools]:
+        """By draw: the sizes, and whether cells without a bound are much of one."""
         if chunk.log_means[:, hidden].max() > np.log(1e17 / len(hidden)):
             raise ValueError(
                 "The data give no upper bound on the population, and the prior allows sizes too "
-                "large to count. Use fewer terms or a tighter prior."
+                "large to count. Only a tighter prior= can give a figure, which would then be "
+                "that prior's."
             )
         means = np.exp(chunk.log_means[:, hidden])
         if not allowance:
@@ -174,17 +177,21 @@ def hidden_sizes(
         sizes = np.tile(known, (len(counts), 1))
         if cells.partial:
             sizes = margin_sums(chunk.sample_counts(), index).astype(np.int64)
+        loose = np.zeros_like(sizes)
         np.add.at(sizes.T, index[hidden], counts.T)
-        return sizes
+        np.add.at(loose.T, index[hidden], (counts * (unbounded > _NEGLIGIBLE)).T)
+        return sizes, (loose > _MATERIAL * sizes).any(axis=1)
 
-    rows = np.concatenate(table.map(fill, "Filling in cells", random_seed))
+    parts = table.map(fill, "Filling in cells", random_seed)
+    rows, doubtful = map(np.concatenate, zip(*parts, strict=True))
     sizes = posterior.labelled(rows, {f: cells.levels[f] for f in by}, "population_size")
-    if (share := _unbounded_share(posterior)) > _NEGLIGIBLE:
+    if doubtful.mean() > _NEGLIGIBLE:
         sizes.attrs["note"] = (
-            f"In {share:.0%} of the draws the data give no upper bound on the population, so the "
-            "prior alone sets its size. That happens where lists never overlap, or where a model "
-            "has a term that the observed cells cannot identify. Simpler models would only hide "
-            "that: an upper bound needs more overlap, or knowledge from outside the lists."
+            f"In {unbounded.max():.0%} of the draws the data give no upper bound on the population "
+            f"in cell {cells.grid.name(hidden[unbounded.argmax()])}, so the prior alone sets its "
+            "size. That happens where lists never overlap, or where a model has a term that the "
+            "observed cells cannot identify. Simpler models would only hide that: an upper bound "
+            "needs more overlap, or knowledge from outside the lists."
         )
     return sizes
 
@@ -276,13 +283,11 @@ def _few_factors(cells: Cells) -> list[str]:
     return [factor for factor in cells.factors if factor in chosen]
 
 
-def _unbounded_share(posterior: Posterior) -> float:
-    """The share of draws in whose model the data put no upper bound on an unobserved cell."""
+def _unbounded_shares(posterior: Posterior) -> Floats:
+    """By cell: the share of draws in whose model the data put no upper bound on it."""
     model = posterior.table_model("population_size")
-    if not is_unbounded(model):
-        return 0.0
-    if "included" not in posterior.data:
-        return 1.0
+    if not (unbounded := unbounded_cells(model)).any() or "included" not in posterior.data:
+        return unbounded.astype(float)
     models = posterior.rows("included")[:: max(1, len(posterior) // 200)].astype(bool)
     distinct, counts = np.unique(models, axis=0, return_counts=True)
-    return float(np.average([is_unbounded(model.select(m)) for m in distinct], weights=counts))
+    return np.average([unbounded_cells(model.select(m)) for m in distinct], axis=0, weights=counts)
