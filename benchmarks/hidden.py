@@ -27,6 +27,8 @@ SIMULATIONS = {
     "the same, three lists": (3, lambda rng: rng.choice([0.07, 0.5], PEOPLE, p=[0.8, 0.2])),
     "logit-normal, sd 1": (4, lambda rng: expit(rng.normal(-1.5, 1, PEOPLE))),
     "all at 0.2": (4, lambda rng: np.full(PEOPLE, 0.2)),
+    "80% at 0.07, two lists": (2, lambda rng: rng.choice([0.07, 0.5], PEOPLE, p=[0.8, 0.2])),
+    "all at 0.2, two lists": (2, lambda rng: np.full(PEOPLE, 0.2)),
 }
 
 

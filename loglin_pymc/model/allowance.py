@@ -19,6 +19,7 @@ ALLOWANCE = "prior_allowance"  # the variable with the factors' logarithms
 
 # The scales of the two normal parts of a logarithm. They were chosen by benchmarks/hidden.py.
 EITHER_WAY, CATCHABILITY = 0.25, 0.5
+TWO_LISTS = 1.5  # times both, as two lists cannot even show how they depend on each other
 
 
 def check_heterogeneity(heterogeneity: object, cells: Cells) -> None:
@@ -48,8 +49,11 @@ def draw_allowance(cells: Cells, multiple: float, draws: int, rng: np.random.Gen
     those on none. There the second part is only upwards, and the cells of every region or other
     group share one factor. Any other cell has its own, with no known direction.
     """
-    missed = on_no_list(cells)[cells.observations.unobserved]
+    missed = (on_none := on_no_list(cells))[cells.observations.unobserved]
+    places = np.unravel_index(np.flatnonzero(on_none), cells.shape)
+    lists = sum(n == 2 and len(set(at)) == 1 for n, at in zip(cells.shape, places, strict=True))
     logs = rng.normal(0, math.hypot(EITHER_WAY, CATCHABILITY), (draws, len(missed)))
     either_way, upwards = rng.standard_normal((2, draws, 1))
     logs[:, missed] = EITHER_WAY * either_way + CATCHABILITY * abs(upwards)
+    logs[:, missed] *= TWO_LISTS if lists == 2 else 1
     return multiple * logs

@@ -132,10 +132,10 @@ def prior_sensitivity(
 
     Examples
     --------
-    >>> table = ll.Table([[0, 200], [200, 600]], unobserved={"A": 0, "B": 0})
+    >>> table = ll.Table([[0, 200], [300, 600]], unobserved={"A": 0, "B": 0})
     >>> sizes = ll.prior_sensitivity(table, [0.5, 2], estimate=ll.population_size, draws=100)
     >>> sizes["median"].round(-2).tolist()
-    [1100, 1100]
+    [1300, 1300]
     """
     if not (estimate is None or callable(estimate)):
         raise TypeError("estimate= takes a function of a result, such as ll.population_size.")

@@ -42,11 +42,13 @@ def test_one_of_kosovos_lists_is_found_from_the_others(kosovo):
     assert bare["upper"] < 1200
 
 
-def test_unequal_catchability_is_covered_only_with_the_allowance():
+@pytest.mark.parametrize("name", ["half at 0.1, half at 0.5", "80% at 0.07, two lists"])
+def test_unequal_catchability_is_covered_only_with_the_allowance(name):
     rng = np.random.default_rng(0)
-    populations = [simulated("half at 0.1, half at 0.5", rng) for _ in range(8)]
+    populations = [simulated(name, rng) for _ in range(8)]
     found = study(populations, rng, draws=250, chains=2)
-    assert found.coverage["default"] >= 7 / 8 > 2 / 8 >= found.coverage["none"]
+    assert found.coverage["default"] >= 6 / 8  # which 90% intervals reach 96 times in 100
+    assert found.coverage["none"] <= 2 / 8
 
 
 def test_the_allowance_multiplies_only_the_unseen_cell(kosovo):
