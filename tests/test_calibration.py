@@ -10,7 +10,7 @@ from calibration.errors import STUDIES, compare, describe, honest
 from calibration.ranks import calibrate
 from calibration.scenarios import SCENARIOS
 
-REPLICATES = 20
+REPLICATES = 40  # as many as the controls below need to fail
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
@@ -21,7 +21,7 @@ def test_the_truth_looks_like_a_posterior_draw(name):
 
 @pytest.mark.parametrize("name", ["bridge-jacobian", "jump-jacobian"])
 def test_a_broken_jacobian_is_caught(name):
-    assert "FAILED" in run_broken(FAULTS[name], 2 * REPLICATES)
+    assert "FAILED" in run_broken(FAULTS[name], REPLICATES)
 
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
