@@ -41,6 +41,7 @@ _MOST_BRIDGED = 200  # parameters, likewise
 _TARGET_MCSE = 0.01
 _VARIANCES = {"jump": 0.5, "simulated": 1.0}  # of an indicator, for each draw that is kept
 _MOST_EXACT_CELLS = 2**18  # beyond which "auto" simulates, if it can
+_SECOND_SHARE, _SLIGHT_EFFORT = 1 / 3, 2e9  # what estimates may add to the effort of a jump
 _LOOSER = 3  # the target of a chain that gives only estimates, which carry errors of their own
 
 
@@ -101,7 +102,8 @@ def average(
         the cells, and "auto" picks it above 262,144 of them.
     draws, chains
         How many draws to keep from each chain: by default 2,000, or for "jump" as many as
-        `target_mcse` needs. A jump run is thinned to that many, however long it goes on.
+        `target_mcse` needs. A jump run is thinned to that many, however long it goes on. Where
+        the draws of "pairs" would add much to the time, the default falls to as few as 250.
     cores, executor
         How many threads to use, by default one for each core; or a `concurrent.futures.Executor`
         or a Dask client in their place. Neither changes the draws.
@@ -201,20 +203,32 @@ def average(
     usual = type(models) is Hierarchical and model_prior == "learned" and max_order != 1
     if estimates == "mixture" or (estimates == "auto" and not usual) or whole.outcome.interrupted:
         return result(model, whole, None, multiple)
-    return result(model, whole, _hold_pairs(whole, model, model_prior, method, plan), multiple)
+    pairs = _hold_pairs(whole, model, model_prior, method, plan, hurried=draws is None)
+    return result(model, whole, pairs, multiple)
 
 
 def _hold_pairs(
-    whole: Weighed, model: Model, model_prior: ModelPrior, method: str, plan: Callable[[str], Run]
+    whole: Weighed,
+    model: Model,
+    model_prior: ModelPrior,
+    method: str,
+    plan: Callable[[str], Run],
+    hurried: bool,
 ) -> Weighed:
-    """The average over the models that hold every pair. It is `whole` if all its draws do."""
+    """The average over the models that hold every pair. It is `whole` if all its draws do.
+
+    Its sweeps can cost several times as much, since every triple is free to enter. So if it is
+    `hurried`, it may keep fewer draws.
+    """
     scope = whole.space.scope.holding_pairs()
     if whole.included[:, [term in scope.held for term in scope.terms]].all():
         return whole
 
+    effort = max(_SECOND_SHARE * whole.outcome.effort, _SLIGHT_EFFORT) if hurried else np.inf
+
     def for_draws(method: str) -> Run:
         goal = whole.run.target_mcse * (_LOOSER if method == "jump" else 1)
-        return replace(plan(method), draws=whole.run.draws, target_mcse=goal)
+        return replace(plan(method), draws=whole.run.draws, target_mcse=goal, wanted_effort=effort)
 
     return _weigh(type(whole.space)(scope, model_prior), model, method, for_draws)
 

@@ -21,6 +21,7 @@ class Run:
     cores: int
     executor: Any
     progressbar: bool
+    wanted_effort: float = np.inf  # of all the chains of a jump, which keep fewer draws to meet it
 
     def workers(self, shared: Any) -> AbstractContextManager[Workers]:
         return workers(shared, self.cores, self.executor, self.progressbar)
@@ -50,6 +51,7 @@ class Outcome:
     attrs: dict[str, Any] = field(default_factory=dict)
     stats: dict[str, np.ndarray] = field(default_factory=dict)
     interrupted: bool = False
+    effort: float = np.inf  # that a jump spent, in about nanoseconds
 
 
 def weigh(

@@ -125,3 +125,15 @@ def test_a_verdict_needs_the_probability_as_well():
     assert found["probability"] == pytest.approx(expit(np.log(found["bayes_factor"] / 99)))
     assert found["bayes_factor"] > 10
     assert found["verdict"] == "undecided"
+
+
+def test_costly_estimates_keep_fewer_draws_unless_their_number_is_given(monkeypatch):
+    full = ll.average(WEAK, method="jump", draws=1250, **QUIET)
+    monkeypatch.setattr("loglin_pymc.averaging._SLIGHT_EFFORT", 0)
+    monkeypatch.setattr("loglin_pymc.averaging._SECOND_SHARE", 1e-3)
+    short, given = (ll.average(WEAK, method="jump", draws=n, **QUIET) for n in (None, 400))
+    assert [each.sizes["draw"] for each in (short.posterior, short.mixture)] == [250, 1250]
+    assert given.posterior.sizes["draw"] == 400
+    (mean, error), (other, other_error) = (mean_and_error(i.posterior.pi) for i in (short, full))
+    assert (abs(mean - other) < 4 * np.hypot(error, other_error)).all()
+    assert ll.report(short)._sections.keys() == ll.report(full)._sections.keys()

@@ -1,6 +1,7 @@
 """All the chains of a run: their shared warm-up, and the draws that they keep."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,6 +24,7 @@ _ROUND_EFFORT = 4e8  # for each chain, so that a round lasts under a second
 _SLIGHT_EFFORT = 1e7  # too little to notice
 _TARGET_SHARE = 0.6  # of the target's variance, that tuning aims to leave after `draws` sweeps
 _MOST_SWEEPS = 2_000_000
+_FEWEST_DRAWS = 250  # of a chain that must keep to a wanted effort
 _RETUNED_GROWTH = 1.5  # that a run must still need, to be tuned again
 _R_HAT = 1.01
 _COMPARED = 1250  # draws of a chain, which are enough for an R-hat of 1.01
@@ -40,7 +42,14 @@ class Ensemble(ThinnedChains):
         self.enough = _TARGET_SHARE * run.target_mcse**2 * run.chains * run.draws
         self._start(space, max(run.chains, 2))
         self._warm_up()
-        self.kept = empty_trace(self.chains[0].state, len(self.chains), 2 * run.draws)
+        if (draws := max(int(self._wanted_sweeps), _FEWEST_DRAWS)) < run.draws:
+            looser = run.target_mcse * math.sqrt(run.draws / draws)
+            self.run = replace(run, draws=draws, target_mcse=looser)
+        self.kept = empty_trace(self.chains[0].state, len(self.chains), 2 * self.run.draws)
+
+    @property
+    def _wanted_sweeps(self) -> float:
+        return min(self.run.wanted_effort / len(self.chains) / self.effort, _MOST_SWEEPS)
 
     @property
     def budget(self) -> int:
@@ -73,7 +82,9 @@ class Ensemble(ThinnedChains):
         windows = _WINDOWS if len(self.pool.shared.start) < LARGE else _WINDOWS[1::2]
         with progress("Warming up", sum(windows), self.pool.progressbar) as bar:
             for window in windows:
-                affordable = _WINDOW_SHARE * self.allowed / self.effort
+                affordable = min(
+                    _WINDOW_SHARE * self.allowed / self.effort, self._wanted_sweeps / 4
+                )
                 sweeps = int(np.clip(affordable, _WINDOWS[0], window))
                 traces = zip(*self._run(sweeps, 1, adapt=True), strict=True)
                 self._tune(Trace(*map(np.stack, traces)), np.arange(sweeps // 5, sweeps))

@@ -49,6 +49,7 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
         {"sweeps": chains.sweeps, "jump_acceptance_rate": float(min(accepted, 1))},
         {"model_log_likelihood": chains.kept.log_likelihood[kept].ravel()},
         interrupted=bool(stopped) and chains.sweeps < chains.budget,
+        effort=effort - chains.allowed * len(chains.chains),
     )
 
 
