@@ -55,6 +55,7 @@ from .results.summaries import odds_ratio_summary as odds_ratio_summary
 from .results.summaries import summary as summary
 from .table.reading import read_table as read_table
 from .table.table import Table as Table
+from .table.withheld import NotAtRandom as NotAtRandom
 from .terms.levels import Cyclic as Cyclic
 from .terms.levels import Nominal as Nominal
 from .terms.levels import Ordinal as Ordinal

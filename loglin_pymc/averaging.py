@@ -242,7 +242,9 @@ def _weigh(space: Space, model: Model, method: str, plan: Callable[[str], Run]) 
     count, exact = space.size(effort=5000, most=MAX_LISTED_MODELS)
     screening = count * laplace_effort(model) if exact and count <= MAX_LISTED_MODELS else np.inf
     few = count <= 2 or screening <= _SCREENING_EFFORT
-    jumps_better = count > 1 and _MOST_BRIDGED < len(model.start) <= MAX_JUMP_PARAMETERS
+    chances = model.cells.observations.chances  # those of blanks leave a posterior far from normal
+    hard = len(model.start) > _MOST_BRIDGED or bool(chances and chances.base is not None)
+    jumps_better = count > 1 and hard and len(model.start) <= MAX_JUMP_PARAMETERS
     if method == "auto" and (space.names or (few and not jumps_better)):
         listed = Enumeration(space, model, run)
         if space.names or listed.contenders() <= _MOST_CONTENDERS:

@@ -11,6 +11,7 @@ MAX_JUMP_PARAMETERS = 5_000  # of all candidate terms; each chain holds their He
 MAX_BASIS_ENTRIES = 2**27  # of either Kronecker half of T
 MAX_PERMUTED_CELLS = 2_500  # Permutations visits every pair of cells
 MAX_PARTIAL_ENTRIES = 2**25  # the cells that each distinct partly known row fits, added up
+MAX_CHANCES = 2**16  # cells times patterns of blanks, when those are not at random
 MAX_CLUSTERED_SCORES = 4_000  # cells of all the two-way margins, whose covariance is dense
 MAX_LISTED_MODELS = 2**18
 MAX_STORED_VALUES = 2**25  # draws times cells, for pi to be kept in a result

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import gammaln, logsumexp
 
 import loglin_pymc as ll
+from loglin_pymc.infer.diagnostics import mcse
 
 MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
 JEFFREYS = np.pi**2 / 2
@@ -130,3 +131,11 @@ def symmetric_tables(draw, most_blocks=3):
 
 def check_cells(data, **keywords):
     return ll.Table(data, **keywords).cells
+
+
+def same_quantiles(draws, exact):
+    """Assert that the right shares of some draws lie below the quantiles of many exact ones."""
+    chances = np.array([0.05, 0.5, 0.95])
+    below = draws.values[..., None] < np.quantile(exact, chances)
+    error = np.hypot(mcse(below), np.sqrt(chances * (1 - chances) / len(exact)))
+    assert (abs(below.mean(axis=(0, 1)) - chances) < 4 * error).all(), below.mean(axis=(0, 1))

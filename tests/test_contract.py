@@ -81,6 +81,17 @@ CASES = {
     ),
     "a survey": Case(ll.Table(PEOPLE.assign(**SURVEY), **DESIGN)),
     "a survey with gaps": Case(ll.Table(PATCHY.assign(**SURVEY), **DESIGN, missing="at_random")),
+    "misclassified": Case(ll.Table(COUNTS, fixed="A", misclassified={"C": [[0.9, 0.1], [0.2, 0.8]]})),
+    "a validation study": Case(
+        ll.Table(PATCHY, missing="at_random", misclassified={"A": 20 * np.eye(3) + 1})
+    ),
+    "not at random": Case(
+        ll.Table(
+            PATCHY.assign(C=PEOPLE.C, **SURVEY), **DESIGN, missing=ll.NotAtRandom({"A": {"p": 2}})
+        ),
+        formula="A*B*C",
+        smaller="A + B + C",
+    ),
     "a covariate": Case(ll.Table(COUNTS, covariates={"x": GUESS}), None, "A + x*C", "A + C"),
     "unidiff": Case(ll.Table(COUNTS), None, "A + B + unidiff(A:B, C)", "A*B"),
     "rc": Case(ll.Table(SQUARE), None, "A + B + rc(A, B, 2)", "A*B"),

@@ -11,6 +11,7 @@
 | `mental_health` | Parents' status and mental health | Srole et al. (1962) |
 | `mobility` | Occupational status of fathers and sons | Goodman (1979) |
 | `neurologists` | Two diagnoses of Winnipeg patients | Westlund and Kurland (1953) |
+| `slovenia` | A poll before the plebiscite, with blanks | Rubin, Stern and Vehovar (1995) |
 | `titanic` | Class, sex, age and survival on the Titanic | Dawson (1995) |
 | `ucb` | Graduate admissions at Berkeley | Bickel, Hammel and O'Connell (1975) |
 | `vision` | Women's grades of vision in the right and left eye | Stuart (1953) |

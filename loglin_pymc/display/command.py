@@ -97,6 +97,33 @@ def table_keywords(options: Namespace) -> dict[str, Any]:
         raise ValueError("--na-values takes codes alone, or COLUMN=CODE for each, and not both.")
     if options.totals:
         keywords["totals"] = _selection(options.totals)
+    return keywords | _answers(options)
+
+
+def _answers(options: Namespace) -> dict[str, Any]:
+    import pandas as pd
+
+    keywords: dict[str, Any] = {}
+    if options.missing == "not_at_random":
+        odds: dict[str, dict[str, float]] = {}
+        for factor, level, times in options.blank_odds or ():
+            odds.setdefault(factor, {})[level] = float(times)
+        scale = 1 if options.blank_scale is None else options.blank_scale
+        keywords["missing"] = ll.NotAtRandom(odds, scale=scale)
+    elif options.blank_odds or options.blank_scale is not None:
+        raise ValueError("--blank-odds and --blank-scale need --missing not_at_random.")
+    if options.skipped:
+        keywords["skipped"] = {}
+        for question, *words in filter(None, options.skipped):
+            if not words or not all("=" in word for word in words):
+                raise ValueError("Write --skipped QUESTION, and then each FACTOR=LEVEL that skips.")
+            selection = _selection([word.partition("=")[::2] for word in words])
+            keywords["skipped"].setdefault(question, []).append(selection)
+    if options.misclassified:
+        keywords["misclassified"] = {
+            factor: pd.read_csv(Path(file), index_col=0, keep_default_na=False)
+            for factor, file in options.misclassified
+        }
     return keywords
 
 

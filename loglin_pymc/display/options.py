@@ -25,7 +25,7 @@ def parser() -> ArgumentParser:
     command.add_argument(
         "file", metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata, SPSS or SAS"
     )
-    for add_group in (_table, _survey, _file, _cells, _symmetry, _models, _run, _output):
+    for add_group in (_table, _answers, _survey, _file, _cells, _symmetry, _models, _run, _output):
         add_group(command)
     return command
 
@@ -34,6 +34,9 @@ def spelt(keyword: str, value: Any) -> str:
     """A keyword and its value as options: `unobserved=[{'a': 'no'}]` is `--unobserved a=no`."""
     if value is False:
         return f"--no-{keyword.replace('_', '-')}"
+    if keyword == "skipped" and value:
+        options = (spelt("", selection).removeprefix("--") for selection in value.values())
+        return " ".join(f"--skipped {shlex.quote(q)}{o}" for q, o in zip(value, options, strict=True))
     if keyword == "na_values":
         words = [f"{key}={code}" for key, codes in value.items() for code in codes or [""]]
     elif keyword == "skiprows" and isinstance(value, list):
@@ -79,10 +82,36 @@ def _table(command: ArgumentParser) -> None:
         metavar="COLUMN=LEVEL",
         help="levels that are totals; a COLUMN alone has none",
     )
+
+
+def _answers(command: ArgumentParser) -> None:
+    add = command.add_argument_group("answers that are missing or wrong").add_argument
     add(
         "--missing",
-        choices=("error", "drop", "level", "at_random"),
+        choices=("error", "drop", "level", "at_random", "not_at_random"),
         help="for rows that lack a label",
+    )
+    add(
+        "--blank-odds",
+        nargs=3,
+        action="append",
+        metavar=("FACTOR", "LEVEL", "TIMES"),
+        help="not at random: multiplies the odds of a blank at that level",
+    )
+    add("--blank-scale", type=float, metavar="SD", help="of the logs of those (default: 1)")
+    add(
+        "--skipped",
+        nargs="*",
+        action="append",
+        metavar="WORD",
+        help="a question, then FACTOR=LEVEL for who was not asked it; alone, no blank is a skip",
+    )
+    add(
+        "--misclassified",
+        nargs=2,
+        action="append",
+        metavar=("FACTOR", "FILE"),
+        help="a CSV of probabilities or counts, with true levels down and recorded ones across",
     )
 
 

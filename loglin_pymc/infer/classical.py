@@ -122,6 +122,11 @@ def fit_classically(model: Model) -> ClassicalFit:
             "standard errors would be right for. Use ll.sample, ll.coefficients and ll.check_fit, "
             "which allow for the design."
         )
+    if model.cells.observations.mechanism:
+        raise ValueError(
+            "maximum_likelihood does not take misclassified= or NotAtRandom. Use ll.sample and "
+            "ll.coefficients, with a wide prior such as ll.NormalPrior()."
+        )
     if model.cells.partial and not model.cells.counts.any():
         raise ValueError(
             "No unit has every answer, so there is no saturated fit for a deviance. Use ll.sample, "

@@ -13,7 +13,7 @@ type Factors = Hashable | Iterable[Hashable] | Mapping[Hashable, str] | None
 RESERVED = frozenset(
     {"chain", "draw", "sample", "y", "pi", "mu", "beta", "phi", "coefficient", "stratum", "term"}
     | {"included", "population", "observed_cell", "stratum_cell", "censored_cell"}
-    | {"cluster_noise", "noise_direction"}
+    | {"cluster_noise", "noise_direction", "map_odds", "map_parameter"}
 )
 RESERVED_PREFIXES = ("table_", "basis_", "prior_", "beta_")
 RESERVED_MARKS = re.compile("[/:`]")

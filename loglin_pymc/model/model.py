@@ -10,15 +10,16 @@ import xarray as xr
 
 from ..arrays import Bools, Floats, Ints
 from ..kernels.margins import log_sums
-from ..kernels.target import Target
+from ..kernels.target import CompiledPredictor, Target
 from ..table.cells import Cells
 from ..table.table import Table
 from ..terms.term import Term, coefficient_labels, term_of, terms_from_dataset, terms_to_dataset
 from .coding import Reading
 from .formats import FORMAT_VERSION, check_whole, migrated
 from .likelihoods.composed import likelihood_of
-from .parts import USERS, Likelihood, ModelPart, Predictor, Prior, Variables
+from .parts import USERS, Likelihood, ModelPart, Nuisance, Predictor, Prior, Variables
 from .predictors.extended import predictor_of
+from .predictors.linked import padded
 from .priors import adaptive, dirichlet  # noqa: F401  (so that saved results find their kinds)
 from .priors.invariant import TermPrior
 
@@ -85,12 +86,12 @@ class Model:
     @cached_property
     def target(self) -> Target:
         order, blocks = self.predictor.cell_order, self.likelihood.nuisance
-        rows = np.concatenate([np.zeros((0, len(order))), *(block.columns for block in blocks)])
+        rows = _nuisance_rows(blocks, order)
         precisions = np.array([block.precision for block in blocks for _ in block.columns], float)
         likelihood = self.likelihood.compile(order)
         return Target(
-            self.predictor.compiled,
-            np.ascontiguousarray(rows[:, order]),
+            self.compiled(self.predictor),
+            rows,
             likelihood,
             self.prior.compile(precisions),
             float(self.cells.totals.sum()),
@@ -100,11 +101,19 @@ class Model:
             + rows.size / 4,
         )
 
+    def compiled(self, predictor: Predictor) -> CompiledPredictor:
+        """With room after η for the parameters that the likelihood reads for itself."""
+        return padded(predictor.compiled, len(predictor.cell_order), self._room)
+
+    @cached_property
+    def _room(self) -> int:
+        return sum(len(b.columns) for b in self.likelihood.nuisance if not b.columns.size)
+
     def target_of(self, smaller: "Model") -> Target:
         """The target of a model from `select`, which can share this one's compiled likelihood."""
         prior = smaller.prior.compile(self.target.prior.precision[len(self.term_of) :])
         cost = self.target.cost - self.predictor.cost + smaller.predictor.cost
-        return self.target._replace(predictor=smaller.predictor.compiled, prior=prior, cost=cost)
+        return self.target._replace(predictor=self.compiled(smaller.predictor), prior=prior, cost=cost)
 
     def named(self, parameters: Floats) -> Variables:
         """Rows of parameters, by block."""
@@ -154,7 +163,8 @@ class Model:
     def log_rates(self, parameters: Mapping[str, Floats]) -> Floats:
         """η and what the nuisance parameters add to it, from rows of each block of `layout`."""
         eta = self.predictor.log_rates(parameters["beta"], np.zeros(self.cells.grid.size))
-        return sum((parameters[b.name] @ b.columns for b in self.likelihood.nuisance), eta)
+        added = (block for block in self.likelihood.nuisance if block.columns.size)
+        return sum((parameters[block.name] @ block.columns for block in added), eta)
 
     def reading(self, base: Mapping[str, int], averaged: bool) -> Reading:
         return self.predictor.reading(self.cells, self.terms, base, averaged)
@@ -167,6 +177,16 @@ class Model:
     @classmethod
     def from_dataset(cls, data: xr.Dataset) -> "Model":
         return cls(*read_parts(data))
+
+
+def _nuisance_rows(blocks: list[Nuisance], order: Ints) -> Floats:
+    """Each parameter's column over the compiled η, and the room after it."""
+    own = np.array([not b.columns.size for b in blocks for _ in b.columns], bool)
+    rows = np.zeros((len(own), len(order) + own.sum()))
+    added = [block.columns[:, order] for block in blocks if block.columns.size]
+    rows[~own, : len(order)] = np.concatenate([np.zeros((0, len(order))), *added])
+    rows[own, len(order) :] = np.eye(own.sum())
+    return rows
 
 
 def write_parts(cells: Cells, terms: list[Term], parts: list[ModelPart]) -> xr.Dataset:

@@ -82,7 +82,7 @@ def _searches(model: Model, damping: float) -> list[tuple[float, Predictor]]:
 
     def search(predictor: Predictor) -> tuple[float, Predictor]:
         for _ in range(10):
-            target = model.target._replace(predictor=predictor.compiled)
+            target = model.target._replace(predictor=model.compiled(predictor))
             start = np.r_[predictor.start, nuisance]
             fit = climb(target, start, log_scales=log_scales)
             predictor = predictor.centred(fit.mode[:width])

@@ -139,7 +139,10 @@ class Predictor(ModelPart):
 
 @dataclass(frozen=True)
 class Nuisance:
-    """Parameters that add to η in the likelihood alone. Every model has them, and π does not."""
+    """Parameters that add to η in the likelihood alone. Every model has them, and π does not.
+
+    Those whose `columns` have no cells add to nothing. The compiled likelihood finds them after η.
+    """
 
     name: str
     dim: str
@@ -210,7 +213,7 @@ class Likelihood(ModelPart):
         y, mu = self.cells.counts[self.cells.observed], fitted[self.cells.observed]
         return float(2 * (xlogy(y, y / np.maximum(mu, 1e-300)) - y + mu).sum())
 
-    def sample_counts(self, log_pi: Floats, rng: np.random.Generator) -> Ints:
+    def sample_counts(self, log_pi: Floats, nuisance: dict[str, Floats], rng: np.random.Generator) -> Ints:
         """How many of the sample's own units are in each cell, for each draw."""
         return np.broadcast_to(self.cells.counts, log_pi.shape)
 

@@ -137,6 +137,7 @@ def _rows(table: Table) -> Cells:
         "strata in fixed=": len(cells.strata) > 1 or bool(cells.fixed),
         "structural zeros, or unobserved or censored cells": not cells.observed.all(),
         "an offset or an exposure": cells.has_exposure,
+        "misclassified= or NotAtRandom": cells.observations.mechanism is not None,
         "covariates": bool(basis.covariates),
         "clusters": bool(cells.design and len(cells.design.noise)),
     }

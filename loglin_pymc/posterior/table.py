@@ -231,7 +231,7 @@ class Chunk:
 
     def sample_counts(self) -> Ints:
         """The sample's own counts, with any missing answers drawn."""
-        return self._table.likelihood.sample_counts(self.log_pi, self.rng)
+        return self._table.likelihood.sample_counts(self.log_pi, self._parameters, self.rng)
 
     def log_shares(self, group: Ints) -> Floats:
         """The log of each cell's share of its group."""

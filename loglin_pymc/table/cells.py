@@ -14,7 +14,9 @@ from ..arrays import Bools, Floats, Ints
 from ..labels import plain
 from .design import Design
 from .grid import Grid, padded_groups
-from .observations import Codes, Observations, shared_out, smooth_fit
+from .misclassified import Misclassified
+from .observations import Codes, Mechanism, Observations, shared_out, smooth_fit
+from .withheld import Withheld
 
 
 class Kind(IntEnum):
@@ -57,10 +59,10 @@ class Cells:
         hidden = kind == Kind.UNOBSERVED, kind == Kind.CENSORED
         return cls(grid, Observations.of_cells(grid, counts, *hidden))
 
-    def with_rows(self, codes: Codes, counts: Ints) -> "Cells":
+    def with_rows(self, codes: Codes, counts: Ints, how: Mechanism | None = None) -> "Cells":
         """With these coded rows. They were seen, so none of them is in an unobserved cell."""
         grid, before = replace(self.grid, possible=self.observed), self.observations
-        seen = Observations.of_rows(grid, before.by_cell, codes, counts)
+        seen = Observations.of_rows(grid, before.by_cell, codes, counts, how)
         return replace(self, observations=replace(seen, unobserved=before.unobserved))
 
     def noting(self, *lines: str) -> "Cells":
@@ -98,8 +100,8 @@ class Cells:
 
     @property
     def partial(self) -> bool:
-        """Whether some answers are missing."""
-        return len(self.incomplete) > 0
+        """Whether some answers are missing, or may be wrong."""
+        return len(self.incomplete) > 0 or self.observations.mechanism is not None
 
     @property
     def simple(self) -> bool:
@@ -163,13 +165,13 @@ class Cells:
         """The shape, the total, the zeros and the design, in one line."""
         seen, survey = self.observations, ["a survey"] * bool(self.design)
         facts = [f"{self.totals.sum():,} counted"]
-        facts += [f"{seen.counts[self.incomplete].sum():,} partly known"] * self.partial
+        facts += [f"{seen.counts[self.incomplete].sum():,} partly known"] * bool(len(self.incomplete))
         if not self.grid.listed:
             levels = " to ".join(map(str, sorted({min(self.shape), max(self.shape)})))
             size = f"{len(self.shape)} factors of {levels} levels"
             return ", ".join([size, *facts, f"kept as {len(self.codes):,} distinct rows", *survey])
         special = {
-            "empty": self.observed & (self.counts == 0),
+            "empty": self.observed & (self.counts == 0) & self.counts.any(),
             "structural": ~self.possible,
             "unobserved": seen.unobserved,
             "censored": self.censored,
@@ -204,6 +206,8 @@ class Cells:
         if len(self.codes):
             data["table_row_codes"] = ("table_row", "table_factor"), self.codes
             data["table_row_counts"] = "table_row", self.observations.counts
+        if how := self.observations.mechanism:
+            data.update(how.to_dataset(self.grid))
         if self.account:
             lines = {"table_line": plain(self.account)}
             data["table_account"] = xr.DataArray(np.arange(len(self.account)), lines)
@@ -236,6 +240,7 @@ class Cells:
         kind = read("kind") if grid.listed else np.array([Kind.OBSERVED])
         cells = cls.of_counts(grid, read("counts"), kind)
         if "table_row_codes" in data:
-            cells = cells.with_rows(np.array(data["table_row_codes"]), read("row_counts"))
+            how = Withheld.from_dataset(data) or Misclassified.from_dataset(data)
+            cells = cells.with_rows(np.array(data["table_row_codes"]), read("row_counts"), how)
         lines = tuple(data["table_line"].values.tolist()) if "table_line" in data.coords else ()
         return cls(grid, cells.observations, Design.from_dataset(data), lines)

@@ -178,7 +178,7 @@ def _absent(tally: Tally, counts: Floats, kind: Ints) -> list[str]:
     """Account for the cells that have no row. A file with only large counts may withhold them."""
     listed = np.bincount(tally.cell, minlength=tally.size).reshape(tally.shape) > 0
     absent = ~listed & (kind == Kind.OBSERVED).reshape(tally.shape)
-    if not absent.any() or tally.rows.paired:
+    if not (absent.any() and listed.any()) or tally.rows.paired:
         return []
     note = f"Took {counted(int(absent.sum()), 'cell')} without a row as 0."
     for axis in range(listed.ndim):  # a level that nobody has is no gap

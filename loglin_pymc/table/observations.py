@@ -7,21 +7,42 @@ A class is either: values by class list the cells first, and then the coded rows
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import Protocol
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from scipy.sparse import csr_array
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import counted, listing
 from ..limits import MAX_PARTIAL_ENTRIES
+from .chances import THETA, Chances
 from .grid import Grid
 
 type Codes = np.ndarray  # a row for each unit and a column for each factor; -1 is no answer
 
 _MOST_ROUNDS = 2000  # of the EM algorithm
+
+
+class Mechanism(Protocol):
+    """How answers come to be wrong or withheld, which gives the map weights other than 1."""
+
+    def observations(
+        self, grid: Grid, by_cell: Ints, codes: Codes, counts: Ints
+    ) -> "Observations": ...
+
+    def recorded(self, grid: Grid) -> Mapping[str, pd.Index]:
+        """The levels that the codes stand for."""
+        ...
+
+    def account(self, grid: Grid) -> list[str]: ...
+
+    def to_dataset(self, grid: Grid) -> xr.Dataset: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +55,8 @@ class Observations:
     codes: Codes
     counts: Ints  # of the coded rows
     map: csr_array  # by coded row and cell
+    mechanism: Mechanism | None = None
+    chances: Chances | None = None  # if the weights are unknown, and `map` has only a guess at them
 
     @classmethod
     def of_cells(
@@ -43,7 +66,11 @@ class Observations:
         return cls(counts, unobserved, censored, none, none[:, 0], csr_array((0, len(counts))))
 
     @classmethod
-    def of_rows(cls, grid: Grid, by_cell: Ints, codes: Codes, counts: Ints) -> "Observations":
+    def of_rows(
+        cls, grid: Grid, by_cell: Ints, codes: Codes, counts: Ints, how: Mechanism | None = None
+    ) -> "Observations":
+        if how:
+            return how.observations(grid, by_cell, codes, counts)
         none = np.zeros_like(grid.possible)
         return cls(by_cell, none, none, codes, counts, _could_be(codes, grid))
 
@@ -61,6 +88,14 @@ class Observations:
     def pattern(self) -> Ints:
         """For each coded row, a number that is the same where the same answers are missing."""
         return _pattern(self.codes)
+
+    def log_weights(self, parameters: Mapping[str, Floats]) -> Floats:
+        """Of the map's entries: one row, or one for each draw of the parameters that set them."""
+        if self.chances is None:
+            return np.log(self.map.data)[None]
+        if THETA not in parameters:
+            raise ValueError(f"That needs draws of `{THETA}`. Sample with it.")
+        return self.chances.log_weights(parameters[THETA])
 
     def places(self, index: Ints) -> Ints:
         """Each class's position in a margin, from each cell's. It is -1 where that is not known."""
@@ -80,10 +115,13 @@ class Observations:
             if count
         ]
         lines = [
-            f"Kept {counted(partly, 'unit')} with missing answers: {listing(shares, len(shares))}.",
-            "Assumed that they are missing at random: the chance that an answer is missing may "
-            "depend on the answers that were given, but not on itself. No data can check that.",
+            f"Kept {counted(partly, 'unit')} with missing answers: {listing(shares, len(shares))}."
         ]
+        if self.chances is None or self.chances.base is None:
+            lines.append(
+                "Assumed that they are missing at random: the chance that an answer is missing may "
+                "depend on the answers that were given, but not on itself. No data can check that."
+            )
         if partly == total:
             together = (self.codes >= 0).T @ (self.codes >= 0)
             pairs = combinations(range(len(factors)), 2)

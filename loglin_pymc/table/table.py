@@ -32,9 +32,12 @@ from .grid import Grid
 from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
 from .lists import check_undeclared
 from .scales import Symmetries, arrange, check_symmetry
+from .misclassified import Misclassified
+from .skips import ruled_out
 from .strata import find_strata, stratum_test, without_empty_levels
 from .tally import Tally, tally
 from .units import partial_counts, unlisted, with_units
+from .withheld import NotAtRandom
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -81,7 +84,14 @@ class Table:
         label: a topological term.
     missing
         What to do with rows that lack a label: "error", "drop", "level", or "at_random", which
-        sums the likelihood over what they could be.
+        sums the likelihood over what they could be. `NotAtRandom` does so too, and lets the chance
+        of a blank depend on the answer withheld.
+    skipped
+        Who was not asked a question, as in `{"daily": {"drives": "no"}}`. They get the level
+        `(not asked)`. `{}` says that no blank is a skip.
+    misclassified
+        For a factor, a matrix with a row for each true level and a column for each recorded one:
+        probabilities, or the counts of a validation study. The table is then of the true levels.
     na_values
         Codes or labels that mean "missing": a list for every column that is used, or a mapping
         from column to list. An empty list says that a column has none.
@@ -115,8 +125,8 @@ class Table:
 
     The models keep some names for themselves. A factor cannot be called chain, draw, sample, y, pi,
     mu, beta, phi, coefficient, stratum, term, included, population, observed_cell, stratum_cell,
-    censored_cell, cluster_noise or noise_direction. Nor can its name start with `table_`, `basis_`,
-    `prior_` or `beta_`, or contain a slash, a colon or a backtick.
+    censored_cell, cluster_noise, noise_direction, map_odds or map_parameter. Nor can its name start
+    with `table_`, `basis_`, `prior_` or `beta_`, or contain a slash, a colon or a backtick.
 
     Examples
     --------
@@ -152,7 +162,9 @@ class Table:
         weights: Any = None,
         clusters: Any = None,
         strata: Any = None,
-        missing: str = "error",
+        missing: str | NotAtRandom = "error",
+        skipped: Mapping[Any, Any] | None = None,
+        misclassified: Mapping[Any, Any] | None = None,
         na_values: Any = None,
         totals: Mapping[Any, Any] | None = None,
     ) -> None:
@@ -179,15 +191,18 @@ class Table:
             )
         declared = check_symmetry(symmetry, list(rows.chosen.values()))
         stated = set(declared)
-        tallied = tally(rows, missing, partial(arrange, declared))
+        tallied = tally(rows, missing, skipped, misclassified, partial(arrange, declared))
         if sampling or tallied.partial:
-            _refuse_with_units(per_cell, f"{next(iter(design))}=" if design else "missing answers")
+            cause = "misclassified=" if misclassified else "missing answers"
+            _refuse_with_units(per_cell, f"{next(iter(design))}=" if design else cause)
         if lists_cells(tallied.shape):
             cells = _cells(tallied, kinds, fixed, offset, exposure)
             rigid = [f for key, each in declared.items() if not each.can_drop_levels for f in key]
             cells = with_units(without_empty_levels(cells, rigid), tallied, sampling)
         else:
             of_cells = per_cell | {"covariates": covariates, "clusters": clusters}
+            of_cells |= {"skipped": skipped or None, "misclassified": misclassified or None}
+            of_cells |= {"missing": None if misclassified else tallied.mechanism}
             cells = unlisted(_unlisted_grid(tallied, fixed, of_cells), tallied.rows, sampling)
         if assumed := [repr(key[0]) for key in declared if key not in stated]:
             cells = cells.noting(f"Took {listing(assumed)} as ordered; see symmetry=.")
@@ -232,6 +247,8 @@ class Table:
     def counts(self) -> xr.DataArray:
         """The labelled counts, of complete rows and unweighted. An unobserved cell holds NaN."""
         self.cells.grid.require_cells("`counts`")
+        if isinstance(wrong := self.cells.observations.mechanism, Misclassified):
+            return wrong.counted(self.cells.grid, self.cells.observations)
         unknown = self.cells.observations.unobserved
         counts = (
             np.where(unknown, np.nan, self.cells.counts) if unknown.any() else self.cells.counts
@@ -307,7 +324,7 @@ class Table:
         if self.decomposition.size > 400:
             return heading
         counts = self.counts.to_series().map("{:,.0f}".format).replace("nan", "?")
-        counts[~self.cells.possible] = "·"
+        counts = counts.mask(~self.cells.possible, "·") if self.cells.counts.any() else counts
         grid = counts.unstack(sort=False) if len(self.shape) > 1 else counts.to_frame().T
         return heading + grid.to_html(classes="tex2jax_ignore mathjax_ignore", border=0)
 
@@ -345,6 +362,9 @@ def _cells(
     tallied: Tally, kinds: Mapping[Kind, object], fixed: object, offset: object, exposure: object
 ) -> Cells:
     kind = declared_kinds(tallied, kinds)
+    kind[ruled_out(tallied.skips, tallied.levels)] = Kind.STRUCTURAL
+    if isinstance(tallied.mechanism, Misclassified) and (kind == Kind.UNOBSERVED).any():
+        raise ValueError("unobserved= cannot go with misclassified=. Leave one of them out.")
     for hidden in (Kind.UNOBSERVED, Kind.CENSORED):
         if fixed is not None and (kind == hidden).any():
             raise ValueError(

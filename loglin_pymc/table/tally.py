@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,10 @@ from ..io.rows import Rows, check_shape, lists_cells
 from ..io.spelling import UNKNOWN, as_array
 from ..labels import Factor, align, as_series, positions, settle, text
 from .grid import cell_name
+from .misclassified import Misclassified
+from .observations import Mechanism
+from .skips import Skips, refuse_skips, skip_hints, with_skips
+from .withheld import NotAtRandom
 
 type Arrange = Callable[[Rows], dict[str, pd.Index]]
 
@@ -31,6 +35,8 @@ class Tally:
     found: dict[str, Ints]  # where the levels found in the data are among `levels`
     cell: Ints  # of each row
     partial: Rows | None = None  # those that lack a label, coded by `levels`; `rows` has the rest
+    mechanism: Mechanism | None = None  # which may code `partial` by other levels
+    skips: Skips = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -125,19 +131,25 @@ class Tally:
         return np.flatnonzero(entry >= 0), given.to_numpy()[entry[entry >= 0]]
 
 
-def tally(rows: Rows, missing: str, arrange: Arrange) -> Tally:
+def tally(rows: Rows, missing: Any, skipped: Any, misclassified: Any, arrange: Arrange) -> Tally:
     """`arrange` gives each factor's final levels: those found in any order, perhaps with more."""
+    withheld, missing = (missing, "at_random") if isinstance(missing, NotAtRandom) else (None, missing)
     if not isinstance(missing, str) or missing not in MISSING_CHOICES:
-        raise unknown("choice of missing=", missing, MISSING_CHOICES)
+        raise unknown("choice of missing=", missing, [*MISSING_CHOICES, "ll.NotAtRandom()"])
     refuse_clashes(rows.chosen)
     summed = [n for n, f in rows.labels.items() if n not in rows.chosen and len(f.levels) > 1]
     retype = (rows.file and rows.file.retype) or (lambda factor: factor)
     labels = {new: rows.labels[old] for old, new in rows.chosen.items()}
     rows = replace(rows, labels={name: retype(factor) for name, factor in labels.items()})
+    rows, skips = with_skips(rows, {} if skipped is None else skipped)
     rows, factors = _labelled(rows, missing)
+    if skipped is None and missing == "at_random":
+        refuse_skips(rows)
     for name, factor in factors.items():
         if marks := [level for level in factor.levels[:1000] if text(level).lower() in UNKNOWN]:
             rows = rows.noting(f"Took {marks[0]!r} as a level of {name!r}; see na_values=.")
+    wrong, recorded = Misclassified.of(misclassified, factors), factors
+    factors = wrong.hidden(factors) if wrong else factors
 
     before = {name: factor.levels for name, factor in factors.items()}
     check_shape({name: len(each) for name, each in before.items()})
@@ -148,17 +160,20 @@ def tally(rows: Rows, missing: str, arrange: Arrange) -> Tally:
         name: np.arange(len(each)) if arranged[name] is each else positions(levels[name], each)
         for name, each in before.items()
     }
+    how = withheld.on(levels, recorded) if withheld else None
+    if how and wrong:
+        raise ValueError("misclassified= cannot go with NotAtRandom. Use missing='at_random'.")
 
     def recoded(chosen: Bools) -> Rows:
         labels = {
             name: Factor(levels[name], np.append(found[name], -1)[factor.codes[chosen]], True)
             for name, factor in factors.items()
         }
-        return replace(rows.only(chosen), labels=labels)
+        return replace(rows.only(chosen), labels=labels | (wrong.coded(recorded) if wrong else {}))
 
     cell, lacking = np.zeros(len(rows.places), np.int32), np.zeros(len(rows.places), bool)
     if not lists_cells([len(each) for each in levels.values()]):
-        return Tally(recoded(~lacking), levels, found, np.zeros(0, np.int64))
+        return Tally(recoded(~lacking), levels, found, np.zeros(0, np.int64), None, how or wrong, skips)
     for name, factor in factors.items():
         same = arranged[name] is before[name]
         cell *= len(levels[name])
@@ -169,7 +184,7 @@ def tally(rows: Rows, missing: str, arrange: Arrange) -> Tally:
         partial, rows, cell = recoded(lacking), rows.only(~lacking), cell[~lacking]
     if summed and np.bincount(cell).max(initial=0) > 1:
         rows = rows.noting(f"Added up the counts over {listing(map(repr, summed))}.")
-    return Tally(rows, levels, found, cell.astype(np.int64), partial)
+    return Tally(rows, levels, found, cell.astype(np.int64), partial, how or wrong, skips)
 
 
 def _labelled(rows: Rows, missing: str) -> tuple[Rows, dict[str, Factor]]:
@@ -183,6 +198,7 @@ def _labelled(rows: Rows, missing: str) -> tuple[Rows, dict[str, Factor]]:
         labels = listing(f"{name}={factor.label(first)}" for name, factor in rows.labels.items())
         row = rows.places[first] // math.prod(rows.shape[1:]) + 1
         hints = [
+            *skip_hints(rows),
             Hint("missing", "drop", "to leave such rows out"),
             Hint("missing", "level", "to make a level of them"),
             Hint("missing", "at_random", "to use the answers that they have"),

@@ -14,7 +14,7 @@ from ..labels import text
 from .cells import Cells
 from .design import Design
 from .grid import Grid
-from .observations import Codes, Observations
+from .observations import Codes, Mechanism, Observations
 from .precision import with_precision
 from .tally import Tally
 
@@ -39,7 +39,7 @@ def partial_counts(tally: Tally) -> Ints:
     """The partly known units, each in the first cell that it fits, which is in its stratum."""
     counts = np.zeros(tally.size, np.int64)
     if rows := tally.partial:
-        first = np.ravel_multi_index([f.codes.clip(0) for f in rows.labels.values()], tally.shape)
+        first = np.ravel_multi_index([f.codes for f in rows.labels.values()], tally.shape, 'clip')
         np.add.at(counts, first, frequencies(rows).astype(np.int64))
     return counts
 
@@ -59,7 +59,7 @@ def with_units(cells: Cells, tally: Tally, sampling: Sampling | None) -> Cells:
     parts = [(tally.rows, renumbered.ravel()[tally.cell])]
     if tally.partial and (counted := frequencies(tally.partial) > 0).any():
         rows = tally.partial.only(counted)
-        cells, classes = _with_partial(cells, rows)
+        cells, classes = _with_partial(cells, rows, tally.mechanism)
         parts.append((rows, cells.grid.size + classes))
     if not cells.totals.any():
         raise ValueError(_NO_UNITS)
@@ -122,20 +122,22 @@ def _with_design(
     return replace(cells, design=design).noting(*account)
 
 
-def _with_partial(cells: Cells, rows: Rows) -> tuple[Cells, Ints]:
+def _with_partial(cells: Cells, rows: Rows, how: Mechanism | None) -> tuple[Cells, Ints]:
     """The cells with the distinct ones of these rows, and which of those each row is."""
     classes = combinations(list(rows.labels.values()), len(rows.places))
     first = np.empty(classes.max() + 1, np.int64)
     first[classes] = np.arange(len(classes))
+    levels = how.recorded(cells.grid) if how else cells.levels
     codes = [
-        np.append(cells.levels[name].get_indexer(factor.levels), -1)[factor.codes[first]]
+        np.append(levels[name].get_indexer(factor.levels), -1)[factor.codes[first]]
         for name, factor in rows.labels.items()
     ]
     distinct, order = np.unique(np.transpose(codes), axis=0, return_inverse=True)
     classes = order[classes]
     counts = np.bincount(classes, frequencies(rows)).astype(np.int64)
-    seen = (cells := cells.with_rows(distinct, counts)).observations
+    seen = (cells := cells.with_rows(distinct, counts, how)).observations
     cells = cells.noting(*seen.account(cells.factors))
+    cells = cells.noting(*how.account(cells.grid)) if how else cells
     if (nowhere := np.diff(seen.map.indptr) == 0).any():
         raise ValueError(
             f"structural_zeros={' or unobserved=' * bool(cells.hidden.any())} covers every cell "

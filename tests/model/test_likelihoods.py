@@ -128,6 +128,6 @@ def test_the_map_may_hold_any_weights():
     logp = built.compile_logp(built.potentials, mode="FAST_COMPILE")
     assert logp({"beta": beta}) == pytest.approx(value)
 
-    counts = likelihood.sample_counts(np.zeros((4000, 4)), np.random.default_rng(0))
+    counts = likelihood.sample_counts(np.zeros((4000, 4)), {}, np.random.default_rng(0))
     means = [9, 4, 5, 7] + 6 * (weights / weights.sum(axis=1, keepdims=True)).sum(axis=0)
     assert (abs(counts.mean(axis=0) - means) < 4 * counts.std(axis=0) / 4000**0.5).all()

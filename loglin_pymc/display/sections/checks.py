@@ -50,7 +50,9 @@ def _deviance(posterior: Posterior) -> Iterator[Element]:
     included = models["has_term"].values[models["probability"].values.argmax()].astype(bool)
     sizes = np.array([term.dimension for term in posterior.terms])[included]
     dense = cells.counts[cells.observed].mean() >= _LEAST_MEAN and not cells.censored.any()
-    if cells.design or not (dense and sizes.all() and sizes.sum() <= _MOST_PARAMETERS):
+    if cells.design or cells.observations.mechanism:
+        return
+    if not (dense and sizes.all() and sizes.sum() <= _MOST_PARAMETERS):
         return
     mle = fit_classically(posterior.table_model("The deviance").select(included))
     if mle.df_adjusted > 0:

@@ -13,6 +13,7 @@ from ...table.cells import Cells
 from ...table.observations import saturated_fit
 from ..parts import Comparison, Draws, Likelihood, Nuisance, Tensor
 from .censored import CensoredPoisson
+from .estimated import Estimated
 from .multinomial import Multinomial
 from .samples import Sample, Simple, Weighted, completed
 from .summed import Summed
@@ -24,6 +25,8 @@ def likelihood_of(cells: Cells) -> Likelihood:
     if cells.censored.any():
         return Composed(cells, CensoredPoisson(cells), sample)
     family = Multinomial(cells, sample)
+    if chances := cells.observations.chances:
+        return Composed(cells, Estimated(Summed(family), chances), sample)
     return Composed(cells, Summed(family) if len(cells.codes) else family, sample)
 
 
@@ -67,7 +70,8 @@ class Composed(Likelihood):
 
     @property
     def statistics(self) -> list[Floats]:
-        return self.sample.statistics
+        seen = self.cells.observations
+        return self.sample.statistics + ([seen.map.data] if seen.mechanism else [])
 
     def compile(self, order: Ints) -> CompiledLikelihood:
         return self.family.compile(order)
@@ -83,9 +87,9 @@ class Composed(Likelihood):
         best, own = (xlogy(counts, np.r_[m, fits @ m]).sum() for m in (saturated, fitted))
         return float(2 * (best - own))
 
-    def sample_counts(self, log_pi: Floats, rng: np.random.Generator) -> Ints:
+    def sample_counts(self, log_pi: Floats, nuisance: dict[str, Floats], rng: np.random.Generator) -> Ints:
         seen, logs = self.cells.observations, log_pi + self.sample.log_inclusion
-        counts = completed(self.cells, seen.by_cell, seen.counts, logs, rng)
+        counts = completed(self.cells, seen.by_cell, seen.counts, logs, nuisance, rng)
         return counts.astype(np.int64, copy=False)
 
     def prior_counts(self, log_pi: Floats, rng: np.random.Generator) -> Ints:

@@ -48,11 +48,11 @@ class Simple:
         return replicate(self.cells, draws.log_pi, draws.means, rng)
 
     def compare(
-        self, log_means: Floats, replicates: Floats, _: dict[str, Floats], rng: np.random.Generator
+        self, log_means: Floats, replicates: Floats, nuisance: dict[str, Floats], rng: np.random.Generator
     ) -> Comparison:
         """Each draw completes the table afresh, as in Gelman and others (2005)."""
         seen = self.cells.observations
-        counts = completed(self.cells, seen.by_cell, seen.counts, log_means, rng)
+        counts = completed(self.cells, seen.by_cell, seen.counts, log_means, nuisance, rng)
         return Comparison(log_means, counts, replicates, np.zeros((len(log_means), 2)))
 
 
@@ -111,7 +111,7 @@ class Weighted:
         logs = self._log_effective(log_means, noise)
         squares = [(z**2).sum(axis=1) for z in (noise, rng.standard_normal(noise.shape))]
         whole, partly = np.split(self.counts, [logs.shape[1]])
-        counts = completed(self.cells, whole, partly, logs, rng)
+        counts = completed(self.cells, whole, partly, logs, nuisance, rng)
         return Comparison(logs, counts, self._drawn(logs, rng), np.transpose(squares))
 
     def _log_effective(self, log_pi: Floats, noise: Floats) -> Floats:
@@ -128,18 +128,20 @@ class Weighted:
 
 
 def completed(
-    cells: Cells, whole: np.ndarray, partly: np.ndarray, logs: Floats, rng: np.random.Generator
+    cells: Cells, whole: np.ndarray, partly: np.ndarray, logs: Floats, nuisance: dict[str, Floats], rng: np.random.Generator
 ) -> np.ndarray:
     """Counts by draw and cell, with each coded row's dealt among its cells by these log shares."""
     counts, pattern = np.broadcast_to(whole, logs.shape), cells.observations.pattern
     pieces = np.rint(partly).clip(1).astype(np.int64)
+    weights, row = cells.observations.log_weights(nuisance), cells.observations.map.tocoo().row
     for each in np.unique(pattern):  # whose rows have about as many cells as each other
         rows = np.flatnonzero(pattern == each)
         fits = cells.observations.map[rows]
         sizes, entries = np.diff(fits.indptr), np.arange(fits.nnz)
         layout = np.full((len(rows), sizes.max()), -1)
         layout[np.arange(sizes.max(), 0, -1) <= sizes[:, None]] = entries
-        dealt = draw_counts(logs[:, fits.indices] + np.log(fits.data), layout, pieces[rows], rng)
+        shares = logs[:, fits.indices] + weights[:, pattern[row] == each]
+        dealt = draw_counts(shares, layout, pieces[rows], rng)
         units = np.repeat(partly[rows] / pieces[rows], sizes)
         counts = counts + dealt @ csr_array(
             (units, (entries, fits.indices)), (fits.nnz, len(whole))

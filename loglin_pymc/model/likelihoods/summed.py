@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Floats, Ints
-from ...kernels.compile import Lists, Packed, integers, reals, routine, slots
+from ...kernels.compile import Lists, Packed, inlined, integers, reals, routine, slots
 from ...kernels.target import EVALUATE, CompiledLikelihood
 from ..parts import Nuisance, Tensor
 from .multinomial import MULTINOMIAL, Multinomial, log_sums, multinomial
 
-_AT = slots(" ".join([*MULTINOMIAL._fields, "partly", "start", "fits", "log_weights"]))
+SUMMED = slots(" ".join([*MULTINOMIAL._fields, "partly", "start", "fits", "log_weights"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,38 +27,56 @@ class Summed:
         return self.family.nuisance
 
     def compile(self, order: Ints) -> CompiledLikelihood:
-        (arrays, strata), fits = self.family.arrays(order), self.family.cells.observations.map
-        partly = self.family.sample.counts[len(order) :]
-        rows = Lists(fits.indptr, np.argsort(order)[fits.indices])
-        groups = Lists(
-            np.r_[strata.start, strata.start[-1] + rows.start[1:]], np.r_[strata.items, rows.items]
-        )
-        signs = np.r_[-np.ones(len(strata.start) - 1), np.ones(len(partly))]
-        data = _AT.pack(
-            **arrays,
-            partly=partly,
-            start=rows.start,
-            fits=rows.items,
-            log_weights=np.log(fits.data),
-        )
-        return CompiledLikelihood(data, _summed, groups, signs)
+        arrays, groups, signs, _ = self.arrays(order)
+        return CompiledLikelihood(SUMMED.pack(**arrays), _summed, groups, signs)
 
-    def observe(self, eta: Tensor, poisson: bool) -> None:
-        import pymc as pm
+    def arrays(self, order: Ints) -> tuple[dict, Lists, Floats, Ints]:
+        """What `summed` reads, its groups and their signs, and the order of the map's entries."""
+        (arrays, strata), fits = self.family.arrays(order), self.family.cells.observations.map
+        partly, cells = self.family.sample.counts[len(order) :], np.argsort(order)[fits.indices]
+        ranked = np.lexsort([cells, fits.tocoo().row])  # a group's cells must ascend
+        rows = Lists(fits.indptr, cells[ranked])
+        arrays |= {"partly": partly, "start": rows.start, "fits": rows.items}
+        arrays |= {"log_weights": np.log(fits.data[ranked])}
+        signs = np.r_[-np.ones(len(strata.start) - 1), np.ones(len(partly))]
+        return arrays, joined(strata, rows), signs, ranked
+
+    def potential(self, eta: Tensor, poisson: bool, log_weights: Tensor) -> Tensor:
         import pytensor.tensor as pt
 
         (value, eta), fits = self.family.potential(eta, poisson), self.family.cells.observations.map
-        sums = log_sums(eta[pt.constant(fits.indices)] + np.log(fits.data), fits.tocoo().row)
-        pm.Potential("y", value + sums @ self.family.sample.counts[fits.shape[1] :])
+        sums = log_sums(eta[pt.constant(fits.indices)] + log_weights, fits.tocoo().row)
+        return value + sums @ self.family.sample.counts[fits.shape[1] :]
+
+    def observe(self, eta: Tensor, poisson: bool) -> None:
+        import pymc as pm
+
+        weights = self.family.cells.observations.map.data
+        pm.Potential("y", self.potential(eta, poisson, np.log(weights)))
+
+
+def joined(first: Lists, then: Lists) -> Lists:
+    start = np.r_[first.start, first.start[-1] + then.start[1:]]
+    return Lists(start, np.r_[first.items, then.items])
 
 
 @routine(EVALUATE)
 def _summed(data: Packed, eta: Floats, curvature: Floats) -> float:
-    """The likelihood of the table that shares out each row, plus the entropy of the shares."""
-    counts, offset = reals(data, _AT.counts).copy(), reals(data, _AT.offset)
-    partly, log_weights = reals(data, _AT.partly), reals(data, _AT.log_weights)
-    start, members = integers(data, _AT.start), integers(data, _AT.fits)
-    shares, value = np.empty(len(members)), 0.0
+    log_weights = reals(data, SUMMED.log_weights)
+    return summed(data, log_weights, eta, curvature, np.empty(len(log_weights)))
+
+
+@inlined
+def summed(
+    data: Packed, log_weights: Floats, eta: Floats, curvature: Floats, shares: Floats
+) -> float:
+    """The likelihood of the table that shares out each row, plus the entropy of the shares.
+
+    It leaves in `shares` the units that each entry of the map is given.
+    """
+    counts, offset = reals(data, SUMMED.counts).copy(), reals(data, SUMMED.offset)
+    start, members = integers(data, SUMMED.start), integers(data, SUMMED.fits)
+    partly, value = reals(data, SUMMED.partly), 0.0
     for r in range(len(partly)):
         top, total = -np.inf, 0.0
         for k in range(start[r], start[r + 1]):
@@ -68,14 +86,14 @@ def _summed(data: Packed, eta: Floats, curvature: Floats) -> float:
             total += shares[k]
         value += partly[r] * math.log(total)
         for k in range(start[r], start[r + 1]):
-            i, shares[k] = members[k], shares[k] / total
+            i, shares[k] = members[k], partly[r] * shares[k] / total
             if shares[k]:
-                counts[i] += partly[r] * shares[k]
-                value -= partly[r] * shares[k] * (eta[i] + offset[i] - top)
+                counts[i] += shares[k]
+                value -= shares[k] * (eta[i] + offset[i] - top)
     value += multinomial(data, counts, eta, curvature)
     if len(curvature):
         for r in range(len(partly)):
             for k in range(start[r], start[r + 1]):
-                curvature[members[k]] -= partly[r] * shares[k]
-                curvature[2 * len(eta) + k] = math.sqrt(partly[r]) * shares[k]
+                curvature[members[k]] -= shares[k]
+                curvature[2 * len(eta) + k] = shares[k] / math.sqrt(partly[r])
     return value

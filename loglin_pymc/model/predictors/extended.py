@@ -8,12 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import xarray as xr
 from numba import typeof
-from numba.extending import intrinsic
 
 from ...arrays import Bools, Floats, Ints
 from ...errors import listing
 from ...kernels.algebra import add_multiple, dot
-from ...kernels.compile import PACKED, Packed, Routine, inner, integers, pack, routine, slots
+from ...kernels.compile import Packed, Routine, inner, integers, pack, routine, slots
 from ...kernels.records import record
 from ...kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
 from ...table.cells import Cells
@@ -31,6 +30,7 @@ from .kronecker import (
     project_rows,
     transpose_halves,
 )
+from .linked import Linked, record_at
 
 _AT = slots(" ".join([*HALVES._fields, "plain", "summands"]))
 
@@ -118,7 +118,10 @@ class Extended(Predictor):
 
     def compile(self) -> CompiledPredictor:
         summands = [_compiled(each, self.cell_order) for each in self.summands]
-        data = _Linked.of(self.base.arrays | {"plain": self.plain}, summands)
+        if any(typeof(each) != _SUMMAND for each in summands):
+            raise TypeError("A kind of term needs packed `constants`, and a `@routine(RIGHT)`.")
+        arrays = self.base.arrays | {"plain": self.plain}
+        data = Linked.of([arrays[name] for name in _AT._fields[:-1]], summands)
         return CompiledPredictor(data, _apply, _transpose, _gram)
 
     def graph(self, beta: Tensor) -> Tensor:
@@ -233,33 +236,6 @@ _INTS, _REALS = np.zeros(0, np.int64), np.zeros((0, 0))
 _SUMMAND = typeof(_CompiledSummand(_INTS, _INTS, _REALS, _INTS, _INTS, 0, pack(), Summand.routine))
 
 
-class _Linked(Packed):
-    """Packed data with the addresses of summands, which another process must look up again."""
-
-    _numba_type_ = PACKED
-
-    @classmethod
-    def of(cls, arrays: dict[str, np.ndarray], summands: list[Any]) -> Self:
-        if any(typeof(each) != _SUMMAND for each in summands):
-            raise TypeError("A kind of term needs packed `constants`, and a `@routine(RIGHT)`.")
-        data = cls(*_AT.pack(**arrays, summands=[each.address for each in summands]))
-        vars(data)["source"] = arrays, summands  # which also keeps them at those addresses
-        return data
-
-    def __reduce__(self) -> Any:
-        return _Linked.of, vars(self)["source"]
-
-
-@intrinsic
-def _at(_: Any, address: Any, kind: Any) -> Any:
-    """The record of that kind at an address."""
-
-    def cast(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.inttoptr(values[0], context.get_value_type(signature.return_type))
-
-    return kind.instance_type(address, kind), cast
-
-
 @inner
 def _gather(values: Floats, places: Ints) -> Floats:
     out = np.empty(len(places))
@@ -290,7 +266,7 @@ def _add_products(each: _CompiledSummand, left: Floats, right: Floats, out: Floa
 def _apply(data: Packed, beta: Floats) -> Floats:
     eta = apply_halves(data, _gather(beta, integers(data, _AT.plain)))
     for address in integers(data, _AT.summands):
-        each = _at(address, _SUMMAND)
+        each = record_at(address, _SUMMAND)
         left, right = _sides(each, beta, np.bool_(False))
         _add_products(each, left, right[0], eta)
     return eta
@@ -302,7 +278,7 @@ def _transpose(data: Packed, beta: Floats, values: Floats) -> Floats:
     for j, total in enumerate(transpose_halves(data, values)):
         out[plain[j]] = total
     for address in integers(data, _AT.summands):
-        each = _at(address, _SUMMAND)
+        each = record_at(address, _SUMMAND)
         (left, right), rows, columns = _sides(each, beta, np.bool_(True)), each.rows, each.columns
         by_row, by_column = np.zeros(len(left)), np.zeros(right.shape[1])
         height, width = len(by_row) // each.depth, len(by_column) // each.depth
@@ -330,14 +306,14 @@ def _gram(data: Packed, beta: Floats, columns: Ints, weights: Floats) -> Floats:
         if place[plain[k]] >= 0:
             chosen[used], where[used], used = k, place[plain[k]], used + 1
     for address in summands:
-        each = _at(address, _SUMMAND)
+        each = record_at(address, _SUMMAND)
         for side in each.linear, each.nonlinear:
             for j in side:
                 if place[j] >= 0 and slot[j] < 0:
                     slot[j], owner[formed], formed = formed, place[j], formed + 1
     slopes, weighted = np.zeros((formed, len(weights))), np.empty((formed, len(weights)))
     for address in summands:
-        each = _at(address, _SUMMAND)
+        each = record_at(address, _SUMMAND)
         left, right = _sides(each, beta, np.bool_(True))
         for k, j in enumerate(each.linear):
             if slot[j] >= 0:
