@@ -102,11 +102,12 @@ class Model:
         )
 
     def compiled(self, predictor: Predictor) -> CompiledPredictor:
-        """With room after η for the parameters that the likelihood reads for itself."""
-        return padded(predictor.compiled, len(predictor.cell_order), self._room)
+        """With room after η for the `map_parameters`."""
+        return padded(predictor.compiled, len(predictor.cell_order), self.map_parameters)
 
     @cached_property
-    def _room(self) -> int:
+    def map_parameters(self) -> int:
+        """How many of the last parameters the likelihood reads for itself."""
         return sum(len(b.columns) for b in self.likelihood.nuisance if not b.columns.size)
 
     def target_of(self, smaller: "Model") -> Target:

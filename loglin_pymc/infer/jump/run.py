@@ -19,7 +19,7 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
     """`model` has all the terms of the space."""
     problem = problem_of(model.target, space.switches, model.term_of)
     with run.workers(Inputs(problem, space.switches, model.start)) as pool:
-        chains = Ensemble(pool, space, run, effort)
+        chains = Ensemble(pool, space, run, effort, model.map_parameters)
         try:
             stopped = "" if chains.converge() else "did not converge: it used its budget"
         except KeyboardInterrupt:
@@ -35,6 +35,8 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
             f"standard error of an inclusion probability is {error:.3g}, for a target of "
             f"{run.target_mcse:.3g}, and the largest R-hat is {disagreement:.3f}."
         )
+        if not chains.crossed_ridge():
+            failure += " The chances of a blank or of an error have not mixed."
         if chains.sweeps >= chains.budget:
             failure += " Raise max_sweeps= or target_mcse=, or narrow the space with max_order=."
     else:

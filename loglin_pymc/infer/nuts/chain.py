@@ -55,7 +55,8 @@ def thinned(model: Model, draw: Callable[[int], Draws], count: int, chains: int 
     A draw is marked as diverging if any that it stands for diverged.
     """
     draws = draw(count)
-    if count < 100 or (model.predictor.is_orthonormal and len(model.cells.counts) > _TINY):
+    plain = model.predictor.is_orthonormal and not model.map_parameters
+    if count < 100 or (plain and len(model.cells.counts) > _TINY):
         return draws
     share = effective_size(draws.points.reshape(chains, count, -1)).min() / (chains * count)
     if share > 0.15:
