@@ -138,14 +138,14 @@ class Enumeration:
 
     def _poor_mixing(self, outcome: Outcome) -> str:
         """Thinning has a limit, and a chain over products of parameters may need more."""
-        counts = np.bincount(outcome.model)
+        counts, ridged = np.bincount(outcome.model), self.model.map_parameters > 0
         for m in np.flatnonzero(counts >= max(counts.sum() / 10, 4 * FEWEST_EFFECTIVE)):
-            if not self.model.select(self.included[m]).predictor.is_linear:
+            if ridged or not self.model.select(self.included[m]).predictor.is_linear:
                 size = effective_size(outcome.parameters[None, outcome.model == m]).min()
                 if size < FEWEST_EFFECTIVE:
                     return (
                         f"The {counts[m]:,} draws of a model whose parameters multiply are worth "
-                        f"only {size:.0f}. Raise draws=, or give rc fewer dimensions."
+                        f"only {size:.0f}. Raise draws={', or give rc fewer dimensions' * (not ridged)}."
                     )
         return ""
 

@@ -25,7 +25,7 @@ from .chances import Chances
 from .grid import Grid, margin_places
 from .observations import Codes, Observations, shared_out, smooth_fit
 
-_INTERCEPT, _EFFECT = 10.0, 2.0  # prior standard deviations, in the log odds of a base chance
+_NARROW, _WIDE = 1.5, 10.0  # prior standard deviations, in the log odds of a base chance
 _MOST_EFFECTS, _UNITS_EACH = 100, 5  # of a pattern's interactions
 
 
@@ -161,7 +161,7 @@ class Withheld:
 def _base(grid: Grid, patterns: Bools, units: Floats) -> csr_array:
     """Columns for each pattern's log odds: as high an order of its answers as its units can bear.
 
-    What they left out would be put down to the answers withheld.
+    What they left out, or what a narrow prior held back, would be put down to the answers withheld.
     """
     blocks = []
     for p in range(1, len(patterns)):
@@ -173,7 +173,8 @@ def _base(grid: Grid, patterns: Bools, units: Floats) -> csr_array:
                 break
             margins = higher
         own = indicators([margin_places(grid.shape, axes) for axes in [(), *margins]]).tocoo()
-        sizes, shape = np.where(own.col, _EFFECT, _INTERCEPT), (grid.size * len(patterns), own.shape[1])
+        effect = np.clip(math.sqrt(units[p] / own.shape[1]) / 2, _NARROW, _WIDE)
+        sizes, shape = np.where(own.col, effect, _WIDE), (grid.size * len(patterns), own.shape[1])
         blocks.append(coo_array((sizes, (own.row * len(patterns) + p, own.col)), shape))
     return hstack(blocks, "csr")
 

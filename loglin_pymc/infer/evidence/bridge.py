@@ -12,6 +12,7 @@ from ...arrays import Bools, Floats
 from ...kernels.laplace import Laplace
 from ...kernels.nuts import log_densities
 from ...kernels.target import Target, log_likelihoods
+from ...model.predictors.linked import is_padded
 from ..diagnostics import effective_size, mcse
 from ..nuts.chain import Draws, NutsChain
 
@@ -139,4 +140,5 @@ def affordable_draws(target: Target, first_error: float) -> int:
     """The most draws worth a wait of some seconds. A large first error means that each is dear."""
     size = len(target.prior.mean)
     cost = target.cost / 3 + 50 * size + size**2 / 20
-    return int(min(160_000, 1e9 / cost) / (1 if first_error < 0.1 else 10))
+    costly = first_error >= 0.1 or is_padded(target.predictor)
+    return int(min(160_000, 1e9 / cost) / (10 if costly else 1))

@@ -12,6 +12,7 @@ from ...kernels.laplace import Laplace
 from ...kernels.nuts import STATISTICS, Whitening, nuts
 from ...kernels.target import Target
 from ...model.model import Model
+from ...model.predictors.linked import is_padded
 from ...workers import interruptible
 from ..diagnostics import effective_size
 from .whitening import (
@@ -29,6 +30,7 @@ _WINDOWS = 5  # the most times that warm-up refits the whitening
 _MOST_THINNING = 16
 _TINY = 12  # cells
 _MOST_STEPS = 600  # for one draw
+_CAREFUL = 0.97  # the acceptance rate at which steps are short enough to reach a ridge's ends
 
 
 class Draws(NamedTuple):
@@ -121,10 +123,17 @@ class NutsChain:
             z += (z @ directions.T * (1 / stretches - 1)) @ directions
         self.z = z[-1].copy()
 
+    @property
+    def on_ridge(self) -> bool:
+        """Unknown weights of the map trade off with β along a curve, which large samples narrow."""
+        return is_padded(self.target.predictor)
+
     def run(
         self, count: int, rng: np.random.Generator, goal: float = 0.0, depth: int = DEPTH
     ) -> Draws:
         """Draws, during which the step adapts to the acceptance rate `goal` if there is one."""
+        if self.on_ridge:
+            goal, depth = goal and max(goal, _CAREFUL), DEPTH
         with interruptible() as halt:
             state = self.target, self.whitening, self.z
             z, points, rows = nuts(*state, count, self.step, depth, self.heat, goal, rng, halt)
@@ -137,6 +146,8 @@ class NutsChain:
 
     def is_near_normal(self, rng: np.random.Generator) -> bool:
         """Whether single steps are mostly accepted. Trying them also moves it off its start."""
+        if self.on_ridge:
+            return False
         return float(self.run(30, rng, depth=1).statistics["acceptance_rate"].mean()) > 0.85
 
     def draw(self, count: int, rng: np.random.Generator) -> Draws:
@@ -145,7 +156,7 @@ class NutsChain:
         Near a normal, a quarter turn gives an independent draw, so the tree stops there.
         """
         tuning = self.run(50, rng, 0.8, 1 if self.step > 1.2 else DEPTH).statistics
-        if tuning["n_steps"].mean() > _MOST_STEPS:
+        if tuning["n_steps"].mean() > _MOST_STEPS and not self.on_ridge:
             raise ValueError(
                 "The posterior is too diffuse to sample: the prior is so vague that empty cells "
                 "range over hundreds of orders of magnitude. Use smaller prior variances."

@@ -46,6 +46,10 @@ def padded(predictor: CompiledPredictor, cells: int, room: int) -> CompiledPredi
     return CompiledPredictor(Linked.of([cells, room], [predictor]), _apply, _transpose, _gram)
 
 
+def is_padded(predictor: CompiledPredictor) -> bool:
+    return predictor.apply is _apply
+
+
 @routine(APPLY)
 def _apply(data: Packed, beta: Floats) -> Floats:
     own = record_at(integers(data, _AT.predictor)[0], _PREDICTOR)
