@@ -81,7 +81,9 @@ CASES = {
     ),
     "a survey": Case(ll.Table(PEOPLE.assign(**SURVEY), **DESIGN)),
     "a survey with gaps": Case(ll.Table(PATCHY.assign(**SURVEY), **DESIGN, missing="at_random")),
-    "misclassified": Case(ll.Table(COUNTS, fixed="A", misclassified={"C": [[0.9, 0.1], [0.2, 0.8]]})),
+    "misclassified": Case(
+        ll.Table(COUNTS, fixed="A", misclassified={"C": [[0.9, 0.1], [0.2, 0.8]]})
+    ),
     "a validation study": Case(
         ll.Table(PATCHY, missing="at_random", misclassified={"A": 20 * np.eye(3) + 1})
     ),

@@ -36,7 +36,9 @@ def spelt(keyword: str, value: Any) -> str:
         return f"--no-{keyword.replace('_', '-')}"
     if keyword == "skipped" and value:
         options = (spelt("", selection).removeprefix("--") for selection in value.values())
-        return " ".join(f"--skipped {shlex.quote(q)}{o}" for q, o in zip(value, options, strict=True))
+        return " ".join(
+            f"--skipped {shlex.quote(q)}{o}" for q, o in zip(value, options, strict=True)
+        )
     if keyword == "na_values":
         words = [f"{key}={code}" for key, codes in value.items() for code in codes or [""]]
     elif keyword == "skiprows" and isinstance(value, list):

@@ -145,7 +145,8 @@ class Enumeration:
                 if size < FEWEST_EFFECTIVE:
                     return (
                         f"The {counts[m]:,} draws of a model whose parameters multiply are worth "
-                        f"only {size:.0f}. Raise draws={', or give rc fewer dimensions' * (not ridged)}."
+                        f"only {size:.0f}. Raise draws="
+                        + ("." if ridged else ", or give rc fewer dimensions.")
                     )
         return ""
 

@@ -114,7 +114,9 @@ class Model:
         """The target of a model from `select`, which can share this one's compiled likelihood."""
         prior = smaller.prior.compile(self.target.prior.precision[len(self.term_of) :])
         cost = self.target.cost - self.predictor.cost + smaller.predictor.cost
-        return self.target._replace(predictor=self.compiled(smaller.predictor), prior=prior, cost=cost)
+        return self.target._replace(
+            predictor=self.compiled(smaller.predictor), prior=prior, cost=cost
+        )
 
     def named(self, parameters: Floats) -> Variables:
         """Rows of parameters, by block."""

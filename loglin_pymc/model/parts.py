@@ -213,7 +213,9 @@ class Likelihood(ModelPart):
         y, mu = self.cells.counts[self.cells.observed], fitted[self.cells.observed]
         return float(2 * (xlogy(y, y / np.maximum(mu, 1e-300)) - y + mu).sum())
 
-    def sample_counts(self, log_pi: Floats, nuisance: dict[str, Floats], rng: np.random.Generator) -> Ints:
+    def sample_counts(
+        self, log_pi: Floats, nuisance: dict[str, Floats], rng: np.random.Generator
+    ) -> Ints:
         """How many of the sample's own units are in each cell, for each draw."""
         return np.broadcast_to(self.cells.counts, log_pi.shape)
 

@@ -165,7 +165,9 @@ class Cells:
         """The shape, the total, the zeros and the design, in one line."""
         seen, survey = self.observations, ["a survey"] * bool(self.design)
         facts = [f"{self.totals.sum():,} counted"]
-        facts += [f"{seen.counts[self.incomplete].sum():,} partly known"] * bool(len(self.incomplete))
+        facts += [f"{seen.counts[self.incomplete].sum():,} partly known"] * bool(
+            len(self.incomplete)
+        )
         if not self.grid.listed:
             levels = " to ".join(map(str, sorted({min(self.shape), max(self.shape)})))
             size = f"{len(self.shape)} factors of {levels} levels"

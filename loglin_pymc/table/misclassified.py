@@ -110,10 +110,13 @@ class Misclassified:
                 for level, row in zip(grid.levels[name], values, strict=True)
             ]
             lines.append(
-                f"Corrected {name!r} for misclassification, with chances {source or 'taken as known'}"
-                f": it records {listing(rates)}. Estimates are of its true levels."
+                f"Estimates are of the true levels of {name!r}, which is misclassified: it records "
+                f"{listing(rates)}. These chances are {source or 'taken as known'}."
             )
-        return [*lines, "Assumed that the chance of an error depends on nothing but the true level."]
+        return [
+            *lines,
+            "Assumed that the chance of an error depends on nothing but the true level.",
+        ]
 
     def to_dataset(self, grid: Grid) -> xr.Dataset:
         data = xr.Dataset()
@@ -136,7 +139,7 @@ def _are_counts(values: Floats) -> bool:
 
 
 def _validated(shares: Floats, counts: Floats, entries: Ints) -> Chances:
-    """Each row that has counts is Dirichlet, which is what they make of a flat prior on its odds."""
+    """A row's counts turn a flat prior on its log odds into a Dirichlet distribution."""
     free, sizes = counts > 0, counts.sum(axis=1)
     free[np.arange(len(free)), counts.argmax(axis=1)] = False
     places = np.flatnonzero(free)

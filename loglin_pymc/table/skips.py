@@ -21,7 +21,9 @@ type Skips = dict[str, list[Selection]]  # for each question, the selections tha
 NOT_ASKED = "(not asked)"
 
 _CHANCE = 1e-6  # of so many blanks together, below which they look like a skip
-_INDICATOR = re.compile(r"answered|responded|missing|blank|(?<![a-z])is_?na(?![a-z])", re.IGNORECASE)
+_INDICATOR = re.compile(
+    r"answered|responded|missing|blank|(?<![a-z])is_?na(?![a-z])", re.IGNORECASE
+)
 
 
 def with_skips(rows: Rows, skipped: Any) -> tuple[Rows, Skips]:
@@ -32,7 +34,9 @@ def with_skips(rows: Rows, skipped: Any) -> tuple[Rows, Skips]:
         order = [name for name in TopologicalSorter(needs).static_order() if name in skips]
     except CycleError as error:
         circle = listing(dict.fromkeys(error.args[1]))
-        raise ValueError(f"In skipped=, {circle} would decide whether it is asked itself.") from None
+        raise ValueError(
+            f"In skipped=, {circle} would decide whether it is asked itself."
+        ) from None
     for name in order:
         factor = settle(name, labels[name], sort_text=rows.counts is None)
         blank, answered = factor.codes < 0, (factor.codes >= 0) & (_units(rows) != 0)
@@ -122,14 +126,18 @@ def _selected(labels: Mapping[str, Factor], selections: list[Selection]) -> Any:
         fits: Any = True
         for name, chosen in selection.items():
             if (at := positions(labels[name].levels, chosen)).min() < 0:
-                raise unknown(f"level of {name} in skipped=", chosen[at.argmin()], labels[name].levels)
+                raise unknown(
+                    f"level of {name} in skipped=", chosen[at.argmin()], labels[name].levels
+                )
             fits = fits & np.isin(labels[name].codes, at)
         found = found | fits
     return found
 
 
 def _checked(skipped: Any, labels: Mapping[str, Factor]) -> Skips:
-    form = TypeError("skipped= says who was not asked a question, as in {'daily': {'drives': 'no'}}.")
+    form = TypeError(
+        "skipped= says who was not asked a question, as in {'daily': {'drives': 'no'}}."
+    )
     if not isinstance(skipped, Mapping):
         raise form
     skips: Skips = {}

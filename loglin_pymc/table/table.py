@@ -31,8 +31,8 @@ from .covariates import covariate_columns, read_covariates
 from .grid import Grid
 from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
 from .lists import check_undeclared
-from .scales import Symmetries, arrange, check_symmetry
 from .misclassified import Misclassified
+from .scales import Symmetries, arrange, check_symmetry
 from .skips import ruled_out
 from .strata import find_strata, stratum_test, without_empty_levels
 from .tally import Tally, tally

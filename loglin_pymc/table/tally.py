@@ -133,7 +133,9 @@ class Tally:
 
 def tally(rows: Rows, missing: Any, skipped: Any, misclassified: Any, arrange: Arrange) -> Tally:
     """`arrange` gives each factor's final levels: those found in any order, perhaps with more."""
-    withheld, missing = (missing, "at_random") if isinstance(missing, NotAtRandom) else (None, missing)
+    withheld, missing = (
+        (missing, "at_random") if isinstance(missing, NotAtRandom) else (None, missing)
+    )
     if not isinstance(missing, str) or missing not in MISSING_CHOICES:
         raise unknown("choice of missing=", missing, [*MISSING_CHOICES, "ll.NotAtRandom()"])
     refuse_clashes(rows.chosen)
@@ -173,7 +175,9 @@ def tally(rows: Rows, missing: Any, skipped: Any, misclassified: Any, arrange: A
 
     cell, lacking = np.zeros(len(rows.places), np.int32), np.zeros(len(rows.places), bool)
     if not lists_cells([len(each) for each in levels.values()]):
-        return Tally(recoded(~lacking), levels, found, np.zeros(0, np.int64), None, how or wrong, skips)
+        return Tally(
+            recoded(~lacking), levels, found, np.zeros(0, np.int64), None, how or wrong, skips
+        )
     for name, factor in factors.items():
         same = arranged[name] is before[name]
         cell *= len(levels[name])

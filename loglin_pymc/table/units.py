@@ -39,7 +39,7 @@ def partial_counts(tally: Tally) -> Ints:
     """The partly known units, each in the first cell that it fits, which is in its stratum."""
     counts = np.zeros(tally.size, np.int64)
     if rows := tally.partial:
-        first = np.ravel_multi_index([f.codes for f in rows.labels.values()], tally.shape, 'clip')
+        first = np.ravel_multi_index([f.codes for f in rows.labels.values()], tally.shape, "clip")
         np.add.at(counts, first, frequencies(rows).astype(np.int64))
     return counts
 

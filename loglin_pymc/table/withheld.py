@@ -121,7 +121,7 @@ class Withheld:
         """By cell and pattern: the stated log odds, and columns for the doubt about them."""
         offset = np.zeros((grid.size, len(patterns)))
         columns = [csr_array((offset.size, 0))]
-        for axis in np.flatnonzero(patterns.any(axis=0)):
+        for axis in np.flatnonzero(patterns.any(axis=0)).tolist():
             level, size = margin_places(grid.shape, [axis]), grid.shape[axis]
             logs = self.log_odds[axis, :size]
             offset += np.outer((logs - logs.mean())[level], patterns[:, axis])

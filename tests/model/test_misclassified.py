@@ -33,7 +33,9 @@ def test_shares_are_those_of_the_closed_form(matrix, method):
 
 def test_a_small_study_keeps_a_huge_sample_unsure():
     counts = pd.Series([520_000, 300_000, 200_000], pd.Index([*"xyz"], name="code"))
-    study = pd.DataFrame(300 * np.eye(3) + [[0, 30, 9], [20, 0, 25], [5, 40, 0]], [*"xyz"], [*"xyz"])
+    study = pd.DataFrame(
+        300 * np.eye(3) + [[0, 30, 9], [20, 0, 25], [5, 40, 0]], [*"xyz"], [*"xyz"]
+    )
     idata = ll.average(ll.Table(counts, misclassified={"code": study}), ["code"], **WIDE)
     same_quantiles(ll.probabilities(idata).sel(code="y"), corrected(counts, study)[:, 1])
 

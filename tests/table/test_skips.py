@@ -8,7 +8,9 @@ import loglin_pymc as ll
 from loglin_pymc.display.command import main
 from tests.tables import QUIET
 
-SMOKING = pd.DataFrame({"ever": ["No", "Yes", "Yes"], "now": [None, "No", "Yes"], "n": [1100, 480, 420]})
+SMOKING = pd.DataFrame(
+    {"ever": ["No", "Yes", "Yes"], "now": [None, "No", "Yes"], "n": [1100, 480, 420]}
+)
 NEVER = {"now": {"ever": "No"}}
 
 
@@ -73,7 +75,9 @@ def test_the_command_offers_and_takes_each_kind_of_answer(tmp_path, capsys):
     command = [str(file), "--counts", "n", "--quiet", "--draws", "200", "--seed", "1"]
     assert main([*command, "--missing", "at_random"]) == 2
     assert "Pass --skipped now ever=No if" in capsys.readouterr().err
-    assert main([*command, "--skipped", "now", "ever=No", "--misclassified", "ever", str(matrix)]) == 0
+    assert (
+        main([*command, "--skipped", "now", "ever=No", "--misclassified", "ever", str(matrix)]) == 0
+    )
     text = " ".join(capsys.readouterr().out.split())
     assert "(not asked)" in text and "a true Yes as Yes in 95.0%" in text
     odds = ["--missing", "not_at_random", "--blank-odds", "now", "Yes", "2", "--blank-scale", "0"]

@@ -39,9 +39,7 @@ class Ensemble(ThinnedChains):
     The last `slow` parameters lie along a ridge, which the terms' indicators may not feel.
     """
 
-    def __init__(
-        self, pool: Workers, space: Space, run: Run, effort: float, slow: int = 0
-    ) -> None:
+    def __init__(self, pool: Workers, space: Space, run: Run, effort: float, slow: int = 0) -> None:
         self.pool, self.switches, self.run, self.slow = pool, space.switches, run, slow
         self.effort = 1.0
         self.allowed = effort / max(run.chains, 2)  # what each chain may still spend

@@ -87,7 +87,9 @@ class Composed(Likelihood):
         best, own = (xlogy(counts, np.r_[m, fits @ m]).sum() for m in (saturated, fitted))
         return float(2 * (best - own))
 
-    def sample_counts(self, log_pi: Floats, nuisance: dict[str, Floats], rng: np.random.Generator) -> Ints:
+    def sample_counts(
+        self, log_pi: Floats, nuisance: dict[str, Floats], rng: np.random.Generator
+    ) -> Ints:
         seen, logs = self.cells.observations, log_pi + self.sample.log_inclusion
         counts = completed(self.cells, seen.by_cell, seen.counts, logs, nuisance, rng)
         return counts.astype(np.int64, copy=False)

@@ -70,7 +70,9 @@ class Estimated:
 
         def times(sparse: csr_array) -> Tensor:
             listed, zeros = sparse.tocoo(), pt.zeros(sparse.shape[0], "float64")
-            return zeros[listed.row].inc(listed.data * theta[listed.col]).reshape(chances.offset.shape)
+            return (
+                zeros[listed.row].inc(listed.data * theta[listed.col]).reshape(chances.offset.shape)
+            )
 
         logs = chances.logs(times, pt).ravel()
         value = self.rows.potential(eta, poisson, logs[chances.entries].sum(axis=1))
@@ -170,7 +172,7 @@ def _add_base(base: Floats, logs: Floats, slopes: Floats) -> None:
 
 @inner
 def _multiply(data: Packed, slot: int, values: Floats, out: Floats, transposed: int) -> None:
-    """Add a sparse matrix times `values`. The slot has its rows and columns, and the next its own."""
+    """Add a sparse matrix times `values`. The slot has its places, and the next its entries."""
     places, weights = integers(data, slot), reals(data, slot + 1)
     for k in range(len(weights)):
         out[places[2 * k + transposed]] += weights[k] * values[places[2 * k + 1 - transposed]]

@@ -48,7 +48,11 @@ class Simple:
         return replicate(self.cells, draws.log_pi, draws.means, rng)
 
     def compare(
-        self, log_means: Floats, replicates: Floats, nuisance: dict[str, Floats], rng: np.random.Generator
+        self,
+        log_means: Floats,
+        replicates: Floats,
+        nuisance: dict[str, Floats],
+        rng: np.random.Generator,
     ) -> Comparison:
         """Each draw completes the table afresh, as in Gelman and others (2005)."""
         seen = self.cells.observations
@@ -128,7 +132,12 @@ class Weighted:
 
 
 def completed(
-    cells: Cells, whole: np.ndarray, partly: np.ndarray, logs: Floats, nuisance: dict[str, Floats], rng: np.random.Generator
+    cells: Cells,
+    whole: np.ndarray,
+    partly: np.ndarray,
+    logs: Floats,
+    nuisance: dict[str, Floats],
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Counts by draw and cell, with each coded row's dealt among its cells by these log shares."""
     counts, pattern = np.broadcast_to(whole, logs.shape), cells.observations.pattern
