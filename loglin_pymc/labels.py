@@ -22,6 +22,12 @@ NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 SORTABLE = {"boolean", "date", "datetime", "datetime64", "interval", "period", "time"}
 SORTABLE |= {"timedelta", "timedelta64"}
 MOST_CODES = 12  # more distinct numbers than this measure something
+RESERVED_MARKS = re.compile("[/:`]")  # by formulas and netCDF
+_RESERVED = re.compile(  # for the variables and dims of results
+    "chain|draw|sample|pi|mu|beta|phi|coefficient|stratum|term|included|population"
+    "|(observed|stratum|censored)_cell|cluster_noise|noise_direction|map_(odds|parameter)"
+    "|(table|basis|prior|beta)_.*[^_]"
+)
 _NO_ANSWER = re.compile(
     r"missing|refused|(do not|don t|dont) know"
     r"|(no |not |non ?|un)(answer(ed)?|respon(se|dent)|reply|comment|opinion|idea|data|info\w*"
@@ -104,6 +110,12 @@ def text(label: object) -> str:
     return unicodedata.normalize("NFC", str(label).strip().replace("\u00a0", " "))
 
 
+def factor_name(name: object) -> str:
+    """What a table calls the factor that the user calls `name`. Every argument takes either."""
+    spelt = RESERVED_MARKS.sub("_", text(name))
+    return f"{spelt}_" if _RESERVED.fullmatch(spelt) else spelt
+
+
 def rank(code: Any) -> tuple[bool, Any]:
     """A key that sorts numbers before text, as Stata sorts its missing codes."""
     return isinstance(code, str), code
@@ -146,7 +158,9 @@ def align(index: pd.Index, levels: Mapping[str, pd.Index], argument: str) -> Int
     """
     index = index if isinstance(index, pd.MultiIndex) else pd.MultiIndex.from_arrays([index])
     place = {}
-    for name, labels, codes in zip(map(text, index.names), index.levels, index.codes, strict=True):
+    for name, labels, codes in zip(
+        map(factor_name, index.names), index.levels, index.codes, strict=True
+    ):
         if name not in levels:
             raise unknown(f"dimension of {argument}", name, levels)
         if name in place:

@@ -203,7 +203,9 @@ def _check_question(table: Any, options: Namespace) -> None:
 
 def _check_outputs(options: Namespace) -> None:
     from ..results.saving import check_destination
+    from .reporting import check_page
 
+    check_page(options.html or "")
     taken = {Path(options.file).expanduser().resolve(): "the table"}
     for flag, path in (("--save", options.save), ("--html", options.html)):
         if path is None:

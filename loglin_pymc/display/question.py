@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..labels import positions
+from ..labels import factor_name, positions
 from ..results.effects.contrasts import (
     Contrast,
     Versus,
@@ -31,9 +31,12 @@ class Comparisons:
     @classmethod
     def of(cls, cells: Cells, reference: Any, adjust: Any) -> "Comparisons":
         varying = [f for f in cells.factors if len(cells.levels[f]) > 1]
+        if isinstance(reference, str) and reference == "previous":  # of those that have an order
+            varying = [f for f in varying if cells.grid.scale(f) is not None] or varying
         versus = [] if reference is None else compared(cells, varying, reference)
         if isinstance(reference, Mapping):
-            versus = [each for each in versus if reference.get(each.factor) is not None]
+            named = {factor_name(name) for name, level in reference.items() if level is not None}
+            versus = [each for each in versus if each.factor in named]
         elif reference != "previous":
             versus = [v for v in versus if positions(cells.levels[v.factor], [reference])[0] >= 0]
         strata = factor_names(adjust, cells, "adjust=")

@@ -1,6 +1,7 @@
 """The report of a result, as text and as HTML."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -44,6 +45,7 @@ class Report:
 
     def save(self, path: PathLike) -> None:
         """Write the page. A file already there is replaced only if that succeeds."""
+        check_page(path)
         with replacing(path) as draft:
             draft.write_text(self.to_html(), encoding="utf-8")
 
@@ -108,6 +110,11 @@ def report(
     posterior = Posterior.of(idata, progressbar=progressbar, ci_prob=ci_prob)
     how = Comparisons.of(posterior.cells, reference, adjust)
     return Report(posterior, how, Question.of(how, outcome, exposure))
+
+
+def check_page(path: PathLike) -> None:
+    if (suffix := Path(path).suffix).lower() not in ("", ".html", ".htm"):
+        raise ValueError(f"A report is saved as HTML, not as {suffix}. End its name in .html.")
 
 
 def _render(template: str, **values: object) -> str:

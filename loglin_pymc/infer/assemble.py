@@ -16,6 +16,7 @@ from ..model.model import Model
 from ..model.parts import Draws, Variables
 from ..randomness import seeds
 from ..table.cells import Cells, Kind
+from ..table.grid import observed_name
 from ..workers import workers
 
 _VERSION = version("loglin_pymc")
@@ -138,7 +139,8 @@ def assemble(
             d: plain(np.asarray(labels[d])) if d in labels else np.arange(n)
             for d, n in sizes.items()
         }
-        return xr.Dataset(variables, own, attrs)
+        y = observed_name(data.dims)
+        return xr.Dataset({y if n == "y" else n: v for n, v in variables.items()}, own, attrs)
 
     tree = {"observed_data": labelled(observed), "constant_data": data.copy(deep=True)}
     for group, variables in groups.items():

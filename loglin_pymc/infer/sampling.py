@@ -18,6 +18,7 @@ from ..model.model import Model
 from ..model.parts import Conjugate, Variables
 from ..model.recognition import Recognised, observations, recognise
 from ..randomness import generator, seeds
+from ..table.grid import observed_name
 from ..workers import check_cores, one_blas_thread, progress, workers
 from .assemble import assemble, cell_variables, check_size, stores_cells
 from .diagnostics import Mixing
@@ -180,7 +181,7 @@ def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.D
             stats["lp"] = np.repeat(log_likelihoods(model.target, points[:1]), total)
         variables = model.named(points)
         variables |= model.prior.variables(model, variables["beta"][1], points[:, width:])
-    wanted = set(built.named_vars) - {"y"}
+    wanted = set(built.named_vars) - {observed_name(built.coords)}
     variables |= cell_variables(model, variables, wanted, rng, options.cores, options.progressbar)
     groups: dict[str, Variables] = {
         "posterior": variables,
@@ -265,7 +266,9 @@ def sample_prior(model: pm.Model, *, draws: int = 1000, random_seed: Seed = None
         raise ValueError(
             f"The prior of {listing(own.flat_terms)} is flat, so it cannot be drawn from."
         )
-    if potentials := [potential for potential in model.potentials if potential.name != "y"]:
+    if potentials := [
+        potential for potential in model.potentials if potential.name != observed_name(model.coords)
+    ]:
         raise ValueError(
             f"The potentials {listing(potentials)} change the prior in a way that cannot "
             "be drawn from directly. Draw from the model without them."

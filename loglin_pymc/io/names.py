@@ -6,17 +6,10 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from string import ascii_uppercase
 
 from ..errors import Hint, Refusal, unknown
-from ..labels import text
+from ..labels import factor_name, text
 
 type Factors = Hashable | Iterable[Hashable] | Mapping[Hashable, str] | None
 
-RESERVED = frozenset(
-    {"chain", "draw", "sample", "y", "pi", "mu", "beta", "phi", "coefficient", "stratum", "term"}
-    | {"included", "population", "observed_cell", "stratum_cell", "censored_cell"}
-    | {"cluster_noise", "noise_direction", "map_odds", "map_parameter"}
-)
-RESERVED_PREFIXES = ("table_", "basis_", "prior_", "beta_")
-RESERVED_MARKS = re.compile("[/:`]")
 DEFAULT_NAME = re.compile(r"(dim|row|col)_\d+")  # what xarray and pd.crosstab make up
 
 
@@ -72,14 +65,15 @@ def choose(available: Sequence[str], wanted: dict[str, str] | None) -> dict[str,
     return chosen
 
 
-def refuse_clashes(chosen: dict[str, str]) -> None:
-    """Refuse names that a model, a formula or a saved result could not tell from its own."""
-    for name in chosen.values():
-        if reason := _clash(name):
-            raise Refusal(
-                f"A factor cannot be called {name!r}: {reason}.",
-                Hint("factors", _harmless(chosen)),
-            )
+def usable(chosen: dict[str, str]) -> dict[str, str]:
+    """The factors under names that models, formulas and saved results can tell from their own."""
+    renamed = {column: factor_name(name) for column, name in chosen.items()}
+    if "" in renamed.values():
+        raise Refusal(
+            "A factor needs a name.", Hint("factors", {c: n or "row" for c, n in chosen.items()})
+        )
+    refuse_repeats(renamed.values(), "the factors, some of which had to be renamed")
+    return renamed
 
 
 def refuse_repeats(names: Iterable[str], where: str) -> None:
@@ -88,29 +82,6 @@ def refuse_repeats(names: Iterable[str], where: str) -> None:
             raise ValueError(
                 f"The name {name!r} occurs {times} times in {where}. Give each its own name."
             )
-
-
-def _clash(name: str) -> str | None:
-    if not name:
-        return "it needs a name"
-    if name in RESERVED:
-        return "that clashes with a variable or dimension of the models"
-    if name.startswith(RESERVED_PREFIXES):
-        return f"names that start with {name.split('_')[0]}_ clash with the models' variables"
-    if mark := RESERVED_MARKS.search(name):
-        return f"{mark[0]!r} clashes with formulas and saved results"
-    return None
-
-
-def _harmless(chosen: dict[str, str]) -> dict[str, str]:
-    renamed = dict(chosen)
-    for column in [column for column, name in chosen.items() if _clash(name)]:
-        name = RESERVED_MARKS.sub("_", chosen[column]) or "factor"
-        name = name.capitalize() if _clash(name) else name
-        while name in renamed.values():
-            name += "_"
-        renamed[column] = name
-    return renamed
 
 
 def _letters(n: int) -> list[str]:

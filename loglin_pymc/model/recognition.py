@@ -18,6 +18,7 @@ from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import toposort
 
 from ..labels import plain
+from ..table.grid import observed_name
 from .model import Model
 from .parts import Conjugate
 from .priors.normal import WrittenInPyMC
@@ -40,7 +41,9 @@ _BUILT: WeakKeyDictionary[pm.Model, tuple[dict[str, Any], Recognised]] = WeakKey
 def to_pymc(model: Model, poisson: bool) -> pm.Model:
     """Build into the enclosing PyMC model, or into a new one."""
     built = pm.Model.get_context(error_if_none=False) or pm.Model()
-    if taken := {"beta", "phi", "mu", "pi", "y"} & set(built.named_vars):
+    if taken := {"beta", "phi", "mu", "pi", observed_name(model.cells.levels)} & set(
+        built.named_vars
+    ):
         raise ValueError(f"The enclosing model already has {sorted(taken)}, which a factory adds.")
     if built.name:
         raise ValueError("A factory builds into an unnamed pm.Model(), so results can find `pi`.")
@@ -80,10 +83,8 @@ def recognise(model: pm.Model, argument: str = "model") -> Recognised | None:
             return Recognised(
                 described, data, False, set(model.named_vars) != set(original.named_vars)
             )
-    observed = observations(model)
-    return Recognised(
-        described.observing(observed["y"]) if "y" in observed else described, data, True
-    )
+    observed, y = observations(model), observed_name(described.cells.levels)
+    return Recognised(described.observing(observed[y]) if y in observed else described, data, True)
 
 
 def _stands_alone(model: Model) -> bool:

@@ -12,6 +12,7 @@ import xarray as xr
 from ..arrays import Bools, Floats
 from ..errors import listing, unknown
 from ..infer.diagnostics import Mixing, indicator_mcse
+from ..labels import factor_name
 from ..model.model import Model, read_parts
 from ..pairwise.model import PairwiseModel
 from ..pairwise.posterior import PairwisePosterior
@@ -20,6 +21,7 @@ from ..posterior.draws import SAMPLE_DIMS, DrawGroup, sample_sizes
 from ..posterior.margins import Margins
 from ..posterior.table import TablePosterior
 from ..table.cells import Cells
+from ..table.grid import observed_name
 from .interval import CiProb, Interval
 
 type Result = xr.DataTree | Posterior
@@ -55,7 +57,8 @@ class Posterior(DrawGroup):
             self._most_draws = _QUESTIONNAIRE_DRAWS
         else:
             model, observed = Model.from_dataset(saved), self.read("observed_data")
-            self.model = model.observing(observed["y"].values) if "y" in observed else model
+            y = observed_name(model.cells.levels)
+            self.model = model.observing(observed[y].values) if y in observed else model
             self._margins_of = TablePosterior.of
             self._most_draws = max(_MOST_VALUES // len(model.cells.counts), _LEAST_DRAWS)
         self.cells, self.terms = self.model.cells, self.model.terms
@@ -194,7 +197,7 @@ class Posterior(DrawGroup):
 def factor_names(names: Any, cells: Cells, argument: str) -> list[str]:
     """One factor's name or several, checked."""
     several = isinstance(names, Iterable) and not isinstance(names, str)
-    listed = [] if names is None else [str(name) for name in (names if several else [names])]
+    listed = [] if names is None else [*map(factor_name, names if several else [names])]
     for name in listed:
         if name not in cells.factors:
             raise unknown(f"factor in {argument}", name, cells.factors)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
+from itertools import compress
 from typing import cast
 
 import numpy as np
@@ -213,6 +214,10 @@ class Cells:
         if self.account:
             lines = {"table_line": plain(self.account)}
             data["table_account"] = xr.DataArray(np.arange(len(self.account)), lines)
+        if (scores := self.grid.scores) is not None:
+            data["table_ordered"] = "table_factor", np.int8(np.isin(self.factors, list(scores)))
+            each = [scores.get(f, np.zeros(len(levels))) for f, levels in self.levels.items()]
+            data["table_scores"] = "table_level", np.concatenate(each)
         if self.has_exposure:
             data["table_exposure"] = 1
         if self.design:
@@ -229,6 +234,10 @@ class Cells:
         levels = {factor: data.get_index(factor) for factor in data["table_factor"].values.tolist()}
         fixed = tuple(f for f, flag in zip(levels, read("fixed"), strict=True) if flag)
         grid = Grid(levels, None if data["table_poisson"] else fixed)
+        if "table_scores" in data:
+            each = np.split(read("scores", float), np.cumsum(grid.shape)[:-1])
+            pairs = compress(zip(levels, each, strict=True), read("ordered"))
+            grid = replace(grid, scores=dict(pairs))
         if "table_cell" in data:
             grid = replace(
                 grid,

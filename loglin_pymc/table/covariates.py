@@ -8,10 +8,10 @@ import pandas as pd
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import Hint, Refusal, counted, listing
-from ..io.names import RESERVED_MARKS, find
+from ..io.names import find
 from ..io.request import COVARIATE
 from ..io.spelling import numbers
-from ..labels import encode, settle, text
+from ..labels import RESERVED_MARKS, encode, settle, text
 from ..terms.covariates import of_labels, of_numbers
 from ..terms.term import Extra
 from .cells import Cells

@@ -1,7 +1,7 @@
 """The table that is modelled, whatever was seen of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,6 +28,8 @@ class Grid:
     stratum: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
     strata: pd.Index = field(default_factory=lambda: pd.Index(["all"], name="stratum"))
     has_exposure: bool = False  # so that its means are rates, even if every offset is 0
+    # Of each factor that has an order, with NaN if its spacing is in doubt. Old results have None.
+    scores: dict[str, Floats] | None = None
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -40,6 +42,11 @@ class Grid:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    def scale(self, factor: str) -> Floats | None:
+        """A factor's scores, or None if its levels have no order."""
+        ranks = np.arange(len(self.levels[factor]), dtype=float)
+        return ranks if self.scores is None else self.scores.get(factor)
 
     def require_cells(
         self, call: str, instead: str = "Make a Table of a few factors with factors=."
@@ -61,6 +68,14 @@ class Grid:
 
     def name(self, cell: int | np.integer) -> str:
         return cell_name(self.levels, cell)
+
+
+def observed_name(factors: Container[object]) -> str:
+    """Of the variable that holds the counts, which PyMC must tell from every dim."""
+    name = "y"
+    while name in factors:
+        name += "_"
+    return name
 
 
 def margin_places(shape: Sequence[int], axes: Sequence[int]) -> Ints:

@@ -10,7 +10,7 @@ import pandas as pd
 from ..arrays import Bools, Floats, Ints
 from ..errors import Hint, Refusal, counted, unknown
 from ..io.spelling import lower_bound, numbers, unflagged, upper_bound
-from ..labels import positions, text
+from ..labels import factor_name, positions, text
 from ..limits import MAX_TOTAL
 from .cells import Kind
 from .tally import Tally
@@ -233,7 +233,7 @@ def _places(tally: Tally, selection: Mapping[Any, Any], argument: str) -> list[I
         )
     places = {name: np.arange(len(levels)) for name, levels in tally.levels.items()}
     for factor, chosen in selection.items():
-        name = text(factor)
+        name = factor_name(factor)
         if name not in tally.levels:
             raise unknown(f"factor in {argument}=", factor, tally.levels)
         labels = list(chosen) if pd.api.types.is_list_like(chosen) else [chosen]

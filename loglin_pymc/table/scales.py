@@ -12,9 +12,9 @@ from ..arrays import Bools, Floats
 from ..errors import Hint, Refusal, listing, unknown
 from ..io.rows import Rows
 from ..io.spelling import number, numbers
-from ..labels import Factor, Order, means_no_answer, text
+from ..labels import Factor, Order, factor_name, means_no_answer, text
 from ..terms.levels import Cyclic, Ordinal
-from ..terms.symmetry import Levels, Symmetry
+from ..terms.symmetry import Levels, Symmetry, scores
 
 type Symmetries = dict[tuple[str, ...], Symmetry]
 
@@ -29,7 +29,7 @@ def check_symmetry(symmetry: Any, factors: list[str]) -> Symmetries:
         raise TypeError("symmetry= takes a mapping, as in symmetry={'month': ll.Cyclic(months)}.")
     declared = {}
     for key, value in (symmetry or {}).items():
-        names = tuple(map(str, key)) if isinstance(key, tuple) else (str(key),)
+        names = tuple(map(factor_name, key if isinstance(key, tuple) else [key]))
         if not isinstance(value, Symmetry):
             raise TypeError(
                 f"symmetry= gives {value!r} for {key!r}. Use ll.Nominal(), ll.Ordinal(levels), "
@@ -65,6 +65,30 @@ def arrange(declared: Symmetries, rows: Rows) -> Levels:
         declared[key] = symmetry.pinned(own)
         arranged |= own
     return arranged
+
+
+def scales(
+    declared: Symmetries, factors: Mapping[str, Factor], levels: Levels
+) -> dict[str, Floats]:
+    """The scores of each factor that has an order: NaN where its codes leave them in doubt."""
+    given = {name: getattr(each, "levels", None) for key, each in declared.items() for name in key}
+    found = {}
+    for name, own in levels.items():
+        if given.get(name) is not None:
+            found[name] = scores(own, given[name])
+        elif len(own) < 3 or (factor := factors[name]).order:
+            found[name] = np.arange(len(own), dtype=float)
+            if len(own) > 2 and not _evenly_spaced(own, factor):
+                found[name] *= np.nan
+    return found
+
+
+def _evenly_spaced(levels: pd.Index, factor: Factor) -> bool:
+    codes = np.array([number(factor.stored.get(level, level)) for level in levels[:1000]])
+    if factor.unanswered or means_no_answer(levels[0]) or means_no_answer(levels[-1]):
+        return False
+    even = np.allclose(np.diff(codes, 2), 0) and not stray_numbers(np.sort(codes), 0 * codes).any()
+    return bool(even or not np.isfinite(codes).all())
 
 
 def _scores_of_codes(factor: Factor) -> dict[str, float] | None:

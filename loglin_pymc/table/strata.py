@@ -9,7 +9,7 @@ import pandas as pd
 from ..arrays import Bools, Ints
 from ..errors import listing, unknown
 from ..io.names import refuse_repeats
-from ..labels import text
+from ..labels import factor_name, text
 from ..terms.basis import Basis
 from ..terms.term import Term
 from .cells import Cells
@@ -110,8 +110,11 @@ def _factor_names(tally: Tally, fixed: object) -> tuple[str, ...] | None:
             f"fixed= takes factor names, [] for the grand total, or stratum labels, not {fixed!r}."
         )
     if isinstance(fixed, str | int):
-        spare = rows.source.columns if rows.long and rows.source is not None else []
-        if text(fixed) not in tally.levels and isinstance(fixed, str) and text(fixed) in spare:
+        if (
+            factor_name(fixed) not in tally.levels
+            and isinstance(fixed, str)
+            and text(fixed) in rows.columns
+        ):
             return None
         fixed = [fixed]
     if isinstance(fixed, np.ndarray) and fixed.ndim == 1:
@@ -120,7 +123,7 @@ def _factor_names(tally: Tally, fixed: object) -> tuple[str, ...] | None:
         return None
     if not all(map(pd.api.types.is_scalar, fixed)):
         return None
-    names = {text(name) for name in fixed}
+    names = {factor_name(name) for name in fixed}
     strangers = sorted(names - tally.levels.keys())
     if len(names) < len(fixed) and (strangers or len(fixed) in (tally.size, rows.shape[0])):
         return None  # labels repeat, and names do not

@@ -1,7 +1,7 @@
 """A table of counts with its design and its symmetry."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from html import escape
 from typing import Any
@@ -14,9 +14,9 @@ from ..errors import listing
 from ..io.codes import decoded
 from ..io.events import with_events
 from ..io.formats import DataFile
-from ..io.names import requested
+from ..io.names import requested, usable
 from ..io.request import EVENT, Request
-from ..io.rows import lists_cells, to_rows
+from ..io.rows import Rows, lists_cells, to_rows
 from ..io.survey import design_columns, read_design
 from ..io.totals import without_totals
 from ..labels import text
@@ -32,7 +32,7 @@ from .grid import Grid
 from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
 from .lists import check_undeclared
 from .misclassified import Misclassified
-from .scales import Symmetries, arrange, check_symmetry
+from .scales import Symmetries, arrange, check_symmetry, scales
 from .skips import ruled_out
 from .strata import find_strata, stratum_test, without_empty_levels
 from .tally import Tally, tally
@@ -123,10 +123,9 @@ class Table:
     structural zeros. A column of stratum labels must be left out of `factors`, or it is a factor
     like any other.
 
-    The models keep some names for themselves. A factor cannot be called chain, draw, sample, y, pi,
-    mu, beta, phi, coefficient, stratum, term, included, population, observed_cell, stratum_cell,
-    censored_cell, cluster_noise, noise_direction, map_odds or map_parameter. Nor can its name start
-    with `table_`, `basis_`, `prior_` or `beta_`, or contain a slash, a colon or a backtick.
+    A factor may have any name. One that results use for themselves, such as chain, sample, beta or
+    any that starts with prior_, gains a trailing underscore there, and a slash, a colon or a
+    backtick becomes an underscore. Beside a factor called y, the observed counts are `y_`.
 
     Examples
     --------
@@ -182,6 +181,7 @@ class Table:
         rows = data.rows(request) if isinstance(data, DataFile) else to_rows(data, request)
         rows = with_events(decoded(rows, request, na_values, missing == "level"), request)
         rows, sampling = read_design(without_totals(rows, totals), design)
+        rows = _renamed(rows)
         if rows.paired:
             _refuse_with_units(per_cell, "out_of=")
             fixed = (
@@ -204,6 +204,8 @@ class Table:
             of_cells |= {"skipped": skipped or None, "misclassified": misclassified or None}
             of_cells |= {"missing": None if misclassified else tallied.mechanism}
             cells = unlisted(_unlisted_grid(tallied, fixed, of_cells), tallied.rows, sampling)
+        scores = scales(declared, tallied.factors, cells.levels)
+        cells = replace(cells, grid=replace(cells.grid, scores=scores))
         if assumed := [repr(key[0]) for key in declared if key not in stated]:
             cells = cells.noting(f"Took {listing(assumed)} as ordered; see symmetry=.")
         found, notes = read_covariates(tallied, covariates, cells)
@@ -347,6 +349,15 @@ def check_table(table: Any, listed: bool = True) -> None:
 def named_columns(arguments: Mapping[str, object]) -> dict[str, str]:
     """The column that each argument names, if it does. Such a column is not a factor."""
     return {role: text(given) for role, given in arguments.items() if isinstance(given, str)}
+
+
+def _renamed(rows: Rows) -> Rows:
+    chosen = usable(rows.chosen)
+    changes = [
+        f"{rows.chosen[c]!r} is {name!r}" for c, name in chosen.items() if name != rows.chosen[c]
+    ]
+    note = f"In results and formulas, {listing(changes)}. Arguments take either name."
+    return replace(rows, chosen=chosen).noting(*[note] * bool(changes))
 
 
 def _refuse_with_units(per_cell: Mapping[str, object], cause: str) -> None:

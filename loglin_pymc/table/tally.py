@@ -11,10 +11,10 @@ import xarray as xr
 
 from ..arrays import Bools, Ints
 from ..errors import Hint, Refusal, counted, listing, unknown
-from ..io.names import find, refuse_clashes
+from ..io.names import find
 from ..io.rows import Rows, check_shape, lists_cells
 from ..io.spelling import UNKNOWN, as_array
-from ..labels import Factor, align, as_series, positions, settle, text
+from ..labels import Factor, align, as_series, factor_name, positions, settle, text
 from .grid import cell_name
 from .misclassified import Misclassified
 from .observations import Mechanism
@@ -34,6 +34,7 @@ class Tally:
     levels: dict[str, pd.Index]
     found: dict[str, Ints]  # where the levels found in the data are among `levels`
     cell: Ints  # of each row
+    factors: dict[str, Factor]  # as they were found
     partial: Rows | None = None  # those that lack a label, coded by `levels`; `rows` has the rest
     mechanism: Mechanism | None = None  # which may code `partial` by other levels
     skips: Skips = field(default_factory=dict)
@@ -109,7 +110,9 @@ class Tally:
         if pairs and all(ours.equals(theirs) for ours, theirs in pairs):
             return given.to_numpy()
         unique = all(axis.is_unique for axis in given.axes)
-        if unique and all(text(name) in self.levels for axis in given.axes for name in axis.names):
+        if unique and all(
+            factor_name(name) in self.levels for axis in given.axes for name in axis.names
+        ):
             return as_series(given)
         if unique and pairs and all(set(ours) <= set(theirs) for ours, theirs in pairs):
             return given.to_numpy()[np.ix_(*(theirs.get_indexer(ours) for ours, theirs in pairs))]
@@ -122,8 +125,8 @@ class Tally:
     def _by_label(self, given: pd.Series, argument: str) -> tuple[Ints, np.ndarray]:
         entry = align(given.index, self.levels, f"{argument}=")
         for name in given.index.names:
-            levels, has = self.levels[text(name)], given.index.unique(name)
-            if len(lacking := np.setdiff1d(self.found[text(name)], positions(levels, has))):
+            levels, has = self.levels[factor_name(name)], given.index.unique(name)
+            if len(lacking := np.setdiff1d(self.found[factor_name(name)], positions(levels, has))):
                 raise ValueError(
                     f"{argument}= is matched by label, and needs each level of {name!r}. "
                     f"Missing or repeated: {listing(levels[lacking])}. It has: {listing(has)}."
@@ -138,7 +141,6 @@ def tally(rows: Rows, missing: Any, skipped: Any, misclassified: Any, arrange: A
     )
     if not isinstance(missing, str) or missing not in MISSING_CHOICES:
         raise unknown("choice of missing=", missing, [*MISSING_CHOICES, "ll.NotAtRandom()"])
-    refuse_clashes(rows.chosen)
     summed = [n for n, f in rows.labels.items() if n not in rows.chosen and len(f.levels) > 1]
     retype = (rows.file and rows.file.retype) or (lambda factor: factor)
     labels = {new: rows.labels[old] for old, new in rows.chosen.items()}
@@ -176,7 +178,7 @@ def tally(rows: Rows, missing: Any, skipped: Any, misclassified: Any, arrange: A
     cell, lacking = np.zeros(len(rows.places), np.int32), np.zeros(len(rows.places), bool)
     if not lists_cells([len(each) for each in levels.values()]):
         return Tally(
-            recoded(~lacking), levels, found, np.zeros(0, np.int64), None, how or wrong, skips
+            recoded(~lacking), levels, found, np.zeros(0, np.int64), factors, None, how or wrong, skips
         )
     for name, factor in factors.items():
         same = arranged[name] is before[name]
@@ -188,7 +190,7 @@ def tally(rows: Rows, missing: Any, skipped: Any, misclassified: Any, arrange: A
         partial, rows, cell = recoded(lacking), rows.only(~lacking), cell[~lacking]
     if summed and np.bincount(cell).max(initial=0) > 1:
         rows = rows.noting(f"Added up the counts over {listing(map(repr, summed))}.")
-    return Tally(rows, levels, found, cell.astype(np.int64), partial, how or wrong, skips)
+    return Tally(rows, levels, found, cell.astype(np.int64), factors, partial, how or wrong, skips)
 
 
 def _labelled(rows: Rows, missing: str) -> tuple[Rows, dict[str, Factor]]:

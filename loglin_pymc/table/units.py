@@ -84,7 +84,10 @@ def as_rows(cells: Cells) -> Cells:
     """The same data on a grid that lists no cells, which must all be alike."""
     if not cells.grid.listed:
         return cells
-    grid, units = Grid(cells.levels, cells.fixed), cells.observations.by_class
+    grid, units = (
+        Grid(cells.levels, cells.fixed, scores=cells.grid.scores),
+        cells.observations.by_class,
+    )
     codes = np.transpose(np.unravel_index(np.flatnonzero(cells.counts), cells.shape))
     seen, classes = _distinct(grid, np.r_[codes, cells.codes], units[held := units > 0])
     if design := cells.design:

@@ -1,5 +1,6 @@
 """From a formula to a set of terms. formulaic parses it; its meaning on components is here."""
 
+import re
 from collections.abc import Iterator
 from functools import reduce
 from itertools import combinations, product
@@ -10,6 +11,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import ASTNode
 
 from ..errors import listing, unknown
+from ..labels import factor_name
 from ..limits import MAX_PARAMETERS
 from .basis import Basis, Block, check_parameters
 from .calls import without_calls
@@ -20,6 +22,7 @@ from .term import Extra, Term
 type Product = frozenset[tuple[int, str | int]]
 
 _PARSER = DefaultFormulaParser(include_intercept=False)
+_NAME = re.compile(r"`([^`]+?)(?:\[\w+\])?`|\w+")
 _ONE: Product = frozenset()
 _EXTRA = -1
 
@@ -28,7 +31,8 @@ def parse(formula: str, basis: Basis, argument: str = "formula") -> list[Term]:
     """The terms that a formula or a term's label lists, without the constant."""
     if not isinstance(formula, str):
         raise TypeError(f"{argument} takes text such as 'A*B + C', not {formula!r}.")
-    text, calls = without_calls(formula, basis, lambda inner: parse(inner, basis, argument))
+    renamed = _NAME.sub(lambda found: _as_factor(found, basis), formula)
+    text, calls = without_calls(renamed, basis, lambda inner: parse(inner, basis, argument))
     reader = _Reader(basis, argument, calls)
     pieces = text.split(":")
     if all(_key(piece) in reader.names for piece in pieces):
@@ -55,6 +59,14 @@ def parse(formula: str, basis: Basis, argument: str = "formula") -> list[Term]:
                 f"Keep one: {a.kind} can take more dimensions or layers in one call."
             )
     return basis.sort(terms.union(*(extra.parents for extra in multiplied)))
+
+
+def _as_factor(found: re.Match[str], basis: Basis) -> str:
+    """A name in a formula as the table has it, which differs if results need it for themselves."""
+    name = found[1] or found[0]
+    taken = name in (term.label for term in basis.covariates)
+    own = factor_name(name) if factor_name(name) in basis.factors and not taken else name
+    return found[0].replace(name, own, 1)
 
 
 def _key(name: str) -> str:

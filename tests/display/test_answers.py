@@ -25,7 +25,7 @@ def test_kappa_is_weighted_only_in_an_order_that_someone_chose():
     scale = ["low", "medium", "high"]
     ratings = people([[60, 30, 1], [30, 60, 30], [1, 30, 60]], a=scale, b=scale)
     assert "linear weights" not in answer(ll.Table(ratings))
-    ordered = ratings.astype(pd.CategoricalDtype(scale))
+    ordered = ratings.astype(pd.CategoricalDtype(scale, ordered=True))
     assert "linear weights in the order low, medium, high" in answer(ll.Table(ordered))
 
 

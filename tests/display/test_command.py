@@ -50,7 +50,10 @@ def test_it_prints_and_writes_one_result(run):
         ("ucb.csv --outcome Admit --exposure Gender", "for Gender (Female vs Male)"),
         ("ucb.csv --outcome Admit --compare Gender --adjust", "not adjusted for Dept"),
         ("ucb.csv --outcome Admit --adjust Dept --reference Gender=Female", "(Male vs Female)"),
-        ("ucb.csv --outcome Admit --compare Dept --reference previous", "Dept: C vs B"),
+        (
+            "ucb.csv --outcome Admit --compare Dept --ordinal Dept A B C D E F --reference previous",
+            "Dept: C vs B",
+        ),
         ("ucb.csv --estimates mixture", "estimates='mixture'"),
         ("doctors.csv --exposure years --compare age", "rate ratio"),
         (
@@ -94,6 +97,24 @@ def test_options_give_the_figures_of_their_keywords(run, line, table, average, r
     assert run(f"ucb.csv {line} --counts count")[1] == f"{ll.report(idata, **report)}\n"
 
 
+def test_a_run_that_did_not_converge_has_its_own_status_and_keeps_its_results(run):
+    line = "ucb.csv --counts count --method jump --max-sweeps 100 --target-mcse 0.0001"
+    status, out, err = run(f"{line} --html r.html --save r.nc")
+    assert status == 3
+    assert "did not converge" in out
+    assert "warning" in err
+    assert Path("r.html").exists()
+    assert Path("r.nc").exists()
+
+
+def test_events_out_of_sizes(run):
+    Path("trial.csv").write_text("arm,events,total\ncontrol,120,200\ntreated,160,200\n")
+    assert "--counts events and --out-of total" in run("trial.csv")[2]
+    status, out, _ = run("trial.csv --counts events --out-of total")
+    assert status == 0
+    assert "risk ratio of event = yes for arm (treated vs control) is 1.3" in " ".join(out.split())
+
+
 def test_scores_and_selections():
     line = (
         "f --ordinal d low=0 high=2.5 --ordinal age <=9 >=10 --censored a=1 a=2 b=x --censored b=y"
@@ -113,6 +134,10 @@ def test_scores_and_selections():
         ("totals", {"sex": ["T", ""], "age": []}),
         ("factors", {"y": "Y", "a": "a"}),
         ("counts", False),
+        ("counts", ["e1", "e2"]),
+        ("out_of", False),
+        ("out_of", ["n1", "n2"]),
+        ("na_values", {"q": ["-1", "Don't know"], "age": []}),
         ("skiprows", 3),
         ("skiprows", [3]),
         ("skiprows", []),
@@ -151,6 +176,8 @@ def test_the_options_mirror_the_keywords():
         ("nowhere.csv --html no/r.html", "--html: Cannot write"),
         ("nowhere.csv --save .", "--save: Cannot write"),
         ("ucb.csv --save ./ucb.csv", "--save would overwrite the table"),
+        ("nowhere.csv --html r.docx", "End its name in .html"),
+        ("ucb.csv --counts count --na-values 9 Dept=A", "not both"),
         ("ucb.csv --save r --html r", "--html would overwrite"),
     ],
 )

@@ -117,7 +117,8 @@ def test_heterogeneity_agrees_with_reml(bcg):
 
 @pytest.mark.parametrize("weights", [None, "linear", "quadratic"])
 def test_kappa(weights):
-    table = shipped("neurologists")
+    scale = ll.Square(["Certain", "Probable", "Possible", "Doubtful"])
+    table = shipped("neurologists", symmetry={("new_orleans", "winnipeg"): scale})
     idata = ll.average(table, draws=250, **QUIET)
     found = ll.kappa(idata, "new_orleans", "winnipeg", weights)
     direct = cohens_kappa(idata.posterior.pi.values[0, 0], wt=weights).kappa

@@ -322,7 +322,6 @@ def test_other_advice(read):
     assert values(cured(read, "x;n\na;1.000\nb;2\n", "decimal", 1, counts="n")) == [1, 2]
     assert values(cured(read, "x,p,q\na,1,1\nb,1,2\n", "across")) == [[1, 1], [1, 2]]
     assert values(cured(read, "x,n\né,3\n".encode("cp1252"), "encoding", counts="n")) == [3]
-    assert values(cured(read, "y,n\na,3\n", "factors", counts="n")) == [3]
     identified = lines("who,a,b", *(f"p{i},{answer}" for i, answer in enumerate(ANSWERS)))
     assert values(cured(read, identified, "factors")) == PEOPLE
     at_risk = {"counts": "n", "exposure": "t"}

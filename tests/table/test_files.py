@@ -269,5 +269,4 @@ def test_the_account_names_what_was_left_out_and_no_more(read):
 def test_rare_files_do_not_break_the_reader(read):
     assert_clean(read("group,yes,no\n1,３０,20\n2,60,15\n"))
     assert read("a,z,z\nx,1,1\ny,1,1\nx,1,1\n,,note\n", factors="a", missing="drop").shape == (2,)
-    with pytest.raises(ValueError, match="'y': 'Y_', 'Y': 'Y'"):
-        read("y,Y,count\na,u,1\nb,v,2\n", counts="count")
+    assert read("y,Y,count\na,u,1\nb,v,2\n", counts="count").factors == ("y", "Y")

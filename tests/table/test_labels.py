@@ -1,6 +1,5 @@
 """Levels, their order, and the names of factors."""
 
-import ast
 from contextlib import nullcontext
 
 import numpy as np
@@ -70,12 +69,3 @@ def test_rows_without_a_label(blank):
 def test_dropping_every_row_is_refused():
     with pytest.raises(ValueError, match="leaves no data"):
         levels([None, None], missing="drop")
-
-
-@pytest.mark.parametrize("name", ["chain", "draw", "y", "pi", "a/b", "a:b", "a`", "beta_1"])
-def test_a_clashing_name_is_refused_with_a_way_out(name):
-    frame = pd.DataFrame({name: ["a", "b"], "âge group": ["c", "c"]})
-    with pytest.raises(ValueError, match=f"cannot be called '{name}'") as error:
-        check_cells(frame)
-    way_out = ast.literal_eval(str(error.value).split("factors=")[1].rstrip("."))
-    assert check_cells(frame, factors=way_out).factors[1] == "âge group"

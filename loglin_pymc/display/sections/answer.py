@@ -1,6 +1,7 @@
 """The opening of a report: its answer in a few sentences, and one figure."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -92,10 +93,10 @@ def _agreement(
         {"no weights": overall},
         estimate(first(summary(overall, posterior.interval)), False, posterior.interval.short_name),
     )
-    labels = levels.tolist()
-    alphabetical = all(isinstance(label, str) for label in labels) and labels == sorted(labels)
-    if len(levels) > 2 and not alphabetical:  # which is seldom the order of a scale
-        kappas |= {f"{w} weights": kappa(posterior, a, b, w) for w in ("linear", "quadratic")}
+    with suppress(ValueError):  # which says that the ratings have no scale
+        weights = ("linear", "quadratic") if len(levels) > 2 else ()
+        kappas |= {f"{w} weights": kappa(posterior, a, b, w) for w in weights}
+    if len(kappas) > 1:
         linear = first(summary(kappas["linear weights"], posterior.interval))
         value += f", or {estimate(linear)} with linear weights"
         value += f" in the order {listing(levels, 12)}"

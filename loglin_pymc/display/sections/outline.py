@@ -257,6 +257,9 @@ def _odds_ratios(
 def _predictions(posterior: Posterior) -> Iterator[Element]:
     if "predictions" not in posterior.idata.children:
         return
+    if "units" in posterior.idata["predictions"]["population"].attrs:
+        yield "The population's margins were given as shares, so it has no counts to predict."
+        return
     frame = population_summary(posterior)
     yield f"Predicted counts, each with its {posterior.interval.name}." + (
         f" They include {counted(unplaced, 'sampled unit')} that missing answers keep from being "

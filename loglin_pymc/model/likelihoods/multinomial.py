@@ -11,7 +11,7 @@ from ...kernels.algebra import exp_nonpositive
 from ...kernels.compile import Lists, Packed, inlined, integers, reals, routine, slots
 from ...kernels.target import EVALUATE, CompiledLikelihood
 from ...table.cells import Cells
-from ...table.grid import padded_groups
+from ...table.grid import observed_name, padded_groups
 from ..parts import Nuisance, Tensor
 from .samples import Sample
 
@@ -85,7 +85,7 @@ class Multinomial:
 
         cells, model = self.cells, pm.modelcontext(None)
         if not cells.simple:  # the data are no draw from one of PyMC's distributions
-            pm.Potential("y", self.potential(eta, poisson)[0])
+            pm.Potential(observed_name(self.cells.levels), self.potential(eta, poisson)[0])
             return
         if poisson:
             declare_poisson(cells, eta)
@@ -94,7 +94,7 @@ class Multinomial:
         shares = pt.where(layout >= 0, declare_pi(cells, eta)[pt.constant(layout)], 0)
         model.add_coord("stratum_cell", np.arange(layout.shape[1]))
         pm.Multinomial(
-            "y",
+            observed_name(self.cells.levels),
             pt.constant(cells.totals),
             shares / shares.sum(axis=1, keepdims=True) if cells.hidden.any() else shares,
             observed=as_observed(np.where(layout >= 0, cells.counts[layout], 0)),
@@ -120,7 +120,9 @@ def declare_poisson(cells: Cells, eta: Tensor) -> Tensor:
     declare_pi(cells, eta)
     pm.modelcontext(None).add_coord("observed_cell", seen)
     counts = as_observed(cells.counts[seen])
-    pm.Poisson("y", mu[pt.constant(seen)], observed=counts, dims="observed_cell")
+    pm.Poisson(
+        observed_name(cells.levels), mu[pt.constant(seen)], observed=counts, dims="observed_cell"
+    )
     return mu
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from ...arrays import Floats, Ints
 from ...kernels.compile import Lists, Packed, inlined, integers, reals, routine, slots
 from ...kernels.target import EVALUATE, CompiledLikelihood
+from ...table.grid import observed_name
 from ..parts import Nuisance, Tensor
 from .multinomial import MULTINOMIAL, Multinomial, log_sums, multinomial
 
@@ -52,7 +53,7 @@ class Summed:
         import pymc as pm
 
         weights = self.family.cells.observations.map.data
-        pm.Potential("y", self.potential(eta, poisson, np.log(weights)))
+        pm.Potential(observed_name(self.family.cells.levels), self.potential(eta, poisson, np.log(weights)))
 
 
 def joined(first: Lists, then: Lists) -> Lists:

@@ -14,8 +14,8 @@ import numpy as np
 import xarray as xr
 
 from ...arrays import Floats, Ints
-from ...errors import unknown
-from ...labels import positions
+from ...errors import listing, unknown
+from ...labels import factor_name, positions
 from ...model.reference import reference_level
 from ...posterior.cells import OverRows
 from ...table.cells import Cells
@@ -43,6 +43,8 @@ class Versus(NamedTuple):
             at = positions(levels, [reference])[0]
         if at < 0 and reference != "previous":
             raise unknown(f"level of {factor} in reference=", reference, [*levels, "previous"])
+        if at < 0:
+            ordered_scores(cells, [factor], "reference='previous'")
         level = np.delete(np.arange(len(levels)), max(at, 0))
         base = level - 1 if at < 0 else np.full(len(level), at)
         labels = [f"{levels[i]} vs {levels[j]}" for i, j in zip(level, base, strict=True)]
@@ -54,6 +56,23 @@ class Versus(NamedTuple):
         _, level, bases, labels = cls.of(cells, factor, cells.levels[factor][base])
         kept = np.isin(level, used)
         return cls(factor, level[kept], bases[kept], list(compress(labels, kept)))
+
+
+def ordered_scores(cells: Cells, factors: Sequence[str], purpose: str) -> dict[str, Floats]:
+    """The scores of those of some factors that have an order. It is an error if none has."""
+    found = {f: scores for f in factors if (scores := cells.grid.scale(f)) is not None}
+    if not found:
+        raise ValueError(
+            f"{purpose} needs the order of the levels of {factors[0]!r} "
+            f"({listing(cells.levels[factors[0]])}), and text carries none. List them in order "
+            f"when you make the table, with {declaration(factors)}."
+        )
+    return found
+
+
+def declaration(factors: Sequence[str]) -> str:
+    pair = f"{tuple(factors)}: ll.Square" if len(factors) > 1 else f"{factors[0]!r}: ll.Ordinal"
+    return f"symmetry={{{pair}([...])}}"
 
 
 def baseline(cells: Cells, factor: str) -> Versus:
@@ -89,6 +108,7 @@ def compared(cells: Cells, factors: Sequence[str], reference: Any) -> list[Versu
     if not isinstance(reference, Mapping):
         owners = [f for f in factors if positions(cells.levels[f], [reference])[0] >= 0]
         reference = dict.fromkeys(owners or factors, reference)
+    reference = {factor_name(name): level for name, level in reference.items()}
     if strangers := [name for name in reference if name not in factors]:
         raise unknown("factor in reference=", strangers[0], factors)
     return [Versus.of(cells, factor, reference.get(factor)) for factor in factors]

@@ -12,14 +12,17 @@ from ...docstrings import documented
 from ...errors import listing, unknown
 from ...labels import positions
 from ...posterior.cells import margin_cells, margin_index
+from ...table.cells import Cells
 from ..interval import CiProb
 from ..posterior import Posterior, Result, check_distinct, factor_names
 from .contrasts import (
     ROUNDING,
     Contrast,
     Measure,
+    declaration,
     evaluate,
     odds_ratio,
+    ordered_scores,
     rate_ratio,
     risk_difference,
     risk_ratio,
@@ -382,6 +385,22 @@ def _check_rates(posterior: Posterior, compared: list[str]) -> None:
         )
 
 
+def rating_scores(cells: Cells, a: str, b: str) -> Floats:
+    """Of the levels of `a`, on the one scale that two ratings share."""
+    found = [
+        scores[positions(cells.levels[factor], cells.levels[a])]
+        for factor, scores in ordered_scores(cells, [a, b], "Weighted kappa").items()
+    ]
+    known = [abs(each - each[0]) / np.ptp(each) for each in found if np.isfinite(each).all()]
+    if not known or not np.allclose(known[0], known[-1]):
+        raise ValueError(
+            f"Weighted kappa needs one scale, but the spacing of {listing(cells.levels[a])} is in "
+            f"doubt. Make the table with {declaration([a, b])}: a list spaces the levels equally, "
+            "and a mapping gives each its score. Put codes for a missing rating in na_values=."
+        )
+    return next(each for each in found if np.isfinite(each).all())
+
+
 @documented
 def kappa(
     idata: Result,
@@ -401,8 +420,9 @@ def kappa(
         Two factors with the same levels, which are matched by label. The design must not have fixed
         the totals of either.
     weights
-        "linear" or "quadratic" counts a disagreement by its number of steps along the levels of
-        `a`, or by the square of that. By default all disagreements count alike.
+        "linear" or "quadratic" counts a disagreement by the distance between the levels' scores, or
+        by its square. That needs their order, as from `Square(levels)`. By default all
+        disagreements count alike.
 
     Returns
     -------
@@ -429,8 +449,9 @@ def kappa(
             f"{listing(cells.levels[a])} and {b} has {listing(cells.levels[b])}. Label them alike, "
             f"and declare symmetry={{({a!r}, {b!r}): ll.Square()}} if a rater skipped a level."
         )
-    steps = abs(np.arange(len(ranks))[:, None] - ranks)
-    cost = (steps > 0) * steps ** _KAPPA_POWERS[weights]
+    scores = np.arange(len(ranks), dtype=float) if weights is None else rating_scores(cells, a, b)
+    distance = abs(scores[:, None] - scores[ranks])
+    cost = (distance > 0) * distance ** _KAPPA_POWERS[weights]
 
     def agreement(logs: Floats) -> Floats:
         with np.errstate(invalid="ignore"):

@@ -21,7 +21,7 @@ from ...table.cells import Cells
 from ...table.grid import padded_groups
 from ..interval import CiProb
 from ..posterior import Posterior, Result, check_distinct, factor_names
-from .totals import Totals, check_margins, check_totals, named_factors
+from .totals import ENDLESS, Totals, are_shares, check_margins, check_totals, named_factors
 
 _MOST_ROWS = 32
 _NEGLIGIBLE = 0.02  # a share of the draws that is too small to set the end of an interval
@@ -48,6 +48,8 @@ def predict_population(
         The population's size, sample included: a number, or a Series, DataArray or dict labelled
         by stratum. It may also give the totals of a margin that the design did not fix. A list of
         such margins rakes each draw to all of them, and then its counts are not whole numbers.
+        A margin may be shares or percentages. If all are, so are the draws, which serve for
+        probabilities and ratios.
     margin
         After `method="simulated"`, the few factors to predict, besides those of `totals`. Any other
         result predicts every cell.
@@ -70,7 +72,10 @@ def predict_population(
     wanted = factor_names(margin, posterior.cells, "margin=")
     wanted += named_factors(totals if raked else [totals], posterior.cells)
     cells = (table := posterior.margins.table(wanted or posterior.factors)).cells
-    margins = check_margins(totals, cells) if raked else [check_totals(totals, cells)]
+    listed = totals if raked else [totals]
+    shares = are_shares(listed, cells)
+    raked |= shares
+    margins = check_margins(listed, cells) if raked else [check_totals(totals, cells)]
     posterior.check_size(len(cells.counts))
     layout = padded_groups(margins[0].group, len(margins[0].sizes))
     population = np.empty((len(posterior), len(cells.counts)), float if raked else np.int64)
@@ -87,7 +92,10 @@ def predict_population(
 
     table.map(predict, "Predicting", random_seed)
     result = posterior.idata.copy()
-    result["predictions"] = posterior.labelled(population, cells.levels, "population").to_dataset()
+    drawn = posterior.labelled(
+        population / ENDLESS if shares else population, cells.levels, "population"
+    )
+    result["predictions"] = drawn.assign_attrs({"units": "shares"} if shares else {}).to_dataset()
     return result
 
 
@@ -252,6 +260,11 @@ def population_summary(
     if posterior.cells.hidden.any():
         return count_summary(posterior, population_size(posterior, by, random_seed=random_seed))
     cells = (predicted := Posterior.of(posterior, "predictions")).cells
+    if posterior.idata["predictions"]["population"].attrs.get("units") == "shares":
+        raise ValueError(
+            "The totals were shares, so the population has no counts. Use ll.probabilities, or "
+            "multiply a margin by the population's size."
+        )
     by = factor_names(by, cells, "by=") or _few_factors(cells)
     check_distinct(by=by)
     rows = margin_sums(predicted.rows("population"), margin_index(cells, by)[0])

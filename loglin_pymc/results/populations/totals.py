@@ -12,13 +12,14 @@ import xarray as xr
 
 from ...arrays import Floats, Ints
 from ...errors import listing, unknown
-from ...labels import align, as_series, text
+from ...labels import align, as_series, factor_name, text
 from ...posterior.cells import margin_index, margin_sums
 from ...table.cells import Cells
 from ...table.grid import cell_name
 from ..posterior import check_distinct, factor_names
 
 _MOST = 2**53  # whole numbers are exact up to here
+ENDLESS = 1e12  # a population of which shares are given: too large for chance or the sample to show
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,21 @@ def check_totals(totals: Any, cells: Cells) -> Totals:
 
 
 def check_margins(totals: Sequence[Any], cells: Cells) -> list[Totals]:
-    """Several margins of one population, which need not be whole numbers."""
+    """Several margins of one population, which need not be whole numbers, and may be shares."""
     if not totals or any(isinstance(each, Real) for each in totals):
         raise TypeError(
             "A list in totals holds margins, each a Series, DataArray or dict labelled by its "
             "factors: totals are never matched by position."
         )
     margins = [_margin(each, cells) for each in totals]
+    counted = [each.sizes.sum() for each in margins if not _is_shares(each, cells)]
+    whole = counted[0] if counted else ENDLESS
+    margins = [
+        replace(each, sizes=whole * (each.sizes / each.sizes.sum()))
+        if _is_shares(each, cells)
+        else each
+        for each in margins
+    ]
     covered = {factor for margin in margins for factor in margin.factors}
     if len(cells.strata) > 1 and not ("stratum" in covered or {*(cells.fixed or [""])} <= covered):
         raise ValueError(
@@ -93,10 +102,23 @@ def check_margins(totals: Sequence[Any], cells: Cells) -> list[Totals]:
     return margins
 
 
+def are_shares(totals: Sequence[Any], cells: Cells) -> bool:
+    """Whether some margins say how the population divides, and not how large it is."""
+    return all(
+        not isinstance(each, Real) and _is_shares(_margin(each, cells), cells) for each in totals
+    )
+
+
+def _is_shares(margin: Totals, cells: Cells) -> bool:
+    """They add up to 1 or, where that is too few to hold the sample, to 100, but for rounding."""
+    whole = margin.sizes.sum()
+    return bool(abs(whole - 1) < 0.02 or (abs(whole - 100) < 2 and whole < cells.totals.sum()))
+
+
 def named_factors(totals: Sequence[Any], cells: Cells) -> list[str]:
     """The factors by which some margins say that they are labelled."""
     labelled = [each for each in totals if not isinstance(each, Real)]
-    names = {name for each in labelled for name in _as_series(each, cells).index.names}
+    names = {factor_name(name) for each in labelled for name in _as_series(each, cells).index.names}
     return [factor for factor in cells.factors if factor in names]
 
 
@@ -160,7 +182,8 @@ def _as_series(totals: Any, cells: Cells) -> pd.Series:
 def _groups(series: pd.Series, cells: Cells) -> tuple[Ints, dict[str, pd.Index]]:
     """Each cell's group, and the levels whose combinations are the groups."""
     names = list(series.index.names)
-    if names == ["stratum"] or (names == [None] and not cells.fixed and len(cells.strata) > 1):
+    own = names == ["stratum"] and (len(series) == 1 or "stratum_" not in cells.factors)
+    if own or (names == [None] and not cells.fixed and len(cells.strata) > 1):
         return cells.stratum, {"stratum": cells.strata}
     factors = factor_names(_name_levels(series.index, cells), cells, "the index of totals")
     check_distinct(totals=factors)
@@ -169,7 +192,7 @@ def _groups(series: pd.Series, cells: Cells) -> tuple[Ints, dict[str, pd.Index]]
 
 def _name_levels(index: pd.Index, cells: Cells) -> list[Any]:
     """The index's names. One that it lacks is found, fixed factors first, if it is beyond doubt."""
-    names = list(index.names)
+    names = [None if name is None else factor_name(name) for name in index.names]
     spare = [factor for factor in cells.fixed or () if factor not in names]
     for i in [i for i, name in enumerate(names) if name is None]:
         labels = set(map(text, index.get_level_values(i)))
@@ -187,6 +210,7 @@ def _name_levels(index: pd.Index, cells: Cells) -> list[Any]:
 
 
 def _by_group(series: pd.Series, levels: dict[str, pd.Index], names: list[str]) -> dict[int, Any]:
+    levels = {factor_name(name): each for name, each in levels.items()}
     entry = align(series.rename_axis(list(levels)).index, levels, "totals")
     for label, total in series[~np.isin(np.arange(len(series)), entry)].items():
         if pd.isna(total) or total != 0:
