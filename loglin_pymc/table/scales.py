@@ -147,6 +147,8 @@ def off_scale(factor: Factor, counts: pd.Series | None) -> list[Any]:
 def stray_numbers(values: Floats, units: Floats, signed: bool = False) -> Bools:
     """Of some rising numbers, those beyond a gap, and a few below zero unless they are `signed`."""
     stray = np.zeros(len(values), bool)
+    if np.array_equal(values, -values[::-1]) and abs(values).max(initial=0) < 9:
+        return stray
     for side in (1, -1, 1):  # a code at one end may hide those at the other
         at = np.flatnonzero(~stray)[::side]
         stray[at[_tail(values[at], units[at]) :]] = True

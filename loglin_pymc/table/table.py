@@ -183,7 +183,7 @@ class Table:
         rows, sampling = read_design(without_totals(rows, totals), design)
         rows = _renamed(rows)
         if rows.paired:
-            _refuse_with_units(per_cell, "out_of=")
+            _refuse_with_units(per_cell, "out_of=", "unobserved")
             fixed = (
                 [new for old, new in rows.chosen.items() if old != EVENT]
                 if fixed is None
@@ -360,8 +360,8 @@ def _renamed(rows: Rows) -> Rows:
     return replace(rows, chosen=chosen).noting(*[note] * bool(changes))
 
 
-def _refuse_with_units(per_cell: Mapping[str, object], cause: str) -> None:
-    for argument in ("censored", "offset", "exposure"):
+def _refuse_with_units(per_cell: Mapping[str, object], cause: str, *more: str) -> None:
+    for argument in ("censored", "offset", "exposure", *more):
         if per_cell[argument] is not None:
             raise ValueError(
                 f"{argument}= cannot go with {cause}: it describes whole cells, and no method here "
