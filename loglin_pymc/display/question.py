@@ -10,6 +10,7 @@ from ..results.effects.contrasts import (
     Versus,
     baseline,
     compared,
+    is_alphabetical,
     odds_ratio,
     rate_ratio,
     risk_ratio,
@@ -32,7 +33,7 @@ class Comparisons:
     def of(cls, cells: Cells, reference: Any, adjust: Any) -> "Comparisons":
         varying = [f for f in cells.factors if len(cells.levels[f]) > 1]
         if isinstance(reference, str) and reference == "previous":  # of those that have an order
-            varying = [f for f in varying if cells.grid.scale(f) is not None] or varying
+            varying = [f for f in varying if not is_alphabetical(cells, f)] or varying
         versus = [] if reference is None else compared(cells, varying, reference)
         if isinstance(reference, Mapping):
             named = {factor_name(name) for name, level in reference.items() if level is not None}

@@ -113,6 +113,7 @@ def _weights(column: pd.Series, rows: Rows) -> Floats:
             raise ValueError(
                 f"The weight in column {column.name!r} is {fault}{shown} in {rows.name(wrong)}. "
                 "A sampling weight is a positive number, or 0 to leave the row out."
+                + rows.why_blank(column.name)
             )
     if not values.any():
         raise ValueError(f"Every weight in column {column.name!r} is 0, which leaves no data.")
@@ -125,7 +126,7 @@ def _labels(column: pd.Series, role: str, rows: Rows) -> Factor:
     if (blank := factor.codes < 0).any():
         raise ValueError(
             f"Column {column.name!r} is blank in {rows.name(blank)}, and {role}= needs a label for "
-            "every row. Fill it in, or remove the row."
+            "every row. Fill it in, or remove the row." + rows.why_blank(column.name)
         )
     return factor
 

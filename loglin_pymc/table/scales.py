@@ -167,7 +167,7 @@ def _tail(values: Floats, units: Floats) -> int:
         steps, gap = abs(np.diff(values[:at])), abs(values[at] - values[at - 1])
         rising = values[at] > values[0]
         coded = all(CODE.fullmatch(text(v)) and (v > 0) == rising for v in values[at:])
-        heaped = units[at:].max() >= HEAP or (gap > 2 * steps.max() and units[at - 1] >= 2 * HEAP)
+        heaped = units[at:].max() >= HEAP or (gap > 3 * steps.max() and units[at - 1] >= 2 * HEAP)
         if abs(values[at]) < 10:  # 1, 2, 4, 8 are doses
             apart = (steps == 1).all() and gap > 1 and heaped
         else:

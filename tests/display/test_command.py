@@ -98,7 +98,7 @@ def test_options_give_the_figures_of_their_keywords(run, line, table, average, r
 
 
 def test_a_run_that_did_not_converge_has_its_own_status_and_keeps_its_results(run):
-    line = "ucb.csv --counts count --method jump --max-sweeps 100 --target-mcse 0.0001"
+    line = "ucb.csv --counts count --method jump --max-sweeps 20"
     status, out, err = run(f"{line} --html r.html --save r.nc")
     assert status == 3
     assert "did not converge" in out

@@ -93,7 +93,7 @@ def test_a_forest_prints_each_estimate_and_pools_them(ucb):
 
 
 def test_a_long_forest_keeps_the_largest_effects_either_way(hair_eye):
-    ratios = ll.odds_ratios(hair_eye, "Hair", "Eye", reference="Brown")
+    ratios = ll.odds_ratios(hair_eye, "Hair", "Eye", reference="previous")
     ax = ll.plot_forest(ratios, top=3)
     sizes = abs(np.log(ll.summary(ratios)["median"])).nlargest(3)
     shown = abs(np.log(ax.collections[1].get_offsets()[:, 0]))

@@ -67,7 +67,9 @@ def test_a_row_per_arm(read, advised, given, footer):
 def test_the_ratios_are_of_events_among_those_at_risk(read):
     idata = ll.average(read(ARMS, **PAIRED), draws=500, **QUIET)
     assert ll.odds_ratios(idata, "arm", "event").median() == pytest.approx(8 / 3, rel=0.08)
-    assert ll.risk_ratios(idata, "arm", "event").median() == pytest.approx(4 / 3, rel=0.03)
+    assert ll.risk_ratios(idata, "event", "arm").sel(event="yes").median() == pytest.approx(
+        4 / 3, rel=0.03
+    )
 
 
 def test_a_row_per_cluster_is_its_individuals():

@@ -37,7 +37,7 @@ def analysed(name, path):
     sizes = pd.Series([900, 800, 700], pd.Index(list("uvw"), name=name))
     ll.save(ll.predict_population(idata, sizes, **QUIET), path)
     idata = ll.load(path)
-    ratios = ll.risk_ratios(idata, name, "x", reference={name: "v"})
+    ratios = ll.risk_ratios(idata, "x", name, reference={name: "v"})
     return table, idata, ll.summary(ratios).to_numpy()
 
 

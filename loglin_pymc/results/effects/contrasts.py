@@ -43,7 +43,7 @@ class Versus(NamedTuple):
             at = positions(levels, [reference])[0]
         if at < 0 and reference != "previous":
             raise unknown(f"level of {factor} in reference=", reference, [*levels, "previous"])
-        if at < 0:
+        if at < 0 and is_alphabetical(cells, factor):
             ordered_scores(cells, [factor], "reference='previous'")
         level = np.delete(np.arange(len(levels)), max(at, 0))
         base = level - 1 if at < 0 else np.full(len(level), at)
@@ -68,6 +68,11 @@ def ordered_scores(cells: Cells, factors: Sequence[str], purpose: str) -> dict[s
             f"when you make the table, with {declaration(factors)}."
         )
     return found
+
+
+def is_alphabetical(cells: Cells, factor: str) -> bool:
+    """Whether nobody chose which level follows which, not even by listing them in the data."""
+    return cells.grid.scale(factor) is None and cells.levels[factor].is_monotonic_increasing
 
 
 def declaration(factors: Sequence[str]) -> str:
