@@ -12,7 +12,7 @@ from scipy.special import gammaln
 
 from ..arrays import Floats, Ints
 from ..errors import listing, unknown
-from ..labels import Factor, encode, plain, positions, settle, text
+from ..labels import Factor, encode, factor_name, plain, positions, settle
 from .chances import Chances
 from .grid import Grid
 from .observations import Codes, Observations
@@ -38,9 +38,12 @@ class Misclassified:
                 "misclassified= takes a matrix for each factor, as in "
                 "{'test': [[0.95, 0.05], [0.1, 0.9]]}."
             )
-        if strangers := [key for key in given if text(key) not in factors]:
+        if strangers := [key for key in given if factor_name(key) not in factors]:
             raise unknown("factor in misclassified=", strangers[0], factors)
-        matrices = {text(k): _matrix(text(k), v, factors[text(k)].levels) for k, v in given.items()}
+        matrices = {
+            factor_name(k): _matrix(factor_name(k), v, factors[factor_name(k)].levels)
+            for k, v in given.items()
+        }
         return cls(matrices) if matrices else None
 
     def hidden(self, recorded: dict[str, Factor]) -> dict[str, Factor]:

@@ -13,7 +13,7 @@ import pandas as pd
 from ..arrays import Bools, Floats
 from ..errors import Hint, Refusal, counted, listing, unknown
 from ..io.rows import Rows
-from ..labels import Factor, positions, settle, text
+from ..labels import Factor, factor_name, positions, settle, text
 
 type Selection = dict[str, list[Any]]  # some levels of each of some factors
 type Skips = dict[str, list[Selection]]  # for each question, the selections that are not asked it
@@ -145,13 +145,16 @@ def _checked(skipped: Any, labels: Mapping[str, Factor]) -> Skips:
         selections = given if isinstance(given, list | tuple) else [given]
         if not selections or not all(isinstance(each, Mapping) and each for each in selections):
             raise form
-        skips[text(question)] = [
-            {text(f): list(v) if pd.api.types.is_list_like(v) else [v] for f, v in each.items()}
+        skips[factor_name(question)] = [
+            {
+                factor_name(f): list(v) if pd.api.types.is_list_like(v) else [v]
+                for f, v in each.items()
+            }
             for each in selections
         ]
-        if not all(levels for each in skips[text(question)] for levels in each.values()):
+        if not all(levels for each in skips[factor_name(question)] for levels in each.values()):
             raise form
         for name in [question, *(name for each in selections for name in each)]:
-            if text(name) not in labels:
+            if factor_name(name) not in labels:
                 raise unknown("factor in skipped=", name, labels)
     return skips

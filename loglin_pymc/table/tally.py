@@ -178,7 +178,14 @@ def tally(rows: Rows, missing: Any, skipped: Any, misclassified: Any, arrange: A
     cell, lacking = np.zeros(len(rows.places), np.int32), np.zeros(len(rows.places), bool)
     if not lists_cells([len(each) for each in levels.values()]):
         return Tally(
-            recoded(~lacking), levels, found, np.zeros(0, np.int64), factors, None, how or wrong, skips
+            recoded(~lacking),
+            levels,
+            found,
+            np.zeros(0, np.int64),
+            factors,
+            None,
+            how or wrong,
+            skips,
         )
     for name, factor in factors.items():
         same = arranged[name] is before[name]

@@ -19,7 +19,7 @@ from scipy.sparse import coo_array, csr_array, hstack
 
 from ..arrays import Bools, Floats, Ints, indicators
 from ..errors import listing, unknown
-from ..labels import Factor, positions, text
+from ..labels import Factor, factor_name, positions
 from ..limits import MAX_CHANCES
 from .chances import Chances
 from .grid import Grid, margin_places
@@ -69,7 +69,7 @@ class NotAtRandom:
         """It is None if this is missing at random after all."""
         names, logs = list(levels), np.zeros((len(levels), max(map(len, levels.values()))))
         for key, given in (self.odds or {}).items():
-            if (name := text(key)) not in names:
+            if (name := factor_name(key)) not in names:
                 raise unknown("factor in odds=", key, names)
             if factors[name].codes.min() >= 0:
                 raise ValueError(

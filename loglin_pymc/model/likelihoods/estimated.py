@@ -10,6 +10,7 @@ from ...arrays import Floats, Ints
 from ...kernels.compile import Lists, Packed, inner, integers, matrix, reals, routine, slots
 from ...kernels.target import EVALUATE, CompiledLikelihood
 from ...table.chances import ROUNDED, THETA, THETA_DIM, Chances
+from ...table.grid import observed_name
 from ..parts import Nuisance, Tensor
 from .summed import SUMMED, Summed, joined, summed
 
@@ -76,7 +77,10 @@ class Estimated:
 
         logs = chances.logs(times, pt).ravel()
         value = self.rows.potential(eta, poisson, logs[chances.entries].sum(axis=1))
-        pm.Potential("y", value + logs[np.flatnonzero(known)] @ known[known > 0] + chances.constant)
+        name = observed_name(self.rows.family.cells.levels)
+        pm.Potential(
+            name, value + logs[np.flatnonzero(known)] @ known[known > 0] + chances.constant
+        )
 
 
 @routine(EVALUATE)

@@ -53,7 +53,9 @@ class Summed:
         import pymc as pm
 
         weights = self.family.cells.observations.map.data
-        pm.Potential(observed_name(self.family.cells.levels), self.potential(eta, poisson, np.log(weights)))
+        pm.Potential(
+            observed_name(self.family.cells.levels), self.potential(eta, poisson, np.log(weights))
+        )
 
 
 def joined(first: Lists, then: Lists) -> Lists:
