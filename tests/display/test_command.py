@@ -51,7 +51,7 @@ def test_it_prints_and_writes_one_result(run):
         ("ucb.csv --outcome Admit --compare Gender --adjust", "not adjusted for Dept"),
         ("ucb.csv --outcome Admit --adjust Dept --reference Gender=Female", "(Male vs Female)"),
         (
-            "ucb.csv --outcome Admit --ordinal Dept B C A D E F --ref previous",
+            "ucb.csv --outcome Admit --ordinal Dept B C A D E F --reference previous",
             "C vs B",
         ),
         ("ucb.csv --estimates mixture", "estimates='mixture'"),
