@@ -100,16 +100,15 @@ def _by_column(na_values: Any, used: list[str], rows: Rows) -> dict[str, list[An
 
 
 def _marked(codes: pd.Index, book: Codebook, mark: Any) -> Bools:
-    """The codes that are `mark`: as a number however it is written, as text, or by their label."""
-    if codes.dtype.kind in "iuf" and not book.labels:
-        spelt, values = [], codes.to_numpy(float, na_value=np.nan)
+    """The codes that are `mark`, however a number is written, or else that have it as a label."""
+    if codes.dtype.kind in "iuf":
+        values, marked = codes.to_numpy(float, na_value=np.nan), np.zeros(len(codes), bool)
     else:
-        spelt = [(text(code), text(book.labels.get(code, code))) for code in codes]
-        values = np.array([number(code) for code, _ in spelt], float)
-    marked = (values == number(mark)) | (values == np.float32(number(mark)))  # as Stata stores it
-    for i, spellings in enumerate(spelt):
-        marked[i] |= text(mark) in spellings
-    return marked
+        values, marked = np.array([*map(number, codes)]), np.isin([*map(text, codes)], text(mark))
+    marked |= (values == number(mark)) | (values == np.float32(number(mark)))  # as Stata has 99.9
+    if marked.any() or number(mark) in book.labels or not book.labels:
+        return marked
+    return codes.isin([code for code, label in book.labels.items() if text(label) == text(mark)])
 
 
 def _labelled(factor: Factor, book: Codebook) -> Factor:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import pandas as pd
 
-from ..labels import text
+from ..labels import factor_name, text
 from .names import Factors, find, refuse_repeats, requested
 
 ARM, EVENT = "arm", "event"  # the factors that `out_of=` makes
@@ -22,7 +22,9 @@ class Request:
     arms: int | Literal[False] | None  # how many columns `out_of=` names, or else what it says
 
     @classmethod
-    def of(cls, factors: Factors, counts: Any, out_of: Any, roles: dict[str, str]) -> Self:
+    def of(
+        cls, factors: Factors, counts: Any, out_of: Any, fixed: Any, roles: dict[str, str]
+    ) -> Self:
         listed, wanted = pd.api.types.is_list_like, requested(factors)
         if out_of is None or out_of is False:
             if listed(counts):
@@ -30,6 +32,9 @@ class Request:
                     f"counts= takes the name of one column, not a {type(counts).__name__}. "
                     "Columns of events, one for each arm, need their sizes in out_of=."
                 )
+            if isinstance(fixed, str) and wanted:  # then perhaps a column of stratum labels
+                spare = factor_name(fixed) not in map(factor_name, wanted.values())
+                roles = roles | ({"fixed": text(fixed)} if spare else {})
             count = counts if counts is None or counts is False else text(counts)
             return cls(wanted, count, roles, out_of)
         events, sizes = (

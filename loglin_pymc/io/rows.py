@@ -104,7 +104,7 @@ def to_rows(data: object, request: Request) -> Rows:
         if counts is not None or not _is_crosstab(data, request):
             return from_columns(data, request)
         return from_array(data.to_numpy(), data.axes, wanted, data)
-    if counts is not None and not (hasattr(data, "name") and text(data.name) == counts):
+    if counts is not None and (request.arms or text(getattr(data, "name", None)) != counts):
         raise ValueError(
             f"counts= names a column of a DataFrame, but the data is a {type(data).__name__}, "
             "whose values are the counts. Leave counts= out."

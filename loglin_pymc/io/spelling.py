@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import suppress
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -88,7 +89,7 @@ def with_numbers(factor: Factor, decimal: str | None, *, commas: bool) -> Factor
 
     `commas` says that commas part the file's fields, which makes them unlikely to mark decimals.
     """
-    spelt = [text(level) for level in factor.levels]
+    spelt = [normalize("NFKC", text(level)) for level in factor.levels]
     known = [each for each in spelt if each.lower() not in UNKNOWN]
     if not known or not all(map(PLAIN.fullmatch, known)):
         return factor

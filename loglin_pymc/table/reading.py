@@ -34,6 +34,7 @@ def read_table(
     across
         The name of the factor whose levels run across the header of a cross-table. Without it, a
         file that is plainly a cross-table is read as one, and that factor is called "column".
+        One whose columns could be events and their sizes is not plainly so.
     sheet
         The name or position of an Excel sheet. Needed when several hold data.
     skiprows

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..arrays import Bools, Floats
 from ..errors import Hint, Refusal, listing, unknown
+from ..io.names import find
 from ..io.rows import Rows
 from ..io.spelling import number, numbers
 from ..labels import Factor, Order, factor_name, means_no_answer, text
@@ -40,6 +41,7 @@ def check_symmetry(symmetry: Any, factors: list[str]) -> Symmetries:
                 f"symmetry= declares {type(value).__name__} on {key!r}, but it acts on "
                 f"{value.n_factors} factor(s). Name several as a tuple: ('right', 'left')."
             )
+        names = tuple(find(name, factors) for name in names)
         for name in set(names).difference(factors):
             raise unknown("factor in symmetry=", name, factors)
         declared[names] = value

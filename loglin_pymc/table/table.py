@@ -14,7 +14,7 @@ from ..errors import listing
 from ..io.codes import decoded
 from ..io.events import with_events
 from ..io.formats import DataFile
-from ..io.names import requested, usable
+from ..io.names import usable
 from ..io.request import EVENT, Request
 from ..io.rows import Rows, lists_cells, to_rows
 from ..io.survey import design_columns, read_design
@@ -172,23 +172,15 @@ class Table:
         per_cell |= {"offset": offset, "exposure": exposure}
         design = design_columns(weights=weights, clusters=clusters, strata=strata)
         roles = named_columns(per_cell) | design | covariate_columns(covariates)
-        if (
-            isinstance(fixed, str)
-            and text(fixed) not in (requested(factors) or {"": text(fixed)}).values()
-        ):
-            roles |= {} if out_of else {"fixed": text(fixed)}  # a column of stratum labels
-        request = Request.of(factors, counts, out_of, roles)
+        request = Request.of(factors, counts, out_of, fixed, roles)
         rows = data.rows(request) if isinstance(data, DataFile) else to_rows(data, request)
         rows = with_events(decoded(rows, request, na_values, missing == "level"), request)
         rows, sampling = read_design(without_totals(rows, totals), design)
         rows = _renamed(rows)
         if rows.paired:
             _refuse_with_units(per_cell, "out_of=", "unobserved")
-            fixed = (
-                [new for old, new in rows.chosen.items() if old != EVENT]
-                if fixed is None
-                else fixed
-            )
+            others = [new for old, new in rows.chosen.items() if old != EVENT]
+            fixed = others if fixed is None else fixed
         declared = check_symmetry(symmetry, list(rows.chosen.values()))
         stated = set(declared)
         tallied = tally(rows, missing, skipped, misclassified, partial(arrange, declared))

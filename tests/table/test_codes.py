@@ -1,6 +1,8 @@
 """Missing codes and value labels, in every format and every role."""
 
 import datetime
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -253,3 +255,30 @@ def test_a_categorical_of_integers_in_parquet(saved):
     table = ll.read_table(saved(frame, "parquet"))
     assert set(table.symmetry) == {("grade",)}
     xr.testing.assert_identical(table.basis(), ll.Table(frame).basis())
+
+
+def test_a_code_outranks_a_label_that_is_spelt_like_it(saved):
+    labels = {"children": {1: "0", 2: "1", 10: "9", 9: "Refused"}}
+    file = saved(pd.DataFrame({"children": [1, 2, 9, 10]}), "dta", labels)
+    table = ll.read_table(file, na_values=9, missing="drop")
+    assert table.cells.levels["children"].tolist() == ["0", "1", "9"]
+
+
+@pytest.mark.parametrize("end", [*FORMATS, "array"])
+def test_no_keyword_is_accepted_and_ignored(saved, end):
+    frame = survey(np.random.default_rng(0), [1], 60).assign(size=9, half=lambda f: f.group + "s")
+    frame["x"] = np.where(frame.group == "a", 1, 2) * frame.trust
+    cell, plain = {"group": "a", "trust": 1}, {"factors": ["group", "trust"]}
+    if end == "array":
+        make = partial(ll.Table, ll.Table(frame, **plain).counts)
+    else:
+        make = partial(ll.read_table, saved(frame, end, {"trust": {5: "Complete"}}))
+    values = DESIGN | dict.fromkeys(["structural_zeros", "unobserved", "censored"], cell)
+    values |= dict.fromkeys(["counts", "offset", "exposure", "covariates"], "x")
+    values |= {"out_of": "size", "fixed": "half", "symmetry": {"trust": ll.Ordinal()}}
+    values |= {"na_values": [5], "totals": {"group": "a"}, "missing": "skip", "across": "z"}
+    values |= {"sheet": 3, "skiprows": [5], "sep": ";", "decimal": ";", "encoding": "nope"}
+    without = repr(make(**plain))
+    for keyword, value in values.items():
+        with suppress(ValueError, TypeError):
+            assert repr(make(**plain, **{keyword: value})) != without, keyword
