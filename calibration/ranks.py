@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zlib import crc32
 
 import numpy as np
@@ -71,12 +71,17 @@ def _ranks(
     simulator: Simulator, truth: Truth, idata: xr.DataTree, rng: np.random.Generator
 ) -> dict[str, float]:
     posterior = idata["posterior"].to_dataset().squeeze("chain")
+    if simulator.scenario.latent:  # only what no relabelling changes has a true value
+        truth = replace(truth, pi=_by_share(truth.pi[None])[0])
+        posterior["pi"] = posterior["pi"].copy(data=_by_share(posterior["pi"].values))
 
     def rank(function: Callable[[np.ndarray], np.ndarray], true: np.ndarray, name: str) -> float:
         return _rank(function(true[None])[0], function(posterior[name].values), rng)
 
     def log_likelihood(pi: np.ndarray) -> np.ndarray:
         """Of the complete rows alone: ranks are uniform only for what the fit was shown."""
+        if simulator.scenario.latent:
+            return xlogy(truth.counts.sum(-1), pi.sum(-1)).reshape(len(pi), -1).sum(axis=1)
         seen, counts = simulator.observed, idata["constant_data"]["table_counts"].values
         return xlogy(counts[seen], simulator.shares(pi)[:, seen]).sum(axis=1)
 
@@ -94,6 +99,12 @@ def _ranks(
             sizes = ll.population_size(idata, random_seed=rng, progressbar=False).values
         ranks["population size"] = _rank(truth.counts.sum(), sizes, rng)
     return ranks
+
+
+def _by_share(pi: np.ndarray) -> np.ndarray:
+    """Each draw with its last factor's levels in order of their shares."""
+    shares = pi.sum(axis=tuple(range(1, pi.ndim - 1)), keepdims=True)
+    return np.take_along_axis(pi, np.argsort(shares, axis=-1), axis=-1)
 
 
 def _rank(true: float, draws: np.ndarray, rng: np.random.Generator) -> float:

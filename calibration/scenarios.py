@@ -35,6 +35,7 @@ class Scenario:
     structural_zero: Cell | None = None
     unobserved: Cell | None = None
     missing: bool = False  # whether three factors lose answers at random
+    latent: bool = False  # whether nobody sees the last factor
     extra: str | None = None  # a key of `EXTRAS`, which adds to the terms of `formula`
     censored: Cell | None = None
     bound: int = 0  # of the censored cell
@@ -61,6 +62,9 @@ class Scenario:
         return mask
 
     def table(self, counts: np.ndarray) -> ll.Table:
+        if self.latent:
+            latent = {"ABCDEF"[counts.ndim - 1]: self.shape[-1]}
+            return ll.Table(counts.sum(axis=-1), fixed=self.fixed, latent=latent)
         impossible, hidden = self.mask(self.structural_zero), self.mask(self.unobserved)
         censored = self.mask(self.censored)
         return ll.Table(
@@ -126,6 +130,7 @@ _SQUARE = {
 _DIHEDRAL = ll.Permutations([[1, 2, 3, 0], [3, 2, 1, 0]])
 _DEFAULT = {"adaptive": True, "scale": 1.0, "model_prior": "learned"}
 _PAIRS = {"estimates": "pairs", **_DEFAULT}
+_LATENT = {"latent": True, **_DEFAULT}
 _CENSORED = {"shape": (2, 2, 2), "total": 100, "censored": (0, 0, 0), "bound": 10, **_DEFAULT}
 _EXPOSED = {"shape": (2, 2, 3), "offset": np.sin(np.arange(12)).reshape(2, 2, 3), **_DEFAULT}
 
@@ -171,6 +176,11 @@ SCENARIOS = {
     "default-jump-decomposable": Scenario(
         "jump", (2, 2, 2, 2), 2000, space="decomposable", **_DEFAULT
     ),
+    "latent": Scenario("poisson_model", (2, 2, 2, 3, 2), 150, "E*(A + B + C + D)", **_LATENT),
+    "latent-groups": Scenario(
+        "multinomial_model", (2, 2, 2, 3, 3), 60, "E*(A + B + C + D)", ["A"], **_LATENT
+    ),
+    "latent-jump": Scenario("jump", (2, 2, 2, 2, 2), 200, max_order=2, **_LATENT),
     "pairs-bridge": Scenario("bridge", (2, 2, 3), 150, fixed=["A"], **_PAIRS),
     "pairs-jump": Scenario("jump", (2, 2, 2, 3), 300, **_PAIRS),
     "pairs-jump-ordinal": Scenario("jump", (2, 2, 4), 300, symmetry={"C": ll.Ordinal()}, **_PAIRS),

@@ -9,6 +9,7 @@ from itertools import combinations, pairwise, permutations
 from math import prod
 
 import numpy as np
+from scipy.special import log_softmax
 
 from .scenarios import COVARIATES, Scenario
 
@@ -42,7 +43,8 @@ class Simulator:
 
         spans = {t: _span(self.basis[..., self.term_of == t]) for t in components.index[1:]}
         self.order = {term: max(map(len, span)) for term, span in spans.items()}
-        self.spans, self.covariance = spans, self._covariance(spans)
+        self.spans = spans
+        self.covariance = self._covariance(spans)
         self.model = None
         if scenario.formula is not None:
             used = np.isin(basis["coefficient"], table.basis(scenario.formula)["coefficient"])
@@ -52,8 +54,14 @@ class Simulator:
         several = len(self.scenario.shape) > 1
         return self.order[term] == 1 and several and not term.startswith("shift")
 
+    def _is_of_class(self, term: str) -> bool:
+        last = len(self.scenario.shape) - 1
+        return self.scenario.latent and any(last in axes for axes in self.spans[term])
+
     def _multiple(self, term: str) -> float:
         """The default prior's median for a term, over its scale."""
+        if self._is_of_class(term) and self.order[term] == 2:
+            return 4
         if self.order[term] == 1:
             return 2 if self._is_main(term) else 1
         shape = 1 / 3 if "[rest]" in term else 2 if "[1]" in term else 1
@@ -82,7 +90,7 @@ class Simulator:
         if scenario.max_order is not None and order > scenario.max_order:
             return 0.0
         clique = order > 2 and scenario.space in _GRAPHS
-        held = order <= 2 and scenario.estimates == "pairs"
+        held = order <= 2 and (scenario.estimates == "pairs" or self._is_of_class(term))
         if clique or held or (self._is_main(term) and scenario.space != "all"):
             return 1.0
         return rates.get(order, 0.5) if rates else float(scenario.model_prior)
@@ -108,10 +116,15 @@ class Simulator:
         beta = root @ rng.standard_normal(used.sum())
         group = np.unique(self.term_of[used], return_inverse=True)[1] * (not scenario.shared)
         if scenario.adaptive:
-            beta *= (2.5 ** rng.standard_normal(len(terms)))[group]
+            steady = [self._is_of_class(t) or self.order[t] == 1 for t in self.term_of[used]]
+            scales = (2.5 ** rng.standard_normal(len(terms)))[group]
+            beta *= np.where(steady, 1, scales) if scenario.latent else scales
         elif scenario.df is not None:
             beta *= np.sqrt(scenario.df / rng.chisquare(scenario.df, len(terms)))[group]
         logits = _extended(scenario, self.basis[..., used] @ beta, rng)
+        if scenario.latent:  # a class's mean logit is the log of its share
+            items = self.within[:-1]
+            logits = log_softmax(logits, items) + logits.mean(items, keepdims=True)
         offset = 0 if scenario.offset is None else scenario.offset
         logits = np.where(self.possible, logits + offset, -np.inf)
         return np.exp(logits - logits.max(self.within, keepdims=True))

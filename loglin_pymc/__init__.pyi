@@ -1,5 +1,6 @@
 from . import datasets as datasets
 from .averaging import average as average
+from .display.plots.classes import plot_classes as plot_classes
 from .display.plots.counts import plot_fit as plot_fit
 from .display.plots.counts import plot_population as plot_population
 from .display.plots.forest import plot_forest as plot_forest
@@ -19,12 +20,15 @@ from .infer.comparison import log_marginal_likelihood as log_marginal_likelihood
 from .infer.comparison import maximum_likelihood as maximum_likelihood
 from .infer.sampling import sample as sample
 from .infer.sampling import sample_prior as sample_prior
+from .latent.evidence import latent_classes as latent_classes
 from .model.factories import dirichlet_model as dirichlet_model
 from .model.factories import multinomial_model as multinomial_model
 from .model.factories import poisson_model as poisson_model
 from .model.priors.adaptive import AdaptivePrior as AdaptivePrior
 from .model.priors.invariant import NormalPrior as NormalPrior
 from .model.priors.invariant import ScaledPrior as ScaledPrior
+from .results.classes import class_profiles as class_profiles
+from .results.classes import memberships as memberships
 from .results.effects.measures import kappa as kappa
 from .results.effects.measures import odds_ratios as odds_ratios
 from .results.effects.measures import probabilities as probabilities

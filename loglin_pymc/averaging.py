@@ -17,6 +17,7 @@ from .infer.averaged import Weighed, result
 from .infer.enumeration import Enumeration, laplace_effort
 from .infer.jump import EFFORT, jump
 from .infer.outcome import Run
+from .latent.averaging import average_classes, latent_space
 from .limits import MAX_JUMP_PARAMETERS, MAX_LISTED_MODELS
 from .model.allowance import check_heterogeneity, is_untestable
 from .model.identification import check_propriety
@@ -167,6 +168,11 @@ def average(
         kept, goal = _precision(method, draws, chains, target_mcse, default)
         return Run(kept, chains, goal, max_sweeps, rng, cores, executor, progressbar)
 
+    if table.cells.latent:
+        if estimates == "pairs":
+            raise ValueError("With latent=, the items' pairs are weighed. Leave estimates= out.")
+        classes = latent_space(table, space, keep, max_order, model_prior)
+        return average_classes(classes, check_prior(prior), method, plan, _weigh)
     if method not in ("auto", "simulated"):
         table.cells.grid.require_cells(
             f"method={method!r}", "Use method='simulated', or fewer factors."

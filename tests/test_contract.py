@@ -36,6 +36,7 @@ PAIRED, ORDINAL = {("A", "B"): ll.Square()}, {"B": ll.Ordinal(degree=3)}
 PEOPLE = pd.DataFrame({name: RNG.choice(list("pqr"), 240) for name in "ABC"})
 PATCHY = PEOPLE.mask(RNG.random(PEOPLE.shape) < 0.15)
 SURVEY = {"w": RNG.lognormal(0, 0.4, 240), "psu": np.arange(240) // 6}
+ITEMS = pd.concat([PATCHY.add_suffix(k).shift(k) for k in range(3)], axis=1)
 DESIGN = {"factors": list("ABC"), "weights": "w", "clusters": "psu"}
 
 
@@ -93,6 +94,12 @@ CASES = {
         ),
         formula="A*B*C",
         smaller="A + B + C",
+    ),
+    "latent classes": Case(
+        ll.Table(20 * COUNTS, fixed="C", latent={"Z": 2}), None, "Z*(A + B + C) + A:C"
+    ),
+    "latent classes without cells": Case(
+        ll.Table(ITEMS, missing="at_random", latent={"Z": 2}), None, f"Z*({' + '.join(ITEMS)})"
     ),
     "a covariate": Case(ll.Table(COUNTS, covariates={"x": GUESS}), None, "A + x*C", "A + C"),
     "unidiff": Case(ll.Table(COUNTS), None, "A + B + unidiff(A:B, C)", "A*B"),
@@ -203,7 +210,8 @@ def test_the_compiled_density_is_pymcs_and_has_its_gradient(model):
 
 def test_the_information_is_the_curvature_along_the_predictors_jacobian(model):
     target, columns, width = model.target, np.arange(len(model.start)), len(model.term_of)
-    point, zeros = np.r_[model.predictor.anywhere, model.start[width:]], 0 * model.cells.offset
+    point = np.r_[model.predictor.anywhere, model.start[width:]]
+    zeros = np.zeros(len(model.predictor.cell_order))
     jacobian = slopes(lambda beta: model.predictor.log_rates(beta[None], zeros)[0], point[:width])
     np.testing.assert_allclose(model.predictor.rows(np.arange(len(zeros))), jacobian.T, atol=1e-7)
 
@@ -216,6 +224,8 @@ def test_the_information_is_the_curvature_along_the_predictors_jacobian(model):
 
 
 def test_jump_agrees_with_bridge_or_refuses(case, model):
+    if model.cells.latent:
+        pytest.skip("tests/latent compares them on a table that holds classes")
     space = [case.formula, case.smaller] if case.smaller else "hierarchical"
 
     def average(method):
@@ -237,6 +247,8 @@ def test_jump_agrees_with_bridge_or_refuses(case, model):
 
 
 def test_replicates_could_be_data(model, case):
+    if not model.cells.grid.listed:
+        pytest.skip("it has no cells to replicate")
     cells, rng = model.cells, np.random.default_rng(2)
     points = find_mode(model.target, model.start).mode + rng.normal(size=(200, len(model.start)))
     named = {name: rows for name, (_, rows) in model.named(points).items()}

@@ -3,6 +3,7 @@
 | Name | Table | Source |
 | --- | --- | --- |
 | `bcg` | Thirteen trials of BCG vaccine against tuberculosis | Colditz et al. (1994) |
+| `carcinoma` | Seven pathologists' ratings of 118 slides | Holmquist, McMahan and Williams (1967) |
 | `doctors` | British doctors' coronary deaths, with person-`years` | Doll and Hill (1966) |
 | `esoph` | A case-control study of oesophageal cancer | Breslow and Day (1980) |
 | `hair_eye` | Hair colour, eye colour and sex | Snee (1974), split by sex by Friendly (1992) |
@@ -14,6 +15,7 @@
 | `slovenia` | A poll before the plebiscite, with blanks | Rubin, Stern and Vehovar (1995) |
 | `titanic` | Class, sex, age and survival on the Titanic | Dawson (1995) |
 | `ucb` | Graduate admissions at Berkeley | Bickel, Hammel and O'Connell (1975) |
+| `values` | Answers to four dilemmas of role conflict | Stouffer and Toby (1951) |
 | `vision` | Women's grades of vision in the right and left eye | Stuart (1953) |
 """
 

@@ -76,6 +76,7 @@ def _table(command: ArgumentParser) -> None:
         metavar="CODE",
         help="codes or labels that mean missing; COLUMN=CODE for one column, COLUMN= for none",
     )
+    add("--latent", type=_latent, metavar="NAME=CLASSES", help="a factor that nobody observed")
     add(
         "--totals",
         nargs="+",
@@ -249,6 +250,13 @@ def _choice(text: str) -> tuple[str, str]:
     if not equals:
         raise ArgumentTypeError(f"write FACTOR=LEVEL, not {text!r}")
     return factor, level
+
+
+def _latent(text: str) -> dict[str, int]:
+    name, _, count = text.rpartition("=")
+    if not (name and count.isdigit()):
+        raise ArgumentTypeError(f"write NAME=CLASSES, as in kind=2, not {text!r}")
+    return {name: int(count)}
 
 
 def _total(text: str) -> tuple[str, str | None]:

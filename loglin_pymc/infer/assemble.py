@@ -23,7 +23,7 @@ _VERSION = version("loglin_pymc")
 
 
 def stores_cells(cells: Cells, draws: int) -> bool:
-    return draws * len(cells.counts) <= MAX_STORED_VALUES
+    return cells.grid.listed and draws * len(cells.counts) <= MAX_STORED_VALUES
 
 
 def check_size(draws: int, width: int) -> None:
@@ -47,6 +47,8 @@ def cell_variables(
     Where φ is not a parameter, it follows from the observed cells' mean total, which is Gamma(N).
     """
     cells, beta = model.cells, parameters["beta"][1]
+    if not cells.grid.listed:
+        return {}
     dims = {"phi": ("stratum",), "pi": cells.factors, "mu": cells.factors, "y": ("observed_cell",)}
     shapes = {
         "phi": cells.totals.shape,

@@ -24,9 +24,12 @@ from ..model.identification import (
     vanishing_cells,
     with_flat_prior,
 )
+from ..model.likelihoods.composed import likelihood_of
 from ..model.model import Model
 from ..model.modes import find_mode, modes
+from ..model.rivals import is_searched, likeliest
 from ..table.cells import Cells, Kind
+from ..table.latent import without_latent
 
 _RUNAWAY = 100  # the standard error of a coefficient on its way to a limit, as a strength of 0
 
@@ -87,6 +90,8 @@ def ranks(model: Model, included: Bools) -> Ints:
 def _maximum(model: Model) -> tuple[Model, Laplace]:
     """The model under a flat prior, and its best fit. Products may be on their way to a limit."""
     model = with_flat_prior(model)
+    if is_searched(model):
+        return model, likeliest(model, damping(model.target))
     if model.predictor.is_linear:
         return model, find_mode(model.target, model.start, damping(model.target))
     (best,) = modes(model, ridge := damping(model.target))
@@ -127,11 +132,14 @@ def fit_classically(model: Model) -> ClassicalFit:
             "maximum_likelihood does not take misclassified= or NotAtRandom. Use ll.sample and "
             "ll.coefficients, with a wide prior such as ll.NormalPrior()."
         )
-    if model.cells.partial and not model.cells.counts.any():
+    model.cells.grid.require_cells("Maximum likelihood", "Choose fewer with factors=.")
+    if model.cells.partial and not without_latent(model.cells).counts.any():
         raise ValueError(
             "No unit has every answer, so there is no saturated fit for a deviance. Use ll.sample, "
             "or choose factors= that some units gave together."
         )
+    if model.cells.latent:
+        return _fit_classes(model)
     if model.predictor.is_linear:
         face, fit = _maximum(_on_face(model, boundary := _boundary(model)))
     else:
@@ -181,6 +189,35 @@ def fit_classically(model: Model) -> ClassicalFit:
         _cells=cells,
         _fitted=fitted,
         _boundary=boundary,
+    )
+
+
+def _fit_classes(model: Model) -> ClassicalFit:
+    """Chances of 0 are usual within a class, and by custom take no degrees of freedom with them."""
+    (model, fit), seen = _maximum(model), without_latent(model.cells)
+    cells, width = model.cells, len(model.term_of)
+    fitted = _probabilities(model, fit) * cells.totals[np.maximum(cells.stratum, 0)]
+    margin = fitted.reshape(-1, cells.shape[-1]).sum(axis=1)
+    deviance = max(likelihood_of(seen).deviance(margin), 0.0)
+    # The data determine as many parameters as the observed table's Jacobian has rank, anywhere.
+    point = np.random.default_rng(0).normal(0, np.sqrt(cells.grid.size / width), width)
+    ends = [model.log_probabilities(point + step * np.eye(width))[0] for step in (1e-4, -1e-4)]
+    slopes = np.subtract(*np.exp(ends)).reshape(width, len(margin), -1).sum(axis=2)
+    parameters = int(np.linalg.matrix_rank(slopes, rtol=1e-7))
+    df, boundary = int(seen.observed.sum()) - len(seen.strata) - parameters, fitted < 1e-7
+    estimates = _coefficients(model, fit.mode, fit.root)
+    return ClassicalFit(
+        deviance=deviance,
+        df=df,
+        p_value=float(chdtrc(df, deviance)) if df > 0 else np.nan,
+        exists=estimates[1],
+        df_adjusted=df,
+        log_likelihood=fit.log_likelihood,
+        parameters=parameters,
+        _estimates=lambda: estimates,
+        _cells=cells,
+        _fitted=fitted,
+        _boundary=boundary & cells.possible & (not estimates[1]),
     )
 
 

@@ -12,6 +12,7 @@ from ..errors import BoundaryWarning, listing, unknown, warn
 from ..model.model import Model
 from ..model.parts import Conjugate
 from ..model.recognition import Recognised, recognise, unedited
+from ..model.rivals import is_loose
 from ..randomness import generator
 from ..workers import one_blas_thread
 from .classical import ClassicalFit, fit_classically, greatest_log_likelihood, ranks
@@ -165,6 +166,8 @@ def bayes_factor(
         if len(found) < 2:
             raise ValueError("Savage–Dickey needs the two models, not estimates of their evidence.")
         large, small = (unedited(side, "Savage–Dickey") for side in found.values())
+        if is_loose(large):
+            raise ValueError("Savage–Dickey does not cover rival modes. Leave method= out.")
         return BayesFactor(*savage_dickey(large, small, rng), method)
     top, bottom = (
         estimate(s, found[name], None, method, rng) if name in found else s
@@ -193,9 +196,12 @@ def estimate(
         raise TypeError("idata must be the DataTree that ll.sample or pm.sample returned.")
     error = 0.0
     if method == "bic":
-        own = unedited(found, "BIC")
+        if (own := unedited(found, "BIC")).cells.latent:
+            raise ValueError("BIC does not hold for latent classes. Leave method= out.")
         parameters = ranks(own, np.ones((1, len(own.terms)), bool))[0]
         value = greatest_log_likelihood(own) - parameters / 2 * np.log(own.likelihood.size)
+    elif found and found.edited and found.model.cells.latent:
+        raise ValueError("The evidence counts the mirror modes of an unedited latent model only.")
     elif found is None or found.edited:
         value, error = _from_graph(model, found, idata, method, rng)
     elif isinstance(found.model.prior, Conjugate):

@@ -11,6 +11,7 @@ from ..kernels.target import Target
 from ..model.identification import with_flat_prior
 from ..model.model import Model
 from ..model.modes import no_mode
+from ..model.rivals import is_loose
 from ..model.spaces.space import Space
 from ..randomness import seeds
 from ..workers import Workers
@@ -48,7 +49,9 @@ def laplace_error(model: Model) -> float:
 
 def screen(model: Model, included: Bools, flat: bool = False) -> Floats:
     """Laplace's log evidence, or else the greatest log likelihood, of the terms in each row."""
-    linear = model.predictor.is_linear  # if not, each model has a start of its own
+    linear = model.predictor.is_linear and not is_loose(
+        model
+    )  # if not, each model has a start of its own
     if flat and (not linear or any(block.precision for block in model.likelihood.nuisance)):
         return np.array([greatest_log_likelihood(model.select(row)) for row in included])
     if not linear:
@@ -73,7 +76,7 @@ def refine(model: Model, task: tuple[Bools, int, bool, int]) -> tuple[float, flo
     return *found, affordable_draws(posterior.targets[0], found.error)
 
 
-def _draw(model: Model, task: tuple[Bools, int, int]) -> Floats:
+def draw_model(model: Model, task: tuple[Bools, int, int]) -> Floats:
     selected, count, rng = model.select(task[0]), int(task[1]), np.random.default_rng(task[2])
     if not len(selected.start):
         return np.zeros((count, 0))
@@ -131,7 +134,7 @@ class Enumeration:
 
             def draw(chosen: Ints, counts: Ints) -> list[Floats]:
                 tasks = zip(self.included[chosen], counts, seeds(run.rng, len(chosen)), strict=True)
-                return pool.map(_draw, list(tasks), "Drawing")
+                return pool.map(draw_model, list(tasks), "Drawing")
 
             outcome = mixture(weights, self.model.columns(self.included), draw, run)
         return replace(outcome, problem=outcome.problem or self._poor_mixing(outcome))

@@ -132,8 +132,10 @@ def _divergences(idata: xr.DataTree) -> int:
     return int(stats["diverging"].values.sum()) if "diverging" in stats else 0
 
 
-def _without_divergences[T](run: Callable[[float], T], divergences: Callable[[T], Any]) -> T:
-    for target_accept in _TARGET_ACCEPT:
+def _without_divergences[T](
+    run: Callable[[float], T], divergences: Callable[[T], Any], first: int = 0
+) -> T:
+    for target_accept in _TARGET_ACCEPT[first:]:
         if not divergences(draws := run(target_accept)):
             break
     return draws
@@ -198,7 +200,8 @@ def _draw(model: Model, options: _Options, target: Target, fit: Laplace) -> Draw
         chains = partial(_run_chains, target, fit, options, target_accept)
         return thinned(model, chains, options.draws, options.chains)
 
-    return _without_divergences(run, lambda draws: draws.statistics["diverging"].any())
+    first = int(bool(model.cells.latent))  # which would mostly diverge at the usual step
+    return _without_divergences(run, lambda draws: draws.statistics["diverging"].any(), first)
 
 
 def _run_chains(

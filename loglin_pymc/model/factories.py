@@ -16,6 +16,7 @@ from .priors.dirichlet import Dirichlet
 from .priors.guess import positive_per_cell
 from .priors.invariant import TermPrior
 from .recognition import to_pymc
+from .rivals import is_loose, is_searched, peaks
 from .spaces.scope import free_terms
 
 
@@ -107,6 +108,12 @@ def model_of(table: Table, formula: str, prior: TermPrior | None = None) -> Mode
     check_table(table)
     model = Model.of(table, free_terms(table, formula), check_prior(prior))
     check_propriety(model)
+    loose = is_loose(model) and is_searched(model) and not model.cells.latent
+    if loose and len(peaks(model, model.target)) > 1:
+        warn(
+            "The likelihood has rival modes, which the data hardly tell apart. ll.sample gives "
+            "each its share, but a mean can lie between them, and pm.sample may stay in one."
+        )
     best, *rivals = modes(model)
     if rivals:
         warn(

@@ -16,6 +16,8 @@ from ..table.table import Table
 from ..terms.term import Term, coefficient_labels, term_of, terms_from_dataset, terms_to_dataset
 from .coding import Reading
 from .formats import FORMAT_VERSION, check_whole, migrated
+from .latent.predictors import latent_predictor
+from .latent.prior import latent_prior
 from .likelihoods.composed import likelihood_of
 from .parts import USERS, Likelihood, ModelPart, Nuisance, Predictor, Prior, Variables
 from .predictors.extended import predictor_of
@@ -45,6 +47,9 @@ class Model:
         held: Collection[Term] | None = None,
     ) -> "Model":
         """`held` are the terms that `select` will keep with any covariate, if not all."""
+        if table.cells.latent:
+            own = latent_predictor(table, terms), likelihood_of(table.cells)
+            return cls(list(terms), *own, latent_prior(table, terms, prior))
         predictor = predictor_of(table, terms, terms if held is None else held)
         resolved = prior.resolve(table, terms) if isinstance(prior, TermPrior) else prior
         if predictor.angles.any():
@@ -173,8 +178,10 @@ class Model:
         return self.predictor.reading(self.cells, self.terms, base, averaged)
 
     def to_dataset(self) -> xr.Dataset:
-        position = np.argsort(self.predictor.cell_order).reshape(self.cells.shape)
         data = write_parts(self.cells, self.terms, [self.predictor, self.likelihood, self.prior])
+        if not self.cells.grid.listed:
+            return data
+        position = np.argsort(self.predictor.cell_order).reshape(self.cells.shape)
         return data.assign(basis_position=(self.cells.factors, position))
 
     @classmethod

@@ -15,7 +15,7 @@ from ..workers import one_blas_thread
 from .model import Model
 from .parts import Predictor
 
-_RIVAL, _APART = 6, 150  # the log height within which a mode counts, and its squared distance
+RIVAL, _APART = 6, 150  # the log height within which a mode counts, and its squared distance
 _CENTRED = 0.1  # the most that a mode's angles may be, in their standard deviations
 
 
@@ -56,13 +56,13 @@ def modes(model: Model, damping: float = 0.0) -> list[Model]:
 
     A `damping` is for a flat prior, under which the best has the greatest likelihood, and no rival.
     """
-    if model.predictor.is_linear:
+    if model.predictor.is_linear or model.cells.latent:
         return [model]
     with one_blas_thread():  # more are slower here, and could change the result
         (highest, best), *others = sorted(_searches(model, damping), key=lambda pair: -pair[0])
     found = [replace(model, predictor=best)]
     for height, predictor in others:
-        if not damping and height > highest - _RIVAL:
+        if not damping and height > highest - RIVAL:
             rival = replace(model, predictor=predictor)
             if distances(rival, predictor.start[None], found).min() > _APART:
                 found.append(rival)

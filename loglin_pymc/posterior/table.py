@@ -15,10 +15,12 @@ from ..kernels.margins import log_sums
 from ..limits import chunks
 from ..model.allowance import ALLOWANCE
 from ..model.likelihoods.composed import likelihood_of
+from ..model.likelihoods.samples import NOISE
 from ..model.model import Model
 from ..model.parts import Comparison, Draws, Likelihood
 from ..randomness import generator, seeds
 from ..table.cells import Cells
+from ..table.latent import without_latent
 from ..workers import workers
 from .cells import Reduction, margin_index
 from .draws import DrawGroup
@@ -91,7 +93,17 @@ class TablePosterior:
     def table(self, factors: Sequence[str]) -> Self:
         return self
 
+    def observed(self) -> "TablePosterior":
+        """The posterior of the table without its latent factor, if it has one."""
+        if not self.cells.latent:
+            return self
+        shape = -1, self.cells.grid.size // self.cells.shape[-1], self.cells.shape[-1]
+        parts = self.map(lambda chunk: np.exp(chunk.log_pi).reshape(shape).sum(axis=2), "Summing")
+        return TablePosterior(without_latent(self.cells), self.draws, np.concatenate(parts))
+
     def check_fit(self, random_seed: Seed) -> FitCheck:
+        if self.cells.latent:
+            return self.observed().check_fit(random_seed)
         cells, seen = self.cells, np.flatnonzero(self.cells.observed)
         discrepancies = np.empty((len(self.draws), 2, len(DISCREPANCIES)))
 
@@ -126,7 +138,7 @@ class TablePosterior:
 
     def _reader(self, random_seed: Seed) -> Callable[[slice], "Chunk"]:
         draws, seed, stored = self.draws, seeds(generator(random_seed), 1)[0], self.shares
-        blocks = {"phi", ALLOWANCE, *self.model.layout} if self.model else ()
+        blocks = {"phi", ALLOWANCE, *self.model.layout} if self.model else [NOISE]
         model = self.model if "beta" in draws.data else None
         parameters = {block: draws.rows(block) for block in blocks if block in draws.data}
 

@@ -15,6 +15,7 @@ from ..posterior.fit import FitCheck
 from ..posterior.raking import TOLERANCE, rake
 from ..posterior.table import Chunk
 from ..table.cells import Cells
+from ..table.latent import without_latent
 from ..terms.basis import Basis, Block
 from ..terms.formula import parse
 from ..terms.levels import Nominal
@@ -88,9 +89,10 @@ def fitted_counts(
     [500.0, 750.0]
     """
     posterior = Posterior.of(idata, progressbar=progressbar, ci_prob=ci_prob).thinned()
-    margin = factor_names(margin, posterior.cells, "margin=") or list(posterior.cells.factors)
+    observed_only = without_latent(posterior.cells)
+    margin = factor_names(margin, observed_only, "margin=") or list(observed_only.factors)
     check_distinct(margin=margin)
-    cells = (table := posterior.margins.table(margin)).cells
+    cells = (table := posterior.margins.table(margin).observed()).cells
     index, shape = margin_index(cells, margin)
     posterior.check_size(prod(shape))
     means, counts = np.empty((2, len(posterior), prod(shape)))

@@ -166,8 +166,8 @@ def associations(idata: Result) -> pd.DataFrame:
         terms add to a log mean. `certain` marks the pairs on which all the models agree by
         construction, and `fixed` those whose margin the design fixed. `verdict` is "found" for a
         Bayes factor above 10 with a probability above ¾, "absent" for one below 1/10 with a
-        probability below ¼, and otherwise "undecided". For a pair that is certain it is
-        "fixed", "assumed" or "left out".
+        probability below ¼, and otherwise "undecided", as it is if no unit answered both. For a
+        pair that is certain it is "fixed", "assumed" or "left out".
 
     Examples
     --------
@@ -185,10 +185,20 @@ def associations(idata: Result) -> pd.DataFrame:
     fixed = np.array([set(pair) <= set(cells.fixed or ()) for pair in pairs], bool)
     frame.loc[fixed] = 1.0, 1.0, np.nan, "fixed"
     certain = frame["verdict"].isin(["fixed", "assumed", "left out"])
+    frame.loc[~certain & frame.index.isin(never_together(cells)), "verdict"] = "undecided"
     frame.insert(1, "mcse", np.where(certain, 0, _errors(posterior, links)))
     strength = np.sqrt(_mean_squares(posterior, pairs, links))
     frame = frame.assign(strength=strength, certain=certain, fixed=fixed)
     return frame.iloc[np.lexsort([-frame["strength"], -frame["probability"].round(2)])]
+
+
+def never_together(cells: Cells) -> list[tuple[str, str]]:
+    """The pairs of observed factors that no unit answered both of."""
+    if not cells.partial:
+        return []
+    factors, together = cells.factors[: -1 if cells.latent else None], cells.observations.together
+    pairs = combinations(enumerate(factors), 2)
+    return [(a, b) for (i, a), (j, b) in pairs if not together[i, j]]
 
 
 def interacting(posterior: Posterior, groups: Sequence[Collection[str]]) -> Bools:

@@ -13,6 +13,7 @@ from ..arrays import Bools, Floats
 from ..errors import listing, unknown
 from ..infer.diagnostics import Mixing, indicator_mcse
 from ..labels import factor_name
+from ..latent.posterior import ClassPosterior
 from ..model.model import Model, read_parts
 from ..pairwise.model import PairwiseModel
 from ..pairwise.posterior import PairwisePosterior
@@ -59,8 +60,8 @@ class Posterior(DrawGroup):
             model, observed = Model.from_dataset(saved), self.read("observed_data")
             y = observed_name(model.cells.levels)
             self.model = model.observing(observed[y].values) if y in observed else model
-            self._margins_of = TablePosterior.of
-            self._most_draws = max(_MOST_VALUES // len(model.cells.counts), _LEAST_DRAWS)
+            self._margins_of = TablePosterior.of if model.cells.grid.listed else ClassPosterior
+            self._most_draws = max(_MOST_VALUES // len(model.predictor.cell_order), _LEAST_DRAWS)
         self.cells, self.terms = self.model.cells, self.model.terms
         if "population" in (own := self.read(group)):
             self.cells = margin_cells(self.cells, list(map(str, own["population"].dims)))

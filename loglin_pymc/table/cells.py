@@ -99,6 +99,12 @@ class Cells:
         masks = ~self.possible, self.observations.unobserved, self.censored
         return np.select(masks, [Kind.STRUCTURAL, Kind.UNOBSERVED, Kind.CENSORED], Kind.OBSERVED)
 
+    @cached_property
+    def latent(self) -> str | None:
+        """The last factor, if nobody observed it."""
+        unseen = len(self.codes) and (self.codes[:, -1] < 0).all()
+        return self.factors[-1] if unseen and not self.observations.by_cell.any() else None
+
     @property
     def partial(self) -> bool:
         """Whether some answers are missing, or may be wrong."""
@@ -166,9 +172,9 @@ class Cells:
         """The shape, the total, the zeros and the design, in one line."""
         seen, survey = self.observations, ["a survey"] * bool(self.design)
         facts = [f"{self.totals.sum():,} counted"]
-        facts += [f"{seen.counts[self.incomplete].sum():,} partly known"] * bool(
-            len(self.incomplete)
-        )
+        lacking = (self.codes[:, : -1 if self.latent else None] < 0).any(axis=1)
+        facts += [f"{seen.counts[lacking].sum():,} partly known"] * bool(lacking.any())
+        facts += [f"{self.latent} latent"] * bool(self.latent)
         if not self.grid.listed:
             levels = " to ".join(map(str, sorted({min(self.shape), max(self.shape)})))
             size = f"{len(self.shape)} factors of {levels} levels"

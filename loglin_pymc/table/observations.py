@@ -97,6 +97,12 @@ class Observations:
             raise ValueError(f"That needs draws of `{THETA}`. Sample with it.")
         return self.chances.log_weights(parameters[THETA])
 
+    @cached_property
+    def together(self) -> Ints:
+        """By two factors: the units that answered both."""
+        given = self.codes >= 0
+        return self.by_cell.sum() + (given.T * self.counts) @ given
+
     def places(self, index: Ints) -> Ints:
         """Each class's position in a margin, from each cell's. It is -1 where that is not known."""
         fitting, starts = index[self.map.indices], self.map.indptr[:-1]
@@ -123,7 +129,7 @@ class Observations:
                 "depend on the answers that were given, but not on itself. No data can check that."
             )
         if partly == total:
-            together = (self.codes >= 0).T @ (self.codes >= 0)
+            together = self.together
             pairs = combinations(range(len(factors)), 2)
             apart = [f"{factors[a]!r} with {factors[b]!r}" for a, b in pairs if not together[a, b]]
             lines.append(

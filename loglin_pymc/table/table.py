@@ -30,6 +30,7 @@ from .cells import Cells, Kind
 from .covariates import covariate_columns, read_covariates
 from .grid import Grid
 from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
+from .latent import with_latent
 from .lists import check_undeclared
 from .misclassified import Misclassified
 from .scales import Symmetries, arrange, check_symmetry, scales
@@ -98,6 +99,9 @@ class Table:
     totals
         A mapping from a column to those of its levels that are totals, and so are left out. In
         other columns a level is a total if it adds up the others and is named like one.
+    latent
+        A factor that nobody observed, with its number of levels, as in `{"kind": 2}`. It comes
+        last, and in results its levels are 1, 2, ... by falling share.
 
     Returns
     -------
@@ -166,6 +170,7 @@ class Table:
         misclassified: Mapping[Any, Any] | None = None,
         na_values: Any = None,
         totals: Mapping[Any, Any] | None = None,
+        latent: Mapping[str, int] | None = None,
     ) -> None:
         kinds = dict(zip(ARGUMENT, (structural_zeros, unobserved, censored), strict=True))
         per_cell = {ARGUMENT[kind]: cells for kind, cells in kinds.items()}
@@ -195,12 +200,16 @@ class Table:
             of_cells = per_cell | {"covariates": covariates, "clusters": clusters}
             of_cells |= {"skipped": skipped or None, "misclassified": misclassified or None}
             of_cells |= {"missing": None if misclassified else tallied.mechanism}
-            cells = unlisted(_unlisted_grid(tallied, fixed, of_cells), tallied.rows, sampling)
+            cells = unlisted(
+                _unlisted_grid(tallied, None if latent else fixed, of_cells), tallied.rows, sampling
+            )
         scores = scales(declared, tallied.factors, cells.levels)
         cells = replace(cells, grid=replace(cells.grid, scores=scores))
         if assumed := [repr(key[0]) for key in declared if key not in stated]:
             cells = cells.noting(f"Took {listing(assumed)} as ordered; see symmetry=.")
         found, notes = read_covariates(tallied, covariates, cells)
+        if latent is not None:
+            cells = with_latent(cells, latent, fixed)
         for array in (cells.observations.by_cell, cells.possible, cells.offset, cells.stratum):
             array.flags.writeable = False
         self.__setstate__((cells.noting(*notes), declared, found))
@@ -330,7 +339,7 @@ def check_table(table: Any, listed: bool = True) -> None:
             f"table must be a Table, not a {type(table).__name__}. Make one with ll.Table(data) "
             "or ll.read_table(path)."
         )
-    if listed:
+    if listed and not table.cells.latent:
         table.cells.grid.require_cells(
             "A PyMC model",
             "Use ll.average, with keep= for the terms that you are sure of, or choose fewer "

@@ -9,6 +9,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
     submod_attrs={
         "canvas": ["as_image"],
+        "classes": ["plot_classes"],
         "counts": ["draw_counts", "draw_fit", "draw_size"],
         "forest": ["draw_forest", "plot_forest"],
         "models": ["plot_graph"],

@@ -59,10 +59,10 @@ def canvas(ax: Axes | None, width: float, height: float) -> Axes:
     return ax
 
 
-def rows(ax: Axes | None, labels: Sequence[str], width: float) -> Axes:
-    """Axes with a labelled row at each of y = 0, 1, ..., from the top down."""
+def rows(ax: Axes | None, labels: Sequence[str], width: float, least: float = 0) -> Axes:
+    """Axes with a labelled row, of `least` inches or more, at each of y = 0, 1, ... downwards."""
     lines = max(label.count("\n") + 1 for label in labels)
-    ax = canvas(ax, width, min(1.4 + len(labels) * (0.07 + _LINE * lines), 60))
+    ax = canvas(ax, width, min(1.4 + len(labels) * max(0.07 + _LINE * lines, least), 60))
     ax.set_yticks(range(len(labels)), labels, fontsize=SMALL, **LITERAL)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)

@@ -10,6 +10,7 @@ from ...posterior.table import NoReplicates
 from ...results.fit import check_fit, fitted_counts
 from ...results.models import inclusion_probabilities
 from ...results.posterior import Posterior
+from ...table.latent import without_latent
 from .. import plots
 from ..text import (
     Element,
@@ -46,7 +47,7 @@ _METHODS = {
 
 def _deviance(posterior: Posterior) -> Iterator[Element]:
     """The classical test of the best model, where it is valid: an average can hide its misfit."""
-    cells, models = posterior.cells, posterior.models
+    cells, models = without_latent(posterior.cells), posterior.models
     included = models["has_term"].values[models["probability"].values.argmax()].astype(bool)
     sizes = np.array([term.dimension for term in posterior.terms])[included]
     dense = cells.counts[cells.observed].mean() >= _LEAST_MEAN and not cells.censored.any()
@@ -65,7 +66,8 @@ def _deviance(posterior: Posterior) -> Iterator[Element]:
 
 
 def fit(posterior: Posterior) -> Iterator[Element]:
-    if not (by_margins := posterior.attrs.get("method") == "simulated"):
+    simulated = posterior.attrs.get("method") == "simulated"
+    if not (by_margins := simulated or not posterior.cells.grid.listed):
         yield from _deviance(posterior)
     posterior = posterior.thinned()
     try:
@@ -94,6 +96,11 @@ def fit(posterior: Posterior) -> Iterator[Element]:
     yield Tabular(["Discrepancy", "Observed", "Replicated", "p-value", "MCSE"], rows)
     if by_margins:
         worst = check.residuals.to_series().nlargest(3)
+        if misfit and not simulated:
+            yield (
+                f"The classes do not account for every pair of items. The worst are "
+                f"{joined(worst.index)}. Try more classes, or leave out one item of such a pair."
+            )
         if checks["p_value"].get(["three_way", "worst_three_way"], np.ones(1)).min() < _MISFIT:
             yield (
                 "The two-way terms do not account for the three-way margins, so some associations "
@@ -127,7 +134,8 @@ def computation(posterior: Posterior) -> Iterator[Element]:
         f"{counted(len(posterior), 'draw')} in {counted(posterior.sizes.get('chain', 1), 'chain')}"
     )
     verdict = "The run converged." if posterior.converged else "The run did NOT converge."
-    if (method := attrs.get("method")) not in _METHODS:
+    alone = posterior.cells.latent and posterior.models.sizes["model"] == 1
+    if (method := attrs.get("method")) not in _METHODS or alone:
         mixed = posterior.mixing
         yield (
             f"{verdict} It has {size}, with {counted(mixed.divergences, 'divergence')}. The "

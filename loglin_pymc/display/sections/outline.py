@@ -16,6 +16,7 @@ from ...results.models import (
     associations,
     best_models,
     inclusion_probabilities,
+    never_together,
     term_evidence,
 )
 from ...results.populations.counts import hidden_sizes, population_summary
@@ -37,7 +38,7 @@ from ..text import (
     standard_error,
     tabular,
 )
-from . import checks, effects
+from . import checks, classes, effects
 from .answer import association_answer, distribution_answer
 from .change import changes
 from .exposures import effect_answer
@@ -62,6 +63,8 @@ def sections(
     posterior: Posterior, how: Comparisons, question: Question | None
 ) -> dict[str, list[Element]]:
     """The sections that apply to this result, by title."""
+    if posterior.cells.latent:
+        return _of_classes(posterior, question)
     cells, fewer = posterior.cells, posterior.thinned()
     about_rates = question is not None and question.outcome is None
     pairs = associations(posterior).query("not fixed")
@@ -84,7 +87,7 @@ def sections(
     if change and question is None and not cells.hidden.any() and max(cells.shape) == 2:
         answer, change = change, answer  # which is the lesser question, of two-level pairs
     written = {
-        "Answer": [*answer, *change, *_caveats(posterior, asked, sizes)],
+        "Answer": [*_unanswered(posterior), *answer, *change, *_caveats(posterior, asked, sizes)],
         "Layer strengths": effects.strengths(posterior),
         "Scores": effects.row_column(posterior),
         "Covariates": effects.covariates(posterior),
@@ -101,6 +104,34 @@ def sections(
         "Computation": checks.computation(posterior),
     }
     return {title: elements for title, parts in written.items() if (elements := list(parts))}
+
+
+def _of_classes(posterior: Posterior, question: Question | None) -> dict[str, list[Element]]:
+    if question is not None:
+        raise ValueError(
+            "The report of latent classes takes no outcome= or exposure=. For such a comparison, "
+            "use ll.risk_ratios or ll.odds_ratios."
+        )
+    weighed = posterior.models["optional"].any()
+    pairs = _associations(posterior, associations(posterior), False) if weighed else ()
+    written = {
+        "Answer": classes.class_answer(posterior),
+        "Local dependence": [*classes.dependence(posterior), *pairs],
+        "Data": _data(posterior),
+        "Population": _predictions(posterior),
+        "Fit": checks.fit(posterior),
+        "Computation": checks.computation(posterior),
+    }
+    return {title: elements for title, parts in written.items() if (elements := list(parts))}
+
+
+def _unanswered(posterior: Posterior) -> Iterator[Element]:
+    if apart := never_together(posterior.cells):
+        yield (
+            f"No unit answered {listing([f'{a} with {b}' for a, b in apart])}, so the data do not "
+            "say how they are associated. Any ratio of such a pair rests on the model and the "
+            "prior, and may have modes on both sides of 1."
+        )
 
 
 def _caveats(
@@ -141,6 +172,7 @@ def _data(posterior: Posterior) -> Iterator[Element]:
         1 < len(cells.factors) <= MOSAIC_FACTORS
         and cells.grid.size <= _MOST_TILES
         and cells.grid.listed
+        and not cells.latent
         and np.quantile(cells.adjusted[cells.observed], 0.2) > _SLIVER * cells.totals.sum()
         and not cells.has_exposure
     ):

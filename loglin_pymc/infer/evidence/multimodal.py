@@ -1,8 +1,10 @@
 """The evidence and the draws of a posterior that may have modes too far apart for one chain.
 
-Each mode has a chain, and answers for the tables that are nearer to its own than to any other.
+Each mode has a chain. Where parameters multiply, it answers for the tables that are nearer to its
+own than to any other. Where the likelihood is not concave, it has a weight from `model/rivals.py`.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -12,8 +14,10 @@ from scipy.special import logsumexp, softmax
 from ...arrays import Bools, Floats
 from ...kernels.laplace import Laplace
 from ...kernels.target import Target
+from ...model.latent.predictors import Classes
 from ...model.model import Model
 from ...model.modes import distances, find_mode, modes
+from ...model.rivals import fenced, is_searched, mirrors, peaks
 from ..nuts.chain import Draws
 from .bridge import FIRST_DRAWS, Bridged, bridge_target
 
@@ -24,6 +28,12 @@ class Multimodal:
     def __init__(self, model: Model, whole: Model | None = None) -> None:
         self.model, self.modes = model, modes(model)
         self.targets = [whole.target_of(each) if whole else each.target for each in self.modes]
+        self.log_mirrors = math.log(mirrors(model))
+        if is_searched(model):
+            (target,) = self.targets
+            pairs = fenced(model, target, peaks(model, target))
+            self.targets, self.fits = [t for t, _ in pairs], [fit for _, fit in pairs]
+            return
         compiled = whole is not None or not model.predictor.is_linear
         self.fits = [
             find_mode(target, each.start, compiled=compiled)
@@ -32,17 +42,20 @@ class Multimodal:
 
     def _within(self, k: int, points: Floats) -> Bools:
         """Which of these draws of mode k's chain are its own."""
+        if len(self.modes) == 1:
+            return np.ones(len(points), bool)
         beta = points[:, : len(self.model.term_of)]
         return distances(self.modes[k], beta, self.modes).argmin(axis=1) == k
 
     def laplace(self) -> float:
-        return float(logsumexp([fit.log_evidence for fit in self.fits]))
+        return float(logsumexp([fit.log_evidence for fit in self.fits])) + self.log_mirrors
 
     def _bridges(self, count: int, rng: np.random.Generator, ladder: bool = True) -> list[Bridged]:
         found = []
         for k, (target, fit) in enumerate(zip(self.targets, self.fits, strict=True)):
             within = partial(self._within, k) if len(self.modes) > 1 else None
-            found.append(bridge_target(target, fit, count, rng, ladder, within))
+            value, error, ceiling = bridge_target(target, fit, count, rng, ladder, within)
+            found.append(Bridged(value + self.log_mirrors, error, ceiling + self.log_mirrors))
         return found
 
     def bridge(self, count: int, rng: np.random.Generator, ladder: bool = True) -> Bridged:
@@ -55,6 +68,12 @@ class Multimodal:
 
     def draw(self, run: Callable[[Target, Laplace], Draws], rng: np.random.Generator) -> Draws:
         """Each mode gives its share of the draws of `run(target, fit)`, in their order."""
+        draws, width = self._mixed(run, rng), len(self.model.term_of)
+        if isinstance(self.model.predictor, Classes):
+            draws.points[:, :width] = self.model.predictor.aligned(draws.points[:, :width])
+        return draws
+
+    def _mixed(self, run: Callable[[Target, Laplace], Draws], rng: np.random.Generator) -> Draws:
         runs = list(map(run, self.targets, self.fits))
         owned = [self._within(k, draws.points) for k, draws in enumerate(runs) if len(runs) > 1]
         for k, each in enumerate(self.modes):

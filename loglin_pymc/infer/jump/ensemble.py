@@ -45,7 +45,7 @@ class Ensemble(ThinnedChains):
         self.allowed = effort / max(run.chains, 2)  # what each chain may still spend
         self.enough = _TARGET_SHARE * run.target_mcse**2 * run.chains * run.draws
         self._start(space, max(run.chains, 2))
-        self._warm_up()
+        self.warm_up()
         if (draws := max(int(self._wanted_sweeps), _FEWEST_DRAWS)) < run.draws:
             looser = run.target_mcse * math.sqrt(run.draws / draws)
             self.run = replace(run, draws=draws, target_mcse=looser)
@@ -81,7 +81,7 @@ class Ensemble(ThinnedChains):
         groups = [[each] for each in begun] if size > _HUGE else [begun]
         self.chains = [chain for group in groups for chain in self.pool.map(settle, group)]
 
-    def _warm_up(self) -> None:
+    def warm_up(self) -> None:
         """Windows that double, each of which ends with a tuning."""
         windows = _WINDOWS if len(self.pool.shared.start) < LARGE else _WINDOWS[1::2]
         with progress("Warming up", sum(windows), self.pool.progressbar) as bar:

@@ -5,12 +5,14 @@ import numpy as np
 from ...arrays import Bools, Ints
 from ...kernels.jump.state import ACCEPTED, FLIPPED, OFFERED, PROPOSED
 from ...model.model import Model
+from ...model.rivals import is_loose
 from ...model.spaces.space import Space
 from ..diagnostics import full_error, indicator_mcse, share_mcse
 from ..outcome import Outcome, Run, Weights
 from .audit import audit
 from .chain import Inputs, problem_of
 from .ensemble import Ensemble
+from .rivals import regroup, start_of, with_rivals
 
 EFFORT = 4e11  # the default budget of all the chains together: some minutes
 
@@ -18,8 +20,10 @@ EFFORT = 4e11  # the default budget of all the chains together: some minutes
 def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcome:
     """`model` has all the terms of the space."""
     problem = problem_of(model.target, space.switches, model.term_of)
-    with run.workers(Inputs(problem, space.switches, model.start)) as pool:
+    with run.workers(Inputs(problem, space.switches, start_of(model))) as pool:
         chains = Ensemble(pool, space, run, effort, model.map_parameters)
+        if is_loose(model):
+            regroup(chains, space, model)
         try:
             stopped = "" if chains.converge() else "did not converge: it used its budget"
         except KeyboardInterrupt:
@@ -43,7 +47,7 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
         failure = audit(space, model, weights, run, chains.effort * chains.sweeps)
     tally = chains.tally().sum(axis=1)
     accepted = (tally[ACCEPTED] + tally[FLIPPED]) / max(tally[PROPOSED] + tally[OFFERED], 1)
-    return Outcome(
+    outcome = Outcome(
         weights,
         models,
         chains.kept.beta[kept].reshape(len(models), len(model.start)),
@@ -53,6 +57,7 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
         interrupted=bool(stopped) and chains.sweeps < chains.budget,
         effort=effort - chains.allowed * len(chains.chains),
     )
+    return with_rivals(space, model, outcome, run.rng)
 
 
 def frequencies(

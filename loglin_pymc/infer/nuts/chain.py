@@ -61,7 +61,7 @@ def thinned(model: Model, draw: Callable[[int], Draws], count: int, chains: int 
     if count < 100 or (plain and len(model.cells.counts) > _TINY):
         return draws
     share = effective_size(draws.points.reshape(chains, count, -1)).min() / (chains * count)
-    if share > 0.15:
+    if share > (0.05 if model.cells.latent else 0.15):  # whose draws each take many steps
         return draws
     step = min(math.ceil(0.25 / share), _MOST_THINNING)
     draws = draw(step * count)

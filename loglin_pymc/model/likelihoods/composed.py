@@ -11,6 +11,7 @@ from ...kernels.counts import draw_counts
 from ...kernels.target import CompiledLikelihood
 from ...table.cells import Cells
 from ...table.observations import saturated_fit
+from ..latent.likelihood import LocallyIndependent
 from ..parts import Comparison, Draws, Likelihood, Nuisance, Tensor
 from .censored import CensoredPoisson
 from .estimated import Estimated
@@ -21,6 +22,8 @@ from .summed import Summed
 
 def likelihood_of(cells: Cells) -> Likelihood:
     """The one that the factories and `average` use. `Table` refuses the other combinations."""
+    if cells.latent and not cells.grid.listed:
+        return LocallyIndependent(cells)
     sample = Weighted(cells, cells.design) if cells.design else Simple(cells)
     if cells.censored.any():
         return Composed(cells, CensoredPoisson(cells), sample)

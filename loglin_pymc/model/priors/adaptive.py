@@ -18,6 +18,7 @@ from .normal import Normal, ScaleMixture
 
 SPREAD = 2.5  # the factor by which a term's scale typically differs from the median
 MAIN, HIGHER = 2.0, 0.5  # the medians of a main effect and of a term above a pair, over `scale`
+CLASS = 4.0  # the standard deviation of a log odds ratio with a latent factor, over `scale`
 ROLES = {"plain": 1.0, "trend": 2.0, "departure": 1 / 3}  # further factors, in an interaction
 
 
@@ -33,7 +34,9 @@ class AdaptivePrior(TermPrior):
     scale
         The median of the standard deviation of a pair's log odds ratios. The log odds of a main
         effect get twice it, and the contrasts of a higher term half. With an ordered factor, an
-        interaction's trend gets twice its share, and each departure from the trend a third.
+        interaction's trend gets twice its share, and each departure from the trend a third. With a
+        latent factor, its log odds ratios get four times it. Those and the main effects are then
+        normal, with no scale to learn.
 
     Examples
     --------
@@ -49,10 +52,16 @@ class AdaptivePrior(TermPrior):
     def resolve(self, table: Table, terms: Sequence[Term]) -> Prior:
         basis, owner = table.decomposition, term_of(terms)
         medians = self.scale * np.array([_multiple(basis, term) for term in terms])
+        # The data see a latent factor so dimly that they would let its scales run to extremes.
+        latent = table.cells.latent
+        of_class = np.array([latent in term.factors and term.order == 2 for term in terms], bool)
+        learned = ~of_class & np.array([not latent or term.order > 1 for term in terms], bool)
+        medians[of_class] = self.scale * CLASS
         variances = medians**2 * list(map(basis.unit_variance, terms))
-        return LogNormalMixture.over(
-            Normal.independent(variances[owner]), owner, 2 * math.log(SPREAD)
-        )
+        normal, group = Normal.independent(variances[owner]), np.where(learned[owner], owner, -1)
+        if latent and not learned.any():
+            return normal
+        return LogNormalMixture.over(normal, group, 2 * math.log(SPREAD))
 
     def rescaled(self, scale: float) -> "AdaptivePrior":
         return AdaptivePrior(scale)

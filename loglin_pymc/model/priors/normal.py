@@ -226,7 +226,8 @@ class ScaleMixture(Normal):
 
     def _unit(self, cells: Cells, variance: Tensor) -> Tensor:
         """About a coefficient's posterior standard deviation. In such units there is no funnel."""
-        information = np.exp(np.log(cells.counts[cells.observed] + 0.5).mean())
+        counts = cells.counts[cells.observed] if cells.grid.listed else cells.totals
+        information = np.exp(np.log(counts + 0.5).mean())
         return (information + 1 / variance) ** -0.5
 
     def graph(self, model: Setting, factors: Tensor = 1) -> Tensor:

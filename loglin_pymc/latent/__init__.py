@@ -1,0 +1,1 @@
+"""What only latent classes need: their average, their number, and their posterior without cells."""

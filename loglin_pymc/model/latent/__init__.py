@@ -1,0 +1,1 @@
+"""The parts of a model with a latent factor."""
