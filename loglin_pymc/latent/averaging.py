@@ -10,6 +10,7 @@ import xarray as xr
 from ..infer.averaged import Weighed, result
 from ..infer.diagnostics import Mixing
 from ..infer.enumeration import draw_model
+from ..infer.jump import jump
 from ..infer.outcome import Outcome, Run, Weights
 from ..model.latent.answers import Answers
 from ..model.latent.predictors import Classes
@@ -23,7 +24,7 @@ from ..terms.term import Term
 
 type Plan = Callable[[str], Run]
 
-_LONGER = 3  # by which the target falls, if the chains agree on the models but not on the classes
+_LONGER = 8  # times as many sweeps, if the chains agree on the models but not on the classes
 _MOST_BRIDGED = 64  # models, for "auto" to turn to bridges where the chain over models failed
 
 
@@ -85,8 +86,7 @@ def average_classes(
     first = method if method != "auto" else "bridge" if space.names else "jump"
     whole = _aligned(model, weighed := weigh(space, model, first, plan))
     if first == "jump" and whole.outcome.problem and not weighed.outcome.problem:
-        longer = replace(whole.run, target_mcse=whole.run.target_mcse / _LONGER)
-        whole = _aligned(model, weigh(space, model, first, lambda _: longer))
+        whole = _aligned(model, _longer(whole, model))
     failed = whole.outcome.problem and not whole.outcome.interrupted
     if failed and method == "auto" and first == "jump" and count <= _MOST_BRIDGED:
         whole = _aligned(model, weigh(space, model, "bridge", plan))
@@ -99,6 +99,17 @@ def _only(space: Space, model: Model, run: Run) -> Weighed:
     parameters = draw_model(model, (terms, total, seeds(run.rng, 1)[0]))
     weights = Weights(space.settings()[0], np.ones(1), np.zeros(1), np.zeros(len(terms)))
     return Weighed(space, Outcome(weights, np.zeros(total, int), parameters, ""), "bridge", run)
+
+
+def _longer(whole: Weighed, model: Model) -> Weighed:
+    """A longer run of the chain over models, thinned to as many draws."""
+    run, sweeps = whole.run, _LONGER * whole.outcome.attrs["sweeps"]
+    most = min(run.max_sweeps or 2 * sweeps, 2 * sweeps)
+    draws = run.draws * (step := int(np.clip(min(sweeps, most) // run.draws, 1, 3 * _LONGER)))
+    found = jump(whole.space, model, replace(run, draws=draws, max_sweeps=most))
+    kept = {"model": found.model[::step], "parameters": found.parameters[::step].copy()}
+    stats = {name: values[::step] for name, values in found.stats.items()}
+    return replace(whole, outcome=replace(found, stats=stats, **kept))
 
 
 def _aligned(model: Model, whole: Weighed) -> Weighed:

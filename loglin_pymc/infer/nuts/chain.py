@@ -28,6 +28,7 @@ DEPTH = 10  # of the longest tree
 
 _WINDOWS = 5  # the most times that warm-up refits the whitening
 _MOST_THINNING = 16
+_LATENT_DRAWS = 2000  # past which a latent model, whose draws are costly, need be worth no more
 _TINY = 12  # cells
 _MOST_STEPS = 600  # for one draw
 _CAREFUL = 0.97  # the acceptance rate at which steps are short enough to reach a ridge's ends
@@ -61,9 +62,10 @@ def thinned(model: Model, draw: Callable[[int], Draws], count: int, chains: int 
     if count < 100 or (plain and len(model.cells.counts) > _TINY):
         return draws
     share = effective_size(draws.points.reshape(chains, count, -1)).min() / (chains * count)
-    if share > (0.05 if model.cells.latent else 0.15):  # whose draws each take many steps
+    wanted = min(1, _LATENT_DRAWS / (chains * count)) if model.cells.latent else 1
+    if share > 0.15 * wanted:
         return draws
-    step = min(math.ceil(0.25 / share), _MOST_THINNING)
+    step = min(math.ceil(0.25 * wanted / share), _MOST_THINNING)
     draws = draw(step * count)
     kept = draws.rows(slice(None, None, step))
     kept.statistics["diverging"] = draws.statistics["diverging"].reshape(-1, step).max(axis=1)
