@@ -107,9 +107,9 @@ def _longer(whole: Weighed, model: Model) -> Weighed:
     most = min(run.max_sweeps or 2 * sweeps, 2 * sweeps)
     draws = run.draws * (step := int(np.clip(min(sweeps, most) // run.draws, 1, 3 * _LONGER)))
     found = jump(whole.space, model, replace(run, draws=draws, max_sweeps=most))
-    kept = {"model": found.model[::step], "parameters": found.parameters[::step].copy()}
+    found = replace(found, model=found.model[::step], parameters=found.parameters[::step].copy())
     stats = {name: values[::step] for name, values in found.stats.items()}
-    return replace(whole, outcome=replace(found, stats=stats, **kept))
+    return replace(whole, outcome=replace(found, stats=stats))
 
 
 def _aligned(model: Model, whole: Weighed) -> Weighed:

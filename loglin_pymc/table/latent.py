@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..arrays import Floats, Ints
 from ..errors import unknown
-from ..io.names import refuse_clashes
+from ..labels import factor_name
 from ..limits import MAX_CLASSES, MAX_LATENT_CELLS
 from .cells import Cells
 from .design import Design
@@ -84,7 +84,8 @@ def _declared(cells: Cells, latent: Any) -> tuple[str, int]:
             f"latent= names {name!r}, which is in the data. Choose another name, or leave that "
             "column out with factors=."
         )
-    refuse_clashes({f: f for f in (*cells.factors, name)})
+    if not name or name != factor_name(name):
+        raise ValueError(f"latent= cannot be called {name!r}. Choose another name, such as 'kind'.")
     if cells.hidden.any() or cells.has_exposure:
         raise ValueError(
             "latent= cannot go with unobserved=, censored=, offset= or exposure=, which describe "
