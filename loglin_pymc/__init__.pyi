@@ -20,6 +20,7 @@ from .infer.comparison import log_marginal_likelihood as log_marginal_likelihood
 from .infer.comparison import maximum_likelihood as maximum_likelihood
 from .infer.sampling import sample as sample
 from .infer.sampling import sample_prior as sample_prior
+from .io.survey import Replicates as Replicates
 from .latent.evidence import latent_classes as latent_classes
 from .model.factories import dirichlet_model as dirichlet_model
 from .model.factories import multinomial_model as multinomial_model

@@ -20,6 +20,7 @@ from loglin_pymc.infer.nuts.chain import NutsChain
 from loglin_pymc.kernels.laplace import log_joint
 from loglin_pymc.kernels.nuts import log_density
 from loglin_pymc.kernels.target import average_derivatives, information, project
+from loglin_pymc.model import recognition
 from loglin_pymc.model.factories import model_of
 from loglin_pymc.model.model import Model
 from loglin_pymc.model.modes import find_mode
@@ -172,7 +173,8 @@ def slopes(function, point):
     return np.array([(function(point + h) - function(point - h)) / 2e-5 for h in steps])
 
 
-def test_the_compiled_density_is_pymcs_and_has_its_gradient(model):
+def test_the_compiled_density_is_pymcs_and_has_its_gradient(model, monkeypatch):
+    monkeypatch.setattr(recognition, "working_coefficients", lambda _: None)  # tested with surveys
     target, cells, width = model.target, model.cells, len(model.start)
     rng = np.random.default_rng(1)
     whitening = NutsChain.warmed(target, find_mode(target, model.start), rng, 40).whitening

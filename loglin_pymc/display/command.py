@@ -97,6 +97,11 @@ def table_keywords(options: Namespace) -> dict[str, Any]:
         raise ValueError("--na-values takes codes alone, or COLUMN=CODE for each, and not both.")
     if options.totals:
         keywords["totals"] = _selection(options.totals)
+    if options.replicates:
+        scales = {"fay": options.fay, "scales": options.replicate_scales}
+        keywords["replicates"] = ll.Replicates(*options.replicates, **scales)
+    elif options.fay or options.replicate_scales:
+        raise ValueError("--fay and --replicate-scales go with --replicates.")
     return keywords | _answers(options)
 
 

@@ -122,7 +122,17 @@ def _survey(command: ArgumentParser) -> None:
     add = command.add_argument_group("a survey's design").add_argument
     add("--weights", metavar="COLUMN", help="sampling weights, on any scale")
     add("--clusters", metavar="COLUMN", help="primary sampling units, numbered within strata")
-    add("--strata", metavar="COLUMN", help="the strata within which they were drawn")
+    add("--strata", action="append", metavar="COLUMN", help="their strata; repeat it for several")
+    add("--fpc", metavar="COLUMN", help="each stratum's number of primary units in the population")
+    add("--lonely", choices=["error", "certain", "centre"], help="for a stratum of one cluster")
+    add(
+        "--replicates",
+        nargs=2,
+        metavar=("PATTERN", "METHOD"),
+        help="a regular expression for the replicate weights, and brr, jk1, jkn, bootstrap or sdr",
+    )
+    add("--fay", type=float, default=0, metavar="NUMBER", help="Fay's coefficient, for brr")
+    add("--replicate-scales", type=float, nargs="+", metavar="NUMBER", help="as jkn needs")
 
 
 def _file(command: ArgumentParser) -> None:

@@ -16,6 +16,7 @@ from ..model.model import Model
 from ..model.parts import Draws, Variables
 from ..randomness import seeds
 from ..table.cells import Cells, Kind
+from ..table.design import UNSAVED
 from ..table.grid import observed_name
 from ..workers import workers
 
@@ -119,6 +120,7 @@ def assemble(
 
     Unless `observed` is given, it lists the observed cells along one dim, as ArviZ's plots need.
     """
+    data = data.drop_vars([name for name in data.variables if str(name).startswith(UNSAVED)])
     labels: dict[Any, Any] = {**coords, **data.coords.variables}
     if "table_kind" in data:
         seen = np.flatnonzero(data["table_kind"].values == 0)

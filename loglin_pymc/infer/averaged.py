@@ -11,6 +11,7 @@ from ..errors import warn
 from ..model.allowance import ALLOWANCE, draw_allowance
 from ..model.model import Model
 from ..model.parts import Variables
+from ..model.sandwich import design_draws
 from ..model.spaces.space import Space
 from .assemble import assemble, cell_variables, check_size, stores_cells
 from .inclusion import bayes_factors, links_of
@@ -55,7 +56,8 @@ def result(
 
     def variables(source: Weighed) -> Variables:
         parameters = source.outcome.parameters
-        named = model.named(parameters if used.all() else parameters.compress(columns, axis=1))
+        parameters = parameters if used.all() else parameters.compress(columns, axis=1)
+        named = design_draws(model, parameters, source.included.all(axis=0))
         if heterogeneity:
             check_size(len(parameters), int(model.cells.observations.unobserved.sum()))
             logs = draw_allowance(model.cells, heterogeneity, len(parameters), run.rng)

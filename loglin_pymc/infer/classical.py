@@ -7,9 +7,9 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.linalg import solve_triangular
+from scipy.linalg import orth, solve_triangular
 from scipy.linalg.lapack import dpotrf
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc, stdtr
 
 from ..arrays import Bools, Floats, Ints
 from ..kernels.laplace import Laplace
@@ -28,9 +28,12 @@ from ..model.likelihoods.composed import likelihood_of
 from ..model.model import Model
 from ..model.modes import find_mode, modes
 from ..model.rivals import is_searched, likeliest
+from ..model.sandwich import as_weighted, class_scores, jacobian
 from ..table.cells import Cells, Kind
+from ..table.design import Design
 from ..table.latent import without_latent
 
+_MOST_TESTED = 2500  # cells of a survey's table, for a test of its deviance
 _RUNAWAY = 100  # the standard error of a coefficient on its way to a limit, as a strength of 0
 
 
@@ -44,6 +47,10 @@ class ClassicalFit:
     determine it. `p_value` refers the deviance to the chi-squared on `df_adjusted`.
     `coefficients` has the rows of `ll.coefficients`, each with its `estimate`, `standard_error`
     and Wald `p_value`, which are NaN where the estimate is infinite or undetermined.
+
+    A survey's fit solves the weighted score equations, with weights of mean 1. Its standard errors
+    are the design's, its Wald tests are on the design's degrees of freedom, and `p_value` is Rao
+    and Scott's. That is NaN with missing answers, or above 2,500 cells.
     """
 
     deviance: float
@@ -121,18 +128,13 @@ def _on_face(model: Model, boundary: Bools) -> Model:
 
 
 def fit_classically(model: Model) -> ClassicalFit:
-    if model.cells.design:
-        raise ValueError(
-            "A survey's weighted table has no likelihood that maximum likelihood's deviance and "
-            "standard errors would be right for. Use ll.sample, ll.coefficients and ll.check_fit, "
-            "which allow for the design."
-        )
     if model.cells.observations.mechanism:
         raise ValueError(
             "maximum_likelihood does not take misclassified= or NotAtRandom. Use ll.sample and "
             "ll.coefficients, with a wide prior such as ll.NormalPrior()."
         )
     model.cells.grid.require_cells("Maximum likelihood", "Choose fewer with factors=.")
+    model = as_weighted(model)
     if model.cells.partial and not without_latent(model.cells).counts.any():
         raise ValueError(
             "No unit has every answer, so there is no saturated fit for a deviance. Use ll.sample, "
@@ -155,7 +157,7 @@ def fit_classically(model: Model) -> ClassicalFit:
     if "phi" in estimates:
         phi = estimates["phi"][1]
     else:
-        phi = np.log(cells.totals) - log_sums(
+        phi = np.log(cells.stratum_sizes) - log_sums(
             log_fit, np.where(cells.observed, cells.stratum, -1), len(cells.strata)
         )
     log_fit += phi[:, np.maximum(cells.stratum, 0)]
@@ -175,12 +177,15 @@ def fit_classically(model: Model) -> ClassicalFit:
         remaining = int(ranks(face, everything)[0]) if boundary.any() else parameters
     deviance = max(face.likelihood.deviance(fitted), 0.0)
     df_adjusted = int(used.sum()) - len(cells.strata) - remaining
+    p_value = float(chdtrc(df_adjusted, deviance)) if df_adjusted > 0 else np.nan
+    if (design := _design(face)) and df_adjusted > 0:
+        p_value = rao_scott(face, design, estimates["beta"][1][0], deviance)
     estimates_of = partial(_coefficients, face, fit.mode, fit.root)  # which can take longest
     finite = model.predictor.is_linear or precise or estimates_of()[1]
     return ClassicalFit(
         deviance=deviance,
         df=int(cells.observed.sum()) - len(cells.strata) - parameters,
-        p_value=float(chdtrc(df_adjusted, deviance)) if df_adjusted > 0 else np.nan,
+        p_value=p_value,
         exists=finite and not (boundary.any() or np.isnan(fit.log_evidence)),
         df_adjusted=df_adjusted,
         log_likelihood=fit.log_likelihood,
@@ -221,6 +226,33 @@ def _fit_classes(model: Model) -> ClassicalFit:
     )
 
 
+def _design(model: Model) -> Design | None:
+    design = model.cells.design
+    return None if design is None or design.is_plain else design
+
+
+def rao_scott(model: Model, design: Design, beta: Floats, deviance: float) -> float:
+    """The p-value of a weighted deviance, by the F test of Rao and Scott's second order.
+
+    The design effects are the eigenvalues of the covariance of the standardised residuals.
+    """
+    cells = model.cells
+    if cells.partial or cells.grid.size > _MOST_TESTED:
+        return np.nan
+    live, pi = np.flatnonzero(cells.possible), model.log_probabilities(beta[None])[0][0]
+    roots = np.sqrt(np.exp(pi[live]) * cells.stratum_sizes[cells.stratum[live]])
+    fitted = np.c_[
+        jacobian(model, beta, np.arange(len(beta))),
+        np.eye(len(cells.strata))[cells.stratum.clip(0)],
+    ]
+    span = orth(fitted[live] * roots[:, None], 1e-7)
+    residuals = (np.eye(len(live)) - span @ span.T) / roots[:, None]
+    effects = design.covariance(residuals[np.searchsorted(live, design.seen)], exact=True)
+    total = max(np.trace(effects), 1e-300)
+    freedom = total**2 / max((effects**2).sum(), 1e-300)
+    return float(fdtrc(freedom, freedom * design.freedom, deviance / total))
+
+
 def _all_precise(fit: Laplace, ridge: float) -> bool:
     """A quick proof that the data determine every parameter, and that none runs away."""
     least = (_RUNAWAY**-2 + 1e4 * ridge) * np.eye(len(fit.root))
@@ -236,8 +268,12 @@ def _coefficients(model: Model, mode: Floats, root: Floats) -> tuple[pd.DataFram
     labels, matrix = readable(cells, model.terms, model.predictor)
     padded = np.pad(matrix, [(0, 0), (0, len(mode) - matrix.shape[1])])
     estimate = padded @ mode
-    error = np.linalg.norm(solve_triangular(root, padded.T, lower=True), axis=0)
-    p_value = chdtrc(1, (estimate / error) ** 2)
+    half = solve_triangular(root, padded.T, lower=True)
+    error, freedom = np.linalg.norm(half, axis=0), np.inf
+    if design := _design(model):
+        scores = class_scores(model, mode, np.arange(len(mode))) @ solve_triangular(root.T, half)
+        error, freedom = np.sqrt(design.variances(scores, exact=True).clip(1e-300)), design.freedom
+    p_value = 2 * stdtr(freedom, -abs(estimate / error))
     columns = {"estimate": estimate, "standard_error": error, "p_value": p_value}
     frame = pd.DataFrame(columns, pd.Index(labels, name="coefficient"))
     informative = cells.observed | cells.censored

@@ -17,6 +17,7 @@ from ..limits import MAX_STORED_VALUES
 from ..model.model import Model
 from ..model.parts import Conjugate, Variables
 from ..model.recognition import Recognised, observations, recognise
+from ..model.sandwich import design_draws
 from ..randomness import generator, seeds
 from ..table.grid import observed_name
 from ..workers import check_cores, one_blas_thread, progress, workers
@@ -183,6 +184,7 @@ def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.D
             stats["lp"] = np.repeat(log_likelihoods(model.target, points[:1]), total)
         variables = model.named(points)
         variables |= model.prior.variables(model, variables["beta"][1], points[:, width:])
+        variables |= design_draws(model, points[:, :width], np.ones(len(model.terms), bool))
     wanted = set(built.named_vars) - {observed_name(built.coords)}
     variables |= cell_variables(model, variables, wanted, rng, options.cores, options.progressbar)
     groups: dict[str, Variables] = {

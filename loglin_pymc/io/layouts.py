@@ -226,7 +226,7 @@ def _long(body: pd.DataFrame, request: Layout, retype: Callable[[Factor], Factor
     roles = {name: role for role, name in request.roles.items()} | {request.counts: "counts"}
     for name in body.columns.intersection(list(roles)):
         role, column = roles[name], body[name]
-        if role in GROUPINGS:
+        if role.startswith(GROUPINGS):
             if name not in (request.factors or ()):
                 factor = retype(encode(name, column, listed=False))
                 body[name] = pd.Categorical.from_codes(factor.codes, factor.levels)

@@ -1,7 +1,7 @@
 """What the user's keywords say of the data's columns."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import pandas as pd
@@ -11,7 +11,8 @@ from .names import Factors, find, refuse_repeats, requested
 
 ARM, EVENT = "arm", "event"  # the factors that `out_of=` makes
 COVARIATE = "covariate "  # with its name, the role of a column
-GROUPINGS = ("clusters", "strata", "fixed")  # columns of labels, which may be factors too
+STRATA, REPLICATES = "strata", "replicates"  # with a number, likewise
+GROUPINGS = ("clusters", STRATA, "fixed")  # columns of labels, which may be factors too
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Request:
     counts: str | Literal[False] | None
     roles: dict[str, str]  # the column that each other keyword names, which is not a factor
     arms: int | Literal[False] | None  # how many columns `out_of=` names, or else what it says
+    # The roles that depend on which columns there are, such as those that a pattern gives:
+    matching: Callable[[Collection[str]], dict] = field(default=lambda _: {}, kw_only=True)
 
     @classmethod
     def of(
@@ -62,9 +65,10 @@ class Request:
 
     def among(self, columns: Collection[str]) -> Self:
         """With each name spelt as the data spells it."""
+        roles = self.roles | self.matching(columns)
         return replace(
             self,
             factors=self.factors and {find(old, columns): n for old, n in self.factors.items()},
             counts=self.counts and find(self.counts, columns),
-            roles={role: find(name, columns) for role, name in self.roles.items()},
+            roles={role: find(name, columns) for role, name in roles.items()},
         )

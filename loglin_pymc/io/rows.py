@@ -23,6 +23,9 @@ GLANCE = 5_000  # rows enough to see what a column holds
 COUNT_NAME = re.compile(r"counts?|freq", re.IGNORECASE)
 ID_NAME = re.compile(r"(?i:(.*[ _.])?id|index|subject|respondent|unnamed: \d+)|.*[a-z]I[Dd]|")
 WEIGHT_NAME = re.compile(r"(?i:.*(weights?|wgt|wght)\d*|(.*[ _.])?p?wt.*|pw)")
+REPLICATE_NAME = re.compile(
+    r"(?i)(.*(?:weight|wgt|wght|brr|jk|boot|bsw|wt|rep)(?:l|licate|w|p)?[_.]?|w_[a-z]+|wt.*?)\d+"
+)
 INDIVIDUALS = Hint("counts", False, "if each row is one individual")
 
 
@@ -165,8 +168,8 @@ def from_columns(frame: pd.DataFrame, request: Request, *, listed: bool = True) 
     frame = frame.set_axis([text(column) for column in frame.columns], axis="columns")
     request = replace(request.among(frame.columns), factors=request.factors)
     count, wanted, made = request.counts or None, request.factors, request.made
-    grouping = {request.roles.get(role) for role in GROUPINGS} & {*(wanted or ())}
-    taken = request.columns - grouping
+    grouping = {name for role, name in request.roles.items() if role.startswith(GROUPINGS)}
+    taken = request.columns - (grouping & {*(wanted or ())})
     for name in sorted(taken):
         if name not in frame.columns:
             raise unknown("counts= column" if name == count else "column", name, frame.columns)
@@ -181,6 +184,12 @@ def from_columns(frame: pd.DataFrame, request: Request, *, listed: bool = True) 
     named += [(name, pd.Series(0, frame.index)) for name in made]  # until each row is split
     wanted = wanted and wanted | {name: name for name in made if name not in wanted}
     chosen, columns = choose([name for name, _ in named], wanted), dict(named)
+    if "weights" in request.roles and not wanted and (run := replicate_names(chosen)):
+        raise ValueError(
+            f"Columns {run[0]!r} to {run[-1]!r} look like replicate weights. Declare them with "
+            "replicates=, by the method that the survey's documentation names. If they are "
+            "answers, list them in factors=."
+        )
 
     head = frame.head(GLANCE)
     glance = _hashable({name: column.iloc[:GLANCE] for name, column in columns.items()}, listed)
@@ -256,6 +265,14 @@ def vary_like_counts(block: np.ndarray) -> bool:
     """Whether columns of numbers are too varied to be coded answers, which repeat."""
     distinct = sum(len(np.unique(column)) for column in block.T)
     return distinct > block.size / 2 and bool((block > min(len(block), 9)).any())
+
+
+def replicate_names(columns: Collection[str]) -> list[str]:
+    """The longest run of numbered columns that are named like replicate weights."""
+    runs = dict[str, list[str]]()
+    for found in filter(None, map(REPLICATE_NAME.fullmatch, columns)):
+        runs.setdefault(found[1], []).append(found[0])
+    return max((run for run in runs.values() if len(run) >= 4), key=len, default=[])
 
 
 def _as_weights(names: Collection[str]) -> list[Hint]:

@@ -133,7 +133,7 @@ def curvature_size(target: Target) -> int:
 
 
 @kernel
-def _gram(predictor: CompiledPredictor, beta: Floats, columns: Ints, weights: Floats) -> Floats:
+def gram(predictor: CompiledPredictor, beta: Floats, columns: Ints, weights: Floats) -> Floats:
     return predictor.gram(predictor.data, beta, columns, weights)
 
 
@@ -155,9 +155,9 @@ def information(target: Target, columns: Ints, values: Floats, curvature: Floats
     out = np.zeros((size, size))
     if count and size:
         np.dot(vectors.T, signed, out)
-    gram = _gram(target.predictor, theta[:width], columns[:own], curvature[:cells])
+    plain = gram(target.predictor, theta[:width], columns[:own], curvature[:cells])
     for j in range(own):
-        add_multiple(out[j], 1.0, gram[j], own)
+        add_multiple(out[j], 1.0, plain[j], own)
     for j in range(own, size):
         vector = project(target, columns, values, target.nuisance[j - own] * curvature[:cells])
         add_multiple(out[j], 1.0, vector, size)

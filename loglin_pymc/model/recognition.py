@@ -19,9 +19,12 @@ from pytensor.graph.traversal import toposort
 
 from ..labels import plain
 from ..table.grid import observed_name
+from .likelihoods.composed import Composed, likelihood_of
+from .likelihoods.samples import WORKING, Moved
 from .model import Model
-from .parts import Conjugate
+from .parts import Conjugate, Likelihood, Tensor
 from .priors.normal import WrittenInPyMC
+from .sandwich import working_coefficients
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,22 @@ def to_pymc(model: Model, poisson: bool) -> pm.Model:
     alone, data, offset = not built.named_vars, model.to_dataset(), model.cells.offset
     with built:
         _attach(built, data)
-        eta = model.predictor.graph(model.prior.graph(model))
-        model.likelihood.observe(eta + offset if offset.any() else eta, poisson)
+        eta = model.predictor.graph(beta := model.prior.graph(model))
+        _under_design(model, beta, eta).observe(eta + offset if offset.any() else eta, poisson)
     if alone and _stands_alone(model):
         _BUILT[built] = dict(built.named_vars), Recognised(model, data, False)
     return built
+
+
+def _under_design(model: Model, beta: Tensor, eta: Tensor) -> Likelihood:
+    """The likelihood, with the design's centre and variance if there is one."""
+    adjustment = working_coefficients(model) if isinstance(model.likelihood, Composed) else None
+    if adjustment is None:
+        return model.likelihood
+    shift, slopes = adjustment
+    working = pm.Deterministic(WORKING, shift + pt.dot(slopes, beta), dims="coefficient")
+    change = model.predictor.graph(working) - eta
+    return likelihood_of(model.cells, Moved(change, np.linalg.slogdet(slopes)[1]))
 
 
 def recognise(model: pm.Model, argument: str = "model") -> Recognised | None:

@@ -139,7 +139,6 @@ def _rows(table: Table) -> Cells:
         "an offset or an exposure": cells.has_exposure,
         "misclassified= or NotAtRandom": cells.observations.mechanism is not None,
         "covariates": bool(basis.covariates),
-        "clusters": bool(cells.design and len(cells.design.noise)),
     }
     if found := [name for name, present in obstacles.items() if present]:
         raise Unsuited(found[0])

@@ -25,14 +25,14 @@ def add_complete(
     predictor = pool.shared.predictor
     left, right, size = predictor.left, predictor.right, len(predictor.mixing)
     rows = np.multiply(
-        predictor.dummies(codes).T, np.sqrt(weights)[:, None], dtype=np.float32, order="C"
+        predictor.dummies(codes).T, np.sqrt(weights)[:, None], dtype=matrix.dtype, order="C"
     )
     sums, mean = (rows.T @ rows)[left, right], products[left, right]
     tasks = [(rows, k, mean, sums - weights.sum() / 2 * mean) for k in range(_TASKS)]
     half = np.empty_like(matrix)
     for k, part in enumerate(pool.map(_upper_rows, tasks)):
         half[left % _TASKS == k] = part
-    mixing = csr_array(predictor.mixing.astype(np.float32))
+    mixing = csr_array(predictor.mixing.astype(matrix.dtype))
     both = kron(mixing, mixing, "csr")[left * size + right]
     to_features = both[:, left * size + right] + both[:, right * size + left]
     half = to_features @ half
@@ -49,7 +49,7 @@ def _upper_rows(responses: Responses, task: tuple[np.ndarray, int, Floats, Float
     (rows, k, mean, shift), predictor = task, responses.predictor
     left, right, factor = predictor.left, predictor.right, predictor.owner[predictor.left - 1]
     own = np.flatnonzero(left % _TASKS == k)
-    out = np.zeros((len(own), len(left)), np.float32)
+    out = np.zeros((len(own), len(left)), rows.dtype)
     for dummy in np.unique(left[own]):
         first = predictor.starts[predictor.owner[dummy - 1]]
         having = rows[rows[:, dummy] > 0][:, np.r_[0, first : rows.shape[1]]].copy()

@@ -1,6 +1,6 @@
 """The information of a table that has no cells: N times the covariance of T over simulated rows.
 
-With missing answers, it is that of T's mean given the answers that remain. With weights, it is the
+With missing answers, it is that of T's mean given the answers that remain. With a design, it is the
 sandwich H V⁻¹ H, where V is the variance of the weighted score.
 """
 
@@ -15,10 +15,12 @@ from ..table.design import Design
 from ..table.observations import Codes
 from ..workers import Workers
 from .covariance import add_complete, add_concealed, conceal
+from .effects import stretching
 from .score import Responses
 
 _CHUNK = 1024  # rows
 _BY_CHANCE = 1e-3  # that any answer seems to decide whether another is missing, where none does
+_UNEVEN = 2.0  # the log ratio of weights between answers, above which sums need double precision
 _RIDGE = 10.0  # units, which draw the regression of the weights towards a constant
 
 
@@ -29,7 +31,12 @@ class Information:
         width, rows = len(responses.predictor.left), responses.rows
         self.responses, self.count, self.gap_causes = responses, 0.0, gap_causes(rows)
         self.scales = _log_scales(responses, rows.design) if rows.design else None
-        self.sums = np.zeros((1 + (self.scales is not None), width, width), np.float32)
+        design = rows.design
+        self.stretch = stretching(responses.predictor, rows, design) if design else None
+        self.weighted = self.scales is not None or self.stretch is not None
+        # A group with a hundredth of the others' weights has 10⁻⁴ of their variance.
+        uneven = self.scales is not None and abs(self.scales[1:]).max() > _UNEVEN
+        self.sums = np.zeros((1 + (self.scales is not None), width, width), "d" if uneven else "f")
         self.matrix = self._plain = self.sums[0]
         self.products = np.zeros(responses.predictor.mixing.shape)  # the mean of d dᵀ over its rows
 
@@ -73,13 +80,18 @@ class Information:
                 add_concealed(
                     pool, matrix, samples, [weights[at] for at in parts], predictor.sums(products)
                 )
-        if self.scales is None:
+        if not self.weighted:
             return
-        variance = self.sums[1].copy()
-        variance[np.diag_indices(len(variance))] += 1e-4 * variance.diagonal().mean()
+        variance = self.sums[-1].copy()
+        if self.stretch is not None:
+            stretch = self.stretch.astype(variance.dtype)
+            variance = stretch @ (stretch @ variance).T
+        # The ridge is no larger than the variance of the group with the least weights allows.
+        least = factors[-1].min() / factors[-1].mean() if variance.dtype == float else 1
+        variance[np.diag_indices(len(variance))] += 1e-4 * least * variance.diagonal().mean()
         self._root = cholesky(variance.T, lower=True, overwrite_a=True, check_finite=False)
         half = solve_triangular(self._root, self.sums[0].T, lower=True, check_finite=False)
-        self._plain = half.T @ half
+        self._plain = (half.T @ half).astype(np.float32, copy=False)
 
     def damp(self, pool: Workers, codes: Codes, products: Floats, share: float) -> None:
         """Let rows of the data make up a share of `matrix`, about the model's mean.
@@ -95,9 +107,9 @@ class Information:
         """Rows of weighted scores, on the scale at which `matrix` is their variance."""
         rows = self.responses.rows
         scores = scores * rows.effective_size / rows.weights.sum()
-        if self.scales is None:
+        if not self.weighted:
             return scores
-        solved = cho_solve((self._root, True), scores.T.astype(np.float32), check_finite=False)
+        solved = cho_solve((self._root, True), scores.T.astype(self._root.dtype), check_finite=False)
         return (self.sums[0] @ solved).T.astype(float)
 
     def times(self, points: Floats) -> Floats:
@@ -110,12 +122,14 @@ def _log_scales(responses: Responses, design: Design) -> Floats | None:
     dummies, total = predictor.dummies(rows.codes).astype(float), rows.observations.counts.sum()
     dummies[1:] -= (dummies[1:] @ rows.observations.counts / total)[:, None]
     metric = dummies * rows.observations.counts @ dummies.T + _RIDGE * np.eye(len(dummies))
-    ratios, slopes = design.squares / rows.weights, np.zeros(len(dummies))
+    ratios = design.squares / rows.weights
+    slopes = np.linalg.solve(metric, dummies * rows.observations.counts @ np.log(ratios))
     for _ in range(50):  # by scoring, towards Σ (w / s) (w / s − 1) d = 0
         fitted = np.exp(slopes @ dummies)
         units = rows.weights / fitted
         misfit = (ratios / fitted - 1).clip(max=20) * units * total / units.sum()
-        slopes += np.linalg.solve(metric, dummies @ misfit - _RIDGE * slopes) / 4
+        pull = _RIDGE * slopes / (1 + slopes**2)  # which lets go of a large slope
+        slopes += np.linalg.solve(metric, dummies @ misfit - pull) / 4
     # Shrink as James and Stein do, by the share of the fit that chance alone would give.
     chance = (len(slopes) - 1) * (misfit**2 / rows.observations.counts).sum() / total
     fit = slopes[1:] @ metric[1:, 1:] @ slopes[1:]

@@ -61,4 +61,4 @@ def margin_cells(cells: Cells, factors: Sequence[str]) -> Cells:
         return margin
     weights, squares, told = sums(cells.weights), sums(cells.design.squares), ~margin.silent
     design = Design(float(weights[told].sum() ** 2 / squares[told].sum()), weights, squares)
-    return replace(margin, design=with_precision(margin, design, None, counts[:0]))
+    return replace(margin, design=with_precision(margin, design))

@@ -15,7 +15,7 @@ from ..kernels.margins import log_sums
 from ..limits import chunks
 from ..model.allowance import ALLOWANCE
 from ..model.likelihoods.composed import likelihood_of
-from ..model.likelihoods.samples import NOISE
+from ..model.likelihoods.samples import NOISE, WORKING
 from ..model.model import Model
 from ..model.parts import Comparison, Draws, Likelihood
 from ..randomness import generator, seeds
@@ -138,7 +138,7 @@ class TablePosterior:
 
     def _reader(self, random_seed: Seed) -> Callable[[slice], "Chunk"]:
         draws, seed, stored = self.draws, seeds(generator(random_seed), 1)[0], self.shares
-        blocks = {"phi", ALLOWANCE, *self.model.layout} if self.model else [NOISE]
+        blocks = {"phi", ALLOWANCE, WORKING, *self.model.layout} if self.model else [NOISE]
         model = self.model if "beta" in draws.data else None
         parameters = {block: draws.rows(block) for block in blocks if block in draws.data}
 
@@ -238,8 +238,10 @@ class Chunk:
         return model.log_rates(self._parameters)
 
     def comparison(self) -> Comparison:
-        likelihood = self._table.likelihood
-        return likelihood.compare(self.log_means, self.replicates(), self._parameters, self.rng)
+        likelihood, model, logs = self._table.likelihood, self._table.model, self.log_means
+        if model and WORKING in self._parameters:  # the draws that go with the clusters' noise
+            logs = model.log_probabilities(self._parameters[WORKING])[0]
+        return likelihood.compare(logs, self.replicates(), self._parameters, self.rng)
 
     def sample_counts(self) -> Ints:
         """The sample's own counts, with any missing answers drawn."""

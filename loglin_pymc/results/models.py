@@ -253,10 +253,17 @@ def _evidence(posterior: Posterior, sets: Bools, factors: ArrayLike | None) -> p
         if factors is None:
             factors = np.where((prior > 0) & (prior < 1), odds * (1 - prior) / prior, np.nan)
     weight = np.where(np.isnan(prior), odds, factors)  # format 1 kept no prior: take it as ½
-    decided = verdicts(weight, probability)
+    decided = np.where(confined(posterior) @ sets, "undecided", verdicts(weight, probability))
     verdict = np.select([prior >= 1, ~sets.any(axis=0)], ["assumed", "left out"], decided)
     columns = {"probability": probability, "prior": prior, "bayes_factor": np.asarray(factors)}
     return pd.DataFrame(columns | {"verdict": verdict})
+
+
+def confined(posterior: Posterior) -> Bools:
+    """The terms of a factor whose levels lie in too few clusters for any verdict."""
+    cells = posterior.cells
+    names = set(compress(cells.factors, cells.design.confined if cells.design else ()))
+    return np.array([bool(term.factors & names) for term in posterior.terms], bool)
 
 
 def verdicts(bayes_factors: Floats, probabilities: Floats) -> np.ndarray:

@@ -122,7 +122,9 @@ class Cells:
 
     @property
     def effective_size(self) -> float:
-        return self.design.size if self.design else float(self.totals.sum())
+        if self.design:
+            return self.design.size
+        return float(self.totals.sum() - self.observations.by_class[self.silent].sum())
 
     @property
     def silent(self) -> Bools:

@@ -1,36 +1,67 @@
 """How the units were sampled: their weights, what they are worth, and how their totals vary."""
 
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.sparse import csr_array, diags_array, eye_array
+from scipy.sparse import coo_array, csr_array, diags_array, eye_array, issparse
 
-from ..arrays import Floats, Ints, indicators
+from ..arrays import Bools, Floats, Ints
 
-_MOST_LEVERAGE = 0.75
+type Matrix = csr_array | Floats
+
+UNSAVED = "table_sampled_"  # begins the names of what a pm.Model holds, and a result leaves out
+
 _NONE = partial(np.zeros, 0)
+_BLOCK = 2**22  # numbers
 _SAVED = {
-    "size": (),
+    **dict.fromkeys(["size", "freedom", "widening"], ()),
     **dict.fromkeys(["weights", "squares", "effective"], ("table_class",)),
     **dict.fromkeys(["scale", "mean_weight"], ("table_flat_cell",)),
     "noise": ("table_noise", "table_flat_cell"),
+    "confined": ("table_factor",),
 }
 
 
 class Deviations(NamedTuple):
-    """Totals by class, whose weighted squares add to a variance, or take from it."""
+    """The variance Σ multiplier t², where each t sums a score over a row of weights by class."""
 
-    totals: csr_array
-    weights: Floats
-    sign: int = 1
+    totals: Matrix
+    multipliers: Floats  # of either sign
+
+    @classmethod
+    def of_units(cls, squares: Floats) -> "Deviations":
+        return cls(eye_array(len(squares), format="csr"), squares)
+
+    def covariance(self, scores: Matrix) -> Floats:
+        (totals, multipliers), width = self, scores.shape[1]
+        if isinstance(totals, csr_array) and issparse(
+            scores
+        ):  # then short rows are best paired first
+            pairs = np.sum(np.diff(totals.indptr).astype(float) ** 2)
+            if (
+                min(pairs, totals.shape[1] ** 2) < 2**24
+                and 100 * pairs < len(multipliers) * width**2
+            ):
+                return (
+                    scores.T @ (totals.T @ diags_array(multipliers) @ totals) @ scores
+                ).toarray()
+        out, step = np.zeros((width, width)), _BLOCK // max(width, 1)
+        for first in range(0, len(multipliers), step):
+            block = totals[first : first + step] @ scores
+            block = block if isinstance(block, np.ndarray) else block.toarray()
+            out += block.T * multipliers[first : first + step] @ block
+        return out
+
+    def variances(self, scores: Matrix) -> Floats:
+        return self.multipliers @ (self.totals @ scores) ** 2
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """A survey's. No unit's weight or cluster is saved with it."""
+    """A survey's. A result keeps all but the `deviations` and the `allowance`."""
 
     size: float  # the effective sample size
     weights: Floats  # their sum in each class, with a mean of 1 for a unit
@@ -40,23 +71,68 @@ class Design:
     scale: Floats = field(default_factory=_NONE)  # by cell: the weight of one such count
     mean_weight: Floats = field(default_factory=_NONE)  # by cell
     noise: Floats = field(default_factory=_NONE)  # rows that clustering adds to the log means
-    deviations: tuple[Deviations, ...] = ()  # with none, the units are independent
+    # Over the classes that were `seen`, as `deviations.py` explains:
+    deviations: Deviations | None = None  # the textbook's. None for equal weights alone
+    allowance: Deviations | None = None  # for what those understate, where clusters are few
+    freedom: float = np.inf  # primary units less strata
+    widening: float = 1.0  # of a variance, for being an estimate itself
+    confined: Bools = field(
+        default_factory=lambda: np.zeros(0, bool)
+    )  # by factor: in too few clusters
 
-    def covariance(self, scores: csr_array) -> Floats:
-        """Of the sample's weighted total of some scores, which have a row for each class."""
-        if len(self.noise) and not self.deviations:
-            raise ValueError("A saved result does not hold its clusters. Start from the Table.")
-        units = Deviations(eye_array(len(self.squares), format="csr"), self.squares)
-        parts = [
-            d.sign * _products(d.totals, d.weights, scores) for d in self.deviations or [units]
-        ]
-        return np.sum(parts, axis=0)
+    @cached_property
+    def seen(self) -> Ints:
+        return np.flatnonzero(self.weights)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is no more than equal weights."""
+        return bool(np.isinf(self.freedom) and np.allclose(self.squares, self.weights, 1e-9))
+
+    def covariance(self, scores: Matrix, *, exact: bool = False) -> Floats:
+        """Of the weighted total of some scores, which have a row for each class that was `seen`.
+
+        If `exact`, it is the textbook's estimate, with no allowance for few clusters.
+        """
+        return np.sum([each.covariance(scores) for each in self._parts(exact)], axis=0)
+
+    def variances(self, scores: Matrix, *, exact: bool = False) -> Floats:
+        """The diagonal of `covariance`."""
+        return np.sum([each.variances(scores) for each in self._parts(exact)], axis=0)
+
+    def _parts(self, exact: bool) -> list[Deviations]:
+        if self.deviations is None and np.isfinite(self.freedom):
+            raise ValueError("A result does not hold its clusters. Start from the Table.")
+        own = self.deviations or Deviations.of_units(self.squares[self.seen])
+        parts = [own, self.allowance] if self.allowance else [own]
+        return [own] if exact else [Deviations(t, m * self.widening) for t, m in parts]
+
+    def of_classes(self, chosen: Ints) -> "Design":
+        """For some of the classes that were `seen`, in this order, on a grid with no cells."""
+        deviations, allowance = (
+            part and Deviations(part.totals[:, chosen], part.multipliers)
+            for part in (self.deviations, self.allowance)
+        )
+        weights, squares = (each[self.seen[chosen]] for each in (self.weights, self.squares))
+        kept = {name: getattr(self, name) for name in ("freedom", "widening", "confined")}
+        return Design(
+            self.size, weights, squares, deviations=deviations, allowance=allowance, **kept
+        )
+
+    def as_counts(self) -> "Design":
+        """With each class's weights for its count, so that a fit solves the weighted equations."""
+        ones = np.ones(len(self.scale))
+        return replace(self, effective=self.weights, scale=ones, noise=self.noise[:0])
 
     def to_dataset(self) -> xr.Dataset:
-        values = {name: np.asarray(getattr(self, name)) for name in _SAVED}
-        return xr.Dataset(
-            {f"table_survey_{n}": (_SAVED[n], v) for n, v in values.items() if v.size}
-        )
+        values = {name: np.asarray(getattr(self, name), float) for name in _SAVED}
+        data = {f"table_survey_{n}": (_SAVED[n], v) for n, v in values.items() if v.size}
+        for name in ("deviations", "allowance") if len(self.scale) else ():
+            if part := getattr(self, name):
+                totals, own = coo_array(part.totals), UNSAVED + name
+                data[own] = (f"{own}_entry", f"{own}_field"), np.c_[totals.data, *totals.coords]
+                data[f"{own}_multipliers"] = (f"{own}_row",), part.multipliers
+        return xr.Dataset(data)
 
     @classmethod
     def from_dataset(cls, data: xr.Dataset) -> "Design | None":
@@ -65,33 +141,10 @@ class Design:
         none = np.zeros((0, data.sizes.get("table_flat_cell", 0)))
         saved = {name: data.get(f"table_survey_{name}") for name in _SAVED}
         found: dict = {name: np.array(v)[()] for name, v in saved.items() if v is not None}
+        for name in ("deviations", "allowance"):
+            if (own := UNSAVED + name) in data:
+                (values, *places), by_row = data[own].values.T, data[f"{own}_multipliers"].values
+                shape = len(by_row), np.count_nonzero(found["weights"])
+                found[name] = Deviations(csr_array((values, np.array(places, int)), shape), by_row)
+        found["confined"] = found.get("confined", _NONE()).astype(bool)
         return cls(**{**found, "noise": found.get("noise", none)})
-
-
-def between_clusters(totals: csr_array, stratum: Ints, sizes: Floats) -> tuple[Deviations, ...]:
-    """The variance between clusters within strata, from each cluster's weights by class.
-
-    A large cluster pulls the fit towards itself, and so understates its own deviation. That is
-    stretched as a jackknife would: by the share of the `sizes` that goes when it is left out.
-    """
-    clusters, by_stratum = np.bincount(stratum), csr_array(indicators([stratum]).T @ totals)
-    factor = (clusters / (clusters - 1))[stratum]
-    lost = factor * (sizes - (np.bincount(stratum, sizes) / clusters)[stratum]) / sizes.sum()
-    large = np.flatnonzero(lost > 0.002)
-    means = diags_array(1 / clusters[stratum[large]]) @ by_stratum[stratum[large]]
-    stretch = (1 - lost[large].clip(max=_MOST_LEVERAGE)) ** -2 - 1
-    return (
-        Deviations(totals, factor),
-        Deviations(by_stratum, 1 / (clusters - 1), -1),
-        Deviations(totals[large] - means, factor[large] * stretch),
-    )
-
-
-def _products(counts: csr_array, weights: Floats, scores: csr_array) -> Floats:
-    """Σ weight t tᵀ, where t is the total score of a row of counts. Short rows are paired first."""
-    counts, width = diags_array(np.sqrt(weights)) @ counts, scores.shape[1]
-    pairs = np.sum(np.diff(counts.indptr).astype(float) ** 2)
-    if min(pairs, counts.shape[1] ** 2) < 2**24 and 100 * pairs < len(weights) * width**2:
-        return (scores.T @ (counts.T @ counts) @ scores).toarray()
-    blocks = ((counts[at : at + 1000] @ scores).toarray() for at in range(0, len(weights), 1000))
-    return sum((block.T @ block for block in blocks), np.zeros((width, width)))

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array, diags_array, eye_array, hstack, vstack
 from ..arrays import Floats, Ints, indicators
 from ..limits import MAX_CLUSTERED_SCORES
 from .cells import Cells
-from .design import Design, between_clusters
+from .design import Design
 from .grid import margin_places
 from .observations import shared_out, smooth_fit
 
@@ -27,10 +27,7 @@ _NEGLIGIBLE = 0.05  # an excess of variance that would widen an interval by a fo
 _MOST_SCORES = 1000  # beyond which the noise in terms of three or more factors is not sought
 
 
-def with_precision(
-    cells: Cells, design: Design, by_cluster: csr_array | None, stratum: Ints
-) -> Design:
-    """`by_cluster` has each cluster's weights by class, and `stratum` says where it was drawn."""
+def with_precision(cells: Cells, design: Design, *, clustered: bool = False) -> Design:
     size, fits, sums = cells.grid.size, cells.observations.map, design.weights
     pilot = smooth_fit(sums, fits, cells.grid)
     n, first, second = (
@@ -43,15 +40,9 @@ def with_precision(
     # A partly known row counts for what it would on average, were its cell known.
     worth = np.r_[1 / scale, fits @ (pilot / scale) / (fits @ pilot)]
     design = replace(design, effective=sums * worth, scale=scale, mean_weight=mean_weight)
-    if by_cluster is None:
+    if not clustered:
         return replace(design, noise=np.zeros((0, size)))
-    sizes = by_cluster @ worth
-    design = replace(design, deviations=between_clusters(by_cluster, stratum, sizes))
-    # The excess is only an estimate, and a poor one if a few clusters hold much of the sample. It
-    # grows as Student's t does, on Satterthwaite's degrees of freedom.
-    freedom = len(stratum) - len(np.unique(stratum))
-    student = 1 + 2.5 / min(freedom, (sizes @ sizes) ** 2 / (sizes**4).sum())
-    noise, inflation = _cluster_noise(cells, design, worth, pilot / scale, freedom, student)
+    noise, inflation = _cluster_noise(cells, design, worth, pilot / scale)
     return replace(design, noise=noise, size=design.size / inflation)
 
 
@@ -95,8 +86,8 @@ def _scores(cells: Cells) -> tuple[csr_array, Ints]:
     if width(2) + len(cells.strata) > MAX_CLUSTERED_SCORES:
         raise ValueError(
             f"The table's two-way margins and strata have {width(2) + len(cells.strata):,} cells, "
-            f"and with clusters= the limit is {MAX_CLUSTERED_SCORES:,}. Choose fewer factors with "
-            "factors=, or merge levels."
+            f"and with clusters or replicates the limit is {MAX_CLUSTERED_SCORES:,}. Choose fewer "
+            "factors with factors=, or merge levels."
         )
     higher = [order for order in range(3, len(shape) + 1) if width(order) <= _MOST_SCORES]
     blocks = [indicators([cells.stratum.clip(0)])] + [
@@ -120,7 +111,7 @@ def _whitened(metric: Floats, ends: Ints) -> list[Floats]:
 
 
 def _cluster_noise(
-    cells: Cells, design: Design, worth: Floats, pilot: Floats, freedom: int, student: float
+    cells: Cells, design: Design, worth: Floats, pilot: Floats
 ) -> tuple[Floats, float]:
     """Changes to the log means whose scores have the variance that clustering adds.
 
@@ -136,14 +127,16 @@ def _cluster_noise(
     metric = information + (columns.T @ diags_array(trace) @ columns).toarray()
     bases = _whitened(metric, ends)[1:]
 
-    excess = design.covariance(diags_array(worth) @ scores) - information
+    effective = (diags_array(worth) @ scores)[design.seen]
+    excess = design.covariance(effective) / design.widening - information
     noise, inflation = [np.zeros((len(pilot), 0))], 1.0
     for higher, white in enumerate(bases):
         values, vectors = np.linalg.eigh(white.T @ excess @ white)
         if higher:  # so many scores, over so few clusters, give about this much by chance
-            values -= len(values) / freedom
+            values -= len(values) / max(design.freedom, 1)
         elif len(values):
             inflation += max(values.mean(), 0)
         kept = values > _NEGLIGIBLE
-        noise.append(columns @ (white @ (vectors[:, kept] * np.sqrt(student * values[kept]))))
+        spreads = np.sqrt(design.widening * values[kept])
+        noise.append(columns @ (white @ (vectors[:, kept] * spreads)))
     return np.hstack(noise).T.copy(), inflation

@@ -17,7 +17,7 @@ from ..io.formats import DataFile
 from ..io.names import usable
 from ..io.request import EVENT, Request
 from ..io.rows import Rows, lists_cells, to_rows
-from ..io.survey import design_columns, read_design
+from ..io.survey import Declared, Replicates, read_design
 from ..io.totals import without_totals
 from ..labels import text
 from ..limits import MAX_RETURNED_VALUES
@@ -78,7 +78,14 @@ class Table:
         The column of sampling weights, whose scale does not matter. A weight of 0 leaves a row out.
     clusters, strata
         The columns of a survey's primary sampling units, and of the strata within which they were
-        drawn and are numbered. Either is a factor too if `factors` lists it.
+        drawn and are numbered. `strata` may be a list. Each is a factor too if `factors` lists it.
+    fpc
+        The column with each stratum's number of primary units in the population.
+    lonely
+        For a stratum with one primary unit: "error"; "certain", if it was bound to be drawn; or
+        "centre", which compares it with the overall mean.
+    replicates
+        `ll.Replicates(columns, method)`, in place of `clusters`, `strata` and `fpc`.
     covariates
         Columns, or a mapping from a name to a value for each cell in the forms of `offset`, for
         formulas to use. Numbers give one slope. Text or a Categorical gives an effect for each
@@ -165,6 +172,9 @@ class Table:
         weights: Any = None,
         clusters: Any = None,
         strata: Any = None,
+        fpc: Any = None,
+        lonely: str = "error",
+        replicates: Replicates | None = None,
         missing: str | NotAtRandom = "error",
         skipped: Mapping[Any, Any] | None = None,
         misclassified: Mapping[Any, Any] | None = None,
@@ -175,9 +185,10 @@ class Table:
         kinds = dict(zip(ARGUMENT, (structural_zeros, unobserved, censored), strict=True))
         per_cell = {ARGUMENT[kind]: cells for kind, cells in kinds.items()}
         per_cell |= {"offset": offset, "exposure": exposure}
-        design = design_columns(weights=weights, clusters=clusters, strata=strata)
-        roles = named_columns(per_cell) | design | covariate_columns(covariates)
+        design = Declared.of(weights, clusters, strata, fpc, replicates, lonely)
+        roles = named_columns(per_cell) | design.columns | covariate_columns(covariates)
         request = Request.of(factors, counts, out_of, fixed, roles)
+        request = replace(request, matching=design.matching)
         rows = data.rows(request) if isinstance(data, DataFile) else to_rows(data, request)
         rows = with_events(decoded(rows, request, na_values, missing == "level"), request)
         rows, sampling = read_design(without_totals(rows, totals), design)
@@ -191,13 +202,13 @@ class Table:
         tallied = tally(rows, missing, skipped, misclassified, partial(arrange, declared))
         if sampling or tallied.partial:
             cause = "misclassified=" if misclassified else "missing answers"
-            _refuse_with_units(per_cell, f"{next(iter(design))}=" if design else cause)
+            _refuse_with_units(per_cell, f"{next(iter(design.columns)).split()[0]}=" if sampling else cause)
         if lists_cells(tallied.shape):
             cells = _cells(tallied, kinds, fixed, offset, exposure)
             rigid = [f for key, each in declared.items() if not each.can_drop_levels for f in key]
             cells = with_units(without_empty_levels(cells, rigid), tallied, sampling)
         else:
-            of_cells = per_cell | {"covariates": covariates, "clusters": clusters}
+            of_cells = per_cell | {"covariates": covariates}
             of_cells |= {"skipped": skipped or None, "misclassified": misclassified or None}
             of_cells |= {"missing": None if misclassified else tallied.mechanism}
             cells = unlisted(

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ..arrays import Floats, Ints
+from ..errors import counted, listing
 from ..io.rows import Rows, combinations
 from ..io.spelling import numbers
 from ..io.survey import Sampling
 from ..labels import text
 from .cells import Cells
 from .design import Design
+from .deviations import Units, with_deviations
 from .grid import Grid
 from .observations import Codes, Mechanism, Observations
 from .precision import with_precision
@@ -57,8 +59,8 @@ def with_units(cells: Cells, tally: Tally, sampling: Sampling | None) -> Cells:
     renumbered = np.zeros(tally.shape, np.int64)
     renumbered[np.ix_(*kept)] = np.arange(cells.grid.size).reshape(cells.shape)
     parts = [(tally.rows, renumbered.ravel()[tally.cell])]
-    if tally.partial and (counted := frequencies(tally.partial) > 0).any():
-        rows = tally.partial.only(counted)
+    if tally.partial and (some := frequencies(tally.partial) > 0).any():
+        rows = tally.partial.only(some)
         cells, classes = _with_partial(cells, rows, tally.mechanism)
         parts.append((rows, cells.grid.size + classes))
     if not cells.totals.any():
@@ -72,6 +74,9 @@ def with_units(cells: Cells, tally: Tally, sampling: Sampling | None) -> Cells:
 def unlisted(grid: Grid, rows: Rows, sampling: Sampling | None) -> Cells:
     """The cells of a grid that does not list them."""
     rows = rows.only(frequencies(rows) > 0)
+    blank = np.all([factor.codes < 0 for factor in rows.labels.values()], axis=0)
+    if count := int(frequencies(rows)[blank].sum()):
+        rows = rows.only(~blank).noting(f"Left out {counted(count, 'unit')} with no answer at all.")
     if not len(rows.places):
         raise ValueError(_NO_UNITS)
     codes = np.transpose([factor.codes.astype(np.int8) for factor in rows.labels.values()])
@@ -89,11 +94,9 @@ def as_rows(cells: Cells) -> Cells:
         cells.observations.by_class,
     )
     codes = np.transpose(np.unravel_index(np.flatnonzero(cells.counts), cells.shape))
-    seen, classes = _distinct(grid, np.r_[codes, cells.codes], units[held := units > 0])
-    if design := cells.design:
-        weights = design.weights[held]
-        sums = [np.bincount(classes, v) for v in (weights, weights**2 / design.effective[held])]
-        design = Design(sums[0].sum() ** 2 / sums[1].sum(), sums[0], sums[1])
+    told = ~cells.silent[units > 0]
+    seen, classes = _distinct(grid, np.r_[codes, cells.codes][told], units[units > 0][told])
+    design = cells.design and cells.design.of_classes(np.flatnonzero(told)[np.argsort(classes)])
     return Cells(grid, seen, design, cells.account)
 
 
@@ -111,17 +114,24 @@ def _with_design(
 ) -> Cells:
     """Each row of the data has its place, its class, and the number of units that it stands for."""
     weight = sampling.weight[places]
-    told = ~(cells.silent & cells.grid.listed)  # simulation itself discounts what is missing
+    told = ~cells.silent
     weight = weight * (units.sum() / (units @ weight))
     sums, squares = (np.bincount(classes, units * weight**power, len(told)) for power in (1, 2))
     by_weights = float(sums[told].sum() ** 2 / squares[told].sum())
-    design, by_cluster = Design(by_weights, sums, squares), None
-    if sampling.cluster is not None:
-        shape = len(sampling.stratum), len(told)
-        by_cluster = csr_array((units * weight, (sampling.cluster[places], classes)), shape)
+    design, used = Design(by_weights, sums, squares), units > 0
+    seen = np.searchsorted(design.seen, classes[used])
+    design = with_deviations(
+        cells, design, sampling, Units(places[used], seen, weight[used], units[used])
+    )
     if cells.grid.listed:
-        design = with_precision(cells, design, by_cluster, sampling.stratum)
+        design = with_precision(cells, design, clustered=sampling.clustered)
     account = sampling.account(int(units.sum()), by_weights, design.size)
+    if confined := list(map(repr, compress(cells.factors, design.confined))):
+        account.append(
+            f"The levels of {listing(confined)} cannot be told from the one or two clusters that "
+            "they lie in. So they get no verdict, and their intervals assume that those clusters "
+            "vary as the others do."
+        )
     return replace(cells, design=design).noting(*account)
 
 

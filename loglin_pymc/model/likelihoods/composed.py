@@ -16,15 +16,15 @@ from ..parts import Comparison, Draws, Likelihood, Nuisance, Tensor
 from .censored import CensoredPoisson
 from .estimated import Estimated
 from .multinomial import Multinomial
-from .samples import Sample, Simple, Weighted, completed
+from .samples import UNMOVED, Moved, Sample, Simple, Weighted, completed
 from .summed import Summed
 
 
-def likelihood_of(cells: Cells) -> Likelihood:
+def likelihood_of(cells: Cells, moved: Moved = UNMOVED) -> Likelihood:
     """The one that the factories and `average` use. `Table` refuses the other combinations."""
     if cells.latent and not cells.grid.listed:
         return LocallyIndependent(cells)
-    sample = Weighted(cells, cells.design) if cells.design else Simple(cells)
+    sample = Weighted(cells, cells.design, moved) if cells.design else Simple(cells)
     if cells.censored.any():
         return Composed(cells, CensoredPoisson(cells), sample)
     family = Multinomial(cells, sample)

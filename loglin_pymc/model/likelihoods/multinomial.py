@@ -64,7 +64,7 @@ class Multinomial:
         import pytensor.tensor as pt
 
         cells, counts = self.cells, self.sample.counts
-        value = pt.constant(self.constant, dtype="float64")
+        value = pt.constant(self.constant + self.sample.moved.log_jacobian, dtype="float64")
         if poisson:  # the totals inform φ, and nothing else
             means = pt.zeros(len(cells.strata), "float64")[cells.stratum.clip(0)].inc(
                 declare_mu(cells, eta) * cells.observed
@@ -74,7 +74,7 @@ class Multinomial:
         for block in self.nuisance:
             pm.modelcontext(None).add_coord(block.dim, np.arange(len(block.columns)))
             eta = eta + pm.Normal(block.name, tau=block.precision, dims=block.dim) @ block.columns
-        eta = eta + np.where(cells.possible, self.sample.offset, 0)
+        eta = eta + np.where(cells.possible, self.sample.offset, 0) + self.sample.moved.change
         live = np.flatnonzero(cells.observed)
         normalisers = log_sums(eta[pt.constant(live)], cells.stratum[live])
         return value + eta @ counts[: cells.grid.size] - normalisers @ cells.by_stratum(counts), eta

@@ -5,6 +5,7 @@ and by the noise of the clusters. Both are in every model, so neither can pass f
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,16 +15,30 @@ from ...kernels.counts import draw_counts, replicate
 from ...kernels.margins import log_sums
 from ...table.cells import Cells
 from ...table.design import Design
-from ..parts import Comparison, Draws, Nuisance
+from ..parts import Comparison, Draws, Nuisance, Tensor
 
 NOISE = "cluster_noise"
+WORKING = (
+    "beta_working"  # the draws of β under this likelihood, before they get the design's variance
+)
 
 type Sample = Simple | Weighted
+
+
+class Moved(NamedTuple):
+    """What a graph adds to η in the likelihood alone, and the constant that keeps the evidence."""
+
+    change: Tensor = 0.0
+    log_jacobian: float = 0.0
+
+
+UNMOVED = Moved()
 
 
 @dataclass(frozen=True, eq=False)
 class Simple:
     cells: Cells
+    moved: Moved = UNMOVED
 
     offset = log_inclusion = 0.0
 
@@ -38,7 +53,7 @@ class Simple:
 
     @property
     def size(self) -> float:
-        return self.cells.effective_size - self.counts[self.cells.silent].sum()
+        return self.cells.effective_size
 
     @property
     def statistics(self) -> list[Floats]:
@@ -64,6 +79,7 @@ class Simple:
 class Weighted:
     cells: Cells
     design: Design
+    moved: Moved = UNMOVED
 
     @property
     def offset(self) -> Floats:
