@@ -240,7 +240,8 @@ def rao_scott(model: Model, design: Design, beta: Floats, deviance: float) -> fl
     if cells.partial or cells.grid.size > _MOST_TESTED:
         return np.nan
     live, pi = np.flatnonzero(cells.possible), model.log_probabilities(beta[None])[0][0]
-    roots = np.sqrt(np.exp(pi[live]) * cells.stratum_sizes[cells.stratum[live]])
+    means = np.exp(pi[live]) * cells.stratum_sizes[cells.stratum[live]]
+    roots = np.sqrt(np.where(design.weights[live] > 0, design.weights[live], means))
     fitted = np.c_[
         jacobian(model, beta, np.arange(len(beta))),
         np.eye(len(cells.strata))[cells.stratum.clip(0)],

@@ -14,7 +14,7 @@ from ..labels import Factor, encode, text
 from .body import UNNAMED, as_text, is_blank, only_data, under_header
 from .denominators import refuse_denominators
 from .names import refuse_repeats
-from .request import GROUPINGS, Request
+from .request import GROUPINGS, REPLICATES, Request
 from .rows import (
     COUNT_NAME,
     ID_NAME,
@@ -29,6 +29,7 @@ from .spelling import (
     as_numbers,
     decimal_mark,
     is_number,
+    many_numbers,
     number,
     unflagged,
     upper_bound,
@@ -230,6 +231,8 @@ def _long(body: pd.DataFrame, request: Layout, retype: Callable[[Factor], Factor
             if name not in (request.factors or ()):
                 factor = retype(encode(name, column, listed=False))
                 body[name] = pd.Categorical.from_codes(factor.codes, factor.levels)
+        elif role.startswith(REPLICATES) and request.decimal != ",":
+            body[name] = many_numbers(column)
         else:
             whole = role.split()[0] in ("counts", "events", "size", "exposure")
             decimal = request.decimal or (None if whole else decimal_mark(column))

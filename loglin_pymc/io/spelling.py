@@ -7,6 +7,7 @@ from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ..arrays import Bools, Floats
 from ..errors import Hint, Refusal
@@ -144,6 +145,14 @@ def as_numbers(column: pd.Series, decimal: str | None, *, large: bool) -> np.nda
         wrong[:] = True
     found = np.where(wrong, np.array(fields, object), values) if wrong.any() else values
     return np.append(found, np.nan)[factor.codes]
+
+
+def many_numbers(column: pd.Series) -> np.ndarray:
+    """As `as_numbers`, but a point marks decimals. Arrow reads plain numbers far more quickly."""
+    try:
+        return pa.array(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowException:
+        return as_numbers(column, decimal_mark(column), large=True)
 
 
 def _pointed(number: str, decimal: str | None) -> str:

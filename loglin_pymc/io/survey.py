@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import Hint, Refusal, counted, listing, unknown, warn
@@ -17,7 +15,7 @@ from ..labels import Factor, encode, text
 from .names import find
 from .request import REPLICATES, STRATA
 from .rows import Rows, combinations, replicate_names
-from .spelling import as_numbers, decimal_mark, numbers
+from .spelling import numbers
 
 METHODS = ("brr", "jk1", "jkn", "bootstrap", "sdr")
 LONELY = ("error", "certain", "centre")
@@ -123,7 +121,7 @@ class Declared:
             if pd.api.types.is_list_like(given) or isinstance(given, bool):
                 stages = " With several stages, name the first." * (role in ("clusters", "fpc"))
                 raise TypeError(
-                    f"{role.split()[0]}= takes the name of a column, not a "
+                    f"{role.split()[0]}= takes the name of one column, not a "
                     f"{type(given).__name__}.{stages}"
                 )
         if lonely not in LONELY:
@@ -159,8 +157,8 @@ class Sampling:
     stratum: Ints  # by row
     sampled: Floats  # by stratum: its primary units
     unsampled: Floats  # by stratum: the share of the population's that are not in the sample
+    freedom: float  # primary units less strata, or the replicates' rank less one
     notes: list[str]
-    decimal: str | None  # the mark in a file's numbers, if it was given
     method: str = ""  # of the replicates
     replicates: list[pd.Series] = field(default_factory=list)
     scales: Floats = field(default_factory=lambda: np.zeros(0))
@@ -170,16 +168,10 @@ class Sampling:
         """Whether units may have been drawn together."""
         return self.cluster is not None or bool(self.method)
 
-    @property
-    def freedom(self) -> float:
-        if self.method == "jkn":  # a stratum's scales add up to its clusters less one
-            return float(np.clip(round(self.scales.sum()), 1, len(self.scales)))
-        return float(len(self.scales) - 1 if self.method else (self.sampled - 1).sum())
-
     def replicate_weights(self, places: Ints) -> Iterator[Floats]:
         """Of some rows, one column at a time. Calibration may have left a few below 0."""
         for column in self.replicates:
-            values = _floats(column, self.decimal)[places]
+            values = numbers(column.to_numpy())[0][places]
             if (wrong := ~np.isfinite(values)).any():
                 raise ValueError(
                     f"The replicate weight in column {column.name!r} is not a number in data row "
@@ -268,7 +260,7 @@ def _stratified(
     else:
         units = None if rows.counts is None else np.nan_to_num(numbers(rows.counts.to_numpy())[0])
     sampled = np.bincount(own, units).clip(1).astype(float)
-    unsampled, notes, decimal = np.ones(len(sampled)), [], rows.file.decimal if rows.file else None
+    unsampled, notes = np.ones(len(sampled)), []
     if "fpc" in names and rows.source is not None:
         unsampled = _unsampled(rows.source[names["fpc"]].iloc[rows.places], own, sampled, rows)
     lone = (sampled == 1) & (unsampled > 0) & (np.bincount(own, weight[rows.places]) > 0)
@@ -278,12 +270,12 @@ def _stratified(
         unsampled[lone] *= lonely == "centre"
         how = "as certain" if lonely == "certain" else "to vary about the overall mean"
         notes.append(f"Took each stratum's only primary unit {how}, in {lone.sum():,} of them.")
-    return Sampling(names, weight, cluster, stratum, sampled, unsampled, notes, decimal)
+    return Sampling(names, weight, cluster, stratum, sampled, unsampled, (sampled - 1).sum(), notes)
 
 
 def _unsampled(column: pd.Series, stratum: Ints, sampled: Floats, rows: Rows) -> Floats:
     """From each stratum's size in the population, or from its sampling fraction."""
-    values = _floats(column, rows.file.decimal if rows.file else None)
+    values = numbers(column.to_numpy())[0]
     sizes = pd.Series(values).groupby(stratum).first().to_numpy()
     fractions = sizes if np.nanmax(sizes, initial=0) <= 1 else sampled / sizes.clip(1e-300)
     faults = {
@@ -305,29 +297,20 @@ def _with_replicates(
 ) -> Sampling:
     names = [find(name, source.columns) for name in replicates.among(source.columns)]
     columns, scales = [source[name] for name in names], replicates.scales_of(len(names))
-    sampling = replace(sampling, method=replicates.method, replicates=columns, scales=scales)
-    some = places[:: len(places) // 1000 + 1]
-    full = numbers(source[sampling.columns["weights"]].iloc[some].to_numpy())[0]
-    ratio = (
-        np.nanmean([_floats(each.iloc[some], sampling.decimal) for each in columns]) / full.mean()
-    )
+    some = source[[sampling.columns["weights"], *names]].iloc[places[:: len(places) // 5000 + 1]]
+    values = np.nan_to_num(numbers(some.to_numpy())[0])
+    ratio = values[:, 1:].mean() / values[:, 0].mean()
     if ratio < 0.5 or ratio > 2:
         raise ValueError(
             f"The replicate weights are about {ratio:.2g} times those in "
             f"{sampling.columns['weights']!r}. If they are only factors, multiply each by that "
             "column. Otherwise check that weights= and replicates= belong together."
         )
-    return sampling
-
-
-def _floats(column: pd.Series, decimal: str | None) -> Floats:
-    """NaN for what is not a number. Plain text is read by Arrow, which is far quicker."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column.to_numpy(float, na_value=np.nan)
-    if decimal != ",":
-        with suppress(pa.ArrowException):
-            return pa.array(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return numbers(as_numbers(column, decimal or decimal_mark(column), large=True))[0]
+    freedom = np.linalg.matrix_rank(values[:, 1:], rtol=1e-5) - 1
+    if replicates.method == "jkn":  # a stratum's scales add up to its clusters less one
+        freedom = min(round(scales.sum()), len(scales) - 1)
+    own: dict = {"method": replicates.method, "replicates": columns, "scales": scales}
+    return replace(sampling, freedom=max(freedom, 1), **own)
 
 
 def _weights(column: pd.Series, rows: Rows) -> Floats:

@@ -5,7 +5,7 @@ The model travels in data variables, which survive copying and pickling and pass
 """
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -18,6 +18,7 @@ from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import toposort
 
 from ..labels import plain
+from ..table.cells import Cells
 from ..table.grid import observed_name
 from .likelihoods.composed import Composed, likelihood_of
 from .likelihoods.samples import WORKING, Moved
@@ -54,16 +55,21 @@ def to_pymc(model: Model, poisson: bool) -> pm.Model:
     with built:
         _attach(built, data)
         eta = model.predictor.graph(beta := model.prior.graph(model))
-        _under_design(model, beta, eta).observe(eta + offset if offset.any() else eta, poisson)
+        _under_design(model, data, beta, eta).observe(
+            eta + offset if offset.any() else eta, poisson
+        )
     if alone and _stands_alone(model):
         _BUILT[built] = dict(built.named_vars), Recognised(model, data, False)
     return built
 
 
-def _under_design(model: Model, beta: Tensor, eta: Tensor) -> Likelihood:
+def _under_design(model: Model, data: xr.Dataset, beta: Tensor, eta: Tensor) -> Likelihood:
     """The likelihood, with the design's centre and variance if there is one."""
-    adjustment = working_coefficients(model) if isinstance(model.likelihood, Composed) else None
-    if adjustment is None:
+    if not (model.cells.design and isinstance(model.likelihood, Composed)):
+        return model.likelihood
+    # From the data as a copy of the model has them, so that its graph is the same to the last bit.
+    copied = replace(model, likelihood=likelihood_of(Cells.from_dataset(data)))
+    if (adjustment := working_coefficients(copied)) is None:
         return model.likelihood
     shift, slopes = adjustment
     working = pm.Deterministic(WORKING, shift + pt.dot(slopes, beta), dims="coefficient")

@@ -23,6 +23,7 @@ from ..kernels.laplace import add_prior_precision
 from ..kernels.target import average_derivatives, gram, information, log_likelihoods, project
 from ..limits import chunks
 from ..table.design import Design
+from ..workers import one_blas_thread
 from .likelihoods.samples import WORKING
 from .model import Model
 from .modes import find_mode
@@ -55,6 +56,7 @@ def design_draws(model: Model, parameters: Floats, held: Bools) -> Variables:
     return variables | {"beta": (dims, sandwich.moved()), WORKING: (dims, beta)}
 
 
+@one_blas_thread()
 def working_coefficients(model: Model) -> tuple[Floats, Floats] | None:
     """a and B, for a likelihood at a + B β that has the sandwich's centre and curvature.
 
@@ -186,46 +188,48 @@ class Sandwich:
         add_prior_precision(target.prior, self.own, log_scales, 0.0, matrix)
         return self.basis.T @ matrix @ self.basis
 
-    def _settle(self, beta: Floats, taken: Floats) -> tuple[Floats, Floats, Floats]:
-        """Shift the draws until their weighted score balances the prior's pull, if W is `taken`.
+    def _settle(self, beta: Floats, reach: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+        """Shift the draws until their weighted score is `reach` times the prior's pull.
 
-        Also returns H⁻¹, and H's block for the `others`.
+        That is H W. By default the prior pulls as on independent units, which leaves the draws
+        near the root of the equations. Also returns H, and its block for the `others`.
         """
         own, basis, dual = self.own, self.basis, self._working[2]
         centre, possible = self.parameters[:, own].mean(axis=0), self.model.cells.possible
-        gain = np.linalg.inv(np.eye(len(own)) + taken @ self._prior)
         beta, zeros = beta.copy(), np.zeros(len(possible))
         for _ in range(_MOST_STEPS):
             score, matrix = _mean_derivatives(self.weighted, beta)
             values, vectors = np.linalg.eigh(basis.T @ matrix[np.ix_(own, own)] @ basis)
-            inverse = vectors / values.clip(_LEAST) @ vectors.T
-            mean = beta.mean(axis=0)
-            pull = self._marginal[0] + self._prior @ dual.T @ (mean[own] - centre)
-            step = gain @ (inverse @ basis.T @ score[own] - taken @ pull)
+            curvature, mean = vectors * values.clip(_LEAST) @ vectors.T, beta.mean(axis=0)
+            factor = curvature if reach is None else reach
+            pull = self._marginal[0] + self._prior @ (dual.T @ (mean[own] - centre))
+            gap = basis.T @ score[own] - factor @ pull
+            step = np.linalg.solve(curvature + factor @ self._prior, gap)
             ends = np.array([mean, mean])
             ends[1, own] += basis @ step
             change = np.diff(self.model.predictor.log_rates(ends, zeros), axis=0)[0, possible]
             beta[:, own] += basis @ step / max(abs(change).max() / _LONGEST_STEP, 1)
             if abs(step).max() < _SETTLED:
                 break
-        return beta, inverse, basis.T @ matrix[np.ix_(own, self.others)]
+        return beta, curvature, basis.T @ matrix[np.ix_(own, self.others)]
 
-    def _variance(self, beta: Floats, inverse: Floats) -> Floats:
+    def _variance(self, beta: Floats, curvature: Floats) -> Floats:
         """S. Where units are few, the model adds what those that were not seen would have."""
         design, seen = self.design, self.design.seen
         scores = class_scores(self.model, beta.mean(axis=0), self.own) @ self.basis
         squares = design.squares[seen] * (design.effective[seen] / design.weights[seen]) ** 2
         sparse = 1 / np.sqrt(1 + (self._working[1] / _SPARSE) ** 2)
         unseen = np.outer(sparse, sparse) * (np.eye(len(sparse)) - scores.T * squares @ scores)
+        inverse = np.linalg.inv(curvature)
         return _power(inverse @ design.covariance(scores) @ inverse + unseen, 1)
 
-    def _taken(self, variance: Floats, inverse: Floats) -> Floats:
+    def _taken(self, variance: Floats, curvature: Floats) -> Floats:
         """W. It ties no one-way margin to an interaction, whose prior then leaves it alone."""
         design, working = self.design, np.linalg.inv(self._marginal[1])
         freedom = min(design.freedom, design.size)
         orders = np.array([term.order for term in self.model.terms])[self.model.term_of[self.own]]
         mains = self._working[2][orders == 1].T
-        margins = np.linalg.solve(inverse, mains)
+        margins = curvature @ mains
         onto = mains @ np.linalg.solve(margins.T @ mains, margins.T)
         blocks = (onto, mains.shape[1]), (np.eye(len(onto)) - onto, len(onto))
         return np.add(
@@ -238,9 +242,9 @@ class Sandwich:
     def affine(self) -> tuple[Floats, Floats]:
         """For one draw at the mode: a and B such that a + B β is the working β."""
         working, mode = self._marginal[1], self.parameters[:, self.own]
-        beta, inverse, _ = self._settle(mode, np.linalg.inv(working))
+        beta, curvature, _ = self._settle(mode)
         root = np.linalg.cholesky(working)
-        values, vectors = np.linalg.eigh(root.T @ self._variance(beta, inverse) @ root)
+        values, vectors = np.linalg.eigh(root.T @ self._variance(beta, curvature) @ root)
         narrowing = vectors / np.sqrt(values.clip(_MOST_CREDIT)) @ vectors.T
         slopes = self.basis @ solve_triangular(root.T, narrowing) @ (self._working[2] @ root).T
         return mode[0] - slopes @ beta[0], slopes
@@ -250,8 +254,8 @@ class Sandwich:
         own, others, prior = self.own, self.others, self._prior
         (_, working, crossed), beta = self._marginal, self.parameters[:, : len(self.model.term_of)]
         deviations = beta - beta.mean(axis=0)
-        beta, inverse, weighted = self._settle(beta, np.linalg.inv(working))
-        taken = self._taken(variance := self._variance(beta, inverse), inverse)
+        beta, curvature, weighted = self._settle(beta)
+        taken = self._taken(variance := self._variance(beta, curvature), curvature)
         gain = np.linalg.inv(np.eye(len(own)) + taken @ prior)
         wanted = gain @ (variance + taken @ prior @ taken) @ gain.T
 
@@ -260,9 +264,12 @@ class Sandwich:
         standard = deviations[:, own] @ (self._working[2] @ root)
         standard += deviations[:, others] @ solve_triangular(root, crossed, lower=True).T
         spread = solve_triangular(root.T, _power(root.T @ wanted @ root, 0.5))
-        new = standard @ spread.T - deviations[:, others] @ (gain @ inverse @ weighted).T
+        new = (
+            standard @ spread.T
+            - deviations[:, others] @ (gain @ np.linalg.solve(curvature, weighted)).T
+        )
         beta[:, own] = beta[:, own].mean(axis=0) + new @ self.basis.T
-        return self._settle(beta, taken)[0]
+        return self._settle(beta, curvature @ taken)[0]
 
 
 def _power(matrix: Floats, power: float) -> Floats:

@@ -109,7 +109,9 @@ class Information:
         scores = scores * rows.effective_size / rows.weights.sum()
         if not self.weighted:
             return scores
-        solved = cho_solve((self._root, True), scores.T.astype(self._root.dtype), check_finite=False)
+        solved = cho_solve(
+            (self._root, True), scores.T.astype(self._root.dtype), check_finite=False
+        )
         return (self.sums[0] @ solved).T.astype(float)
 
     def times(self, points: Floats) -> Floats:

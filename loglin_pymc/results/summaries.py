@@ -14,6 +14,7 @@ from ..infer.diagnostics import mcse
 from ..posterior.draws import sample_sizes
 from ..table.cells import Cells
 from .effects.contrasts import Contrast, Versus, baseline, compared, evaluate, odds_ratio
+from .effects.design import DESIGN_EFFECT, MOST_CELLS
 from .effects.measures import described, odds_ratios
 from .interval import CiProb, Interval
 from .models import associations
@@ -28,7 +29,9 @@ def is_ratio(draws: xr.DataArray) -> bool:
 
 
 @documented
-def summary(draws: xr.DataArray | xr.Dataset, ci_prob: CiProb = None) -> pd.DataFrame:
+def summary(
+    draws: xr.DataArray | xr.Dataset, ci_prob: CiProb = None, *, design_effect: bool = False
+) -> pd.DataFrame:
     """The median, interval and Monte Carlo error of any draws.
 
     Parameters
@@ -36,6 +39,10 @@ def summary(draws: xr.DataArray | xr.Dataset, ci_prob: CiProb = None) -> pd.Data
     draws
         What `odds_ratios`, `risk_ratios`, `kappa`, `heterogeneity` or the like returned, or
         anything computed from it.
+    design_effect
+        Whether to add that column, for a survey's probabilities, odds ratios, risk ratios or risk
+        differences. It is the variance over that of a simple random sample, with replacement, of as
+        many units as gave the answers. A ratio's is on the log scale.
 
     Returns
     -------
@@ -51,7 +58,10 @@ def summary(draws: xr.DataArray | xr.Dataset, ci_prob: CiProb = None) -> pd.Data
     [(0, '1 vs 0'), (1, '1 vs 0')]
     """
     if isinstance(draws, xr.Dataset):
-        frames = {name: summary(each, ci_prob) for name, each in draws.data_vars.items()}
+        frames = {
+            name: summary(each, ci_prob, design_effect=design_effect)
+            for name, each in draws.data_vars.items()
+        }
         if set(draws.dims) <= set(sample_sizes(draws)):
             return pd.concat(frames.values())
         return pd.concat(frames, names=["quantity"])
@@ -70,6 +80,14 @@ def summary(draws: xr.DataArray | xr.Dataset, ci_prob: CiProb = None) -> pd.Data
     ranks = ((len(rows) - 1) // 2 + np.outer([-1, 1], reach)).clip(0, len(rows) - 1)
     with np.errstate(invalid="ignore"):
         columns["mcse"] = np.ptp(np.take_along_axis(np.sort(rows, axis=0), ranks, 0), axis=0) / 2
+    if design_effect and DESIGN_EFFECT not in draws.coords:
+        raise ValueError(
+            "design_effect= needs a survey's draws from ll.probabilities without adjust=, or from "
+            f"ll.odds_ratios or the like, that rest on a margin of at most {MOST_CELLS:,} cells. "
+            "After predict_population, pass those calls group='posterior'."
+        )
+    if design_effect:
+        columns[DESIGN_EFFECT] = draws[DESIGN_EFFECT].transpose(*dims).values.ravel()
     index = pd.Index([draws.name or "value"])
     if dims:
         index = pd.MultiIndex.from_product([draws.get_index(dim) for dim in dims], names=dims)

@@ -30,8 +30,8 @@ def test_independent_units_have_the_same_covariance_on_any_grid(factors):
     assert cells.grid.listed == (factors == 3)
     codes = np.indices(cells.shape).reshape(3, -1).T if factors == 3 else cells.codes
     scores = frame.drop(columns="w").to_numpy() * (frame[["w"]] / frame["w"].mean()).to_numpy()
-    found = cells.design.covariance(csr_array(codes.astype(float)))
-    assert found == pytest.approx(scores.T @ scores, rel=1e-6)
+    found = cells.design.covariance(csr_array(codes.astype(float)), exact=True)
+    assert found == pytest.approx(len(scores) * np.cov(scores.T), rel=1e-5)
 
 
 def test_clusters_give_the_variance_between_their_totals():
@@ -40,14 +40,15 @@ def test_clusters_give_the_variance_between_their_totals():
     totals = frame.groupby(["s", "psu"])[["q0", "q1", "q2"]].sum()
     expected = sum(4 * own.cov().to_numpy() for _, own in totals.groupby("s"))
     scores = csr_array(np.indices(cells.shape).reshape(3, -1).T.astype(float))
-    assert cells.design.covariance(scores) == pytest.approx(expected)
+    assert cells.design.covariance(scores, exact=True) == pytest.approx(expected)
 
 
 def test_a_saved_design_does_not_pass_its_clusters_for_independent_units():
     frame = units(3).assign(q0=lambda f: f["psu"] % 2)
-    cells = ll.Table(frame, weights="w", clusters="psu", strata="s").cells
+    table = ll.Table(frame, weights="w", clusters="psu", strata="s")
+    saved = ll.average(table, ["q0 + q1 + q2"], draws=50, random_seed=1).constant_data.to_dataset()
     with pytest.raises(ValueError, match="does not hold its clusters"):
-        Cells.from_dataset(cells.to_dataset()).design.covariance(csr_array(np.eye(8)))
+        Cells.from_dataset(saved).design.covariance(csr_array(np.eye(8)))
 
 
 @pytest.mark.parametrize("factors", [3, 24])

@@ -20,6 +20,7 @@ from ...model.reference import reference_level
 from ...posterior.cells import OverRows
 from ...table.cells import Cells
 from ..posterior import Posterior, check_distinct, factor_names
+from .design import with_design_effect
 
 ROUNDING = 1e-11  # a log ratio below this is one that the draw's model makes zero
 
@@ -208,10 +209,11 @@ def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.Dat
         return np.hstack([each.reshape(len(logs), -1) for each in values])
 
     parts = np.split(posterior.margins.log_margin(factors, measure), np.cumsum(widths)[:-1], axis=1)
-    return [
+    draws = [
         posterior.labelled(rows, dims, contrast.measure.__name__)
         for contrast, dims, rows in zip(contrasts, coords, parts, strict=True)
     ]
+    return draws if draws[1:] else [with_design_effect(draws[0], posterior, factors, measure)]
 
 
 def _over_rows(posterior: Posterior, over_rows: OverRows, contrast: Contrast) -> xr.DataArray:

@@ -28,6 +28,7 @@ from .contrasts import (
     risk_ratio,
     standardised,
 )
+from .design import with_design_effect
 
 _KAPPA_POWERS = {None: 0, "linear": 1, "quadratic": 2}
 
@@ -98,7 +99,8 @@ def probabilities(
     else:
         rows = averaged(posterior.margins.log_margin(margin + given))
     coords = {factor: cells.levels[factor] for factor in margin + given}
-    return posterior.labelled(rows, coords, "probability")
+    draws = posterior.labelled(rows, coords, "probability")
+    return draws if adjust else with_design_effect(draws, posterior, margin + given, averaged)
 
 
 @documented
