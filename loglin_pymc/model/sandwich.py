@@ -24,7 +24,7 @@ from ..kernels.target import average_derivatives, gram, information, log_likelih
 from ..limits import chunks
 from ..table.design import Design
 from ..workers import one_blas_thread
-from .likelihoods.samples import WORKING
+from .likelihoods.samples import NOISE, WORKING
 from .model import Model
 from .modes import find_mode
 from .parts import Variables
@@ -66,6 +66,8 @@ def working_coefficients(model: Model) -> tuple[Floats, Floats] | None:
     design, count = model.cells.design, len(model.term_of)
     if design is None or design.is_plain or not (count and model.predictor.is_linear):
         return None
+    if model.cells.observations.chances:  # whose parameters move with β
+        return None
     model = replace(model, prior=Normal.independent(np.full(count, _VAGUE * model.cells.grid.size)))
     mode = find_mode(model.target, model.start).mode
     return Sandwich(model, mode[None], np.ones(len(model.terms), bool), design).affine()
@@ -86,13 +88,15 @@ def jacobian(model: Model, beta: Floats, columns: Ints) -> Floats:
     return (eta[1:] - eta[0]).T / step
 
 
-def class_scores(model: Model, beta: Floats, columns: Ints) -> Floats:
+def class_scores(model: Model, point: Floats, columns: Ints) -> Floats:
     """The gradient of the log chance of each class that was seen, in some of the coefficients."""
-    cells, fits, seen = (
-        model.cells,
-        model.cells.observations.map,
-        np.flatnonzero(model.cells.weights),
+    cells, named = model.cells, {name: v for name, (_, v) in model.named(point[None]).items()}
+    beta, seen, fits = (
+        named["beta"][0],
+        np.flatnonzero(cells.weights),
+        cells.observations.map.copy(),
     )
+    fits.data = np.exp(cells.observations.log_weights(named)[0])
     pi = np.exp(model.log_probabilities(beta[None])[0][0])
     partly = diags_array(1 / (fits @ pi).clip(1e-300)) @ fits @ diags_array(pi)
     shares = vstack([eye_array(len(pi)), partly], "csr")[seen]
@@ -119,10 +123,19 @@ class Sandwich:
         return np.flatnonzero(self.held[self.model.term_of])
 
     @cached_property
+    def noise(self) -> Ints:
+        """The parameters that stand for the clusters, which the weighted likelihood lacks."""
+        return np.arange(len(self.model.start))[self.model.layout.get(NOISE, ("", slice(0)))[1]]
+
+    @cached_property
+    def points(self) -> Floats:
+        """The draws of all the other parameters."""
+        return np.delete(self.parameters, self.noise, axis=1)
+
+    @cached_property
     def others(self) -> Ints:
-        """The coefficients that only some draws have."""
-        width = len(self.model.term_of)
-        return np.setdiff1d(np.flatnonzero(self.parameters[:, :width].any(axis=0)), self.own)
+        """Those that stay: the coefficients that only some draws have, and any of the map's."""
+        return np.setdiff1d(np.flatnonzero(self.points.any(axis=0)), self.own)
 
     @cached_property
     def weighted(self) -> Model:
@@ -166,14 +179,15 @@ class Sandwich:
     @cached_property
     def _marginal(self) -> tuple[Floats, Floats, Floats]:
         """With the noise integrated out: the mean score, J, and its block for the `others`."""
-        (score, matrix), width, basis = self._derivatives, len(self.model.term_of), self.basis
-        precision, noise = self.model.target.prior.precision[width:], self.parameters[:, width:]
-        crossed = basis.T @ matrix[self.own, width:]
-        slopes = np.linalg.solve(matrix[width:, width:] + np.diag(precision), crossed.T).T
+        (score, matrix), basis, noise = self._derivatives, self.basis, self.noise
+        others = np.delete(np.arange(len(score)), noise)[self.others]
+        crossed = basis.T @ matrix[np.ix_(self.own, noise)]
+        slopes = np.linalg.solve(matrix[np.ix_(noise, noise)] + np.eye(len(noise)), crossed.T).T
+        left = score[noise] - self.parameters[:, noise].mean(axis=0)
         return (
-            basis.T @ score[self.own] - slopes @ (score[width:] - precision * noise.mean(axis=0)),
+            basis.T @ score[self.own] - slopes @ left,
             np.eye(len(basis)) - slopes @ crossed.T,
-            basis.T @ matrix[np.ix_(self.own, self.others)] - slopes @ matrix[width:, self.others],
+            basis.T @ matrix[np.ix_(self.own, others)] - slopes @ matrix[np.ix_(noise, others)],
         )
 
     @cached_property
@@ -188,7 +202,7 @@ class Sandwich:
         add_prior_precision(target.prior, self.own, log_scales, 0.0, matrix)
         return self.basis.T @ matrix @ self.basis
 
-    def _settle(self, beta: Floats, reach: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+    def _settle(self, points: Floats, reach: Floats | None = None) -> tuple[Floats, Floats, Floats]:
         """Shift the draws until their weighted score is `reach` times the prior's pull.
 
         That is H W. By default the prior pulls as on independent units, which leaves the draws
@@ -196,27 +210,27 @@ class Sandwich:
         """
         own, basis, dual = self.own, self.basis, self._working[2]
         centre, possible = self.parameters[:, own].mean(axis=0), self.model.cells.possible
-        beta, zeros = beta.copy(), np.zeros(len(possible))
+        points, zeros = points.copy(), np.zeros(len(possible))
         for _ in range(_MOST_STEPS):
-            score, matrix = _mean_derivatives(self.weighted, beta)
+            score, matrix = _mean_derivatives(self.weighted, points)
             values, vectors = np.linalg.eigh(basis.T @ matrix[np.ix_(own, own)] @ basis)
-            curvature, mean = vectors * values.clip(_LEAST) @ vectors.T, beta.mean(axis=0)
+            curvature, mean = vectors * values.clip(_LEAST) @ vectors.T, points.mean(axis=0)
             factor = curvature if reach is None else reach
             pull = self._marginal[0] + self._prior @ (dual.T @ (mean[own] - centre))
             gap = basis.T @ score[own] - factor @ pull
             step = np.linalg.solve(curvature + factor @ self._prior, gap)
-            ends = np.array([mean, mean])
+            ends = np.tile(mean[: len(self.model.term_of)], (2, 1))
             ends[1, own] += basis @ step
             change = np.diff(self.model.predictor.log_rates(ends, zeros), axis=0)[0, possible]
-            beta[:, own] += basis @ step / max(abs(change).max() / _LONGEST_STEP, 1)
+            points[:, own] += basis @ step / max(abs(change).max() / _LONGEST_STEP, 1)
             if abs(step).max() < _SETTLED:
                 break
-        return beta, curvature, basis.T @ matrix[np.ix_(own, self.others)]
+        return points, curvature, basis.T @ matrix[np.ix_(own, self.others)]
 
-    def _variance(self, beta: Floats, curvature: Floats) -> Floats:
+    def _variance(self, points: Floats, curvature: Floats) -> Floats:
         """S. Where units are few, the model adds what those that were not seen would have."""
         design, seen = self.design, self.design.seen
-        scores = class_scores(self.model, beta.mean(axis=0), self.own) @ self.basis
+        scores = class_scores(self.weighted, points.mean(axis=0), self.own) @ self.basis
         squares = design.squares[seen] * (design.effective[seen] / design.weights[seen]) ** 2
         sparse = 1 / np.sqrt(1 + (self._working[1] / _SPARSE) ** 2)
         unseen = np.outer(sparse, sparse) * (np.eye(len(sparse)) - scores.T * squares @ scores)
@@ -242,20 +256,20 @@ class Sandwich:
     def affine(self) -> tuple[Floats, Floats]:
         """For one draw at the mode: a and B such that a + B β is the working β."""
         working, mode = self._marginal[1], self.parameters[:, self.own]
-        beta, curvature, _ = self._settle(mode)
+        points, curvature, _ = self._settle(mode)
         root = np.linalg.cholesky(working)
-        values, vectors = np.linalg.eigh(root.T @ self._variance(beta, curvature) @ root)
+        values, vectors = np.linalg.eigh(root.T @ self._variance(points, curvature) @ root)
         narrowing = vectors / np.sqrt(values.clip(_MOST_CREDIT)) @ vectors.T
         slopes = self.basis @ solve_triangular(root.T, narrowing) @ (self._working[2] @ root).T
-        return mode[0] - slopes @ beta[0], slopes
+        return mode[0] - slopes @ points[0], slopes
 
     def moved(self) -> Floats:
         """The draws of β."""
         own, others, prior = self.own, self.others, self._prior
-        (_, working, crossed), beta = self._marginal, self.parameters[:, : len(self.model.term_of)]
-        deviations = beta - beta.mean(axis=0)
-        beta, curvature, weighted = self._settle(beta)
-        taken = self._taken(variance := self._variance(beta, curvature), curvature)
+        (_, working, crossed), points = self._marginal, self.points
+        deviations = points - points.mean(axis=0)
+        points, curvature, weighted = self._settle(points)
+        taken = self._taken(variance := self._variance(points, curvature), curvature)
         gain = np.linalg.inv(np.eye(len(own)) + taken @ prior)
         wanted = gain @ (variance + taken @ prior @ taken) @ gain.T
 
@@ -268,8 +282,8 @@ class Sandwich:
             standard @ spread.T
             - deviations[:, others] @ (gain @ np.linalg.solve(curvature, weighted)).T
         )
-        beta[:, own] = beta[:, own].mean(axis=0) + new @ self.basis.T
-        return self._settle(beta, curvature @ taken)[0]
+        points[:, own] = points[:, own].mean(axis=0) + new @ self.basis.T
+        return self._settle(points, curvature @ taken)[0][:, : len(self.model.term_of)]
 
 
 def _power(matrix: Floats, power: float) -> Floats:

@@ -202,7 +202,9 @@ class Table:
         tallied = tally(rows, missing, skipped, misclassified, partial(arrange, declared))
         if sampling or tallied.partial:
             cause = "misclassified=" if misclassified else "missing answers"
-            _refuse_with_units(per_cell, f"{next(iter(design.columns)).split()[0]}=" if sampling else cause)
+            _refuse_with_units(
+                per_cell, f"{next(iter(design.columns)).split()[0]}=" if sampling else cause
+            )
         if lists_cells(tallied.shape):
             cells = _cells(tallied, kinds, fixed, offset, exposure)
             rigid = [f for key, each in declared.items() if not each.can_drop_levels for f in key]

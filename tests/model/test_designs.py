@@ -205,7 +205,7 @@ def test_a_level_in_one_cluster_has_an_honest_interval_and_no_verdict():
         assert ll.associations(idata)["verdict"].item() == "undecided"
         spreads.append(ll.risk_differences(idata, "ill", "arm").isel(ill=1).std().item())
     assert "The levels of 'arm' cannot be told from the one or two clusters" in str(table)
-    # Clusters differ by 0.15, and the sample of one by 0.06 more. The prior narrows that by a third.
+    # Clusters differ by 0.15, and one's sample by 0.06 more. The prior narrows that by a third.
     assert 0.09 < np.mean(spreads[:4]) < 0.2
 
 
@@ -255,3 +255,19 @@ def test_a_bad_design_says_what_to_do(design, message):
     frame = replicates(FRAME, "brr").assign(gap=FRAME["w"].where(FRAME.index != 7))
     with pytest.raises((ValueError, TypeError), match=message):
         table_of(frame, **design())
+
+
+@pytest.mark.parametrize(
+    "unseen",
+    [
+        {"missing": "at_random"},
+        {"missing": ll.NotAtRandom(scale=0.1)},
+        {"missing": "at_random", "misclassified": {"B": [[490, 10], [10, 490]]}},
+    ],
+)
+def test_what_was_not_seen_goes_with_a_design(unseen):
+    frame = FRAME.assign(B=FRAME["B"].mask(FRAME.index % 5 == 0))
+    idata = ll.average(table_of(frame, **BOTH, **unseen), draws=500, **RUN)
+    share, error = ll.probabilities(idata, "A").sel(A=1), LINEARISED["both"][1]
+    assert share.mean() == pytest.approx(0.4664391, abs=0.2 * error)
+    assert share.std() == pytest.approx(error * student(7), rel=0.12)

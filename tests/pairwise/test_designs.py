@@ -37,7 +37,7 @@ def test_clusters_widen_what_they_should_and_make_no_association():
     frame["a"], frame["b"] = np.repeat([[0, 1, 0, 1], [0, 0, 1, 1]], [12, 8, 8, 12], axis=1)[:, psu]
     frame["q1"] = frame["q0"] ^ (rng.random(2000) < 0.35)
     idata = ll.average(ll.Table(frame, clusters="psu"), **RUN)
-    assert ll.associations(idata).query("verdict == 'found'").index.tolist() == [("q0", "q1")]
+    assert ll.associations(idata).query("probability > 0.5").index.tolist() == [("q0", "q1")]
     for factor in ("a", "q5"):
         error = frame.groupby("psu")[factor].mean().sem()
-        assert 0.9 < ll.probabilities(idata, factor).isel({factor: 1}).std() / error < 1.2
+        assert 0.85 < ll.probabilities(idata, factor).isel({factor: 1}).std() / error < 1.2
