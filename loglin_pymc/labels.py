@@ -25,7 +25,7 @@ MOST_CODES = 12  # more distinct numbers than this measure something
 RESERVED_MARKS = re.compile("[/:`]")  # by formulas and netCDF
 _RESERVED = re.compile(  # for the variables and dims of results
     "chain|draw|sample|pi|mu|beta|phi|coefficient|stratum|term|included|population"
-    "|(observed|stratum|censored)_cell|cluster_noise|noise_direction|map_(odds|parameter)"
+    "|(observed|stratum|censored)_cell|cluster_noise|design_effect|noise_direction|map_(odds|parameter)"
     "|(table|basis|prior|beta)_.*[^_]"
 )
 _NO_ANSWER = re.compile(

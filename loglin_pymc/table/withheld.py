@@ -148,7 +148,7 @@ class Withheld:
         ]
 
     def to_dataset(self, grid: Grid) -> xr.Dataset:
-        odds = ("table_factor", "table_level"), self.log_odds
+        odds = ("table_factor", "table_answer"), self.log_odds
         return xr.Dataset({"table_blank_log_odds": odds, "table_blank_scale": self.scale})
 
     @classmethod
