@@ -28,7 +28,7 @@ from ..model.likelihoods.composed import likelihood_of
 from ..model.model import Model
 from ..model.modes import find_mode, modes
 from ..model.rivals import is_searched, likeliest
-from ..model.sandwich import as_weighted, class_scores, jacobian
+from ..model.sandwich import as_weighted, class_scores, design_of, jacobian
 from ..table.cells import Cells, Kind
 from ..table.design import Design
 from ..table.latent import without_latent
@@ -178,7 +178,7 @@ def fit_classically(model: Model) -> ClassicalFit:
     deviance = max(face.likelihood.deviance(fitted), 0.0)
     df_adjusted = int(used.sum()) - len(cells.strata) - remaining
     p_value = float(chdtrc(df_adjusted, deviance)) if df_adjusted > 0 else np.nan
-    if (design := _design(face)) and df_adjusted > 0:
+    if (design := design_of(face)) and df_adjusted > 0:
         p_value = rao_scott(face, design, estimates["beta"][1][0], deviance)
     estimates_of = partial(_coefficients, face, fit.mode, fit.root)  # which can take longest
     finite = model.predictor.is_linear or precise or estimates_of()[1]
@@ -201,7 +201,7 @@ def _fit_classes(model: Model) -> ClassicalFit:
     """Chances of 0 are usual within a class, and by custom take no degrees of freedom with them."""
     (model, fit), seen = _maximum(model), without_latent(model.cells)
     cells, width = model.cells, len(model.term_of)
-    fitted = _probabilities(model, fit) * cells.totals[np.maximum(cells.stratum, 0)]
+    fitted = _probabilities(model, fit) * cells.stratum_sizes[np.maximum(cells.stratum, 0)]
     margin = fitted.reshape(-1, cells.shape[-1]).sum(axis=1)
     deviance = max(likelihood_of(seen).deviance(margin), 0.0)
     # The data determine as many parameters as the observed table's Jacobian has rank, anywhere.
@@ -214,7 +214,7 @@ def _fit_classes(model: Model) -> ClassicalFit:
     return ClassicalFit(
         deviance=deviance,
         df=df,
-        p_value=float(chdtrc(df, deviance)) if df > 0 else np.nan,
+        p_value=float(chdtrc(df, deviance)) if df > 0 and not design_of(model) else np.nan,
         exists=estimates[1],
         df_adjusted=df,
         log_likelihood=fit.log_likelihood,
@@ -224,11 +224,6 @@ def _fit_classes(model: Model) -> ClassicalFit:
         _fitted=fitted,
         _boundary=boundary & cells.possible & (not estimates[1]),
     )
-
-
-def _design(model: Model) -> Design | None:
-    design = model.cells.design
-    return None if design is None or design.is_plain else design
 
 
 def rao_scott(model: Model, design: Design, beta: Floats, deviance: float) -> float:
@@ -271,7 +266,7 @@ def _coefficients(model: Model, mode: Floats, root: Floats) -> tuple[pd.DataFram
     estimate = padded @ mode
     half = solve_triangular(root, padded.T, lower=True)
     error, freedom = np.linalg.norm(half, axis=0), np.inf
-    if design := _design(model):
+    if design := design_of(model):
         scores = class_scores(model, mode, np.arange(len(mode))) @ solve_triangular(root.T, half)
         error, freedom = np.sqrt(design.variances(scores, exact=True).clip(1e-300)), design.freedom
     p_value = 2 * stdtr(freedom, -abs(estimate / error))

@@ -40,10 +40,16 @@ _VAGUE = 4.0  # a variance of each effect on a log mean, which keeps a mode fini
 _MOST_DRAWS = 400  # over which a score is averaged
 
 
+def design_of(model: Model) -> Design | None:
+    """That of a model of listed cells, if it is more than equal weights."""
+    design = model.cells.design
+    return design if design and model.cells.grid.listed and not design.is_plain else None
+
+
 def design_draws(model: Model, parameters: Floats, held: Bools) -> Variables:
     """Rows of parameters by block, with the coefficients of the `held` terms moved."""
-    variables, design = model.named(parameters), model.cells.design
-    if design is None or design.is_plain or not held[model.term_of].any():
+    variables, design = model.named(parameters), design_of(model)
+    if design is None or not held[model.term_of].any():
         return variables
     sandwich = Sandwich(model, parameters, held, design)
     if not sandwich.is_unimodal:
@@ -63,10 +69,10 @@ def working_coefficients(model: Model) -> tuple[Floats, Floats] | None:
     That is the adjustment of Chandler and Bate (2007). It serves a sampler that is not ours, whose
     draws nobody moves.
     """
-    design, count = model.cells.design, len(model.term_of)
-    if design is None or design.is_plain or not (count and model.predictor.is_linear):
+    design, count = design_of(model), len(model.term_of)
+    if design is None or not (count and model.predictor.is_linear):
         return None
-    if model.cells.observations.chances:  # whose parameters move with β
+    if model.cells.observations.chances or model.cells.latent:  # no one mode stands for these
         return None
     model = replace(model, prior=Normal.independent(np.full(count, _VAGUE * model.cells.grid.size)))
     mode = find_mode(model.target, model.start).mode

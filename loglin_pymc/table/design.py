@@ -16,6 +16,7 @@ UNSAVED = "table_sampled_"  # begins the names of what a pm.Model holds, and a r
 
 _NONE = partial(np.zeros, 0)
 _BLOCK = 2**22  # numbers
+_BY_CELL, _SAMPLED = ("scale", "mean_weight", "noise"), ("deviations", "allowance")
 _SAVED = {
     **dict.fromkeys(["size", "freedom", "widening"], ()),
     **dict.fromkeys(["weights", "squares", "effective"], ("table_class",)),
@@ -107,17 +108,18 @@ class Design:
         parts = [own, self.allowance] if self.allowance else [own]
         return [own] if exact else [Deviations(t, m * self.widening) for t, m in parts]
 
-    def of_classes(self, chosen: Ints) -> "Design":
-        """For some of the classes that were `seen`, in this order, on a grid with no cells."""
-        deviations, allowance = (
-            part and Deviations(part.totals[:, chosen], part.multipliers)
-            for part in (self.deviations, self.allowance)
-        )
-        weights, squares = (each[self.seen[chosen]] for each in (self.weights, self.squares))
-        kept = {name: getattr(self, name) for name in ("freedom", "widening", "confined")}
-        return Design(
-            self.size, weights, squares, deviations=deviations, allowance=allowance, **kept
-        )
+    def moved(self, place: Ints, classes: int, source: Ints) -> "Design":
+        """Each class goes to its `place`, unless that is -1. Each cell takes after its `source`."""
+        order = np.argsort(place[self.seen])[np.count_nonzero(place[self.seen] < 0) :]
+        new: dict = {name: _NONE() for name in ("effective", *_BY_CELL)}
+        for name in ("weights", "squares", *["effective"] * bool(len(source))):
+            new[name] = np.bincount(place + 1, getattr(self, name), classes + 1)[1:]
+        for name in _BY_CELL if len(source) else ():
+            new[name] = getattr(self, name)[..., source]
+        for name in _SAMPLED:
+            if part := getattr(self, name):
+                new[name] = Deviations(part.totals[:, order], part.multipliers)
+        return replace(self, **new)
 
     def as_counts(self) -> "Design":
         """With each class's weights for its count, so that a fit solves the weighted equations."""
@@ -127,7 +129,7 @@ class Design:
     def to_dataset(self) -> xr.Dataset:
         values = {name: np.asarray(getattr(self, name), float) for name in _SAVED}
         data = {f"table_survey_{n}": (_SAVED[n], v) for n, v in values.items() if v.size}
-        for name in ("deviations", "allowance") if len(self.scale) else ():
+        for name in _SAMPLED if len(self.scale) else ():
             if part := getattr(self, name):
                 totals, own = coo_array(part.totals), UNSAVED + name
                 data[own] = (f"{own}_entry", f"{own}_field"), np.c_[totals.data, *totals.coords]
@@ -141,7 +143,7 @@ class Design:
         none = np.zeros((0, data.sizes.get("table_flat_cell", 0)))
         saved = {name: data.get(f"table_survey_{name}") for name in _SAVED}
         found: dict = {name: np.array(v)[()] for name, v in saved.items() if v is not None}
-        for name in ("deviations", "allowance"):
+        for name in _SAMPLED:
             if (own := UNSAVED + name) in data:
                 (values, *places), by_row = data[own].values.T, data[f"{own}_multipliers"].values
                 shape = len(by_row), np.count_nonzero(found["weights"])

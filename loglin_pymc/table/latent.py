@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Ints
 from ..errors import unknown
 from ..labels import factor_name
 from ..limits import MAX_CLASSES, MAX_LATENT_CELLS
 from .cells import Cells
-from .design import Design
 from .grid import Grid
 from .observations import Observations
 from .units import as_rows
@@ -51,7 +49,9 @@ def with_latent(cells: Cells, latent: Any, fixed: Any = None) -> Cells:
     rows = Observations.of_rows(grid, np.zeros(size * count, np.int64), codes, counts)
     place = np.full(size + len(seen.counts), -1)
     place[np.r_[whole, size + np.arange(len(seen.counts))]] = size * count + np.arange(len(codes))
-    design = _moved(cells.design, place, len(rows.by_class), np.arange(size).repeat(count))
+    design = cells.design and cells.design.moved(
+        place, len(rows.by_class), np.arange(size).repeat(count)
+    )
     return Cells(grid, rows, design, cells.account)
 
 
@@ -68,7 +68,9 @@ def without_latent(cells: Cells) -> Cells:
     by_cell = np.bincount(place[whole], counts[whole], size).astype(np.int64)
     rows = Observations.of_rows(grid, by_cell, codes[~whole], counts[~whole])
     place = np.r_[np.full(len(cells.observations.by_cell), -1), place]
-    design = _moved(cells.design, place, len(rows.by_class), np.arange(size) * cells.shape[-1])
+    design = cells.design and cells.design.moved(
+        place, len(rows.by_class), np.arange(size) * cells.shape[-1]
+    )
     return Cells(grid, rows, design, cells.account)
 
 
@@ -121,18 +123,3 @@ def _with_levels(grid: Grid, levels: dict[str, pd.Index]) -> Grid:
         return new
     source = np.arange(new.size) * grid.size // new.size
     return replace(new, **{name: getattr(grid, name)[source] for name in _BY_CELL})
-
-
-def _moved(design: Design | None, place: Ints, classes: int, source: Ints) -> Design | None:
-    """Each class goes to its `place`, unless that is -1. Each cell takes after its `source`."""
-    if design is None:
-        return None
-
-    def moved(values: Floats) -> Floats:
-        return np.bincount(place + 1, values, classes + 1)[1:]
-
-    plain = Design(design.size, moved(design.weights), moved(design.squares))
-    if not len(source):
-        return plain
-    by_cell = {n: getattr(design, n)[..., source] for n in ("scale", "mean_weight", "noise")}
-    return replace(plain, effective=moved(design.effective), **by_cell)

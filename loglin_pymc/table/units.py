@@ -96,7 +96,9 @@ def as_rows(cells: Cells) -> Cells:
     codes = np.transpose(np.unravel_index(np.flatnonzero(cells.counts), cells.shape))
     told = ~cells.silent[units > 0]
     seen, classes = _distinct(grid, np.r_[codes, cells.codes][told], units[units > 0][told])
-    design = cells.design and cells.design.of_classes(np.flatnonzero(told)[np.argsort(classes)])
+    place = np.full(len(units), -1)
+    place[np.flatnonzero(units)[told]] = classes
+    design = cells.design and cells.design.moved(place, len(seen.counts), place[:0])
     return Cells(grid, seen, design, cells.account)
 
 
