@@ -1,5 +1,7 @@
 from . import datasets as datasets
 from .averaging import average as average
+from .display.paper.ratios import ratio_table as ratio_table
+from .display.paper.sample import describe as describe
 from .display.plots.classes import plot_classes as plot_classes
 from .display.plots.counts import plot_fit as plot_fit
 from .display.plots.counts import plot_population as plot_population

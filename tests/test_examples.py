@@ -17,7 +17,10 @@ from tests.tables import run_page
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
-WRITTEN = {"reports.md": {"report.html", "ucb.nc", "figure.pdf"}}
+WRITTEN = {
+    "reports.md": {"report.html", "ucb.nc", "figure.pdf"},
+    "papers.md": {"table1.docx", "table2.docx"},
+}
 
 
 def each(paths):

@@ -60,21 +60,20 @@ def _run(options: Namespace) -> bool:
     keywords = average_keywords(options)
     table = ll.read_table(options.file, **table_keywords(options))
     _check_question(table, options)
+    if options.describe is not None:
+        ll.describe(table, options.outcome).save(options.describe)
     idata = ll.average(table, **keywords)
     if options.save is not None:
         ll.save(idata, options.save)
-    summary = ll.report(
-        idata,
-        options.outcome,
-        options.compare,
-        options.ci_prob,
-        reference=_reference(options),
-        adjust=options.adjust,
-        progressbar=not options.quiet,
-    )
+    asked = {"ci_prob": options.ci_prob, "reference": _reference(options), "adjust": options.adjust}
+    asked["progressbar"] = not options.quiet
+    summary = ll.report(idata, options.outcome, options.compare, **asked)
     _print(str(summary))
-    if options.html is not None:
-        summary.save(options.html)
+    if options.report is not None:
+        summary.save(options.report)
+    if options.ratio_table is not None:
+        asked |= {"measure": options.measure, "predictors": options.compare}
+        ll.ratio_table(idata, options.outcome, **asked).save(options.ratio_table)
     return Posterior.of(idata).converged
 
 
@@ -199,20 +198,31 @@ def _reference(options: Namespace) -> dict[str, str] | str | None:
 def _check_question(table: Any, options: Namespace) -> None:
     """Refuse what the report would, before the run."""
     from ..results.interval import Interval
+    from .paper.ratios import checked_question
     from .question import Comparisons, Question
 
     Interval.of(options.ci_prob)
     how = Comparisons.of(table.cells, _reference(options), options.adjust)
     Question.of(how, options.outcome, options.compare)
+    if options.ratio_table is not None:
+        checked_question(how, options.outcome, options.compare, options.measure)
+    elif options.measure:
+        raise ValueError("--measure is that of --ratio-table. Name a file for it.")
 
 
 def _check_outputs(options: Namespace) -> None:
     from ..results.saving import check_destination
-    from .reporting import check_page
+    from .documents.document import check_format
 
-    check_page(options.html or "")
+    documents = {
+        "--report": options.report,
+        "--describe": options.describe,
+        "--ratio-table": options.ratio_table,
+    }
+    for path in filter(None, documents.values()):
+        check_format(path)
     taken = {Path(options.file).expanduser().resolve(): "the table"}
-    for flag, path in (("--save", options.save), ("--html", options.html)):
+    for flag, path in ({"--save": options.save} | documents).items():
         if path is None:
             continue
         try:

@@ -6,7 +6,7 @@ from typing import Any
 
 _EXAMPLES = """\
 examples:
-  loglin-pymc ucb.csv --counts count --fixed Gender Dept --html report.html
+  loglin-pymc ucb.csv --counts count --fixed Gender Dept --report report.docx
   loglin-pymc trial.xlsx --factors dose outcome --ordinal dose low middle high
   loglin-pymc lists.csv --counts n --unobserved clinic=no police=no survey=no
 """
@@ -250,7 +250,10 @@ def _output(command: ArgumentParser) -> None:
     )
     add("--adjust", nargs="*", metavar="FACTOR", help="to control for (default: all); alone, none")
     add("--ci-prob", type=float, metavar="P", help="of the report's intervals, such as 0.95")
-    add("--html", metavar="PATH", help="write the report, with figures, as one HTML file")
+    add("--report", "--html", metavar="PATH", help="write it as .html, .docx, .xlsx, .md or .tex")
+    add("--describe", metavar="PATH", help="write a paper's first table, by --outcome, likewise")
+    add("--ratio-table", metavar="PATH", help="write its table of crude and adjusted ratios")
+    add("--measure", metavar="NAME", help="of that table: odds_ratio, risk_ratio or rate_ratio")
     add("--save", metavar="PATH", help="write the result as netCDF, for loglin_pymc.load")
     add("--quiet", action="store_true", help="show no progress bars")
 

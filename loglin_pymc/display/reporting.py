@@ -1,58 +1,16 @@
-"""The report of a result, as text and as HTML."""
+"""The report of a result."""
 
-from functools import cached_property
-from pathlib import Path
 from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..docstrings import documented
 from ..results.interval import CiProb
 from ..results.posterior import Posterior, Result
-from ..results.saving import PathLike, replacing
-from . import plots
+from .documents.document import UNCONVERGED, Document
 from .question import Comparisons, Question
 from .sections.outline import sections
-from .text import Picture, as_text, joined
+from .text import joined
 
 _MOST_NAMED = 12
-_UNCONVERGED = "The run did not converge, so none of these figures can be trusted."
-
-
-class Report:
-    """Text through `str`, HTML in a notebook, and a page of its own through `save`."""
-
-    def __init__(self, posterior: Posterior, how: Comparisons, question: Question | None) -> None:
-        factors = posterior.cells.factors
-        named = joined(factors) if len(factors) <= _MOST_NAMED else f"{len(factors)} factors"
-        self._title = f"Log-linear analysis of {named}"
-        self._alerts = [] if posterior.converged else [_UNCONVERGED]
-        self._sections = sections(posterior, how, question)
-
-    def __repr__(self) -> str:
-        parts = [as_text(self._title), *self._alerts]
-        for title, elements in self._sections.items():
-            texts = [as_text(element) for element in elements if not isinstance(element, Picture)]
-            parts.append(f"{title}\n{'-' * len(title)}\n" + "\n\n".join(texts))
-        return "\n\n".join(parts)
-
-    def _repr_html_(self) -> str:
-        return self._body
-
-    def to_html(self) -> str:
-        """A whole page, which holds its figures and needs no other file."""
-        return _render("page.html", title=self._title, body=self._body)
-
-    def save(self, path: PathLike) -> None:
-        """Write the page. A file already there is replaced only if that succeeds."""
-        check_page(path)
-        with replacing(path) as draft:
-            draft.write_text(self.to_html(), encoding="utf-8")
-
-    @cached_property
-    def _body(self) -> str:
-        parts = {"title": self._title, "alerts": self._alerts, "sections": self._sections}
-        return _render("report.html", image=plots.as_image, **parts)
 
 
 @documented
@@ -65,7 +23,7 @@ def report(
     reference: Any = None,
     adjust: Any = None,
     progressbar: bool = True,
-) -> Report:
+) -> Document:
     """A readable summary that opens with the answer, and goes on to the evidence and the checks.
 
     Parameters
@@ -86,9 +44,10 @@ def report(
 
     Returns
     -------
-    Report
-        It prints as text, and displays as HTML with figures. `save(path)` writes that as one file,
-        and `to_html()` returns it. The same result always gives the same report.
+    Document
+        It prints as text, and displays as HTML with figures, which `to_html()` returns as one page.
+        `save(path)` writes .html, .docx, .xlsx, .md or .tex. The same result always gives the same
+        report.
 
     Notes
     -----
@@ -109,20 +68,8 @@ def report(
     """
     posterior = Posterior.of(idata, progressbar=progressbar, ci_prob=ci_prob)
     how = Comparisons.of(posterior.cells, reference, adjust)
-    return Report(posterior, how, Question.of(how, outcome, exposure))
-
-
-def check_page(path: PathLike) -> None:
-    if (suffix := Path(path).suffix).lower() not in ("", ".html", ".htm"):
-        raise ValueError(f"A report is saved as HTML, not as {suffix}. End its name in .html.")
-
-
-def _render(template: str, **values: object) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template(template).render(values)
+    written = sections(posterior, how, Question.of(how, outcome, exposure))
+    factors = posterior.cells.factors
+    named = joined(factors) if len(factors) <= _MOST_NAMED else f"{len(factors)} factors"
+    alerts = [] if posterior.converged else [UNCONVERGED]
+    return Document(f"Log-linear analysis of {named}", written, alerts)

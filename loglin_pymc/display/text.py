@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
+from unicodedata import category
 
 from ..errors import listing
 
@@ -127,7 +128,7 @@ def paragraph(*sentences: str) -> str:
 def as_text(element: str | Tabular | Bullets | Code) -> str:
     match element:
         case Code(lines):
-            return "\n".join(f"{_GAP}{_printable(line)}" for line in lines)
+            return "\n".join(f"{_GAP}{printable(line)}" for line in lines)
         case Tabular():
             return _columns(element)
         case Bullets(lead, items):
@@ -135,9 +136,9 @@ def as_text(element: str | Tabular | Bullets | Code) -> str:
     return _filled(element)
 
 
-def _printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would obey and a document cannot hold."""
+    return "".join(c if c.isprintable() or category(c) == "Zs" else ascii(c)[1:-1] for c in text)
 
 
 def _wrap(text: str, width: int) -> list[str]:
@@ -145,12 +146,12 @@ def _wrap(text: str, width: int) -> list[str]:
 
 
 def _filled(text: str, bullet: str = "") -> str:
-    return bullet + ("\n" + " " * len(bullet)).join(_wrap(_printable(text), _WIDTH - len(bullet)))
+    return bullet + ("\n" + " " * len(bullet)).join(_wrap(printable(text), _WIDTH - len(bullet)))
 
 
 def _columns(table: Tabular) -> str:
     """Aligned columns. The widest column of labels wraps, so that the rows fit."""
-    rows = [[_printable(text) for text in row] for row in [table.header, *table.rows]]
+    rows = [[printable(text) for text in row] for row in [table.header, *table.rows]]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     widest = widths.index(max(widths[: table.labels]))
     excess = sum(widths) + len(_GAP) * len(widths) - _WIDTH

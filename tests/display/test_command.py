@@ -38,6 +38,15 @@ def test_it_prints_and_writes_one_result(run):
     assert "The risk ratio of Admit" in Path("r.html").read_text("utf-8")
 
 
+def test_it_writes_a_papers_tables(run):
+    files = "--describe one.md --ratio-table two.md --save r.nc"
+    status, *_ = run(f"ucb.csv --counts count --outcome Admit --measure odds_ratio {files}")
+    ll.ratio_table(ll.load("r.nc"), "Admit", measure="odds_ratio").save("again.md")
+    assert status == 0
+    assert Path("two.md").read_bytes() == Path("again.md").read_bytes()
+    assert "1,198 (68.3)" in Path("one.md").read_text("utf-8")
+
+
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
@@ -173,12 +182,15 @@ def test_the_options_mirror_the_keywords():
         ("ucb.csv --counts count --seed -1", "random_seed= takes"),
         ("ucb.csv --counts count --scale -1", "--scale: give a positive"),
         ("ucb.csv --counts count --models Admit+Dpet", "Dpet"),
-        ("nowhere.csv --html no/r.html", "--html: Cannot write"),
+        ("nowhere.csv --html no/r.html", "--report: Cannot write"),
         ("nowhere.csv --save .", "--save: Cannot write"),
         ("ucb.csv --save ./ucb.csv", "--save would overwrite the table"),
-        ("nowhere.csv --html r.docx", "End its name in .html"),
+        ("nowhere.csv --report r.pdf", "Cannot write a .pdf file"),
+        ("ucb.csv --counts count --ratio-table r.md", "Name the outcome="),
+        ("ucb.csv --counts count --measure odds_ratio", "--ratio-table"),
+        ("ucb.csv --counts count --outcome Admit --ratio-table r.md --measure rate_ratio", "years"),
         ("ucb.csv --counts count --na-values 9 Dept=A", "not both"),
-        ("ucb.csv --save r --html r", "--html would overwrite"),
+        ("ucb.csv --save r --html r", "--report would overwrite"),
     ],
 )
 def test_bad_input(run, line, message):

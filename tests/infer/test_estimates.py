@@ -136,4 +136,4 @@ def test_costly_estimates_keep_fewer_draws_unless_their_number_is_given(monkeypa
     assert given.posterior.sizes["draw"] == 400
     (mean, error), (other, other_error) = (mean_and_error(i.posterior.pi) for i in (short, full))
     assert (abs(mean - other) < 4 * np.hypot(error, other_error)).all()
-    assert ll.report(short)._sections.keys() == ll.report(full)._sections.keys()
+    assert ll.report(short).sections.keys() == ll.report(full).sections.keys()

@@ -79,11 +79,3 @@ def test_margins_may_be_shares(whole):
     np.testing.assert_allclose(alone.sum("B").sel(A=0), 0.51)
     sized = ll.predict_population(idata, [a, b * 9000 / whole], **QUIET)
     np.testing.assert_allclose(sized["predictions"]["population"].sum("B").sel(A=0), 4590)
-
-
-@pytest.mark.parametrize("end", ["docx", "xlsx", "md", "tex"])
-def test_a_report_is_not_html_under_another_name(tmp_path, end):
-    report = ll.report(ll.average(ll.Table([[30, 20], [60, 15]]), draws=100, **QUIET))
-    with pytest.raises(ValueError, match=r"\.html"):
-        report.save(tmp_path / f"r.{end}")
-    assert not list(tmp_path.iterdir())

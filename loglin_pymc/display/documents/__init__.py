@@ -1,0 +1,1 @@
+"""Elements on a page: as text, HTML, Word, Excel, Markdown or LaTeX."""

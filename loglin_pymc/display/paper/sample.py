@@ -1,0 +1,92 @@
+"""A paper's first table: who is in the sample."""
+
+import numpy as np
+import pandas as pd
+
+from ...results.posterior import factor_names
+from ...results.tallies import exposures, recorded, tallied
+from ...table.cells import Cells
+from ...table.table import Table, check_table
+from ..documents.document import Document
+from ..text import number, paragraph
+from .frame import AT_RISK, PaperTable, grouped, of_counts, with_percent
+
+_MISSING = "(missing)"
+
+
+def describe(table: Table, by: str | None = None) -> PaperTable:
+    """A paper's first table: the number and percentage at each level of each factor.
+
+    Parameters
+    ----------
+    table
+        The data. With a survey's design, percentages are weighted and counts are not.
+    by
+        A factor, such as the outcome or the arm, each of whose levels gets its own columns.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for the total, and one for each `variable` and `level`, with `n` and `percent`.
+        Missing answers have a row, and percentages are of those who answered. With person-years,
+        `n` counts events and `exposure` is beside it. With `by`, the columns come under "All" and
+        under names such as "arm: placebo". It prints as in a journal, and `save(path)` writes it
+        as .docx, .xlsx, .md, .tex or .html.
+
+    Examples
+    --------
+    >>> table = ll.Table([[300, 200], [600, 150]], fixed="A")
+    >>> ll.describe(table, by="A").loc[("B", 1), ("A: 0", "percent")].item()
+    40.0
+    """
+    check_table(table, listed=False)
+    cells = table.cells
+    if len(named := factor_names(by, cells, "by=")) > 1:
+        raise ValueError("by= takes one factor. Make a table for each.")
+    groups = ["All"]
+    for factor in named:
+        groups += [f"{factor}: {level}" for level in [*recorded(cells)[factor], _MISSING]]
+    parts = {f: _levels(cells, f, named, groups) for f in cells.factors if f not in named}
+    total = _levels(cells, None, named, groups)
+    frame = pd.concat({"Total": total} | parts, names=["variable", "level"])
+    groups = [group for group in groups if group == "All" or total[group].iloc[0].any()]
+    frame = frame[groups]
+    notes = paragraph(
+        "Values are n (%)," if not cells.has_exposure else "Values are events (%),",
+        "with percentages of those in each column who answered."
+        if cells.partial
+        else "with percentages of each column.",
+        AT_RISK * cells.has_exposure,
+        *of_counts(cells),
+    )
+    columns = {k: v for group in groups for k, v in _printed(group, frame[group]).items()}
+    title = "Characteristics of the sample" + "".join(f", by {factor}" for factor in named)
+    document = Document(title, {"": [grouped("Variable", frame.index, columns), notes]})
+    return PaperTable.of(frame if named else frame["All"], document)
+
+
+def _levels(cells: Cells, factor: str | None, by: list[str], groups: list[str]) -> pd.DataFrame:
+    """A factor's rows, or with no factor the row of totals."""
+    labels = [*recorded(cells)[factor], _MISSING] if factor else [""]
+
+    def sums(by_class: np.ndarray) -> pd.DataFrame:
+        found = tallied(cells, [factor, *by] if factor else by, by_class).reshape(len(labels), -1)
+        found = np.c_[found.sum(axis=1), found] if by else found
+        return pd.DataFrame(found, pd.Index(labels, dtype=object), groups)
+
+    counts, weights = sums(cells.observations.by_class).astype(int), sums(cells.weights)
+    weights.iloc[-1] = np.nan
+    columns = {"n": counts, "percent": 100 * weights / weights.sum()}
+    if cells.has_exposure:
+        columns["exposure"] = sums(exposures(cells))
+    frame = pd.concat(columns, axis=1).swaplevel(axis=1)
+    if factor and not counts["All"].iloc[:-1].any():  # as of a latent factor
+        return frame[:0]
+    return frame[:-1] if factor and not counts["All"].iloc[-1] else frame
+
+
+def _printed(group: str, frame: pd.DataFrame) -> dict[str, list[str]]:
+    columns = {group: [with_percent(f"{row.n:,}", row.percent) for row in frame.itertuples()]}
+    if "exposure" in frame:
+        columns[f"{group}, at risk"] = list(map(number, frame["exposure"]))
+    return columns
