@@ -10,6 +10,8 @@ from unicodedata import category
 
 from ..errors import listing
 
+NO_ANSWER = "rests on no answer"
+
 _MOST_NAMED = 4
 _WIDTH = 100
 _GAP = "  "
@@ -85,7 +87,12 @@ def first(frame: Any) -> Any:
 
 def estimate(row: Any, ratios: bool = False, interval: str = "") -> str:
     """A row's `median`, with its `lower` and `upper`: `1.43 (1.15 to 1.76)`."""
-    return with_interval([row.median, row.lower, row.upper], ratios, interval)
+    return with_interval([row.median, row.lower, row.upper], ratios, interval) + mark(row)
+
+
+def mark(row: Any) -> str:
+    """What follows an estimate that no answer informs. A row from another frame may hold NaN."""
+    return f" [{NO_ANSWER}]" * int(getattr(row, "uninformed", False) == 1)
 
 
 def with_interval(values: Sequence[float], ratios: bool, interval: str = "") -> str:

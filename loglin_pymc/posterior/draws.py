@@ -5,11 +5,13 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..labels import plain
 from ..limits import MAX_RETURNED_VALUES
 
+UNINFORMED = "uninformed"  # the coordinate, and then the column, of estimates that rest on no answer
 SAMPLE_DIMS = ("chain", "draw", "sample")
 
 
@@ -39,11 +41,15 @@ class DrawGroup:
         chains = self.sizes.get("chain", 1)
         return rows.reshape(chains, len(rows) // chains, *rows.shape[1:])
 
-    def labelled(self, rows: np.ndarray, coords: dict[str, Any], name: str) -> xr.DataArray:
-        """Rows as draws again, with these further dims."""
+    def labelled(
+        self, rows: np.ndarray, coords: dict[str, Any], name: str, uninformed: Any = False
+    ) -> xr.DataArray:
+        """Rows as draws again, with these further dims. `uninformed` marks entries along those."""
         shape = [*self.sizes.values(), *map(len, coords.values())]
         own = {dim: self.data[dim] for dim in self.sizes if dim in self.data.coords}
-        labels = {dim: plain(values) for dim, values in coords.items()}
+        labels: dict[str, Any] = {dim: plain(values) for dim, values in coords.items()}
+        if np.any(uninformed):
+            labels[UNINFORMED] = [*coords], np.reshape(uninformed, shape[len(self.sizes) :])
         attrs = {key: value for key, value in self.attrs.items() if key == "simulation_error"}
         return xr.DataArray(rows.reshape(shape), own | labels, [*self.sizes, *coords], name, attrs)
 
@@ -60,3 +66,12 @@ class DrawGroup:
 def sample_sizes(draws: xr.Dataset | xr.DataArray) -> dict[str, int]:
     """The dims along which the draws lie."""
     return {dim: draws.sizes[dim] for dim in SAMPLE_DIMS if dim in draws.dims}
+
+
+def marked(frame: pd.DataFrame, uninformed: xr.DataArray | np.ndarray) -> pd.DataFrame:
+    """With the column `UNINFORMED` if any row is so: by some marks, or by those of some draws."""
+    if isinstance(uninformed, xr.DataArray):
+        entries = uninformed.isel(dict.fromkeys(sample_sizes(uninformed), 0))
+        marks = entries.coords.get(UNINFORMED, xr.DataArray(False))
+        uninformed = marks.broadcast_like(entries).transpose(*entries.dims).values
+    return frame.assign(**{UNINFORMED: uninformed.ravel()}) if uninformed.any() else frame

@@ -19,6 +19,8 @@ from ..table.latent import without_latent
 from ..terms.basis import Basis, Block
 from ..terms.formula import parse
 from ..terms.levels import Nominal
+from ..posterior.draws import marked
+from ..table.unanswered import unanswered
 from .interval import CiProb
 from .models import associations
 from .posterior import Posterior, Result, check_distinct, factor_names
@@ -119,7 +121,7 @@ def fitted_counts(
         },
         margin_labels(cells, margin),
     )
-    return frame[margin_sums(cells.observed, index) > 0]
+    return marked(frame, unanswered(cells, margin, margin))[margin_sums(cells.observed, index) > 0]
 
 
 @documented
@@ -185,6 +187,7 @@ def departures(
         },
         margin_labels(cells, factors),
     )
+    frame = marked(frame, unanswered(cells, factors, factors))
     frame.loc[exposure == 0, ["median", "lower", "upper"]] = np.nan
     frame.attrs["against"] = against or ("independence" if len(factors) > 1 else "equal rates")
     frame.attrs["fixed"] = [f for f in factors if f in (cells.fixed or ())]

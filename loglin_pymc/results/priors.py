@@ -1,6 +1,7 @@
 """What the conclusions owe to the prior."""
 
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from ..model.priors.normal import Normal
 from ..table.table import Table, check_table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress
+from ..posterior.draws import sample_sizes
+from .blanks import Sweep, declared_blanks, sweep_blanks
 from .interval import CiProb, Interval
 from .models import having_any, inclusion_probabilities, interacting, verdicts
 from .populations.counts import population_summary
@@ -102,11 +105,14 @@ def prior_sensitivity(
     scales: Iterable[float] | None = None,
     *,
     estimate: Callable[[xr.DataTree], xr.DataArray | xr.Dataset] | None = None,
+    vary: str | Mapping[Any, Any] | None = None,
+    threshold: float | None = None,
     ci_prob: CiProb = None,
     **keywords: Any,
 ) -> pd.DataFrame:
-    """How the evidence for the terms, or any estimate, changes with the scale of the prior.
+    """How the evidence for the terms, or any estimate, changes with what no data can settle.
 
+    That is the scale of the prior, or how far from random the blanks are.
     A prior that sets every variance directly has no scale, and is refused.
 
     Parameters
@@ -115,19 +121,27 @@ def prior_sensitivity(
         The table, which is averaged once for each scale.
     scales
         Values for the `scale` of `prior`, which keeps its other settings. The default is its own
-        scale times ¼, ½, 1, 2 and 4.
+        scale times ¼, ½, 1, 2 and 4. For the `scale` of `NotAtRandom` it is 0, ½, 1 and 2, and for
+        the odds of a blank it doubles from ⅛ to 8.
     estimate
         A function from a result to draws, such as `ll.population_size` or
         `lambda idata: ll.risk_ratios(idata, "ill", "exposed")`.
+    vary
+        What `scales` are of: "prior", "missing" for the `scale` of `NotAtRandom`, or a level such
+        as `{"vote": "no"}` for its odds of a blank. The default is "missing" if the table has
+        `NotAtRandom`, and otherwise "prior".
+    threshold
+        A value of the estimate at which a conclusion would change, such as 0.5 for a majority. It
+        adds the column `p_above`, the probability of exceeding it.
     **keywords
         Those of `average`.
 
     Returns
     -------
     pandas.DataFrame
-        By `scale`: the `summary` of the estimate, or else the `inclusion_probabilities`. To those,
+        By `scale` or `odds`: the estimate's `summary`, or the `inclusion_probabilities`. To those,
         a table with hidden cells adds the median `population`, with `population_lower` and
-        `population_upper`. `.attrs["scale"]` is the prior's own, and `.attrs["held"]` lists the
+        `population_upper`. `.attrs["scale"]` is the value declared, and `.attrs["held"]` lists the
         terms in every model. `.attrs["interval"]` names the kind of interval.
 
     Examples
@@ -139,22 +153,40 @@ def prior_sensitivity(
     """
     if not (estimate is None or callable(estimate)):
         raise TypeError("estimate= takes a function of a result, such as ll.population_size.")
+    if threshold is not None and not (estimate and isinstance(threshold, Real)):
+        raise ValueError("threshold= takes a number, and needs estimate=.")
     prior = check_prior(keywords.pop("prior", None))
     check_table(table)
-    own = prior.scale
-    _check_scale_matters(own, keywords)
-    scales = _check_scales([own * k for k in _MULTIPLES] if scales is None else scales)
+    if vary == "prior" or (vary is None and not declared_blanks(table)):
+        _check_scale_matters(own := prior.scale, keywords)
+        sweep = Sweep("scale", "Scale of the prior", own, [own * k for k in _MULTIPLES])
+    else:
+        sweep = sweep_blanks(table, vary or "missing")
+    scales = _check_scales(sweep.usual if scales is None else scales, sweep.usual[0] == 0)
     frames, interval = {}, Interval.of(ci_prob)
-    with progress("Prior scales", len(scales), keywords.get("progressbar", True)) as bar:
+    with progress("Sensitivity", len(scales), keywords.get("progressbar", True)) as bar:
         for scale in scales:
-            idata = average(table, prior=prior.rescaled(scale), **keywords)
+            if sweep.table:
+                idata = average(sweep.table(scale), prior=prior, **keywords)
+            else:
+                idata = average(table, prior=prior.rescaled(scale), **keywords)
             posterior = Posterior.of(idata, ci_prob=interval)
-            frames[scale] = summary(estimate(idata), interval) if estimate else _terms(posterior)
+            frames[scale] = _above(estimate(idata), interval, threshold) if estimate else _terms(posterior)
             bar.update()
-    frame, models = pd.concat(frames, names=["scale"]), posterior.models
+    frame, models = pd.concat(frames, names=[sweep.name]), posterior.models
     held = models["term"].values[~models["optional"].values].tolist()
-    frame.attrs |= {"scale": own, "held": held, "interval": interval.name}
+    frame.attrs |= {"scale": sweep.own, "held": held, "interval": interval.name}
+    frame.attrs |= {"varied": sweep.label, "threshold": threshold}
     return frame
+
+
+def _above(draws: Any, interval: Interval, threshold: float | None) -> pd.DataFrame:
+    frame = summary(draws, interval)
+    if threshold is None:
+        return frame
+    each = draws.data_vars.values() if isinstance(draws, xr.Dataset) else [draws]
+    shares = [(own > threshold).mean(list(sample_sizes(own))).values.ravel() for own in each]
+    return frame.assign(p_above=np.where(frame["median"].isna(), np.nan, np.concatenate(shares)))
 
 
 def rescaled_verdicts(posterior: Posterior, pairs: pd.DataFrame, factor: float) -> np.ndarray:
@@ -230,13 +262,14 @@ def _check_scale_matters(scale: Any, keywords: dict[str, Any]) -> None:
         raise ValueError("method='bic' ignores the prior. Use 'laplace' for a quick answer.")
 
 
-def _check_scales(scales: Any) -> list[float]:
+def _check_scales(scales: Any, from_zero: bool) -> list[float]:
     if isinstance(scales, str) or not isinstance(scales, Iterable):
         raise TypeError(f"scales takes a list of numbers, such as [0.5, 1, 2], not {scales!r}.")
     if not (listed := list(scales)):
         raise ValueError("scales is empty. List some, or leave it out.")
     for scale in listed:
-        check_positive(scale, "Each of scales")
+        if not (from_zero and scale == 0):
+            check_positive(scale, "Each of scales")
     return sorted(set(map(float, listed)))
 
 

@@ -1,7 +1,7 @@
 """Draws in summary: medians, intervals and Monte Carlo errors."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import product
+from itertools import combinations, product
 from math import prod
 from typing import Any
 
@@ -11,7 +11,7 @@ import xarray as xr
 
 from ..docstrings import documented
 from ..infer.diagnostics import mcse
-from ..posterior.draws import sample_sizes
+from ..posterior.draws import UNINFORMED, marked, sample_sizes
 from ..table.cells import Cells
 from .effects.contrasts import Contrast, Versus, baseline, compared, evaluate, odds_ratio
 from .effects.design import DESIGN_EFFECT, MOST_CELLS
@@ -48,7 +48,8 @@ def summary(
     -------
     pandas.DataFrame
         A row for each entry, with its `median`, its interval from `lower` to `upper`, and `mcse`,
-        the standard error of the median. An entry that some draw leaves undefined is NaN.
+        the standard error of the median. An entry that some draw leaves undefined is NaN. If any
+        is of a question that nobody in its group answered, the column `uninformed` marks those.
 
     Examples
     --------
@@ -92,7 +93,8 @@ def summary(
     if dims:
         index = pd.MultiIndex.from_product([draws.get_index(dim) for dim in dims], names=dims)
     frame = pd.DataFrame(columns, index if len(dims) > 1 else index.get_level_values(0))
-    return frame.mask(np.isnan(rows).any(axis=0)[:, None] & np.ones(frame.shape, bool))
+    frame = frame.mask(np.isnan(rows).any(axis=0)[:, None] & np.ones(frame.shape, bool))
+    return marked(frame, draws)
 
 
 @documented
@@ -138,7 +140,18 @@ def coefficients(idata: Result, *, reference: Any = None, ci_prob: CiProb = None
     labels, matrix = posterior.model.reading(base, averaged)
     rows = posterior.rows("beta") @ matrix.T
     frame = summary(posterior.labelled(rows, {"coefficient": list(labels)}, "effect"), ci_prob)
-    return frame.assign(mean=rows.mean(axis=0), sd=rows.std(axis=0), read=list(labels.values()))
+    frame = frame.assign(mean=rows.mean(axis=0), sd=rows.std(axis=0), read=list(labels.values()))
+    return marked(frame, _uninformed_effects(cells, versus, list(labels)))
+
+
+def _uninformed_effects(cells: Cells, versus: list[Versus], labels: list[str]) -> np.ndarray:
+    """Those whose label has both sides of an odds ratio that rests on no answer."""
+    sides = [
+        {f"{a.factor}: {a.labels[i]}", f"{b.factor}: {b.labels[j]}"}
+        for a, b in (combinations(versus, 2) if cells.partial else ())
+        for i, j, _ in np.argwhere(Contrast(odds_ratio, [], [a, b], [], []).uninformed(cells))
+    ]
+    return np.array([any(pair <= set(label.split(" × ")) for pair in sides) for label in labels])
 
 
 def labelled_summary(draws: xr.DataArray, interval: Interval, label: str = "") -> pd.DataFrame:
@@ -211,7 +224,7 @@ def ratio_summary(posterior: Posterior, ratios: xr.DataArray) -> pd.DataFrame:
     columns |= zip(("p_below", "p_equal", "p_above"), sides.mean(axis=0), strict=True)
     columns["mcse"] = posterior.share_error(sides).max(axis=0)
     frame = pd.DataFrame(columns, pd.MultiIndex.from_tuples(index, names=["a", "b", "given"]))
-    frame = frame[~np.isnan(rows).any(axis=0)]
+    frame = marked(frame, ratios)[~np.isnan(rows).any(axis=0)]
     frame.attrs = {"draws": len(rows), "omitted": 0}
     return frame
 
@@ -249,6 +262,8 @@ def largest(frames: Sequence[pd.DataFrame], count: int) -> pd.DataFrame:
     """The largest ratio of each frame, then the second largest, and so on, in their own order."""
     ranks = np.concatenate([effect_ranks(frame["median"], ratios=True) for frame in frames])
     frame = pd.concat(frames).iloc[np.sort(np.argsort(ranks, kind="stable")[:count])]
+    if UNINFORMED in frame:  # which some of the frames may have lacked
+        frame[UNINFORMED] = frame[UNINFORMED].eq(True)
     frame.attrs["omitted"] = len(ranks) - len(frame)
     return frame
 

@@ -15,7 +15,7 @@ from ...results.interval import CiProb
 from ...results.models import associations, best_models
 from ...results.posterior import Posterior, Result
 from ...results.priors import prior_posterior
-from ..text import counted, probability
+from ..text import mark, counted, probability
 from .canvas import BLUE, GREY, INK, LITERAL, PALETTE, beside, canvas, legend, rows, wrapped
 from .network import draw_network
 
@@ -202,7 +202,7 @@ def plot_prior_posterior(
 def plot_prior_sensitivity(
     sensitivity: pd.DataFrame, top: int = 7, *, ax: Axes | None = None
 ) -> Axes:
-    """Inclusion probabilities, or estimates with their intervals, against the prior's scale.
+    """Inclusion probabilities, or estimates with their intervals, against what was varied.
 
     Parameters
     ----------
@@ -218,7 +218,7 @@ def plot_prior_sensitivity(
     >>> ll.plot_prior_sensitivity(sensitivity).get_xticks().tolist()
     [0.5, 1.0]
     """
-    if not isinstance(sensitivity, pd.DataFrame) or sensitivity.index.names[0] != "scale":
+    if not isinstance(sensitivity, pd.DataFrame) or sensitivity.index.names[0] not in ("scale", "odds"):
         raise TypeError("sensitivity must be the DataFrame that ll.prior_sensitivity returned.")
     if of_terms := "probability" in sensitivity:
         frame = sensitivity.drop(sensitivity.attrs.get("held", []), level="term", errors="ignore")
@@ -232,8 +232,8 @@ def plot_prior_sensitivity(
         label = "Inclusion probability" + " ± 2 standard errors" * bool(reach.any())
     else:
         frame, label = sensitivity, f"Median and {sensitivity.attrs.get('interval', 'interval')}"
-    names = [", ".join(map(str, rest)) for _, *rest in frame.index]
-    frame = frame.set_index([frame.index.get_level_values("scale"), names])
+    names = [", ".join(map(str, row.Index[1:])) + mark(row) for row in frame.itertuples()]
+    frame = frame.set_index([frame.index.get_level_values(0), names])
     values, lower, upper = (frame[name].unstack() for name in ("median", "lower", "upper"))
     named = (values.max() - values.min()).nlargest(check_count(top, "top")).index
     ax, scales = canvas(ax, 8.5, 4.6), values.index.to_numpy()
@@ -247,10 +247,13 @@ def plot_prior_sensitivity(
         lines = ax.plot(scales, values[others].to_numpy(), color="0.8", linewidth=0.8, zorder=1)
         entries.append((lines[0], counted(len(others), "other term" if of_terms else "other")))
     if scales[0] <= (own := sensitivity.attrs.get("scale", np.nan)) <= scales[-1]:
-        entries.append((ax.axvline(own, color=GREY, linestyle=":"), "the prior's own scale"))
+        entries.append((ax.axvline(own, color=GREY, linestyle=":"), "as declared"))
+    if (threshold := sensitivity.attrs.get("threshold")) is not None:
+        entries.append((ax.axhline(threshold, color=INK, linewidth=0.8), "the threshold"))
     legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set_xscale("log")
+    ax.set_xscale("log" if scales[0] else "linear")
     ax.set_xticks(scales, [f"{scale:.3g}" for scale in scales])
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.set(ylim=(-0.03, 1.03) if of_terms else None, xlabel="Scale of the prior", ylabel=label)
+    ax.set(ylim=(-0.03, 1.03) if of_terms else None, ylabel=label)
+    ax.set_xlabel(wrapped(sensitivity.attrs.get("varied", "Scale of the prior"), 70), **LITERAL)
     return ax

@@ -16,7 +16,7 @@ from ...docstrings import documented
 from ...results.fit import MOSAIC_FACTORS, departures
 from ...results.interval import CiProb, Interval
 from ...results.posterior import Posterior, Result
-from ..text import joined
+from ..text import NO_ANSWER, joined
 from .canvas import GREY, INK, LITERAL, SMALL, canvas, wrapped
 
 _STEPS = (-8, -4, -2, -1, 1, 2, 4, 8)
@@ -72,6 +72,10 @@ def plot_mosaic(
     fixed = frame.attrs["fixed"]
     title = f"Departure from {frame.attrs['against']}"
     title += f", given the margin of {joined(fixed)}" if len(fixed) > 1 else ""
+    if "uninformed" in frame:
+        title += f". A hatched tile {NO_ANSWER}"
+        for (y, x), (height, width) in tiles.reshape(-1, 2, 2)[frame["uninformed"]]:
+            ax.add_patch(Rectangle((x, y), width, height, fill=False, hatch="//", linewidth=0))
     ax.set_title(wrapped(title, 70), pad=12, **LITERAL)
     return ax
 

@@ -23,6 +23,8 @@ from ...results.populations.counts import hidden_sizes, population_summary
 from ...results.posterior import Posterior
 from ...results.summaries import MOST_PAIRS, MOST_RATIOS, largest, ratio_summary
 from ...table.cells import Kind
+from ...table.unanswered import unanswered_places
+from ..text import NO_ANSWER, mark, paragraph
 from .. import plots
 from ..question import Comparisons, Question, free_factors
 from ..text import (
@@ -149,6 +151,13 @@ def _caveats(
             f"Terms of more than {counted(order, 'factor')} were left out, as the table is too "
             "large for them. That they are absent is an assumption, and not a finding."
         )
+    if places := unanswered_places(posterior.cells):
+        yield (
+            f"Nobody answered {places}. What is estimated there is borrowed from the other groups, "
+            f"however narrow its interval, and is marked [{NO_ANSWER}]."
+        )
+    if how := posterior.cells.observations.mechanism:
+        yield paragraph(*how.account(posterior.cells.grid))
     if doubts := of_prior_scale(posterior, pairs, sizes):
         yield doubts
     if len(posterior.cells.factors) > 1 and "included" in posterior.data:
@@ -237,7 +246,7 @@ def _ratio_table(frame: pd.DataFrame, **further: list[str]) -> Tabular:
     columns = {
         "Comparison": [label(row) for row in frame.index],
         "Median": [ratio(value) for value in frame["median"]],
-        "Interval": [f"{ratio(row.lower)} to {ratio(row.upper)}" for row in frame.itertuples()],
+        "Interval": [f"{ratio(row.lower)} to {ratio(row.upper)}{mark(row)}" for row in frame.itertuples()],
     }
     columns |= further | classical_column(frame)
     return tabular(columns)
@@ -300,10 +309,13 @@ def _predictions(posterior: Posterior) -> Iterator[Element]:
         else ""
     )
     rows = [
-        [*map(str, levels), f"{observed:,}", f"{median:,.0f}", f"{lower:,.0f} to {upper:,.0f}"]
-        for *levels, observed, median, lower, upper in frame.reset_index(
-            allow_duplicates=True
-        ).itertuples(index=False)
+        [
+            *map(str, row.Index if frame.index.nlevels > 1 else [row.Index]),
+            f"{row.observed:,}",
+            f"{row.median:,.0f}",
+            f"{row.lower:,.0f} to {row.upper:,.0f}{mark(row)}",
+        ]
+        for row in frame.itertuples()
     ]
     yield Tabular([*frame.index.names, "Observed", "Median", "Interval"], rows, frame.index.nlevels)
     yield Picture(

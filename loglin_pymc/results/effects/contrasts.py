@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ...arrays import Floats, Ints
+from ...arrays import Bools, Floats, Ints
 from ...errors import listing, unknown
 from ...labels import factor_name, positions
 from ...model.reference import reference_level
 from ...posterior.cells import OverRows
 from ...table.cells import Cells
+from ...table.unanswered import unanswered
 from ..posterior import Posterior, check_distinct, factor_names
 from .design import with_design_effect
 
@@ -176,6 +177,18 @@ class Contrast:
         coords |= {versus.factor: versus.labels for versus in self.versus}
         return coords | {factor: cells.levels[factor] for factor in self.given}
 
+    def uninformed(self, cells: Cells) -> Bools:
+        """The entries that involve a group in which nobody answered. `given` is the last axis."""
+        compared = [versus.factor for versus in self.versus]
+        named = self.outcome + compared
+        found = unanswered(cells, named + self.given, self.outcome or compared)
+        found = found.reshape(*found.shape[: len(named)], -1)
+        for axis, versus in enumerate(self.versus, len(self.outcome)):
+            found = found.take(versus.level, axis) | found.take(versus.base, axis)
+            if len(versus.labels) < len(versus.level):  # a slope needs only two of its levels
+                found = (~found).sum(axis, keepdims=True) < 2
+        return found
+
 
 def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.DataArray]:
     """Draws of contrasts that all use the same factors, from one pass over that margin."""
@@ -210,7 +223,7 @@ def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.Dat
 
     parts = np.split(posterior.margins.log_margin(factors, measure), np.cumsum(widths)[:-1], axis=1)
     draws = [
-        posterior.labelled(rows, dims, contrast.measure.__name__)
+        posterior.labelled(rows, dims, contrast.measure.__name__, contrast.uninformed(cells))
         for contrast, dims, rows in zip(contrasts, coords, parts, strict=True)
     ]
     return draws if draws[1:] else [with_design_effect(draws[0], posterior, factors, measure)]
@@ -227,7 +240,7 @@ def _over_rows(posterior: Posterior, over_rows: OverRows, contrast: Contrast) ->
 
     factors = [factor for axis in axes for factor in axis]
     rows = over_rows(factors, measure, contrast.measure is odds_ratio)
-    return posterior.labelled(rows, contrast.coords(cells), contrast.measure.__name__)
+    return posterior.labelled(rows, contrast.coords(cells), contrast.measure.__name__, contrast.uninformed(cells))
 
 
 def odds_ratio(logs: Floats, exposure: Floats, versus: Sequence[Versus]) -> Floats:

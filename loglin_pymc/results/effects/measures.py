@@ -13,6 +13,7 @@ from ...errors import listing, unknown
 from ...labels import positions
 from ...posterior.cells import margin_cells, margin_index
 from ...table.cells import Cells
+from ...table.unanswered import unanswered
 from ..interval import CiProb
 from ..posterior import Posterior, Result, check_distinct, factor_names
 from .contrasts import (
@@ -99,7 +100,8 @@ def probabilities(
     else:
         rows = averaged(posterior.margins.log_margin(margin + given))
     coords = {factor: cells.levels[factor] for factor in margin + given}
-    draws = posterior.labelled(rows, coords, "probability")
+    silent = unanswered(cells, margin + given, margin)
+    draws = posterior.labelled(rows, coords, "probability", silent)
     return draws if adjust else with_design_effect(draws, posterior, margin + given, averaged)
 
 
@@ -463,4 +465,5 @@ def kappa(
         return np.where(abs(values) < ROUNDING, 0, values)
 
     values = posterior.margins.log_margin([*given, a, b], agreement)
-    return posterior.labelled(values, {factor: cells.levels[factor] for factor in given}, "kappa")
+    silent = unanswered(cells, [*given, a, b], [a, b]).all(axis=(-2, -1))
+    return posterior.labelled(values, {f: cells.levels[f] for f in given}, "kappa", silent)

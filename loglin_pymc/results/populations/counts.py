@@ -19,6 +19,8 @@ from ...posterior.raking import draw_raked
 from ...posterior.table import Chunk
 from ...table.cells import Cells
 from ...table.grid import padded_groups
+from ...posterior.draws import marked
+from ...table.unanswered import unanswered
 from ..interval import CiProb
 from ..posterior import Posterior, Result, check_distinct, factor_names
 from .totals import ENDLESS, Totals, are_shares, check_margins, check_totals, named_factors
@@ -282,6 +284,7 @@ def count_summary(posterior: Posterior, counts: xr.DataArray) -> pd.DataFrame:
         },
         margin_labels(cells, by) if by else pd.Index(["all"]),
     )
+    frame = marked(frame, unanswered(cells, by, by))
     frame.attrs["unplaced"] = int(unplaced)
     if "note" in counts.attrs:
         frame["note"] = "the data give no upper bound"

@@ -1,0 +1,66 @@
+"""One table under a range of assumptions about its blanks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..labels import Factor
+from ..table.precision import with_precision
+from ..table.table import Table
+from ..table.withheld import NotAtRandom, Withheld
+
+_SCALES, _ODDS = (0, 0.5, 1, 2), (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8)
+
+
+class Sweep(NamedTuple):
+    """What a sensitivity analysis varies."""
+
+    name: str
+    label: str
+    own: float  # the value that was declared
+    usual: Sequence[float]
+    table: Callable[[float], Table] | None = None  # at a value, unless that is the prior's
+
+
+def declared_blanks(table: Table) -> Withheld | None:
+    how = table.cells.observations.mechanism
+    return how if isinstance(how, Withheld) else None
+
+
+def sweep_blanks(table: Table, vary: Any) -> Sweep:
+    cells, declared = table.cells, declared_blanks(table)
+    if vary != "missing" and not (isinstance(vary, Mapping) and len(vary) == 1):
+        raise ValueError("vary= takes 'prior', 'missing', or one level such as {'vote': 'no'}.")
+    if cells.observations.mechanism is not declared or not len(cells.incomplete):
+        raise ValueError(
+            "To vary the odds of a blank, the table needs blanks, kept with missing='at_random' "
+            "or NotAtRandom, and no misclassified=."
+        )
+    factors = {f: Factor(cells.levels[f], own) for f, own in zip(cells.factors, cells.codes.T, strict=True)}
+
+    def log_odds(odds: Any) -> Any:
+        return (NotAtRandom(odds).on(cells.levels, factors) or declared).log_odds  # type: ignore[union-attr]
+
+    logs, scale = (declared.log_odds, declared.scale) if declared else (log_odds(None), 0.0)
+    if vary == "missing":
+        label = "Standard deviation of the log odds ratios of a blank"
+        return Sweep("scale", label, scale, _SCALES, lambda value: _under(table, logs, NotAtRandom(scale=value).scale))
+    ((factor, level),) = vary.items()
+    at = log_odds({factor: {level: 2}}) != 0
+    return Sweep(
+        "odds",
+        f"Odds of a blank where {factor} is {level}, over those at other levels",
+        float(np.exp(logs[at][0])),
+        _ODDS,
+        lambda value: _under(table, np.where(at, log_odds({factor: {level: value}}), logs), scale),
+    )
+
+
+def _under(table: Table, log_odds: Any, scale: float) -> Table:
+    cells, how = table.cells, Withheld(log_odds, scale) if scale or log_odds.any() else None
+    cells = cells.with_rows(cells.codes, cells.observations.counts, how)
+    other = copy(table)
+    vars(other)["cells"] = cells
+    return other

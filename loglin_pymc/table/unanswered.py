@@ -1,0 +1,50 @@
+"""Where a question went wholly unanswered, so that an estimate there is the model's guess."""
+
+import math
+from collections.abc import Sequence
+from itertools import permutations
+
+import numpy as np
+
+from ..arrays import Bools
+from ..errors import listing
+from .cells import Cells
+from .misclassified import Misclassified
+
+
+def unanswered(cells: Cells, factors: Sequence[str], asked: Sequence[str]) -> Bools:
+    """By cell of a margin: some units match it but for one of `asked`, and all of them lack that.
+
+    A factor that nobody answered is latent, and is known by its links with the others.
+    """
+    found = np.zeros([len(cells.levels[f]) for f in factors], bool)
+    if not len(cells.incomplete):
+        return found
+    complete = np.unravel_index(np.flatnonzero(cells.observations.by_cell), cells.shape)
+    rows = np.r_[np.transpose(complete), cells.codes] if cells.grid.listed else cells.codes
+    codes = {f: rows[:, cells.factors.index(f)] for f in factors}
+    given = {f: own >= 0 for f, own in codes.items() if own.max() >= 0}
+    answered = np.all([np.ones(len(rows), bool), *given.values()], axis=0)
+    how = cells.observations.mechanism
+    exact = set(given) - set(how.matrices if isinstance(how, Misclassified) else ())
+    for name in set(asked) & set(given):
+        others = [f for f in factors if f in exact - {name}]
+        shape = [len(cells.levels[f]) if f in others else 1 for f in factors]
+        place = np.ravel_multi_index([codes[f] for f in factors], shape, "clip")
+        placed = np.all([np.ones(len(rows), bool), *(given[f] for f in others)], axis=0)
+        some, told = (np.bincount(place, at, math.prod(shape)) > 0 for at in (placed, answered))
+        found |= (some & ~told).reshape(shape)
+    return found | (not answered.any())
+
+
+def unanswered_places(cells: Cells) -> str:
+    """Each question that nobody answered at some level of another factor, or nothing."""
+    blank = [f for f, gaps in zip(cells.factors, (cells.codes < 0).any(axis=0), strict=True) if gaps]
+    return listing(
+        (
+            f"{name} where {other} is {listing(cells.levels[other][silent], 4)}"
+            for name, other in permutations(cells.factors, 2)
+            if name in blank and (silent := unanswered(cells, [name, other], [name])[0]).any()
+        ),
+        4,
+    )
