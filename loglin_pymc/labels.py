@@ -24,7 +24,7 @@ SORTABLE |= {"timedelta", "timedelta64"}
 MOST_CODES = 12  # more distinct numbers than this measure something
 RESERVED_MARKS = re.compile("[/:`]")  # by formulas and netCDF
 _RESERVED = re.compile(  # for the variables and dims of results
-    "chain|draw|sample|pi|mu|beta|phi|coefficient|stratum|term|included|population"
+    "chain|draw|sample|pi|mu|beta|phi|coefficient|stratum|term|included|population|uninformed"
     "|(observed|stratum|censored)_cell|cluster_noise|design_effect|noise_direction|map_(odds|parameter)"
     "|(table|basis|prior|beta)_.*[^_]"
 )

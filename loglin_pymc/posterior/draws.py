@@ -11,7 +11,7 @@ import xarray as xr
 from ..labels import plain
 from ..limits import MAX_RETURNED_VALUES
 
-UNINFORMED = "uninformed"  # the coordinate, and then the column, of estimates that rest on no answer
+UNINFORMED = "uninformed"  # a coordinate, then a column, for estimates that rest on no answer
 SAMPLE_DIMS = ("chain", "draw", "sample")
 
 

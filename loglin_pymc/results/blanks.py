@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..labels import Factor
-from ..table.precision import with_precision
+from ..arrays import Floats
+from ..table.observations import smooth_fit
 from ..table.table import Table
 from ..table.withheld import NotAtRandom, Withheld
 
@@ -38,15 +40,15 @@ def sweep_blanks(table: Table, vary: Any) -> Sweep:
             "To vary the odds of a blank, the table needs blanks, kept with missing='at_random' "
             "or NotAtRandom, and no misclassified=."
         )
-    factors = {f: Factor(cells.levels[f], own) for f, own in zip(cells.factors, cells.codes.T, strict=True)}
+    blank = list(compress(cells.factors, (cells.codes < 0).any(axis=0)))
 
-    def log_odds(odds: Any) -> Any:
-        return (NotAtRandom(odds).on(cells.levels, factors) or declared).log_odds  # type: ignore[union-attr]
+    def log_odds(odds: Any) -> Floats:
+        return NotAtRandom(odds).log_odds(cells.levels, blank)
 
     logs, scale = (declared.log_odds, declared.scale) if declared else (log_odds(None), 0.0)
     if vary == "missing":
         label = "Standard deviation of the log odds ratios of a blank"
-        return Sweep("scale", label, scale, _SCALES, lambda value: _under(table, logs, NotAtRandom(scale=value).scale))
+        return Sweep("scale", label, scale, _SCALES, lambda value: _under(table, logs, value))
     ((factor, level),) = vary.items()
     at = log_odds({factor: {level: 2}}) != 0
     return Sweep(
@@ -58,9 +60,15 @@ def sweep_blanks(table: Table, vary: Any) -> Sweep:
     )
 
 
-def _under(table: Table, log_odds: Any, scale: float) -> Table:
-    cells, how = table.cells, Withheld(log_odds, scale) if scale or log_odds.any() else None
+def _under(table: Table, log_odds: Floats, scale: float) -> Table:
+    """A weighted blank is worth what the cells are to which it now leans."""
+    cells, how = table.cells, Withheld.of(log_odds, NotAtRandom(scale=scale).scale)
     cells = cells.with_rows(cells.codes, cells.observations.counts, how)
+    if design := cells.design:
+        fits = cells.observations.map
+        pilot = smooth_fit(design.weights, fits, cells.grid)
+        worth = np.r_[1 / design.scale, fits @ (pilot / design.scale) / (fits @ pilot)]
+        cells = replace(cells, design=replace(design, effective=design.weights * worth))
     other = copy(table)
     vars(other)["cells"] = cells
     return other

@@ -11,16 +11,16 @@ from ..arrays import Floats, Ints, Seed
 from ..docstrings import documented
 from ..errors import warn
 from ..posterior.cells import margin_index, margin_labels, margin_sums
+from ..posterior.draws import marked
 from ..posterior.fit import FitCheck
 from ..posterior.raking import TOLERANCE, rake
 from ..posterior.table import Chunk
 from ..table.cells import Cells
 from ..table.latent import without_latent
+from ..table.unanswered import unanswered
 from ..terms.basis import Basis, Block
 from ..terms.formula import parse
 from ..terms.levels import Nominal
-from ..posterior.draws import marked
-from ..table.unanswered import unanswered
 from .interval import CiProb
 from .models import associations
 from .posterior import Posterior, Result, check_distinct, factor_names

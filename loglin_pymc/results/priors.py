@@ -18,10 +18,10 @@ from ..infer.diagnostics import cautious_mcse
 from ..model.priors.adaptive import check_prior
 from ..model.priors.invariant import check_positive
 from ..model.priors.normal import Normal
+from ..posterior.draws import sample_sizes
 from ..table.table import Table, check_table
 from ..terms.term import coefficient_labels, term_of
 from ..workers import progress
-from ..posterior.draws import sample_sizes
 from .blanks import Sweep, declared_blanks, sweep_blanks
 from .interval import CiProb, Interval
 from .models import having_any, inclusion_probabilities, interacting, verdicts
@@ -171,7 +171,9 @@ def prior_sensitivity(
             else:
                 idata = average(table, prior=prior.rescaled(scale), **keywords)
             posterior = Posterior.of(idata, ci_prob=interval)
-            frames[scale] = _above(estimate(idata), interval, threshold) if estimate else _terms(posterior)
+            frames[scale] = (
+                _above(estimate(idata), interval, threshold) if estimate else _terms(posterior)
+            )
             bar.update()
     frame, models = pd.concat(frames, names=[sweep.name]), posterior.models
     held = models["term"].values[~models["optional"].values].tolist()

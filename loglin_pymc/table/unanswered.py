@@ -39,7 +39,9 @@ def unanswered(cells: Cells, factors: Sequence[str], asked: Sequence[str]) -> Bo
 
 def unanswered_places(cells: Cells) -> str:
     """Each question that nobody answered at some level of another factor, or nothing."""
-    blank = [f for f, gaps in zip(cells.factors, (cells.codes < 0).any(axis=0), strict=True) if gaps]
+    blank = [
+        f for f, gaps in zip(cells.factors, (cells.codes < 0).any(axis=0), strict=True) if gaps
+    ]
     return listing(
         (
             f"{name} where {other} is {listing(cells.levels[other][silent], 4)}"

@@ -6,7 +6,7 @@ Each blank multiplies its pattern's odds by a number for the level withheld, whi
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from numbers import Real
@@ -65,13 +65,13 @@ class NotAtRandom:
         if not (isinstance(self.scale, Real) and 0 <= self.scale <= 10):
             raise ValueError(f"scale= must be a number from 0 to 10, not {self.scale!r}.")
 
-    def on(self, levels: Mapping[str, Any], factors: Mapping[str, Factor]) -> "Withheld | None":
-        """It is None if this is missing at random after all."""
+    def log_odds(self, levels: Mapping[str, Any], blank: Collection[str]) -> Floats:
+        """By factor and level, for a table in which these factors have blanks."""
         names, logs = list(levels), np.zeros((len(levels), max(map(len, levels.values()))))
         for key, given in (self.odds or {}).items():
             if (name := factor_name(key)) not in names:
                 raise unknown("factor in odds=", key, names)
-            if factors[name].codes.min() >= 0:
+            if name not in blank:
                 raise ValueError(
                     f"odds= names {name!r}, which has no blanks. Leave it out, or list its codes "
                     "for no answer in na_values=."
@@ -80,8 +80,12 @@ class NotAtRandom:
                 if at < 0:
                     raise unknown(f"level of {name} in odds=", level, levels[name])
                 logs[names.index(name), at] = math.log(given[level])
-        blanks = any(factor.codes.min() < 0 for factor in factors.values())
-        return Withheld(logs, float(self.scale)) if blanks and (self.scale or logs.any()) else None
+        return logs
+
+    def on(self, levels: Mapping[str, Any], factors: Mapping[str, Factor]) -> "Withheld | None":
+        blank = [name for name, factor in factors.items() if factor.codes.min() < 0]
+        logs = self.log_odds(levels, blank)
+        return Withheld.of(logs, self.scale) if blank else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +94,11 @@ class Withheld:
 
     log_odds: Floats  # by factor and level
     scale: float
+
+    @classmethod
+    def of(cls, log_odds: Floats, scale: float) -> Self | None:
+        """It is None if this is missing at random after all."""
+        return cls(log_odds, float(scale)) if scale or log_odds.any() else None
 
     def observations(self, grid: Grid, by_cell: Ints, codes: Codes, counts: Ints) -> Observations:
         seen = Observations.of_rows(grid, by_cell, codes, counts)

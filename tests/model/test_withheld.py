@@ -84,3 +84,24 @@ def test_a_saved_result_deals_out_the_blanks_by_its_own_odds(tmp_path):
 def test_bad_odds_are_refused(odds, keywords, message):
     with pytest.raises(ValueError, match=message):
         ll.Table(POLL, counts="n", missing=ll.NotAtRandom(odds), **keywords)
+
+
+def test_sensitivity_finds_the_odds_at_which_a_majority_goes():
+    """Among the young it is lost once 450 of the 700 blanks are "no", at odds of 3."""
+    table = ll.Table(POLL, counts="n", missing="at_random")
+
+    def young(idata):
+        return ll.probabilities(idata, "vote", "age").sel(vote="no", age="y")
+
+    keywords = {"estimate": young, "space": ["age*vote"], "draws": 500, **WIDE}
+    found = ll.prior_sensitivity(table, [1, 3, 8], vary={"vote": "no"}, threshold=0.5, **keywords)
+    assert found.index.names[0] == "odds"
+    assert found["p_above"].tolist() == pytest.approx([0, 0.5, 1], abs=0.06)
+    assert "where vote is no" in ll.plot_prior_sensitivity(found).get_xlabel()
+
+    doubted = ll.Table(POLL, counts="n", missing=ll.NotAtRandom())
+    found = ll.prior_sensitivity(doubted, [0, 0.5], **keywords)
+    exact = [np.quantile(share_of_no([500, 300, 700], 1, scale), 0.945) for scale in (0, 0.5)]
+    assert found["upper"].tolist() == pytest.approx(exact, abs=0.015)
+    with pytest.raises(ValueError, match="the table needs blanks"):
+        ll.prior_sensitivity(ll.Table(POLL, counts="n", missing="drop"), vary="missing")

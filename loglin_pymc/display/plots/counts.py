@@ -84,8 +84,8 @@ def draw_fit(frame: pd.DataFrame, interval: Interval, ax: Axes | None) -> Axes:
         (far, f"outside it: {(~inside).sum():,}"),
     ]
     if "uninformed" in frame:
-        guessed = frame.loc[frame["uninformed"], ["fitted", "observed"]].to_numpy().T
-        entries.append((ax.scatter(*guessed, 4 * size, INK, marker="x", zorder=4), NO_ANSWER))
+        x, y = frame.loc[frame["uninformed"], ["fitted", "observed"]].to_numpy().T
+        entries.append((ax.scatter(x, y, 4 * size, INK, marker="x", zorder=4), NO_ANSWER))
     worst = frame.loc[frame["residual"][~inside].abs().nlargest(len(_OFFSETS)).index]
     for rank, (name, row) in enumerate(
         zip(cell_names(worst.index), worst.itertuples(), strict=True), 1
@@ -175,7 +175,9 @@ def draw_counts(frame: pd.DataFrame, interval: Interval, ax: Axes | None) -> Axe
     ax.barh(y, frame["observed"], 0.6, color="0.82")
     ax.hlines(y, frame["lower"], frame["upper"], BLUE, linewidth=2)
     ax.scatter(frame["median"], y, 24, BLUE, zorder=3)
-    texts = [f"{r.median:,.0f} ({r.lower:,.0f} to {r.upper:,.0f}){mark(r)}" for r in frame.itertuples()]
+    texts = [
+        f"{r.median:,.0f} ({r.lower:,.0f} to {r.upper:,.0f}){mark(r)}" for r in frame.itertuples()
+    ]
     beside(ax, texts)
     ax.set_ylabel(wrapped(", ".join(frame.index.names), 14 + 3 * len(frame)), **LITERAL)
     ax.set_xlabel(f"Population count: median and {interval.name}\nGrey bars: the count observed")

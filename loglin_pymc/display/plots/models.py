@@ -15,7 +15,7 @@ from ...results.interval import CiProb
 from ...results.models import associations, best_models
 from ...results.posterior import Posterior, Result
 from ...results.priors import prior_posterior
-from ..text import mark, counted, probability
+from ..text import counted, mark, probability
 from .canvas import BLUE, GREY, INK, LITERAL, PALETTE, beside, canvas, legend, rows, wrapped
 from .network import draw_network
 
@@ -218,7 +218,10 @@ def plot_prior_sensitivity(
     >>> ll.plot_prior_sensitivity(sensitivity).get_xticks().tolist()
     [0.5, 1.0]
     """
-    if not isinstance(sensitivity, pd.DataFrame) or sensitivity.index.names[0] not in ("scale", "odds"):
+    if not isinstance(sensitivity, pd.DataFrame) or sensitivity.index.names[0] not in (
+        "scale",
+        "odds",
+    ):
         raise TypeError("sensitivity must be the DataFrame that ll.prior_sensitivity returned.")
     if of_terms := "probability" in sensitivity:
         frame = sensitivity.drop(sensitivity.attrs.get("held", []), level="term", errors="ignore")

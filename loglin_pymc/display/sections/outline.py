@@ -24,10 +24,10 @@ from ...results.posterior import Posterior
 from ...results.summaries import MOST_PAIRS, MOST_RATIOS, largest, ratio_summary
 from ...table.cells import Kind
 from ...table.unanswered import unanswered_places
-from ..text import NO_ANSWER, mark, paragraph
 from .. import plots
 from ..question import Comparisons, Question, free_factors
 from ..text import (
+    NO_ANSWER,
     Bullets,
     Element,
     Picture,
@@ -35,6 +35,8 @@ from ..text import (
     bayes_factor,
     counted,
     joined,
+    mark,
+    paragraph,
     probability,
     ratio,
     standard_error,
@@ -246,7 +248,9 @@ def _ratio_table(frame: pd.DataFrame, **further: list[str]) -> Tabular:
     columns = {
         "Comparison": [label(row) for row in frame.index],
         "Median": [ratio(value) for value in frame["median"]],
-        "Interval": [f"{ratio(row.lower)} to {ratio(row.upper)}{mark(row)}" for row in frame.itertuples()],
+        "Interval": [
+            f"{ratio(row.lower)} to {ratio(row.upper)}{mark(row)}" for row in frame.itertuples()
+        ],
     }
     columns |= further | classical_column(frame)
     return tabular(columns)

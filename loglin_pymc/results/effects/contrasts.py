@@ -240,7 +240,9 @@ def _over_rows(posterior: Posterior, over_rows: OverRows, contrast: Contrast) ->
 
     factors = [factor for axis in axes for factor in axis]
     rows = over_rows(factors, measure, contrast.measure is odds_ratio)
-    return posterior.labelled(rows, contrast.coords(cells), contrast.measure.__name__, contrast.uninformed(cells))
+    return posterior.labelled(
+        rows, contrast.coords(cells), contrast.measure.__name__, contrast.uninformed(cells)
+    )
 
 
 def odds_ratio(logs: Floats, exposure: Floats, versus: Sequence[Versus]) -> Floats:

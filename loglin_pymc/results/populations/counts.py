@@ -15,11 +15,11 @@ from ...kernels.counts import draw_counts
 from ...kernels.margins import log_sums
 from ...model.identification import unbounded_cells
 from ...posterior.cells import margin_index, margin_labels, margin_sums
+from ...posterior.draws import marked
 from ...posterior.raking import draw_raked
 from ...posterior.table import Chunk
 from ...table.cells import Cells
 from ...table.grid import padded_groups
-from ...posterior.draws import marked
 from ...table.unanswered import unanswered
 from ..interval import CiProb
 from ..posterior import Posterior, Result, check_distinct, factor_names
