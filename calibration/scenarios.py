@@ -1,6 +1,6 @@
 """The designs, priors and samplers that are calibrated together."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,8 @@ import pandas as pd
 import xarray as xr
 
 import loglin_pymc as ll
+
+from .recording import Recorded, at_random, misclassified, withheld
 
 type Cell = tuple[int, ...]
 
@@ -34,8 +36,8 @@ class Scenario:
     symmetry: Mapping[Any, Any] | None = None
     structural_zero: Cell | None = None
     unobserved: Cell | None = None
-    missing: bool = False  # whether three factors lose answers at random
     latent: bool = False  # whether nobody sees the last factor
+    recording: Callable[[np.ndarray, np.random.Generator], Recorded] | None = None
     extra: str | None = None  # a key of `EXTRAS`, which adds to the terms of `formula`
     censored: Cell | None = None
     bound: int = 0  # of the censored cell
@@ -79,16 +81,14 @@ class Scenario:
         )
 
     def partly_known(self, counts: np.ndarray, rng: np.random.Generator) -> ll.Table:
-        """B is lost with a chance that depends on A, and C with one that depends on B, if kept."""
-        a, b, c = np.repeat(np.indices(self.shape).reshape(3, -1), counts.ravel(), axis=1)
-        b = np.where(rng.random(len(a)) < np.where(a == 0, 0.6, 0.1), -1, b)
-        c = np.where(rng.random(len(a)) < np.where(b == 0, 0.7, 0.2), -1, c)
-        columns = zip("ABC", (a, b, c), self.shape, strict=True)
+        people = np.repeat(np.indices(self.shape).reshape(3, -1), counts.ravel(), axis=1)
+        codes, keywords = self.recording(people, rng)
+        columns = zip("ABC", codes, self.shape, strict=True)
         return ll.Table(
             pd.DataFrame({f: pd.Categorical.from_codes(x, range(n)) for f, x, n in columns}),
             fixed=self.fixed,
             structural_zeros=self.mask(self.structural_zero),
-            missing="at_random",
+            **keywords,
         )
 
     @property
@@ -99,7 +99,7 @@ class Scenario:
         return prior if self.df is None else ll.ScaledPrior(prior, df=self.df, shared=self.shared)
 
     def fit(self, counts: np.ndarray, rng: np.random.Generator) -> xr.DataTree:
-        table = self.partly_known(counts, rng) if self.missing else self.table(counts)
+        table = self.partly_known(counts, rng) if self.recording else self.table(counts)
         run = {"draws": 400, "chains": 1, "cores": 1, "random_seed": rng, "progressbar": False}
         if self.averages:
             return ll.average(
@@ -158,9 +158,9 @@ SCENARIOS = {
     "jump-permutations": Scenario(
         "jump", (4, 2), 40, fixed=[], symmetry={"A": _DIHEDRAL}, df=5, shared=True, space="all"
     ),
-    "jump-missing": Scenario("jump", (2, 2, 3), 80, missing=True),
+    "jump-missing": Scenario("jump", (2, 2, 3), 80, recording=at_random),
     "bridge-missing": Scenario(
-        "bridge", (2, 2, 2), 30, fixed=["A"], structural_zero=(1, 1, 1), missing=True
+        "bridge", (2, 2, 2), 30, fixed=["A"], structural_zero=(1, 1, 1), recording=at_random
     ),
     "jump-graphical": Scenario("jump", (2, 2, 3), 100, space="graphical"),
     "default-poisson-offset": Scenario("poisson_model", total=200, formula="A*B*C", **_EXPOSED),
@@ -171,7 +171,11 @@ SCENARIOS = {
     ),
     "default-jump": Scenario("jump", (2, 2, 2, 3), 2000, **_DEFAULT),
     "default-jump-square": Scenario("jump", (3, 3), 300, symmetry=_SQUARE["symmetry"], **_DEFAULT),
-    "default-jump-missing": Scenario("jump", (2, 2, 3), 200, missing=True, **_DEFAULT),
+    "default-jump-missing": Scenario("jump", (2, 2, 3), 200, recording=at_random, **_DEFAULT),
+    "default-jump-withheld": Scenario("jump", (2, 2, 3), 400, recording=withheld, **_DEFAULT),
+    "default-bridge-misclassified": Scenario(
+        "bridge", (2, 2, 3), 300, fixed=["A"], recording=misclassified, **_DEFAULT
+    ),
     "default-jump-censored": Scenario("jump", **_CENSORED),
     "default-jump-decomposable": Scenario(
         "jump", (2, 2, 2, 2), 2000, space="decomposable", **_DEFAULT
