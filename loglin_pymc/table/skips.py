@@ -22,7 +22,8 @@ NOT_ASKED = "(not asked)"
 
 _CHANCE = 1e-6  # of so many blanks together, below which they look like a skip
 _INDICATOR = re.compile(
-    r"answered|responded|missing|blank|(?<![a-z])is_?na(?![a-z])", re.IGNORECASE
+    r"answered|(has|gave|no)[ _]?answer|responded|missing|blank|(?<![a-z])is_?na(?![a-z])",
+    re.IGNORECASE,
 )
 
 
@@ -69,11 +70,13 @@ def ruled_out(skips: Skips, levels: dict[str, pd.Index]) -> Bools:
     return wrong.ravel()
 
 
-def _suspected(rows: Rows) -> dict[str, dict[str, Any]]:
-    """For each question, any levels of one other at which it is always blank, beyond chance.
+def is_indicator(name: str, levels: pd.Index) -> bool:
+    """Whether a factor's name or labels say that it records who answered. That is no skip."""
+    return len(levels) == 2 and bool(_INDICATOR.search(" ".join([name, *map(text, levels)])))
 
-    A column that says by its name whether a question was answered is no sign of a skip.
-    """
+
+def _suspected(rows: Rows) -> dict[str, dict[str, Any]]:
+    """For each question, any levels of one other at which it is always blank, beyond chance."""
     found, units = {}, _units(rows)
     for name, question in rows.labels.items():
         blanks, most = units * (question.codes < 0), 0.0
@@ -86,7 +89,7 @@ def _suspected(rows: Rows) -> dict[str, dict[str, Any]]:
             rate = (lacking[~silent].sum() + 1) / (every[~silent].sum() + 2)
             silent &= every * math.log(rate) < math.log(0.01)
             size, asked = every[silent].sum(), (lacking < every).any()
-            marks = _INDICATOR.search(" ".join([lead, *map(text, factor.levels[:2])]))
+            marks = is_indicator(lead, factor.levels)
             if asked and size > max(most, 9) and rate**size < _CHANCE and not marks:
                 levels, most = factor.levels[silent].tolist(), size
                 found[name] = {lead: levels if len(levels) > 1 else levels[0]}

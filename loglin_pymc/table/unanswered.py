@@ -1,15 +1,18 @@
 """Where a question went wholly unanswered, so that an estimate there is the model's guess."""
 
 import math
-from collections.abc import Sequence
-from itertools import permutations
+from collections.abc import Iterator, Sequence
+from itertools import compress, permutations
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Bools
 from ..errors import listing
 from .cells import Cells
 from .misclassified import Misclassified
+from .skips import is_indicator
+from .withheld import Withheld
 
 
 def unanswered(cells: Cells, factors: Sequence[str], asked: Sequence[str]) -> Bools:
@@ -39,14 +42,29 @@ def unanswered(cells: Cells, factors: Sequence[str], asked: Sequence[str]) -> Bo
 
 def unanswered_places(cells: Cells) -> str:
     """Each question that nobody answered at some level of another factor, or nothing."""
-    blank = [
-        f for f, gaps in zip(cells.factors, (cells.codes < 0).any(axis=0), strict=True) if gaps
-    ]
-    return listing(
-        (
-            f"{name} where {other} is {listing(cells.levels[other][silent], 4)}"
-            for name, other in permutations(cells.factors, 2)
-            if name in blank and (silent := unanswered(cells, [name, other], [name])[0]).any()
-        ),
-        4,
-    )
+    places = (f"{name} where {other} is {listing(at, 4)}" for name, other, at in _silences(cells))
+    return listing(places, 4)
+
+
+def indicated(cells: Cells) -> list[set[str]]:
+    """Each question with the factor that says who answered it.
+
+    No data can link these two, and missing at random is taken to say that only others do.
+    """
+    named = [f for f, levels in cells.levels.items() if is_indicator(f, levels)]
+    pairs = [(name, other) for name, other, _ in (named and _silences(cells)) if other in named]
+    if pairs and isinstance(cells.observations.mechanism, Withheld):
+        name, other = pairs[0]
+        raise ValueError(
+            f"{other!r} says who answered {name!r}, which NotAtRandom models by itself. Leave it "
+            "out with factors=."
+        )
+    return [set(pair) for pair in pairs]
+
+
+def _silences(cells: Cells) -> Iterator[tuple[str, str, pd.Index]]:
+    """A question, another factor, and the levels of that at which nobody answered."""
+    blank = list(compress(cells.factors, (cells.codes < 0).any(axis=0)))
+    for name, other in permutations(cells.factors, 2):
+        if name in blank and (silent := unanswered(cells, [name, other], [name])[0]).any():
+            yield name, other, cells.levels[other][silent]

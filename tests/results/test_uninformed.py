@@ -1,5 +1,6 @@
 """Estimates that no observed answer informs are marked wherever they are shown."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
@@ -55,6 +56,17 @@ def test_plots_and_the_report_mark_it(cities):
     assert rows == [["city:", "E"], ["E", "no"], ["E", "yes"]]
 
 
+def share_by_em(poll):
+    """Of votes for independence, if answering is unrelated to that vote given the other answers."""
+    columns = [poll[f].map({"yes": 0, "no": 1}) for f in ("independence", "secession", "attend")]
+    codes = np.transpose([*columns, poll["answered"]]).astype(float)[:, :, None]
+    fits, pi = (np.isnan(codes) | (codes == np.indices([2] * 4).reshape(4, -1))).all(1), np.ones(16)
+    for _ in range(500):
+        n = (pi * (poll["count"].to_numpy() / (fits @ pi) @ fits)).reshape(2, 4, 2)
+        pi = (n.sum(2, keepdims=True) * n.sum(0) / n.sum((0, 2))[:, None] / n.sum()).ravel()
+    return pi[:8].sum()
+
+
 def test_a_column_that_says_who_answered_gets_an_answer():
     poll = pd.read_csv(ll.datasets.path("slovenia"))
     poll["answered"] = poll["independence"].notna()
@@ -63,6 +75,10 @@ def test_a_column_that_says_who_answered_gets_an_answer():
     shares = ll.summary(ll.probabilities(idata, "independence", "answered").sel(independence="yes"))
     assert marked(shares) == ["False"]
     assert shares.loc["True", "median"] == pytest.approx(1599 / 1747, abs=0.003)
+    overall = ll.probabilities(idata, "independence").sel(independence="yes").values
+    assert overall.mean() == pytest.approx(share_by_em(poll), abs=overall.std() / 2)
+    with pytest.raises(ValueError, match="NotAtRandom models by itself"):
+        ll.average(ll.Table(poll, counts="count", missing=ll.NotAtRandom()))
     assert "Nobody answered independence where answered is False" in " ".join(
         str(ll.report(idata)).split()
     )

@@ -1,5 +1,7 @@
 """Questions that some were not asked."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,7 +26,9 @@ def test_those_not_asked_count_among_everybody(missing):
 def test_a_fifth_smoke_and_the_report_says_so():
     idata = ll.average(ll.Table(SMOKING, counts="n", skipped=NEVER), draws=300, **QUIET)
     assert ll.probabilities(idata, "now").sel(now="Yes").median() == pytest.approx(0.21, abs=0.002)
-    assert "(not asked) for 1,100 units" in " ".join(str(ll.report(idata)).split())
+    text = " ".join(str(ll.report(idata)).split())
+    assert "(not asked) for 1,100 units" in text
+    assert re.search(r"are 0\.2[01]\d \(0\.19\d to 0\.22\d\) for ever: Yes and now: Yes", text)
 
 
 @pytest.mark.parametrize("missing", ["error", "at_random", ll.NotAtRandom()])

@@ -7,16 +7,19 @@ import numpy as np
 import pandas as pd
 
 from ...errors import listing
+from ...posterior.draws import sample_sizes
 from ...results.effects.measures import kappa, probabilities
 from ...results.models import link_evidence
 from ...results.posterior import Posterior
 from ...results.summaries import labelled_summary, summary
 from .. import plots
 from ..question import Comparisons, free_factors
-from ..text import Element, Picture, estimate, first, joined, number, paragraph
+from ..text import Element, Picture, estimate, first, joined, paragraph
 from .exposures import pair_by_level
 from .ratios import Estimator, Ratios, forest, in_words, leading, main_rows, of_classical
 from .verdicts import of_levels, of_pairs, of_variation
+
+_MOST_SHARES = 4  # to list in a sentence
 
 
 def association_answer(
@@ -49,6 +52,8 @@ def association_answer(
         sentences.append(of_variation(varies.set_axis(others), subject))
     if (lead := leading(draws, [True] * len(draws))) is None:
         yield paragraph(*sentences)
+        if len(free) == 2 and not cells.hidden.any():  # as after a skipped question
+            yield from filter(None, _shares(posterior, free))
         return
     alone = len(draws) == 1 and draws[0].draws.size == len(posterior)
     sentence = in_words(posterior, lead, alone)
@@ -112,15 +117,24 @@ def distribution_answer(posterior: Posterior) -> Iterator[Element]:
     free = [f for f in cells.factors if f not in (cells.fixed or ()) and len(cells.levels[f]) > 1]
     if not free:
         return
-    shares = probabilities(posterior, free)
-    ends = labelled_summary(shares, posterior.interval).sort_values("median").iloc[[0, -1]]
-    low, high = (f"{number(r.median)} ({', '.join(r.Index[:-1])})" for r in ends.itertuples())
-    even = np.allclose(*ends["median"])
-    yield paragraph(
-        of_levels(free, first(link_evidence(posterior, [free]))),
-        "" if even else f"The probabilities run from {low} to {high}.",
-    )
-    yield Picture(
-        "The probability of each level.",
-        lambda ax: plots.plot_forest(shares, ci_prob=posterior.interval, ax=ax),
+    sentence, picture = _shares(posterior, free)
+    yield paragraph(of_levels(free, first(link_evidence(posterior, [free]))), sentence)
+    yield picture
+
+
+def _shares(posterior: Posterior, factors: list[str]) -> tuple[str, Picture]:
+    """The probabilities of a few cells that can occur, or else the least and the greatest."""
+    shares = probabilities(posterior, factors)
+    shares = shares.where(shares.any(list(sample_sizes(shares))))
+    frame = labelled_summary(shares, posterior.interval).sort_values("median")
+    texts = [f"{estimate(r)} for {joined(r.Index[:-1])}" for r in frame.itertuples()]
+    said = f"run from {texts[0]} to {texts[-1]}"
+    said = f"are {'; '.join(texts)}" if len(texts) <= _MOST_SHARES else said
+    even = np.allclose(frame["median"].min(), frame["median"].max())
+    return (
+        "" if even else f"With {posterior.interval.short_name}s, the probabilities {said}.",
+        Picture(
+            "The probability of each level.",
+            lambda ax: plots.plot_forest(shares, ci_prob=posterior.interval, ax=ax),
+        ),
     )

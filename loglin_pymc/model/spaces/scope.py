@@ -9,6 +9,7 @@ import numpy as np
 from ...errors import check_count, listing, unknown
 from ...limits import MAX_JUMP_PARAMETERS
 from ...table.table import Table
+from ...table.unanswered import indicated
 from ...terms.basis import check_parameters
 from ...terms.formula import parse
 from ...terms.term import Term
@@ -138,12 +139,14 @@ def _spanned(table: Table, held: set[Term]) -> list[Term]:
 
 
 def _unidentified(table: Table, terms: list[Term]) -> list[Term]:
+    pairs = indicated(table.cells)
+    assumed = np.array([any(pair <= term.factors for pair in pairs) for term in terms], bool)
     if table.cells.observed.all():
-        return []
+        return [terms[t] for t in np.flatnonzero(assumed)]
     position = {term: t for t, term in enumerate(terms)}
     ancestry = np.eye(len(terms), dtype=bool)
     for t, term in enumerate(terms):
         parents = [position[p] for p in table.decomposition.parents(term) if p in position]
         ancestry[t] |= ancestry[parents].any(axis=0)
     blind = uninformed_terms(Model.of(table, terms, NormalPrior(), ()), ancestry)
-    return [terms[t] for t in np.flatnonzero(blind)]
+    return [terms[t] for t in np.flatnonzero(blind | assumed)]
