@@ -11,6 +11,8 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.ccallback import CFunc
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic, models, register_model
 
 from ..arrays import Floats, Ints
@@ -29,6 +31,34 @@ def kernel[F: Callable](function: F) -> F:
     return compiled
 
 
+class _Linkable(JITCodeLibrary):
+    """Code that only kernels call, left for them to optimise and turn into machine code.
+
+    Numba would do both for each function, and then again in each of its callers.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self.codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _ToLink(Compiler):
+    """Compiles a function into a `_Linkable`."""
+
+    def compile_extra(self, function: Callable) -> Any:
+        context = self.state.targetctx
+        self.state.flags.no_compile = True
+        self.state.library = _Linkable(context.codegen(), function.__qualname__)
+        compiled, key = super().compile_extra(function), bytearray().copy  # any unique builtin
+        context.insert_user_function(key, compiled.fndesc, [compiled.library])
+        return compiled._replace(entry_point=key)
+
+
 class _Callee(types.Dispatcher):
     """One compiled function serves all its callers, whatever constants they pass.
 
@@ -36,7 +66,8 @@ class _Callee(types.Dispatcher):
     """
 
     def __init__(self, function: Callable, **options: Any) -> None:
-        compiler = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options, **_OPTIONS)
+        options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+        compiler = numba.njit(pipeline_class=_ToLink, **options)
         self._compiled = compiler(function)  # the base class refers to it only weakly
         super().__init__(self._compiled)
 
@@ -48,7 +79,7 @@ register_model(_Callee)(models.OpaqueModel)
 
 
 def inner[F: Callable](function: F) -> F:
-    """For a function that is compiled only into the kernels that call it, which takes half as long.
+    """For a function that is compiled only into the kernels that call it, which is much quicker.
 
     Called from Python it runs as Python, which suits one that spends its time in other kernels.
     """
@@ -63,14 +94,6 @@ def lean[F: Callable](function: F) -> F:
     """
     vars(function)["_numba_type_"] = _Callee(function, _nrt=False)
     return function
-
-
-def inlined[F: Callable](function: F) -> F:
-    """For a link in a chain of calls, which Numba copies into its callers. Python never calls it.
-
-    Compiled on its own, it would have all that it calls optimised once more.
-    """
-    return numba.njit(inline="always", **_OPTIONS)(function)
 
 
 @intrinsic

@@ -212,6 +212,7 @@ def integrate_scales(
     return volume, moved
 
 
+@inner
 def laplace(
     target: Target, columns: Ints, beta: Floats, log_scales: Floats, rounds: int, damping: float
 ) -> Laplace:
@@ -250,11 +251,11 @@ def laplace_each(target: Target, models: Bools, start: Floats, damping: float) -
             if models[m, column]:
                 columns[size], beta[size] = column, latest[column]
                 size += 1
-        fit = compiled_laplace(target, columns[:size], beta[:size], log_scales, rounds, damping)
+        fit = laplace(target, columns[:size], beta[:size], log_scales, rounds, damping)
         if math.isnan(fit.log_evidence):  # the previous model's mode was too poor a start
             for j in range(size):
                 beta[j] = start[columns[j]]
-            fit = compiled_laplace(target, columns[:size], beta[:size], log_scales, rounds, damping)
+            fit = laplace(target, columns[:size], beta[:size], log_scales, rounds, damping)
         out[m, 0], out[m, 1] = fit.log_evidence, fit.log_likelihood
         for j in range(size):
             latest[columns[j]] = start[columns[j]] if damping else fit.mode[j]

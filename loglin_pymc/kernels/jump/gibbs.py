@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints
-from ..compile import inlined
+from ..compile import inner
 from ..target import evaluate, every
 from .one_term import BATCH, NOW, Work, checkpoint, leave, move_term, shuffle, swap_terms, undo
 from .state import FLIPPED, Conditionals, Problem, State, Tuning, accept, linkage
@@ -17,7 +17,7 @@ from .state import FLIPPED, Conditionals, Problem, State, Tuning, accept, linkag
 _SHUFFLED = 0.25  # the share of sweeps that change the order of the visits
 
 
-@inlined
+@inner
 def _correct(
     problem: Problem,
     given: Conditionals,
@@ -48,7 +48,7 @@ def _correct(
     return beta, log_likelihood, error + log_likelihood - state.log_likelihood[0]
 
 
-@inlined
+@inner
 def gibbs(
     problem: Problem,
     tuning: Tuning,

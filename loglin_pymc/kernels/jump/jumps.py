@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints
-from ..compile import inlined, inner
+from ..compile import inner
 from ..surrogate import Gaussian, extend, subspace
 from ..switches import flip
 from ..target import precisions
@@ -38,7 +38,7 @@ def _rescale(
     return change + (math.log(slope) if entering else -math.log(slope))
 
 
-@inlined
+@inner
 def _change_model(
     problem: Problem,
     tuning: Tuning,
@@ -109,7 +109,7 @@ def _change_model(
     return True
 
 
-@inlined
+@inner
 def _jump(
     problem: Problem,
     tuning: Tuning,
@@ -177,7 +177,7 @@ def _pick(on: Bools, value: bool, rank: int) -> int:
     return -1
 
 
-@inlined
+@inner
 def jumps(
     problem: Problem,
     tuning: Tuning,

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ..algebra import add_multiple, dot, exp_nonpositive
-from ..compile import inlined, inner, kernel, lean
+from ..compile import inner, kernel, lean
 from ..records import record
 from ..switches import flip
 from .state import OFFERED, Conditionals, Problem, State, Tuning, accept
@@ -205,7 +205,7 @@ def undo(problem: Problem, state: State, work: Work, point: int) -> None:
             flip(problem.rules, state.setting, switch)
 
 
-@inlined
+@inner
 def move_term(
     problem: Problem, tuning: Tuning, state: State, work: Work, term: int, rng: np.random.Generator
 ) -> None:
@@ -283,7 +283,7 @@ def _move_family(
         undo(problem, state, work, FAMILY)
 
 
-@inlined
+@inner
 def swap_terms(
     problem: Problem, tuning: Tuning, state: State, work: Work, term: int, rng: np.random.Generator
 ) -> None:

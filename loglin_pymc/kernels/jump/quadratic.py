@@ -12,7 +12,7 @@ import numpy as np
 
 from ...arrays import Bools, Floats
 from ..algebra import add_multiple, exp_nonpositive, factor_row, solve, solve_transposed
-from ..compile import inlined, inner, kernel, lean
+from ..compile import inner, kernel, lean
 from ..records import record
 from ..switches import draw_rates
 from ..target import CompiledPrior
@@ -60,7 +60,7 @@ class _Anchors(NamedTuple):
     excess: Floats  # of their precision over the assumed
 
 
-@inlined
+@inner
 def _softplus(x: float) -> float:
     """log(1 + eˣ), by the series of artanh. Unlike the C library's, a loop over it vectorises."""
     small = exp_nonpositive(-abs(x))

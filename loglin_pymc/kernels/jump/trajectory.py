@@ -11,7 +11,7 @@ import numpy as np
 
 from ...arrays import Floats
 from ..algebra import add_multiple, dot, multiply_transposed, solve, solve_transposed
-from ..compile import inlined, inner, lean
+from ..compile import inner, lean
 from ..surrogate import Gaussian
 from ..target import Target, evaluate, every, project
 
@@ -45,7 +45,7 @@ def _remainder(gaussian: Gaussian, x: Floats, beta: Floats, log_likelihood: floa
     return value
 
 
-@inlined
+@inner
 def _force(target: Target, gaussian: Gaussian, x: Floats, beta: Floats, by_cell: Floats) -> Floats:
     """The gradient of the remainder in x."""
     gradient, force = project(target, every(len(beta)), beta, by_cell), np.empty(len(x))

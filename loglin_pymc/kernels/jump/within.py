@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import Floats, Ints
 from ..algebra import dot, solve, solve_transposed
-from ..compile import inlined, inner, lean
+from ..compile import inner, lean
 from ..surrogate import Gaussian
 from ..target import CompiledPrior, evaluate, every
 from .leapfrog import Metric, leapfrog
@@ -129,7 +129,7 @@ def columns_in(problem: Problem, state: State, among: Ints, found: Ints, precisi
     return count
 
 
-@inlined
+@inner
 def move_large_term(
     problem: Problem,
     state: State,

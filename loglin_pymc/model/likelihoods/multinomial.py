@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from ...arrays import Floats, Ints
 from ...kernels.algebra import exp_nonpositive
-from ...kernels.compile import Lists, Packed, inlined, integers, reals, routine, slots
+from ...kernels.compile import Lists, Packed, inner, integers, reals, routine, slots
 from ...kernels.target import EVALUATE, CompiledLikelihood
 from ...table.cells import Cells
 from ...table.grid import observed_name, padded_groups
@@ -166,7 +166,7 @@ def _multinomial(data: Packed, eta: Floats, curvature: Floats) -> float:
     return multinomial(data, reals(data, MULTINOMIAL.counts), eta, curvature)
 
 
-@inlined
+@inner
 def multinomial(data: Packed, counts: Floats, eta: Floats, curvature: Floats) -> float:
     """Works through runs of cells in one stratum, so that the inner loops vectorise."""
     offset, totals = reals(data, MULTINOMIAL.offset), reals(data, MULTINOMIAL.totals)

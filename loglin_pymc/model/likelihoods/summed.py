@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Floats, Ints
-from ...kernels.compile import Lists, Packed, inlined, integers, reals, routine, slots
+from ...kernels.compile import Lists, Packed, inner, integers, reals, routine, slots
 from ...kernels.target import EVALUATE, CompiledLikelihood
 from ...table.grid import observed_name
 from ..parts import Nuisance, Tensor
@@ -69,7 +69,7 @@ def _summed(data: Packed, eta: Floats, curvature: Floats) -> float:
     return summed(data, log_weights, eta, curvature, np.empty(len(log_weights)))
 
 
-@inlined
+@inner
 def summed(
     data: Packed, log_weights: Floats, eta: Floats, curvature: Floats, shares: Floats
 ) -> float:

@@ -13,7 +13,6 @@ from ...arrays import Floats, Ints
 from ...kernels.compile import (
     Packed,
     folded,
-    inlined,
     inner,
     integers,
     matrix,
@@ -182,7 +181,7 @@ def _factors(data: Packed) -> tuple[Floats, Floats]:
     return a, b
 
 
-@inlined
+@inner
 def apply_halves(data: Packed, beta: Floats) -> Floats:
     left, right, left_index, right_index = _halves(data)
     slot, leading = integers(data, HALVES.slot), len(integers(data, HALVES.lefts))
@@ -208,7 +207,7 @@ def apply_halves(data: Packed, beta: Floats) -> Floats:
     return _product(a.T, b).ravel()
 
 
-@inlined
+@inner
 def transpose_halves(data: Packed, values: Floats) -> Floats:
     left, right, left_index, right_index = _halves(data)
     slot, leading = integers(data, HALVES.slot), len(integers(data, HALVES.lefts))
@@ -236,7 +235,7 @@ def transpose_halves(data: Packed, values: Floats) -> Floats:
     return out
 
 
-@inlined
+@inner
 def gram_of_halves(data: Packed, columns: Ints, weights: Floats) -> Floats:
     """The left halves are summed out once for each pair of them."""
     left, right, left_index, right_index = _halves(data)
