@@ -1,5 +1,6 @@
 """The one way from a column's stored values to its levels: missing codes first, labels last."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -9,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Bools
-from ..errors import listing, unknown
-from ..labels import MOST_CODES, Factor, Order, encode, text
+from ..errors import Hint, Refusal, listing, unknown
+from ..labels import MOST_CODES, Factor, Order, encode, means_no_answer, text
 from .names import find
 from .request import COVARIATE, Request
 from .rows import Codebook, Rows
 from .spelling import number
+
+CODE = re.compile(r"-\d|-?([789]|9+[5-9]|99+\d|9+\.9+|([678])\2+)")  # as codebooks choose them
 
 
 def decoded(rows: Rows, request: Request, na_values: Any, keep_missing: bool) -> Rows:
@@ -58,6 +61,9 @@ def decoded(rows: Rows, request: Request, na_values: Any, keep_missing: bool) ->
         source[name] = values(name, source[name], labelled=role.startswith(COVARIATE))
     counts = None if rows.counts is None else values(count, rows.counts)
     rows = replace(rows, labels=rows.labels | labels, counts=counts, source=source, blanked=found)
+    for role, name in roles.items():
+        if source is not None and found.get(name) != [] and name not in rows.labels:
+            _refuse_undeclared(source[name], books[name], role in ("weights", "exposure"), rows)
     if taken := [
         f"{listing(each)} in {name or 'the counts'!r}" for name, each in found.items() if each
     ]:
@@ -71,6 +77,22 @@ def decoded(rows: Rows, request: Request, na_values: Any, keep_missing: bool) ->
             f"Found no {listing(unmet)} of na_values= in the columns that were used."
         )
     return rows
+
+
+def _refuse_undeclared(column: pd.Series, book: Codebook, size: bool, rows: Rows) -> None:
+    """Ask of a value that is labelled as missing, or of a `size` such as 999 among 1 to 3."""
+    codes = [code for code, label in book.labels.items() if means_no_answer(label)]
+    if size and column.dtype.kind in "iuf" and CODE.fullmatch(text(top := column.max())):
+        rest = column[column < top]
+        if len(rest) > 0.8 * len(column) and rest.nunique() > 2 and top > max(2 * rest.max(), 90):
+            codes.append(top)
+    if codes and (coded := column.isin(codes).to_numpy()[rows.places]).any():
+        raise Refusal(
+            f"Column {column.name!r} is {text(column.iloc[rows.places[coded.argmax()]])} in "
+            f"{rows.name(coded)}, which looks like a code for a missing value. If it is, fill it "
+            "in or remove the row.",
+            Hint("na_values", {**rows.blanked, column.name: []}, "if it is a real value"),
+        )
 
 
 def _refuse_misspelt(marks: Iterable[str], factors: list[Factor]) -> None:
@@ -104,7 +126,8 @@ def _marked(codes: pd.Index, book: Codebook, mark: Any) -> Bools:
     if codes.dtype.kind in "iuf":
         values, marked = codes.to_numpy(float, na_value=np.nan), np.zeros(len(codes), bool)
     else:
-        values, marked = np.array([*map(number, codes)]), np.isin([*map(text, codes)], text(mark))
+        spelt = [text(mark), *[text(mark).removeprefix(".")] * bool(book.missing)]  # Stata's .a
+        values, marked = np.array([*map(number, codes)]), np.isin([*map(text, codes)], spelt)
     marked |= (values == number(mark)) | (values == np.float32(number(mark)))  # as Stata has 99.9
     if marked.any() or number(mark) in book.labels or not book.labels:
         return marked
@@ -118,6 +141,8 @@ def _labelled(factor: Factor, book: Codebook) -> Factor:
     if not missing and book.labels.keys().isdisjoint(factor.levels if book.labels else ()):
         return replace(factor, listed=False).of_rows(slice(None)) if book.labels else factor
     factor = factor.sorted()
+    values = [number(code) for code in factor.levels if code not in missing]
+    alphabetical = not (np.diff(values) > 0).all()  # as codes that are text are sorted
     names = [text(book.labels.get(code) or code) for code in factor.levels]
     times = Counter(names)
     stored = {
@@ -125,10 +150,11 @@ def _labelled(factor: Factor, book: Codebook) -> Factor:
         for name, code in zip(names, factor.levels.tolist(), strict=True)
     }
     measured = not missing and sum(code not in book.labels for code in factor.levels) > MOST_CODES
+    order = factor.order or (Order.ORDINAL if measured else Order.KNOWN)
     return replace(
         factor.relabelled(list(stored)),
         listed=True,
-        order=factor.order or (Order.ORDINAL if measured else Order.KNOWN),
+        order=Order.NONE if alphabetical else order,
         stored=stored,
         unanswered=[name for name, code in stored.items() if code in missing],
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from os.path import commonprefix
 
 import numpy as np
 import pandas as pd
@@ -27,18 +28,20 @@ def refuse_denominators(block: pd.DataFrame, request: Request, *, by_name: bool)
     if request.arms is False or block.shape[1] > 30:
         return
     block = block.head(1000)
-    if by_name and not any(SIZE_NAME.search(text(name)) for name in block.columns):
-        return
+    if request.counts and not any(SIZE_NAME.search(text(name)) for name in block.columns):
+        block, by_name = _beside_counts(block, request.counts), False
     columns = {text(name): numbers(column.to_numpy())[0] for name, column in block.items()}
     columns = {n: each for n, each in columns.items() if _could_count(each, n)}
-    whole = np.nansum(list(columns.values()), axis=0)
-    if len(columns) > 2 and any(np.allclose(2 * c, whole, 0.03, 2) for c in columns.values()):
-        return  # a cross-table with its margin
 
     def fits(events: list[str], sizes: list[str]) -> bool:
         return not any((columns[a] > columns[b]).any() for a, b in zip(events, sizes, strict=True))
 
     found = [pair for pair in _pairings(list(columns)) if fits(*pair)]
+    alike = [pair for pair in found if _named_alike(*pair) and 2 * len(pair[0]) == len(columns)]
+    whole = np.nansum(list(columns.values()), axis=0)
+    margin = len(columns) > 2 and any(np.allclose(2 * c, whole, 0.03, 2) for c in columns.values())
+    if margin and not alike:
+        return
     named = [
         (events, sizes)
         for events, sizes in found
@@ -47,7 +50,11 @@ def refuse_denominators(block: pd.DataFrame, request: Request, *, by_name: bool)
         and request.counts in (None, *events)
     ]
     plain = by_name or any(map(LEVEL_NAME.fullmatch, columns))
-    found = named or [pair for pair in found if not plain and len(pair[0]) > (len(columns) > 2)]
+    found = (
+        named
+        or alike * (not request.counts)
+        or [pair for pair in found if not plain and len(pair[0]) > (len(columns) > 2)]
+    )
     if not found:
         return
     (events, sizes), *rivals = (pair for pair in found if len(pair[0]) == len(found[0][0]))
@@ -62,6 +69,28 @@ def refuse_denominators(block: pd.DataFrame, request: Request, *, by_name: bool)
         *([] if rivals else hints),
         Hint("out_of", False, "if no column is a denominator"),
     )
+
+
+def _beside_counts(frame: pd.DataFrame, count: str) -> pd.DataFrame:
+    """The counts, and a column of larger numbers that tells no two rows apart, if there is one."""
+    counts = numbers(frame[count].to_numpy())[0]
+    for name in frame.columns.drop(count).drop_duplicates(keep=False):
+        values, others = numbers(frame[name].to_numpy())[0], frame.drop(columns=[name, count])
+        varied = len(set(values)) > max(len(frame) / 2, 1) and (values >= counts).all()
+        if varied and not others.empty and not others.astype(str).duplicated().any():
+            return frame[[count, name]]
+    return frame[[count]]
+
+
+def _named_alike(events: list[str], sizes: list[str]) -> bool:
+    """Whether the names of several arms differ in one way, as Ee does from Ne, and Ec from Nc."""
+    differences = set()
+    for pair in zip(events, sizes, strict=True):
+        both_ways = pair, [name[::-1] for name in pair]
+        start, end = map(len, map(commonprefix, both_ways))
+        differences.add(tuple(name[start : len(name) - end] for name in pair))
+    words = [*events, *sizes, *(word for each in differences for word in each)]
+    return len(events) > 1 and len(differences) == 1 and not any(map(LEVEL_NAME.fullmatch, words))
 
 
 def _could_count(values: np.ndarray, name: str) -> bool:

@@ -26,6 +26,7 @@ WEIGHT_NAME = re.compile(r"(?i:.*(weights?|wgt|wght)\d*|(.*[ _.])?p?wt.*|pw)")
 REPLICATE_NAME = re.compile(
     r"(?i)(.*(?:weight|wgt|wght|brr|jk|boot|bsw|wt|rep)(?:l|licate|w|p)?[_.]?|w_[a-z]+|wt.*?)\d+"
 )
+FIGURES = re.compile(r"\d[\d.,]* ?[/(\[] ?\d[\d.,]* ?%?[)\]]?")
 INDIVIDUALS = Hint("counts", False, "if each row is one individual")
 
 
@@ -340,6 +341,14 @@ def _refuse_counts_as_labels(columns: dict[str, Factor], request: Request) -> No
             values = _numbers(factor)
             if 2 * np.isfinite(values).sum() > (factor.codes >= 0).sum():
                 spare[name] = values
+    composite = [name for name in columns if not wanted and _holds_figures(columns[name])]
+    if len(composite) > 1:
+        raise Refusal(
+            f"Columns {listing(map(repr, composite))} differ in every row and hold figures such as "
+            f"{columns[composite[0]].label(0)!r}. Give each count its own column, with nothing "
+            "else in it. For events out of a size, see out_of=.",
+            INDIVIDUALS,
+        )
     likely = [name for name in spare if _counts_cells(name, spare, columns, wanted)]
     likely = list(filter(COUNT_NAME.fullmatch, likely)) or likely
     open_choice = not wanted and len(spare) > 1 and not any(map(ID_NAME.fullmatch, columns))
@@ -359,6 +368,12 @@ def _refuse_counts_as_labels(columns: dict[str, Factor], request: Request) -> No
             INDIVIDUALS,
             *_as_weights(spare),
         )
+
+
+def _holds_figures(factor: Factor) -> bool:
+    """Whether each row has its own text, of several numbers, as in 4/123 or 12 (5.0)."""
+    own = len(factor.levels) == len(factor.codes) > 1 and not factor.listed
+    return own and all(isinstance(each, str) and FIGURES.fullmatch(each) for each in factor.levels)
 
 
 def _numbers(factor: Factor) -> Floats:
@@ -415,7 +430,7 @@ def _refuse_counts_as_weights(weights: pd.Series, columns: dict[str, Factor]) ->
     values, rows = numbers(weights.to_numpy())[0], len(weights)
     others = sorted(columns.items(), key=lambda pair: len(pair[1].levels) == rows)
     whole, sure = (values == values.round()).all(), COUNT_NAME.fullmatch(str(weights.name))
-    distinct = _crossing(others, rows, max(1.5 * rows, whole * rows**2 / 20))[1]
+    distinct = _crossing(others, rows, max(1.5 * rows, whole * rows * max(rows / 20, 4)))[1]
     if (values > 1).any() and (whole or rows > 3) and (distinct == rows or (sure and whole)):
         raise Refusal(
             f"Column {weights.name!r} looks like the number of individuals in each row, but "
@@ -436,6 +451,12 @@ def _refuse_descriptions(columns: dict[str, Factor], wide: bool) -> None:
             f"With {listing(spare)} as factors, most cells could not occur. Choose in factors= "
             "the columns that say which trial and arm a row is of.",
             *[Hint("factors", list(needed), "if these do")] * (distinct == rows),
+        )
+    if wide and distinct < rows:
+        raise Refusal(
+            "Some trials have the same label, or none, and adding trials up can bias their ratio. "
+            "Give each row its own.",
+            Hint("factors", [name for name in columns if name != EVENT], "to add them up"),
         )
 
 

@@ -22,7 +22,7 @@ FRACTION = re.compile(
 GROUPED = re.compile(
     r"-?\d{1,3}(?P<mark>[.,'’ \u00a0\u202f])(\d{2,3}(?P=mark))*\d{3}(?P<rest>[.,]\d+)?"
 )
-FLAGGED = re.compile(r"(\d[\d ,.]*?) ?[(\[]?[a-zA-Z*†‡#]{1,3}[)\]]?")
+FLAGGED = re.compile(r"(\d[\d ,.]*?) ?[(\[]?([^\W\d_]|[*†‡#]){1,3}[)\]]?")
 BOUND = re.compile(r"(?P<sign><=|≤|<|(?P<least>\d+) ?[-–]) ?(?P<limit>\d+)")
 UNKNOWN = {"na", "n/a", "nan", "null", "."}  # among numbers, as programs write a missing one
 

@@ -1,6 +1,5 @@
 """Each factor's symmetry, and the checks on levels that are taken as points of a scale."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,16 +9,16 @@ import pandas as pd
 
 from ..arrays import Bools, Floats
 from ..errors import Hint, Refusal, listing, unknown
+from ..io.codes import CODE
 from ..io.names import find
 from ..io.rows import Rows
-from ..io.spelling import number, numbers
+from ..io.spelling import UNKNOWN, number, numbers
 from ..labels import Factor, Order, factor_name, means_no_answer, text
 from ..terms.levels import Cyclic, Ordinal
 from ..terms.symmetry import Levels, Symmetry, scores
 
 type Symmetries = dict[tuple[str, ...], Symmetry]
 
-CODE = re.compile(r"-\d|-?([789]|9+[5-9]|99+\d|9+\.9+|([678])\2+)")  # as codebooks choose them
 HEAP = 5  # more individuals than a thinning tail leaves beyond a gap
 
 
@@ -139,7 +138,8 @@ def off_scale(factor: Factor, counts: pd.Series | None) -> list[Any]:
         stray[order] = stray_numbers(values[order], units[order] + HEAP * bool(factor.stored))
     for end in (range(len(codes)), range(len(codes))[::-1]) if factor.order else ():
         for i in end:  # in the middle, "Not sure" is a step like any other
-            if not (stray[i] or means_no_answer(factor.levels[i])):
+            label = text(factor.levels[i])
+            if not (stray[i] or means_no_answer(label) or label.lower() in UNKNOWN):
                 break
             stray[i] = True
     whole = [int(code) if isinstance(code, float) and code.is_integer() else code for code in codes]
@@ -170,10 +170,14 @@ def _tail(values: Floats, units: Floats) -> int:
         rising = values[at] > values[0]
         coded = all(CODE.fullmatch(text(v)) and (v > 0) == rising for v in values[at:])
         heaped = units[at:].max() >= HEAP or (gap > 3 * steps.max() and units[at - 1] >= 2 * HEAP)
-        if abs(values[at]) < 10:  # 1, 2, 4, 8 are doses
+        if values[at] < 0 < values[at - 1] and at > 3:  # as -9 is among ages
+            apart = gap > 2 * steps.max()
+        elif abs(values[at]) < 10:  # 1, 2, 4, 8 are doses
             apart = (steps == 1).all() and gap > 1 and heaped
         else:
             apart = gap > steps.sum() or (gap > 1.5 * steps.max() and heaped)
-        if (coded and apart) or (at >= max(5, len(values) - 3) and gap > 10 * steps.sum()):
+        even = at > 2 and not np.ptp(steps)
+        far = gap > 4 * steps.sum() if even else at > 4 and gap > 10 * steps.sum()
+        if (coded and apart) or (far and at >= len(values) - 3):
             return at
     return len(values)

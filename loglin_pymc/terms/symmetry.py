@@ -109,7 +109,7 @@ def in_order(factor: str, found: pd.Index, declared: Declared, ordered: bool) ->
     if len(left_out := found.difference(keys, sort=False)):
         raise ValueError(
             f"levels= for {factor!r} leaves out {listing(left_out)}, which the data has. "
-            f"It lists {listing(declared)}."
+            f"It lists {listing(declared)}. Codes for a missing answer go in na_values=."
         )
     return keys
 

@@ -135,3 +135,9 @@ def test_a_changed_table_is_not_saved_under_its_old_notes(cohort, tmp_path):
     table["crude"] = 0
     with pytest.raises(ValueError, match="changed in place"):
         table.save(tmp_path / "t.md")
+
+
+def test_labels_may_be_the_tables_own_words():
+    frame = pd.DataFrame({"Total": ["a", "b", None, "a"], "by": ["x", None, None, "x"]})
+    table = ll.describe(ll.Table(frame, missing="level"), "by")
+    assert table["by: (missing)", "n"].tolist() == [2, 0, 1, 1]

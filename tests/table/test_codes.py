@@ -91,6 +91,8 @@ def test_one_survey_in_five_formats(saved, advised, seed):
         (range(1, 5), [-2, -1]),
         (range(11), [77, 88, 99]),
         (range(1, 8), [9]),
+        (range(1, 11), [55]),
+        (range(1, 4), [1000]),
         (range(-3, 4), [-9]),
         (range(18, 91), [98, 99]),
         (range(18, 100), [-1, 999]),
@@ -282,3 +284,46 @@ def test_no_keyword_is_accepted_and_ignored(saved, end):
     for keyword, value in values.items():
         with suppress(ValueError, TypeError):
             assert repr(make(**plain, **{keyword: value})) != without, keyword
+
+
+@pytest.mark.parametrize("end", FORMATS)
+@pytest.mark.parametrize("code", [99, 9999.99])
+def test_a_weight_that_looks_like_a_code_is_asked_about(saved, advised, end, code):
+    frame = survey(np.random.default_rng(0), [1], 40)
+    frame.loc[6, "w"] = code
+    keywords = {"factors": ["group", "trust"], "weights": "w"}
+    with pytest.raises(Refusal, match=f"'w' is {code} in data row 7"):
+        ll.read_table(saved(frame, end), **keywords)
+    assert advised(ll.read_table, saved(frame, end), **keywords)[0].counts.sum() == 40
+    assert ll.Table(frame.assign(w=[1, 99] * 20), **keywords).counts.sum() == 40
+
+
+@pytest.mark.parametrize(("role", "column"), DESIGN.items())
+def test_a_design_value_that_is_labelled_as_missing(saved, role, column):
+    frame = survey(np.random.default_rng(0), [1], 40).astype({column: float})
+    frame.loc[6, column] = 7
+    file = saved(frame, "dta", {column: {7: "Not recorded"}})
+    with pytest.raises(Refusal, match="is 7 in data row 7"):
+        ll.read_table(file, factors=["group", "trust"], **{role: column})
+
+
+def test_a_negative_code_in_a_covariate():
+    frame = pd.DataFrame({"site": list("abcdef"), "age": [31, 45, -9, 38, 52, 60], "k": 5})
+    with pytest.raises(Refusal, match="-9 in data row 3"):
+        ll.Table(frame, counts="k", covariates="age")
+
+
+@pytest.mark.parametrize("codes", ["LMH", ["1", "2", "10"]])
+def test_codes_that_are_text_give_no_order(saved, codes):
+    labels = {"q": dict(zip(codes, STEPS, strict=False))}
+    frame = pd.DataFrame({"q": list(codes) * 4})
+    file = saved(frame, "sav", labels, variable_measure={"q": "ordinal"})
+    assert not ll.read_table(file).symmetry
+    with pytest.raises(ValueError, match="needs the order"):
+        ll.read_table(file, symmetry=ll.Ordinal())
+
+
+def test_a_missing_code_as_stata_spells_it(saved):
+    frame, labels = pd.DataFrame({"q": [1, 2, "a", 1]}), {"q": {1: "A", 2: "B"}}
+    file = saved(frame, "dta", labels, missing_user_values={"q": ["a"]})
+    assert ll.read_table(file, na_values=".a", missing="drop").counts.values.tolist() == [2, 1]

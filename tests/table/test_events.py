@@ -156,3 +156,30 @@ def test_arithmetic_alone_never_deletes_a_level(sites, total):
         (keep,) = (hint for hint in refusal.hints if hint.case == "to keep it")
         table = ll.Table(frame, **keep.keywords)
     assert table.cells.levels["arm"].tolist() == ["placebo", "low", "high"]
+
+
+@pytest.mark.parametrize("given", [{}, {"across": "outcome"}])
+def test_arms_are_known_by_the_pattern_of_their_names(read, advised, given):
+    """With rare events and equal arms, the last size is nearly the sum of the other columns."""
+    table, _ = advised(read, "study,Ee,Ne,Ec,Nc\nA,14,990,11,1010\nB,6,2030,29,2060\n", **given)
+    assert table.counts.sum("event").values.tolist() == [[1010, 990], [2060, 2030]]
+
+
+def test_sizes_under_any_name_are_no_factor(read, advised):
+    table, _ = advised(read, "arm,deaths,patients\na,14,123\nb,36,306\n", counts="deaths")
+    assert table.counts.values.tolist() == [[109, 14], [270, 36]]
+
+
+@pytest.mark.parametrize("form", ["{}/{}", "{} ({}%)"])
+def test_two_figures_in_a_field_are_no_label(read, form):
+    rows = [f"s{a},{form.format(a, b)},{form.format(c, d)}\n" for a, b, c, d in TRIALS]
+    with pytest.raises(Refusal, match="its own column"):
+        read("study,drug,placebo\n" + "".join(rows))
+
+
+def test_trials_with_one_name_are_not_added_up(advised):
+    frame = trials(["r1", "n1", "r2", "n2"]).assign(study=list("AABC"))
+    paired = {"counts": ["r1", "r2"], "out_of": ["n1", "n2"]}
+    for each, shape in (frame, (3, 2, 2)), (frame.drop(columns="study"), (2, 2)):
+        table, taken = advised(ll.Table, each, **paired)
+        assert (table.shape, taken) == (shape, ["factors"])

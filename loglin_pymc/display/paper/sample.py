@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from ...labels import MISSING
 from ...results.posterior import factor_names
 from ...results.tallies import exposures, recorded, tallied
 from ...table.cells import Cells
@@ -10,8 +11,6 @@ from ...table.table import Table, check_table
 from ..documents.document import Document
 from ..text import number, paragraph
 from .frame import AT_RISK, PaperTable, grouped, of_counts, with_percent
-
-_MISSING = "(missing)"
 
 
 def describe(table: Table, by: str | None = None) -> PaperTable:
@@ -43,14 +42,12 @@ def describe(table: Table, by: str | None = None) -> PaperTable:
     cells = table.cells
     if len(named := factor_names(by, cells, "by=")) > 1:
         raise ValueError("by= takes one factor. Make a table for each.")
-    groups = ["All"]
-    for factor in named:
-        groups += [f"{factor}: {level}" for level in [*recorded(cells)[factor], _MISSING]]
-    parts = {f: _levels(cells, f, named, groups) for f in cells.factors if f not in named}
-    total = _levels(cells, None, named, groups)
-    frame = pd.concat({"Total": total} | parts, names=["variable", "level"])
-    groups = [group for group in groups if group == "All" or total[group].iloc[0].any()]
-    frame = frame[groups]
+    groups = ["All", *(f"{f}: {level}" for f in named for level in [*recorded(cells)[f], MISSING])]
+    parts = {f: _levels(cells, f, named) for f in cells.factors if f not in named}
+    total = _levels(cells, None, named)
+    frame = pd.concat([total, *parts.values()], keys=["Total", *parts], names=["variable", "level"])
+    shown = {g: group for g, group in enumerate(groups) if not g or total[g].iloc[0].any()}
+    frame, groups = frame[list(shown)].rename(columns=shown, level=0), list(shown.values())
     notes = paragraph(
         "Values are n (%)," if not cells.has_exposure else "Values are events (%),",
         "with percentages of those in each column who answered."
@@ -65,14 +62,14 @@ def describe(table: Table, by: str | None = None) -> PaperTable:
     return PaperTable.of(frame if named else frame["All"], document)
 
 
-def _levels(cells: Cells, factor: str | None, by: list[str], groups: list[str]) -> pd.DataFrame:
-    """A factor's rows, or with no factor the row of totals."""
-    labels = [*recorded(cells)[factor], _MISSING] if factor else [""]
+def _levels(cells: Cells, factor: str | None, by: list[str]) -> pd.DataFrame:
+    """A factor's rows, or with none the totals. Groups are numbered, and 0 is everybody."""
+    labels = [*recorded(cells)[factor], MISSING] if factor else [""]
 
     def sums(by_class: np.ndarray) -> pd.DataFrame:
         found = tallied(cells, [factor, *by] if factor else by, by_class).reshape(len(labels), -1)
         found = np.c_[found.sum(axis=1), found] if by else found
-        return pd.DataFrame(found, pd.Index(labels, dtype=object), groups)
+        return pd.DataFrame(found, pd.Index(labels, dtype=object))
 
     counts, weights = sums(cells.observations.by_class).astype(int), sums(cells.weights)
     weights.iloc[-1] = np.nan
@@ -80,9 +77,9 @@ def _levels(cells: Cells, factor: str | None, by: list[str], groups: list[str]) 
     if cells.has_exposure:
         columns["exposure"] = sums(exposures(cells))
     frame = pd.concat(columns, axis=1).swaplevel(axis=1)
-    if factor and not counts["All"].iloc[:-1].any():  # as of a latent factor
+    if factor and not counts[0].iloc[:-1].any():  # as of a latent factor
         return frame[:0]
-    return frame[:-1] if factor and not counts["All"].iloc[-1] else frame
+    return frame[:-1] if factor and not counts[0].iloc[-1] else frame
 
 
 def _printed(group: str, frame: pd.DataFrame) -> dict[str, list[str]]:

@@ -103,7 +103,8 @@ def _notes(
     elif adjust is None and set(others) == set(question.exposures):
         yield "Each adjusted ratio allows for all the other predictors."
     else:
-        yield f"The adjusted ratios allow for {joined(adjust or others)}."
+        allowed = adjust or [f for f in others if [f] != question.exposures]
+        yield f"The adjusted ratios allow for {joined(allowed)}."
     if question.outcome in (fixed := cells.fixed or ()) and len(fixed) > 1:
         matched = [f for f in fixed if f != question.outcome]
         yield f"The design matched on {joined(matched)}, which the crude ratios ignore."
