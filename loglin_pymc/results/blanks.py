@@ -3,16 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import compress
+from itertools import combinations, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats
-from ..table.observations import smooth_fit
+from ..table.chances import THETA
+from ..table.precision import with_precision
 from ..table.table import Table
 from ..table.withheld import NotAtRandom, Withheld
+from .posterior import Posterior
 
+_MOVED = 0.15  # a divergence from the prior, as of a shift by half its standard deviation
 _SCALES, _ODDS = (0, 0.5, 1, 2), (1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8)
 
 
@@ -65,10 +68,29 @@ def _under(table: Table, log_odds: Floats, scale: float) -> Table:
     cells, how = table.cells, Withheld.of(log_odds, NotAtRandom(scale=scale).scale)
     cells = cells.with_rows(cells.codes, cells.observations.counts, how)
     if design := cells.design:
-        fits = cells.observations.map
-        pilot = smooth_fit(design.weights, fits, cells.grid)
-        worth = np.r_[1 / design.scale, fits @ (pilot / design.scale) / (fits @ pilot)]
-        cells = replace(cells, design=replace(design, effective=design.weights * worth))
+        anew = with_precision(cells, design, clustered=bool(len(design.noise)))
+        cells = replace(cells, design=replace(anew, size=design.size))
     other = copy(table)
     vars(other)["cells"] = cells
     return other
+
+
+def moved_odds(posterior: Posterior) -> tuple[str, Any, Any, Floats] | None:
+    """A factor, two levels and draws of their odds ratio of a blank, if that has left its prior.
+
+    No data speak of it, but a prior that expects small associations favours odds that shrink them.
+    """
+    cells, how = posterior.cells, posterior.cells.observations.mechanism
+    if not (isinstance(how, Withheld) and how.scale and THETA in posterior.data):
+        return None
+    theta, found, most = posterior.rows(THETA), None, _MOVED
+    for axis in np.flatnonzero((cells.codes < 0).any(axis=0)).tolist():
+        name, size = cells.factors[axis], cells.shape[axis]
+        own, theta = np.split(theta, [size - 1], axis=1)
+        logs, stated = own @ how.doubt(size).T, how.log_odds[axis]
+        for a, b in combinations(range(size), 2):
+            z = (logs[:, a] - logs[:, b]) / how.scale
+            if (divergence := ((z**2).mean() - 1 - np.log(z.var())) / 2) > most:
+                ratios = np.exp(z * how.scale + stated[a] - stated[b])
+                found, most = (name, *cells.levels[name][[a, b]], ratios), divergence
+    return found

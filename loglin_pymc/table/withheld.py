@@ -135,9 +135,12 @@ class Withheld:
             logs = self.log_odds[axis, :size]
             offset += np.outer((logs - logs.mean())[level], patterns[:, axis])
             if self.scale and size > 1:
-                contrasts = helmert(size).T[level] * self.scale / math.sqrt(2)
-                columns.append(csr_array(np.kron(contrasts, patterns[:, [axis]])))
+                columns.append(csr_array(np.kron(self.doubt(size)[level], patterns[:, [axis]])))
         return offset, hstack(columns, "csr")
+
+    def doubt(self, size: int) -> Floats:
+        """By level of a factor: the change in its log odds for each of the factor's parameters."""
+        return helmert(size).T * self.scale / math.sqrt(2)
 
     def recorded(self, grid: Grid) -> Mapping[str, Any]:
         return grid.levels

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import loglin_pymc as ll
+from loglin_pymc.results.blanks import sweep_blanks
 from tests.tables import QUIET, same_quantiles
 
 RNG = np.random.default_rng(0)
@@ -105,3 +106,29 @@ def test_sensitivity_finds_the_odds_at_which_a_majority_goes():
     assert found["upper"].tolist() == pytest.approx(exact, abs=0.015)
     with pytest.raises(ValueError, match="the table needs blanks"):
         ll.prior_sensitivity(ll.Table(POLL, counts="n", missing="drop"), vary="missing")
+
+
+def test_the_report_says_when_the_prior_has_moved_the_odds():
+    """The groups answer alike but differ in their blanks, so only even odds keep them alike."""
+    rows = [
+        (group, vote, n)
+        for group, blanks in enumerate([20, 200, 600, 1200])
+        for vote, n in (("yes", 300), ("no", 300), (None, blanks))
+    ]
+    poll = pd.DataFrame(rows, columns=["group", "vote", "n"])
+    table = ll.Table(poll, counts="n", missing=ll.NotAtRandom())
+    for keywords, moved in (RUN, True), (WIDE, False):
+        text = " ".join(
+            str(ll.report(ll.average(table, ["group*vote"], draws=250, **keywords))).split()
+        )
+        assert ("has moved the odds for vote (yes vs no)" in text) == moved
+
+
+def test_a_sweep_weighs_a_surveys_blanks_as_a_declaration_does():
+    sample = POLL.assign(w=[3, 1, 2, 5, 1, 1])
+    plain, declared = (
+        ll.Table(sample, counts="n", weights="w", missing=missing)
+        for missing in ("at_random", ll.NotAtRandom({"vote": {"no": 4}}, scale=0))
+    )
+    swept = sweep_blanks(plain, {"vote": "no"}).table(4)
+    np.testing.assert_allclose(swept.cells.design.effective, declared.cells.design.effective)

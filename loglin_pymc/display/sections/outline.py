@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ...errors import listing
+from ...results.blanks import moved_odds
 from ...results.fit import MOSAIC_FACTORS
 from ...results.models import (
     DECISIVE,
@@ -34,6 +35,8 @@ from ..text import (
     Tabular,
     bayes_factor,
     counted,
+    estimate,
+    first,
     joined,
     mark,
     paragraph,
@@ -138,6 +141,19 @@ def _unanswered(posterior: Posterior) -> Iterator[Element]:
         )
 
 
+def _of_moved_odds(posterior: Posterior) -> str:
+    if not (moved := moved_odds(posterior)):
+        return ""
+    factor, level, other, ratios = moved
+    row = first(pd.DataFrame(posterior.interval.bounds(ratios[:, None], ratios=True)))
+    return (
+        f"But the prior expects small associations, and that has moved the odds for {factor} "
+        f"({level} vs {other}) to {estimate(row, True, posterior.interval.short_name)}. To hold "
+        "them at values of your own, use ll.prior_sensitivity with vary=, on a table that has "
+        "missing='at_random'."
+    )
+
+
 def _caveats(
     posterior: Posterior, pairs: pd.DataFrame, sizes: xr.DataArray | None
 ) -> Iterator[Element]:
@@ -159,7 +175,7 @@ def _caveats(
             f"however narrow its interval, and is marked [{NO_ANSWER}]."
         )
     if how := posterior.cells.observations.mechanism:
-        yield paragraph(*how.account(posterior.cells.grid))
+        yield paragraph(*how.account(posterior.cells.grid), _of_moved_odds(posterior))
     if doubts := of_prior_scale(posterior, pairs, sizes):
         yield doubts
     if len(posterior.cells.factors) > 1 and "included" in posterior.data:
