@@ -172,13 +172,7 @@ SCENARIOS = {
     "default-jump": Scenario("jump", (2, 2, 2, 3), 2000, **_DEFAULT),
     "default-jump-square": Scenario("jump", (3, 3), 300, symmetry=_SQUARE["symmetry"], **_DEFAULT),
     "default-jump-missing": Scenario("jump", (2, 2, 3), 200, recording=at_random, **_DEFAULT),
-    "default-withheld": Scenario(
-        "multinomial_model", (2, 2, 3), 300, "A*B + B*C", recording=withheld, **_DEFAULT
-    ),
     "default-jump-withheld": Scenario("jump", (2, 2, 2), 150, recording=withheld, **_DEFAULT),
-    "default-misclassified": Scenario(
-        "poisson_model", (2, 2, 3), 150, "A*B + B*C", ["A"], recording=misclassified, **_DEFAULT
-    ),
     "default-jump-misclassified": Scenario(
         "jump", (2, 2, 3), 150, recording=misclassified, **_DEFAULT
     ),

@@ -248,10 +248,8 @@ def _weigh(space: Space, model: Model, method: str, plan: Callable[[str], Run]) 
     count, exact = space.size(effort=5000, most=MAX_LISTED_MODELS)
     screening = count * laplace_effort(model) if exact and count <= MAX_LISTED_MODELS else np.inf
     few = count <= 2 or screening <= _SCREENING_EFFORT
-    chances = model.cells.observations.chances  # those of blanks leave a posterior far from normal
-    hard = len(model.start) > _MOST_BRIDGED or bool(
-        count > 2 and chances and chances.base is not None
-    )
+    ridged = count > 2 and model.map_parameters > 0  # which leaves a posterior far from normal
+    hard = len(model.start) > _MOST_BRIDGED or ridged
     jumps_better = count > 1 and hard and len(model.start) <= MAX_JUMP_PARAMETERS
     if method == "auto" and (space.names or (few and not jumps_better)):
         listed = Enumeration(space, model, run)
