@@ -70,7 +70,7 @@ def ruled_out(skips: Skips, levels: dict[str, pd.Index]) -> Bools:
     return wrong.ravel()
 
 
-def is_indicator(name: str, levels: pd.Index) -> bool:
+def _is_indicator(name: str, levels: pd.Index) -> bool:
     """Whether a factor's name or labels say that it records who answered. That is no skip."""
     return len(levels) == 2 and bool(_INDICATOR.search(" ".join([name, *map(text, levels)])))
 
@@ -89,7 +89,7 @@ def _suspected(rows: Rows) -> dict[str, dict[str, Any]]:
             rate = (lacking[~silent].sum() + 1) / (every[~silent].sum() + 2)
             silent &= every * math.log(rate) < math.log(0.01)
             size, asked = every[silent].sum(), (lacking < every).any()
-            marks = is_indicator(lead, factor.levels)
+            marks = _is_indicator(lead, factor.levels)
             if asked and size > max(most, 9) and rate**size < _CHANCE and not marks:
                 levels, most = factor.levels[silent].tolist(), size
                 found[name] = {lead: levels if len(levels) > 1 else levels[0]}

@@ -11,7 +11,6 @@ from ..arrays import Bools
 from ..errors import listing
 from .cells import Cells
 from .misclassified import Misclassified
-from .skips import is_indicator
 from .withheld import Withheld
 
 
@@ -46,18 +45,18 @@ def unanswered_places(cells: Cells) -> str:
     return listing(places, 4)
 
 
-def indicated(cells: Cells) -> list[set[str]]:
-    """Each question with the factor that says who answered it.
+def untestable_pairs(cells: Cells) -> list[set[str]]:
+    """Each question with a factor at just one level of which it was answered.
 
-    No data can link these two, and missing at random is taken to say that only others do.
+    No data link the two, and beside other factors their term leaves a ridge too narrow to sample.
     """
-    named = [f for f, levels in cells.levels.items() if is_indicator(f, levels)]
-    pairs = [(name, other) for name, other, _ in (named and _silences(cells)) if other in named]
+    silences = _silences(cells) if len(cells.factors) > 2 else ()
+    pairs = [(name, f) for name, f, at in silences if len(at) == len(cells.levels[f]) - 1]
     if pairs and isinstance(cells.observations.mechanism, Withheld):
         name, other = pairs[0]
         raise ValueError(
-            f"{other!r} says who answered {name!r}, which NotAtRandom models by itself. Leave it "
-            "out with factors=."
+            f"{name!r} was answered at only one level of {other!r}, so NotAtRandom has no odds to "
+            f"apply at the rest. Leave {other!r} out with factors=."
         )
     return [set(pair) for pair in pairs]
 

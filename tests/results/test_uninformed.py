@@ -77,8 +77,18 @@ def test_a_column_that_says_who_answered_gets_an_answer():
     assert shares.loc["True", "median"] == pytest.approx(1599 / 1747, abs=0.003)
     overall = ll.probabilities(idata, "independence").sel(independence="yes").values
     assert overall.mean() == pytest.approx(share_by_em(poll), abs=overall.std() / 2)
-    with pytest.raises(ValueError, match="NotAtRandom models by itself"):
+    with pytest.raises(ValueError, match="NotAtRandom has no odds"):
         ll.average(ll.Table(poll, counts="count", missing=ll.NotAtRandom()))
     assert "Nobody answered independence where answered is False" in " ".join(
         str(ll.report(idata)).split()
     )
+
+
+def test_a_wave_that_lacked_a_question_borrows_from_the_other():
+    poll = pd.read_csv(ll.datasets.path("slovenia"))
+    waves = pd.concat([poll.assign(wave=1), poll.assign(wave=2, independence=None)])
+    table = ll.Table(waves, counts="count", missing="at_random", skipped={})
+    idata = ll.average(table, draws=250, **QUIET)
+    assert "independence:wave" in ll.inclusion_probabilities(idata).attrs["unidentified"]
+    shares = ll.summary(ll.probabilities(idata, "independence", "wave").sel(independence="yes"))
+    assert shares["uninformed"].tolist() == [False, True]

@@ -75,7 +75,7 @@ def plot_mosaic(
     if "uninformed" in frame:
         title += f". A hatched tile {NO_ANSWER}"
         for (y, x), (height, width) in tiles.reshape(-1, 2, 2)[frame["uninformed"]]:
-            ax.add_patch(Rectangle((x, y), width, height, fill=False, hatch="//", linewidth=0))
+            ax.add_patch(Rectangle((x, y), width, height, fill=False, hatch="//", ec="0.75", lw=0))
     ax.set_title(wrapped(title, 70), pad=12, **LITERAL)
     return ax
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import check_count, listing, unknown
 from ...limits import MAX_JUMP_PARAMETERS
 from ...table.table import Table
-from ...table.unanswered import indicated
+from ...table.unanswered import untestable_pairs
 from ...terms.basis import check_parameters
 from ...terms.formula import parse
 from ...terms.term import Term
@@ -139,7 +139,7 @@ def _spanned(table: Table, held: set[Term]) -> list[Term]:
 
 
 def _unidentified(table: Table, terms: list[Term]) -> list[Term]:
-    pairs = indicated(table.cells)
+    pairs = untestable_pairs(table.cells)
     assumed = np.array([any(pair <= term.factors for pair in pairs) for term in terms], bool)
     if table.cells.observed.all():
         return [terms[t] for t in np.flatnonzero(assumed)]
