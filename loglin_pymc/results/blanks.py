@@ -86,11 +86,12 @@ def moved_odds(posterior: Posterior) -> tuple[str, Any, Any, Floats] | None:
     theta, found, most = posterior.rows(THETA), None, _MOVED
     for axis in np.flatnonzero((cells.codes < 0).any(axis=0)).tolist():
         name, size = cells.factors[axis], cells.shape[axis]
+        levels = cells.levels[name]
         own, theta = np.split(theta, [size - 1], axis=1)
         logs, stated = own @ how.doubt(size).T, how.log_odds[axis]
         for a, b in combinations(range(size), 2):
             z = (logs[:, a] - logs[:, b]) / how.scale
             if (divergence := ((z**2).mean() - 1 - np.log(z.var())) / 2) > most:
                 ratios = np.exp(z * how.scale + stated[a] - stated[b])
-                found, most = (name, *cells.levels[name][[a, b]], ratios), divergence
+                found, most = (name, levels[a], levels[b], ratios), divergence
     return found
