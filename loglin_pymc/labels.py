@@ -99,6 +99,8 @@ class Factor:
 
 def text(label: object) -> str:
     """How a label is spelt, so that 1, 1.0 and " 1" are one level."""
+    if type(label) is str and label.isascii():  # as most are, and a file has thousands to look at
+        return label.strip()
     if isinstance(label, np.datetime64):
         label = pd.Timestamp(label)
     if isinstance(label, bytes):

@@ -127,7 +127,8 @@ def _empty_rows(fields: pd.DataFrame) -> Bools:
 def as_text(fields: pd.DataFrame) -> pd.DataFrame:
     """A few rows as trimmed text, with the first column of each name."""
     fields = fields.loc[:, ~fields.columns.duplicated()]
-    values = [["" if pd.isna(v) else text(v) for v in row] for row in fields.to_numpy(object)]
+    given = fields.to_numpy(object)
+    values = [[*map(text, row)] for row in np.where(pd.isna(given), "", given)]
     return pd.DataFrame(values, fields.index, fields.columns, object)
 
 

@@ -1,6 +1,7 @@
 """Tell whether a sheet is long or a cross-table, and which columns hold labels and counts."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
@@ -133,9 +134,9 @@ def _filled_down(body: pd.DataFrame, labels: list[str]) -> tuple[pd.DataFrame, l
 
 def _share_of_numbers(column: pd.Series) -> float:
     """Numbers with flags are among them, unless they repeat as labels such as 5 mg do."""
-    filled = column[column != ""]
-    read = unflagged if 2 * filled.nunique() > len(filled) + 1 else number
-    return float(np.isfinite([*map(read, filled)]).mean()) if len(filled) else 1
+    times = Counter(filter(None, column))
+    read = unflagged if 2 * len(times) > times.total() + 1 else number
+    return sum(n for f, n in times.items() if np.isfinite(read(f))) / times.total() if times else 1
 
 
 def _side(sample: pd.DataFrame, request: Layout) -> list[str]:
@@ -177,9 +178,8 @@ def _side(sample: pd.DataFrame, request: Layout) -> list[str]:
 
 def _is_text(column: pd.Series) -> bool:
     """Whether a column holds labels, and not counts of which many are withheld."""
-    found = {
-        label for label in column if label and np.isnan(upper_bound(label.lstrip("0123456789")))
-    }
+    labels = set(column) - {""}
+    found = [label for label in labels if np.isnan(upper_bound(label.lstrip("0123456789")))]
     return _share_of_numbers(column) < 0.5 and sum(not is_number(each) for each in found) > 1
 
 

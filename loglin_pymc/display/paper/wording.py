@@ -68,8 +68,10 @@ def _printed(
                 NOTHING if np.isnan(row.rate) else number(per * row.rate) for row in rows
             ],
         }
-    for texts in columns.values():  # a trend has no counts
-        texts[:] = np.where(frame["total"].isna(), "", texts).tolist()
+    for texts in columns.values():  # a trend has no counts, and nor has a latent factor
+        texts[:] = np.select(
+            [frame["total"] > 0, frame["total"] == 0], [texts, NOTHING], ""
+        ).tolist()
     for kind in _KINDS:
         values = frame[[kind, f"{kind}_lower", f"{kind}_upper"]].to_numpy()
         columns[f"{kind.capitalize()} {name} ({posterior.interval.short_name})"] = [
@@ -119,6 +121,8 @@ def _notes(
         yield "A dash marks a comparison that the data do not allow."
     if cells.observations.mechanism:
         yield "Counts are of the answers as they were recorded, and ratios are of the true ones."
+    elif cells.latent:
+        yield "Nobody's latent class was seen, so it has no counts."
     elif cells.partial:
         yield "Counts are of those who gave both answers, and the ratios use everybody."
     if "predictions" in posterior.idata.children:
