@@ -14,12 +14,17 @@ STUDY = (200 * KNOWN).round()
 WIDE = {"prior": ll.NormalPrior(scale=10), "cores": 1, **QUIET}
 
 
-def corrected(counts, matrix):
-    """Draws of the true shares p, for which p × matrix has the recorded ones."""
-    recorded = RNG.dirichlet(counts, 100_000)
-    if matrix.to_numpy().max() > 1:
-        matrix = np.stack([RNG.dirichlet(row + 0.5, 100_000) for row in matrix.to_numpy()], axis=1)
-    return (recorded[:, None] @ np.linalg.inv(matrix))[:, 0]
+def corrected(groups, matrix, size=200_000):
+    """By group, draws of the true shares p for which p × matrix has the recorded ones.
+
+    The Dirichlet's prior is flat in the recorded log odds, and is reweighted to the true ones.
+    """
+    recorded = np.stack([RNG.dirichlet(counts, size) for counts in groups], axis=1)
+    if (matrix := matrix.to_numpy()).max() > 1:
+        matrix = np.stack([RNG.dirichlet(row + 0.5, size) for row in matrix], axis=1)
+    true = recorded @ np.linalg.inv(matrix)
+    weights = (recorded / true).prod(axis=(1, 2)) / np.linalg.det(matrix) ** len(groups)
+    return RNG.choice(true, size // 2, p=weights / weights.sum())
 
 
 @pytest.mark.parametrize("matrix", [KNOWN, STUDY], ids=["known", "validated"])
@@ -27,8 +32,9 @@ def corrected(counts, matrix):
 def test_shares_are_those_of_the_closed_form(matrix, method):
     table = ll.Table(TESTED, counts="n", fixed="group", misclassified={"test": matrix})
     shares = ll.probabilities(ll.average(table, method=method, **WIDE), "test", "group")
-    same_quantiles(shares.sel(test="pos", group="a"), corrected([1400, 600], matrix)[:, 1])
-    same_quantiles(shares.sel(test="pos", group="b"), corrected([900, 1100], matrix)[:, 1])
+    exact = corrected([[1400, 600], [900, 1100]], matrix)
+    same_quantiles(shares.sel(test="pos", group="a"), exact[:, 0, 1])
+    same_quantiles(shares.sel(test="pos", group="b"), exact[:, 1, 1])
 
 
 def test_a_small_study_keeps_a_huge_sample_unsure():
@@ -37,7 +43,7 @@ def test_a_small_study_keeps_a_huge_sample_unsure():
         300 * np.eye(3) + [[0, 30, 9], [20, 0, 25], [5, 40, 0]], [*"xyz"], [*"xyz"]
     )
     idata = ll.average(ll.Table(counts, misclassified={"code": study}), ["code"], **WIDE)
-    same_quantiles(ll.probabilities(idata).sel(code="y"), corrected(counts, study)[:, 1])
+    same_quantiles(ll.probabilities(idata).sel(code="y"), corrected([counts], study)[:, 0, 1])
 
 
 def test_weights_that_depend_on_the_recorded_answer():
