@@ -307,6 +307,12 @@ def test_a_design_value_that_is_labelled_as_missing(saved, role, column):
         ll.read_table(file, factors=["group", "trust"], **{role: column})
 
 
+def test_an_exposure_that_looks_like_a_code():
+    frame = pd.DataFrame({"site": list("abcdef"), "years": [120, 9999, 98, 150, 77, 101], "k": 5})
+    with pytest.raises(Refusal, match="9999 in data row 2"):
+        ll.Table(frame, counts="k", exposure="years")
+
+
 def test_a_negative_code_in_a_covariate():
     frame = pd.DataFrame({"site": list("abcdef"), "age": [31, 45, -9, 38, 52, 60], "k": 5})
     with pytest.raises(Refusal, match="-9 in data row 3"):
