@@ -8,9 +8,8 @@ import numpy as np
 import xarray as xr
 
 from ..infer.averaged import Weighed, result
-from ..infer.diagnostics import Mixing
 from ..infer.enumeration import draw_model
-from ..infer.jump import jump
+from ..infer.jump.rivals import unmixed_classes
 from ..infer.outcome import Outcome, Run, Weights
 from ..model.latent.answers import Answers
 from ..model.latent.predictors import Classes
@@ -22,9 +21,11 @@ from ..randomness import seeds
 from ..table.table import Table
 from ..terms.term import Term
 
-type Plan = Callable[[str], Run]
+type Plan = Callable[..., Run]  # from a method, and any other default for its error
 
-_LONGER = 8  # times as many sweeps, if the chains agree on the models but not on the classes
+_TARGET_MCSE = (
+    0.025  # by default, as a link can stand in for a class, and chains are slow to see it
+)
 _MOST_BRIDGED = 64  # models, for "auto" to turn to bridges where the chain over models failed
 
 
@@ -84,12 +85,14 @@ def average_classes(
     if count == 1:
         return result(model, _aligned(model, _only(space, model, plan("bridge"))))
     first = method if method != "auto" else "bridge" if space.names else "jump"
-    whole = _aligned(model, weighed := weigh(space, model, first, plan))
-    if first == "jump" and whole.outcome.problem and not weighed.outcome.problem:
-        whole = _aligned(model, _longer(whole, model))
+
+    def looser(method: str) -> Run:
+        return replace(plan(method), target_mcse=plan(method, _TARGET_MCSE).target_mcse)
+
+    whole = _aligned(model, weigh(space, model, first, looser))
     failed = whole.outcome.problem and not whole.outcome.interrupted
     if failed and method == "auto" and first == "jump" and count <= _MOST_BRIDGED:
-        whole = _aligned(model, weigh(space, model, "bridge", plan))
+        whole = _aligned(model, weigh(space, model, "bridge", looser))
     return result(model, whole)
 
 
@@ -101,29 +104,10 @@ def _only(space: Space, model: Model, run: Run) -> Weighed:
     return Weighed(space, Outcome(weights, np.zeros(total, int), parameters, ""), "bridge", run)
 
 
-def _longer(whole: Weighed, model: Model) -> Weighed:
-    """A longer run of the chain over models, thinned to as many draws."""
-    run, sweeps = whole.run, _LONGER * whole.outcome.attrs["sweeps"]
-    most = min(run.max_sweeps or 2 * sweeps, 2 * sweeps)
-    draws = run.draws * (step := int(np.clip(min(sweeps, most) // run.draws, 1, 3 * _LONGER)))
-    found = jump(whole.space, model, replace(run, draws=draws, max_sweeps=most))
-    found = replace(found, model=found.model[::step], parameters=found.parameters[::step].copy())
-    stats = {name: values[::step] for name, values in found.stats.items()}
-    return replace(whole, outcome=replace(found, stats=stats))
-
-
 def _aligned(model: Model, whole: Weighed) -> Weighed:
     """The chains must also agree on the classes themselves."""
     outcome, predictor, width = whole.outcome, model.predictor, len(model.term_of)
     assert isinstance(predictor, Classes)
     beta = outcome.parameters[:, :width] = predictor.aligned(outcome.parameters[:, :width])
-    profiles = predictor.profiles(beta)
-    mixing = Mixing.of([profiles.reshape(whole.run.chains, -1, profiles[0].size) - 0.5], 0)
-    if outcome.problem or mixing.converged:
-        return whole
-    problem = (
-        f"The draws of the classes did not converge: the largest R-hat is {mixing.r_hat:.2f}, and "
-        f"the fewest effective draws are {mixing.effective_draws:.0f}. Raise draws=, or ask "
-        "ll.latent_classes whether the data hold this many classes."
-    )
+    problem = outcome.problem or unmixed_classes(predictor, beta, whole.run.chains)
     return replace(whole, outcome=replace(outcome, problem=problem))

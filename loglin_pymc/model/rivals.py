@@ -8,6 +8,7 @@ to the whole, however much the modes overlap.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -19,7 +20,8 @@ from ..kernels.compile import routine
 from ..kernels.laplace import Laplace
 from ..kernels.target import LINKAGE, Target
 from ..table.cells import Cells
-from .latent.predictors import Classes
+from .latent.likelihood import LocallyIndependent
+from .latent.predictors import Classes, Classwise
 from .model import Model
 from .modes import RIVAL, find_mode, no_mode
 from .relabelling import Relabelling
@@ -63,6 +65,15 @@ def relabellings(model: Model) -> Iterator[list[Floats]]:
         orders = permutations(levels) if count <= _MOST_LEVELS else [levels, levels[::-1]]
         within = (matrix * (owner[:, None] == owner) for matrix in map(swap.matrix, orders))
         yield [m for m in within if np.allclose(m @ m.T, np.eye(len(owner)))]
+
+
+def quickest(model: Model, target: Target) -> Target:
+    """Under local independence, a product over the items gives the same density as the cells."""
+    cells, predictor = model.cells, model.predictor
+    plain = cells.possible.all() and not cells.design
+    if plain and isinstance(predictor, Classwise) and (itemwise := predictor.itemwise()):
+        return replace(model, predictor=itemwise, likelihood=LocallyIndependent(cells)).target
+    return target
 
 
 def peaks(model: Model, target: Target, damping: float = 0.0) -> list[Laplace]:

@@ -17,7 +17,7 @@ from ...kernels.target import Target
 from ...model.latent.predictors import Classes
 from ...model.model import Model
 from ...model.modes import distances, find_mode, modes
-from ...model.rivals import fenced, is_searched, mirrors, peaks
+from ...model.rivals import fenced, is_searched, mirrors, peaks, quickest
 from ..nuts.chain import Draws
 from .bridge import FIRST_DRAWS, Bridged, bridge_target
 
@@ -30,7 +30,7 @@ class Multimodal:
         self.targets = [whole.target_of(each) if whole else each.target for each in self.modes]
         self.log_mirrors = math.log(mirrors(model))
         if is_searched(model):
-            (target,) = self.targets
+            target = quickest(model, *self.targets)
             pairs = fenced(model, target, peaks(model, target))
             self.targets, self.fits = [t for t, _ in pairs], [fit for _, fit in pairs]
             return

@@ -1,6 +1,7 @@
 """All the chains of a run: their shared warm-up, and the draws that they keep."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from ...kernels.jump.sweeps import Trace
 from ...model.spaces.space import Space
 from ...randomness import seeds
 from ...workers import Workers, progress
-from ..diagnostics import effective_size, indicator_r_hat, mcse, r_hat, series_of
+from ..diagnostics import indicator_r_hat, mcse, r_hat, series_of
 from ..nuts.whitening import fit_surrogate
 from ..outcome import Run
 from .chain import LARGE, advance, begin, blank_counts, empty_trace, fit_mode, settle
@@ -27,7 +28,6 @@ _MOST_SWEEPS = 2_000_000
 _FEWEST_DRAWS = 250  # of a chain that must keep to a wanted effort
 _RETUNED_GROWTH = 1.5  # that a run must still need, to be tuned again
 _R_HAT = 1.01
-_MIXED = 0.25  # the least share of the draws that those along a ridge must be worth
 _COMPARED = 1250  # draws of a chain, which are enough for an R-hat of 1.01
 _SMALL = 400  # parameters, below which the first fit finds the scales too
 _HUGE = 2500  # parameters, past which memory allows one fit at a time
@@ -36,11 +36,13 @@ _HUGE = 2500  # parameters, past which memory allows one fit at a time
 class Ensemble(ThinnedChains):
     """One chain cannot show that it has mixed, so it is given a second, which is not returned.
 
-    The last `slow` parameters lie along a ridge, which the terms' indicators may not feel.
+    From the parameters by chain and draw, `unmixed` tells of what the indicators may not feel.
     """
 
-    def __init__(self, pool: Workers, space: Space, run: Run, effort: float, slow: int = 0) -> None:
-        self.pool, self.switches, self.run, self.slow = pool, space.switches, run, slow
+    def __init__(
+        self, pool: Workers, space: Space, run: Run, effort: float, unmixed: Callable[[Floats], str]
+    ) -> None:
+        self.pool, self.switches, self.run, self._unmixed = pool, space.switches, run, unmixed
         self.effort = 1.0
         self.allowed = effort / max(run.chains, 2)  # what each chain may still spend
         self.enough = _TARGET_SHARE * run.target_mcse**2 * run.chains * run.draws
@@ -146,14 +148,12 @@ class Ensemble(ThinnedChains):
         return max(check, self.sweeps + 1)  # tuning may have used the budget
 
     def _agree(self, included: Bools) -> bool:
-        if not self.crossed_ridge():
-            return False
         # R-hat is noisy in a short run, by about 4 over the number of draws in a chain.
-        return self.r_hat(included) <= min(max(_R_HAT, 1 + 12 / self.run.draws), 1.1)
+        most = min(max(_R_HAT, 1 + 12 / self.run.draws), 1.1)
+        return self.r_hat(included) <= most and not self.unmixed()
 
-    def crossed_ridge(self) -> bool:
-        beta = self.kept.beta[:, self.rows(), self.kept.beta.shape[2] - self.slow :]
-        return bool((effective_size(beta) >= _MIXED * beta.shape[0] * beta.shape[1]).all())
+    def unmixed(self) -> str:
+        return self._unmixed(self.kept.beta[:, self.rows()])
 
     def r_hat(self, included: Bools) -> float:
         """The largest, of the log likelihood and of the terms' indicators."""

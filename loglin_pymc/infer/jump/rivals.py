@@ -1,4 +1,4 @@
-"""What a chain over models needs where the likelihood has rival modes, which it does not cross."""
+"""What a chain over models needs where the likelihood is not concave: rival modes, and ridges."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -8,14 +8,17 @@ from scipy.special import softmax
 
 from ...arrays import Floats
 from ...kernels.target import log_likelihoods
+from ...model.latent.predictors import Classes
 from ...model.model import Model
 from ...model.rivals import fenced, is_loose, is_searched, peaks, relabellings, scores
 from ...model.spaces.space import Space
+from ..diagnostics import Mixing, effective_size
 from ..enumeration import screen
 from ..outcome import Outcome
 from .ensemble import Ensemble
 
 _SWEEPS, _TRAPPED = 50, 12  # to see what a chain holds to, and the log odds against that
+_MIXED = 0.25  # the least share of the draws that those along a ridge must be worth
 _NOTABLE = 0.05  # a mode's share of the posterior
 _MISSED = 5  # the factor by which its share of the draws may fall short of that
 
@@ -24,6 +27,26 @@ def start_of(model: Model) -> Floats:
     if model.cells.latent or not is_loose(model):
         return model.start
     return peaks(model, model.target)[0].mode
+
+
+def unmixed(model: Model, points: Floats) -> str:
+    """What has yet to mix, of parameters that lie along ridges. They are by chain and draw."""
+    if isinstance(predictor := model.predictor, Classes):
+        beta = predictor.aligned(np.concatenate(points)[:, : len(model.term_of)])
+        return unmixed_classes(predictor, beta, len(points))
+    chances = points[..., points.shape[2] - model.map_parameters :]
+    crossed = (effective_size(chances) >= _MIXED * points[..., 0].size).all()
+    return "" if crossed else "The chances of a blank or of an error have not mixed."
+
+
+def unmixed_classes(predictor: Classes, aligned: Floats, chains: int) -> str:
+    profiles = predictor.profiles(aligned)
+    mixing = Mixing.of([profiles.reshape(chains, -1, profiles[0].size) - 0.5], 0)
+    return (not mixing.converged) * (
+        f"The draws of the classes did not converge: their largest R-hat is {mixing.r_hat:.2f}, "
+        f"and the fewest effective draws are {mixing.effective_draws:.0f}. Ask ll.latent_classes "
+        "whether the data hold this many classes."
+    )
 
 
 def regroup(ensemble: Ensemble, space: Space, model: Model) -> None:

@@ -1,5 +1,7 @@
 """A run of reversible jump, from its model to the probabilities of models."""
 
+from functools import partial
+
 import numpy as np
 
 from ...arrays import Bools, Ints
@@ -12,7 +14,7 @@ from ..outcome import Outcome, Run, Weights
 from .audit import audit
 from .chain import Inputs, problem_of
 from .ensemble import Ensemble
-from .rivals import regroup, start_of, with_rivals
+from .rivals import regroup, start_of, unmixed, with_rivals
 
 EFFORT = 4e11  # the default budget of all the chains together: some minutes
 
@@ -21,7 +23,7 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
     """`model` has all the terms of the space."""
     problem = problem_of(model.target, space.switches, model.term_of)
     with run.workers(Inputs(problem, space.switches, start_of(model))) as pool:
-        chains = Ensemble(pool, space, run, effort, model.map_parameters)
+        chains = Ensemble(pool, space, run, effort, partial(unmixed, model))
         if is_loose(model):
             regroup(chains, space, model)
         try:
@@ -39,8 +41,8 @@ def jump(space: Space, model: Model, run: Run, effort: float = EFFORT) -> Outcom
             f"standard error of an inclusion probability is {error:.3g}, for a target of "
             f"{run.target_mcse:.3g}, and the largest R-hat is {disagreement:.3f}."
         )
-        if not chains.crossed_ridge():
-            failure += " The chances of a blank or of an error have not mixed."
+        if slow := chains.unmixed():
+            failure += f" {slow}"
         if chains.sweeps >= chains.budget:
             failure += " Raise max_sweeps= or target_mcse=, or narrow the space with max_order=."
     else:

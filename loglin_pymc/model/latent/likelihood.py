@@ -12,7 +12,8 @@ from ...kernels.target import EVALUATE, CompiledLikelihood
 from ..parts import Likelihood, Tensor
 from .answers import Answers
 
-_AT = slots("counts slots ends constant")
+_AT = slots("counts slots ends members part constant")
+_PRODUCT = 16  # chances that may be multiplied without underflow
 
 
 class LocallyIndependent(Likelihood):
@@ -37,7 +38,7 @@ class LocallyIndependent(Likelihood):
         """The curvature is that of the complete data, less each row's variance over its classes.
 
         The variance takes a vector for each class and one for their mean. The complete data take
-        one for each group, and for each item in each class.
+        one for each part of η that is normalised: a group's shares, or an item in a class.
         """
         answers, places = self.answers, order.reshape(self.answers.classes, -1)
         rows, ends = len(answers.counts), answers.ends
@@ -45,8 +46,14 @@ class LocallyIndependent(Likelihood):
         sizes = [*map(len, complete), *[*map(len, places), len(order)] * rows]
         groups = Lists(np.cumsum([0, *sizes]), np.r_[*complete, np.tile(order, 2 * rows)])
         signs = np.r_[-np.ones(len(complete)), np.tile(np.r_[-np.ones(len(places)), 1], rows)]
-        at = np.where(answers.slots < 0, ends[-1], answers.slots).ravel()  # a spare slot, at 0
-        data = _AT.pack(counts=answers.counts, slots=at, ends=ends, constant=self.constant)
+        members, part = np.concatenate(complete), np.empty_like(order)
+        part[members] = np.arange(len(complete)).repeat(sizes[: len(complete)])
+        # By row, class and item, the entry of η. A missing answer has a spare one, of chance 1.
+        at = np.where(
+            answers.slots[:, None] < 0, len(order), places[:, answers.slots].swapaxes(0, 1)
+        )
+        arrays = {"slots": at.ravel(), "ends": ends, "members": members, "part": part}
+        data = _AT.pack(counts=answers.counts, constant=self.constant, **arrays)
         return CompiledLikelihood(data, _independent, groups, signs)
 
     def observe(self, eta: Tensor, poisson: bool) -> None:
@@ -64,61 +71,51 @@ class LocallyIndependent(Likelihood):
 @routine(EVALUATE)
 def _independent(data: Packed, eta: Floats, curvature: Floats) -> float:
     counts, ends, at = reals(data, _AT.counts), integers(data, _AT.ends), integers(data, _AT.slots)
-    width, value, parts = ends[-1], reals(data, _AT.constant)[0], len(ends)
-    classes = len(eta) // width
-    # A part is a set of entries of η that is normalised: a group's shares, or an item in a class.
-    part, count = np.empty(len(eta), np.int64), ends[0] + classes * (parts - 1)
-    for k in range(classes):
-        j = 0
-        for s in range(width):
-            j += s == ends[j]
-            part[k * width + s] = ends[0] + k * (parts - 1) + j - 1 if j else s
-    top, sums, chances = np.zeros(count), np.zeros(count), np.empty(len(eta))
-    for i in range(len(eta)):
+    members, part = integers(data, _AT.members), integers(data, _AT.part)
+    size, width, parts, value = len(eta), ends[-1], len(ends), reals(data, _AT.constant)[0]
+    classes = size // width
+    room = np.zeros((5, size + 1))
+    top, sums, chances, seen, joint = room[0], room[1], room[2], room[3], room[4]
+    for i in range(size):
         top[part[i]] = eta[i]
-    for i in range(len(eta)):
+    for i in range(size):
         top[part[i]] = max(top[part[i]], eta[i])
-    for i in range(len(eta)):
+    for i in range(size):
         chances[i] = math.exp(eta[i] - top[part[i]])
         sums[part[i]] += chances[i]
-    logs, seen = np.zeros((classes, width + 1)), np.zeros((classes, width + 1))
-    for i in range(len(eta)):
+    for i in range(size):
         chances[i] /= sums[part[i]]
-        logs[i // width, i % width] = eta[i] - top[part[i]] - math.log(sums[part[i]])
+    chances[size] = 1
 
-    joint, place = np.empty(classes), 2 * len(eta)
     for r in range(len(counts)):
-        row, highest, total = at[r * parts : (r + 1) * parts], -np.inf, 0.0
+        for start in range(0, parts, _PRODUCT):
+            total = 0.0
+            for k in range(classes):
+                product, row = joint[k] if start else 1.0, (r * classes + k) * parts
+                for j in range(row + start, row + min(start + _PRODUCT, parts)):
+                    product *= chances[np.uint64(at[np.uint64(j)])]  # unsigned spares a check
+                joint[k], total = product, total + product
+            value += counts[r] * math.log(total)
+            for k in range(classes):
+                joint[k] /= total
         for k in range(classes):
-            own, level = logs[k], 0.0
-            for j in range(parts):
-                level += own[np.uint64(row[j])]  # unsigned spares a check
-            joint[k], highest = level, max(highest, level)
-        for k in range(classes):
-            joint[k] = math.exp(joint[k] - highest)
-            total += joint[k]
-        value += counts[r] * (highest + math.log(total))
-        for k in range(classes):
-            own, units = seen[k], counts[r] * joint[k] / total
-            for j in range(parts):
-                own[np.uint64(row[j])] += units
-            if len(curvature):
-                j, first = 0, place + k * width
-                for s in range(width):
-                    j += s == ends[j]
-                    score = (s == row[j]) - chances[k * width + s] * (j > 0 and row[j] < width)
-                    curvature[first + s] = math.sqrt(units) * score
-                    curvature[first + len(eta) + s] = units / math.sqrt(counts[r]) * score
-        place += 2 * len(eta)
+            units, row = counts[r] * joint[k], (r * classes + k) * parts
+            for j in range(row, row + parts):
+                seen[np.uint64(at[np.uint64(j)])] += units
+            j, first = 0, 2 * size * (r + 1)
+            for i in range(k * width, (k + 1) * width if len(curvature) else 0):
+                j += i - k * width == ends[j]
+                score = (i == at[row + j]) - chances[i] * (j > 0 and at[row + j] < size)
+                curvature[first + i] = math.sqrt(units) * score
+                curvature[first + size + i] = units / math.sqrt(counts[r]) * score
 
-    totals = np.zeros(count)
-    for i in range(len(eta)):
-        totals[part[i]] += seen[i // width, i % width]
-    for i in range(len(eta)):
-        k, s = i // width, i % width
-        eta[i] = seen[k, s] - totals[part[i]] * chances[i]
-        if len(curvature):
-            curvature[i] = totals[part[i]] * chances[i]
-            entry = s * classes + k if s < ends[0] else i + (classes - 1 - k) * ends[0]
-            curvature[len(eta) + entry] = math.sqrt(totals[part[i]]) * chances[i]
+    for i in range(size):
+        sums[i] = 0
+    for i in range(size):
+        sums[part[i]] += seen[i]
+    for i in range(size):
+        eta[i] = seen[i] - sums[part[i]] * chances[i]
+    for i in range(size if len(curvature) else 0):
+        curvature[i] = sums[part[i]] * chances[i]
+        curvature[size + i] = math.sqrt(sums[part[members[i]]]) * chances[members[i]]
     return value

@@ -158,6 +158,16 @@ class Classwise(Classes):
     def from_slots(self, logits: Floats) -> Floats:
         return logits[self._class[:, None], self._slots].sum(axis=1)
 
+    def itemwise(self) -> "Itemwise | None":
+        """The same predictor without cells, if the items are independent within each class."""
+        answers, rows = self.answers, self.by_class(self.rows(np.arange(len(self.cell_order))))
+        seen = answers.indicators(self._slots[:: answers.classes])
+        logits = seen.T @ rows / seen.sum(axis=0)[:, None]
+        logits[:, answers.ends[0] :] -= rows.mean(axis=1, keepdims=True)
+        if not np.allclose(seen @ logits, rows):
+            return None
+        return Itemwise.of_columns(logits.reshape(-1, rows.shape[2]).T.copy(), answers)
+
     def by_class(self, rows: Floats) -> Floats:
         return rows.reshape(-1, self.answers.classes, rows.shape[1]).transpose(1, 0, 2)
 
@@ -223,10 +233,10 @@ class Itemwise(Classes):
             column = np.zeros((term.dimension, answers.classes, ends[-1]))
             column[..., ends[at] : ends[at + 1]] = rows.reshape(-1, answers.classes, len(rows.T)).T
             columns.append(column.reshape(term.dimension, -1))
-        return cls._of_columns(np.concatenate(columns), answers)
+        return cls.of_columns(np.concatenate(columns), answers)
 
     @classmethod
-    def _of_columns(cls, columns: Floats, answers: Answers) -> Self:
+    def of_columns(cls, columns: Floats, answers: Answers) -> Self:
         count, size = columns.shape
         right, index = np.r_[np.ones((1, size)), columns], np.arange(count)
         design = Design(np.ones((1, 1)), right, 0 * index, 1 + index, np.arange(size))
@@ -263,7 +273,7 @@ class Itemwise(Classes):
     @classmethod
     def from_dataset(cls, data: xr.Dataset, cells: Cells) -> Self:
         columns = np.array(data["basis_right"], float)[data["basis_right_index"].values]
-        return cls._of_columns(columns, Answers(cells))
+        return cls.of_columns(columns, Answers(cells))
 
 
 @inner
