@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arrays import Ints
 from ..errors import unknown
 from ..labels import factor_name
 from ..limits import MAX_CLASSES, MAX_LATENT_CELLS
@@ -49,10 +50,7 @@ def with_latent(cells: Cells, latent: Any, fixed: Any = None) -> Cells:
     rows = Observations.of_rows(grid, np.zeros(size * count, np.int64), codes, counts)
     place = np.full(size + len(seen.counts), -1)
     place[np.r_[whole, size + np.arange(len(seen.counts))]] = size * count + np.arange(len(codes))
-    design = cells.design and cells.design.moved(
-        place, len(rows.by_class), np.arange(size).repeat(count)
-    )
-    return Cells(grid, rows, design, cells.account)
+    return _moved(cells, grid, rows, place, np.arange(size).repeat(count))
 
 
 def without_latent(cells: Cells) -> Cells:
@@ -68,9 +66,16 @@ def without_latent(cells: Cells) -> Cells:
     by_cell = np.bincount(place[whole], counts[whole], size).astype(np.int64)
     rows = Observations.of_rows(grid, by_cell, codes[~whole], counts[~whole])
     place = np.r_[np.full(len(cells.observations.by_cell), -1), place]
-    design = cells.design and cells.design.moved(
-        place, len(rows.by_class), np.arange(size) * cells.shape[-1]
-    )
+    return _moved(cells, grid, rows, place, np.arange(size) * cells.shape[-1])
+
+
+def _moved(cells: Cells, grid: Grid, rows: Observations, place: Ints, source: Ints) -> Cells:
+    """With the design carried over, as in `Design.moved`."""
+    if design := cells.design and cells.design.moved(place, len(rows.by_class), source):
+        confined = np.append(design.confined, False)[
+            : len(grid.levels) * bool(design.confined.size)
+        ]
+        design = replace(design, confined=confined)
     return Cells(grid, rows, design, cells.account)
 
 

@@ -12,6 +12,7 @@ from loglin_pymc.display.command import main
 from loglin_pymc.kernels.laplace import log_joint
 from loglin_pymc.kernels.target import average_derivatives, information, project
 from loglin_pymc.model.factories import model_of
+from loglin_pymc.model.rivals import quickest
 from tests.tables import DRAWS, QUIET, agree, shipped
 
 # From R's poLCA: the deviance, the shares, their standard errors, and each item's last level.
@@ -158,6 +159,18 @@ def test_weights_and_missing_answers(items):
     assert "Fit" in str(ll.report(idata, progressbar=False))
 
 
+def test_clusters_that_differ_in_their_classes():
+    """The items show the class, so its share has about the variance of a mean of the clusters."""
+    data, kind, _ = people(1200, 8)
+    order = np.argsort(kind + np.random.default_rng(4).normal(0, 0.6, 1200))
+    table = ll.Table(
+        data.iloc[order].assign(psu=np.arange(1200) // 30), clusters="psu", latent={"kind": 2}
+    )
+    idata = ll.sample(ll.poisson_model(table, formula(table)), draws=300, **QUIET)
+    error = kind[order].reshape(40, 30).mean(axis=1).std(ddof=1) / np.sqrt(40)
+    assert shares(idata).sel(kind=2).std() == pytest.approx(error, rel=0.2)
+
+
 def test_rows_give_the_density_and_the_curvature_of_cells(monkeypatch):
     data, _, _ = people(200, 3)
     rng = np.random.default_rng(3)
@@ -170,8 +183,10 @@ def test_rows_give_the_density_and_the_curvature_of_cells(monkeypatch):
         models.append(model_of(table, formula(table)))
     point, root = rng.normal(0, 0.5, len(models[0].start)), np.sqrt(models[0].cells.grid.size)
     columns, found = np.arange(len(point)), []
-    for model, unit in zip(models, [root, 1], strict=True):
-        target, beta = model.target, unit * point
+    targets = [*(model.target for model in models), quickest(models[0], models[0].target)]
+    assert targets[2] is not targets[0]
+    for model, target, unit in zip([*models, models[0]], targets, [root, 1, root], strict=True):
+        beta = unit * point
         _, value, gradient = log_joint(target, columns, beta, np.zeros(1))
         found.append(np.r_[value, unit * gradient, model.predictor.profiles(beta[None]).ravel()])
         scores = [
@@ -182,7 +197,7 @@ def test_rows_give_the_density_and_the_curvature_of_cells(monkeypatch):
         np.testing.assert_allclose(
             curvature, np.subtract(*np.split(np.array(scores), 2)) / -2e-5, atol=1e-5
         )
-    np.testing.assert_allclose(*found, atol=1e-8)
+    np.testing.assert_allclose(found[1:], [found[0]] * 2, atol=1e-8)
 
 
 def test_thirty_items(tmp_path):
@@ -244,6 +259,7 @@ def test_a_model_with_too_many_parameters_says_so():
         ({"latent": {"x": 2, "y": 2}}, "takes one factor"),
         ({"latent": "kind"}, "takes one factor"),
         ({"latent": {"kind": 2.5}}, "from 1 to 7"),
+        ({"latent": {"kind": 2}, "misclassified": {"A": np.eye(2) * 0.8 + 0.1}}, "already allows"),
         ({"latent": {"pi": 2}}, "pi"),
         ({"latent": {"kind": 2}, "censored": dict.fromkeys("ABCD", 1)}, "cannot go with"),
     ],
