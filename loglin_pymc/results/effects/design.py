@@ -26,6 +26,8 @@ def with_design_effect(
     design, size = posterior.cells.design, prod(len(posterior.cells.levels[f]) for f in factors)
     if not design or posterior.group != "posterior" or size > MOST_CELLS:
         return draws
+    if posterior.cells.latent in factors:  # of which the sample has no shares
+        return draws
     cells = margin_cells(posterior.cells, factors)
     index, shape = margin_index(cells, factors)
     units = cells.observations.by_class[cells.observations.places(index) >= 0].sum()
