@@ -45,6 +45,7 @@ from .results.effects.studies import heterogeneity as heterogeneity
 from .results.fit import check_fit as check_fit
 from .results.fit import departures as departures
 from .results.fit import fitted_counts as fitted_counts
+from .results.loo import loo as loo
 from .results.models import associations as associations
 from .results.models import best_models as best_models
 from .results.models import inclusion_probabilities as inclusion_probabilities
@@ -57,6 +58,7 @@ from .results.priors import prior_posterior as prior_posterior
 from .results.priors import prior_sensitivity as prior_sensitivity
 from .results.saving import load as load
 from .results.saving import save as save
+from .results.submodels import submodel as submodel
 from .results.summaries import coefficients as coefficients
 from .results.summaries import odds_ratio_summary as odds_ratio_summary
 from .results.summaries import summary as summary

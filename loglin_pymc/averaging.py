@@ -147,6 +147,11 @@ def average(
     1.0
     """
     check_table(table, listed=False)
+    if table.cells.grid.random_offset:
+        raise ValueError(
+            "The table's offset is a PyMC variable, which needs a pm.Model. Use ll.poisson_model "
+            "and ll.sample, and compare models by ll.bayes_factor or ll.loo."
+        )
     if method not in METHODS:
         raise unknown("method", method, METHODS)
     if estimates not in ESTIMATES:

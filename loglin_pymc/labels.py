@@ -26,7 +26,7 @@ RESERVED_MARKS = re.compile("[/:`]")  # by formulas and netCDF
 _RESERVED = re.compile(  # for the variables and dims of results
     "chain|draw|sample|pi|mu|beta|phi|coefficient|stratum|term|included|population|uninformed"
     "|(observed|stratum|censored)_cell|cluster_noise|design_effect|noise_direction|map_(odds|parameter)"
-    "|(table|basis|prior|beta)_.*[^_]"
+    "|random_offset|(table|basis|prior|beta)_.*[^_]"
 )
 _NO_ANSWER = re.compile(
     r"missing|refused|(do not|don t|dont) know"

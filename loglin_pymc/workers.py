@@ -27,6 +27,7 @@ from .errors import check_count
 
 _MOST_BATCHES = 64
 _task = threading.local()
+PYTENSOR = threading.RLock()  # it changes its global settings while it compiles, so one at a time
 _blas_lock, _blas_limits = threading.Lock(), list[Any]()
 _received: dict[str, Any] = {}  # in a worker process: the shared data of the latest jobs
 
@@ -52,24 +53,33 @@ def progress(label: str, total: float | None, shown: bool) -> tqdm:
 
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+def _blas() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """The libraries that keep a limit for each thread, and those that have one for the process."""
+    found = ThreadpoolController().select(user_api="blas")
+    paths: dict[bool, list[str]] = {True: [], False: []}
+    for each in found.info():
+        kind = each["internal_api"], each.get("threading_layer")
+        paths[kind[0] == "mkl" or kind == ("openblas", "openmp")].append(each["filepath"])
+    return found.select(filepath=paths[True]), found.select(filepath=paths[False])
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Keeps BLAS from fighting our workers, and results from depending on the number of cores.
 
-    The limit is the whole process's, so the first caller in sets it and the last one out lifts it.
+    Where the limit is the whole process's, the first caller in sets it and the last one out lifts
+    it. threadpoolctl heeds only the thread that last set it, until that thread leaves some limit's
+    `with`. So each change is made inside one that limits nothing.
     """
-    with _blas_lock:
-        _blas_limits.append(
-            None if _blas_limits else _controller().limit(limits=1, user_api="blas")
-        )
+    own, shared = _blas()
+    nothing = shared.select(filepath=[])
+    with _blas_lock, nothing.limit():
+        _blas_limits.append(None if _blas_limits else shared.limit(limits=1))
     try:
-        yield
+        with own.limit(limits=1):
+            yield
     finally:
-        with _blas_lock:
+        with _blas_lock, nothing.limit():
             if (limit := _blas_limits.pop()) is not None:
                 limit.restore_original_limits()
 
@@ -85,7 +95,8 @@ def interruptible() -> Iterator[Bools]:
 
 def _run(function: Callable, shared: Any, items: Sequence, halt: Bools) -> list:
     _task.halt = halt
-    return [function(shared, item) for item in items]
+    with one_blas_thread():
+        return [function(shared, item) for item in items]
 
 
 def _run_remotely(
@@ -98,8 +109,7 @@ def _run_remotely(
             _received.pop(stale, None)
     if (shared := _received.get(key)) is None:
         return None
-    with one_blas_thread():
-        return _run(function, shared, items, np.zeros(1, bool))
+    return _run(function, shared, items, np.zeros(1, bool))
 
 
 class Workers:

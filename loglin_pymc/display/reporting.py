@@ -56,8 +56,8 @@ def report(
     stands beside its classical estimate, which has Wald's interval.
 
     A probability is never rounded to 0 or 1. A ratio written 1 is exactly 1, as it is in every draw
-    from a model without that association. Figures keep the font in `matplotlib.rcParams`, and no
-    other part of your style.
+    from a model without that association. Figures take their font from `matplotlib.rcParams`, and
+    have a white ground whatever your style.
 
     Examples
     --------

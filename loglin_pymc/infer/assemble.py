@@ -11,16 +11,25 @@ from ..arrays import Floats, Ints
 from ..kernels.margins import log_sums
 from ..labels import plain
 from ..limits import MAX_RETURNED_VALUES, MAX_STORED_VALUES, chunks
-from ..model.allowance import ALLOWANCE
 from ..model.model import Model
 from ..model.parts import Draws, Variables
 from ..randomness import seeds
 from ..table.cells import Cells, Kind
 from ..table.design import UNSAVED
-from ..table.grid import observed_name
+from ..table.grid import cell_labels, observed_name
 from ..workers import workers
 
 _VERSION = version("loglin_pymc")
+_REPLICATED = 2**18  # draws times cells
+
+# A log likelihood by cell or stratum would have `az.loo` leave out a whole one, and one by
+# individual grows with the counts. It refuses a group of two variables, and lists their names.
+_ADVICE = ("Call ll.loo(idata) in place of az.loo", "and pass its results to az.compare")
+
+
+def advice() -> xr.Dataset:
+    """The group `log_likelihood`, until `pm.compute_log_likelihood` replaces it."""
+    return xr.Dataset(dict.fromkeys(_ADVICE, np.int8(0)))
 
 
 def stores_cells(cells: Cells, draws: int) -> bool:
@@ -58,7 +67,6 @@ def cell_variables(
         "y": (cells.observed.sum(),),
     }
     kept = list(dims) if stores_cells(cells, len(beta)) else ["phi"]
-    kept = [name for name in kept if cells.simple or name != "y"]  # which could only mislead
     out = {
         name: np.empty((len(beta), *shapes[name]), _count_type(cells) if name == "y" else float)
         for name in kept
@@ -70,7 +78,7 @@ def cell_variables(
     def fill(_: None, task: tuple[slice, int]) -> None:
         rows, rng = task[0], np.random.default_rng(task[1])
         own = {name: values[rows] for name, (_, values) in parameters.items()}
-        log_pi, whole = model.log_probabilities(beta[rows], own.get(ALLOWANCE))
+        log_pi, whole = model.log_probabilities(beta[rows], own)
         seen = whole  # at φ = 0, the log mean total of each stratum's observed cells
         if cells.hidden.any():
             seen = whole + log_sums(
@@ -90,7 +98,7 @@ def cell_variables(
             np.exp(log_mu.reshape(-1, *cells.shape), out=out["mu"][rows])
         if "y" in out:
             draws = Draws(log_pi, np.exp(phi + seen), lambda: model.log_rates(own))
-            if (counts := model.likelihood.replicate(draws, rng)) is None:
+            if (counts := model.likelihood.replicate_counts(draws, rng)) is None:
                 undrawn.add("y")
             else:
                 out["y"][rows] = counts[:, cells.observed]
@@ -102,6 +110,20 @@ def cell_variables(
                 fill, list(zip(parts, seeds(rng, len(parts)), strict=True)), "Cell probabilities"
             )
     return {name: (dims[name], values) for name, values in out.items() if name not in undrawn}
+
+
+def replicates(
+    model: Model, variables: Variables, chains: int, rng: np.random.Generator, cores: int | None
+) -> Variables:
+    """A replicated table for each draw, or on a large table for the first draws of each chain."""
+    by_chain = np.arange(len(variables["beta"][1])).reshape(chains, -1)
+    if not stores_cells(model.cells, by_chain.size):
+        return {}
+    rows = by_chain[:, : max(_REPLICATED // (len(model.cells.counts) * chains), 50)].ravel()
+    some = {
+        name: (dims, v[rows]) for name, (dims, v) in variables.items() if name not in ("pi", "mu")
+    }
+    return cell_variables(model, some, ["y"], rng, cores)
 
 
 def _count_type(cells: Cells) -> type:
@@ -118,17 +140,19 @@ def assemble(
 ) -> xr.DataTree:
     """The DataTree of some groups of draws, and of the model that `data` describes.
 
-    Unless `observed` is given, it lists the observed cells along one dim, as ArviZ's plots need.
+    The observed cells lie along one dim, as ArviZ's plots need. `observed` adds other variables.
     """
     data = data.drop_vars([name for name in data.variables if str(name).startswith(UNSAVED)])
     labels: dict[Any, Any] = {**coords, **data.coords.variables}
     if "table_kind" in data:
-        seen = np.flatnonzero(data["table_kind"].values == 0)
-        labels.setdefault("observed_cell", seen)
-        labels["table_unobserved"] = np.flatnonzero(data["table_kind"].values == Kind.UNOBSERVED)
-        counts = data["table_counts"].values.ravel()[seen]
-        observed = observed or {"y": (("observed_cell",), counts)}
-    observed = observed or {"row_count": (("table_row",), data["table_row_counts"].values)}
+        kind = data["table_kind"].values
+        levels = {str(factor): data.get_index(factor) for factor in data["table_kind"].dims}
+        seen = np.flatnonzero(kind == Kind.OBSERVED)
+        labels["observed_cell"] = cell_labels(levels, seen)
+        labels["table_unobserved"] = np.flatnonzero(kind == Kind.UNOBSERVED)
+        counts = {"y": (("observed_cell",), data["table_counts"].values.ravel()[seen])}
+    else:
+        counts = {"row_count": (("table_row",), data["table_row_counts"].values)}
     attrs = {"inference_library": "loglin_pymc", "inference_library_version": _VERSION, **attrs}
 
     def labelled(
@@ -146,7 +170,10 @@ def assemble(
         y = observed_name(data.dims)
         return xr.Dataset({y if n == "y" else n: v for n, v in variables.items()}, own, attrs)
 
-    tree = {"observed_data": labelled(observed), "constant_data": data.copy(deep=True)}
+    tree = {
+        "observed_data": labelled({**counts, **(observed or {})}),
+        "constant_data": data.copy(deep=True),
+    }
     for group, variables in groups.items():
         if variables:
             by_chain = {
@@ -157,4 +184,6 @@ def assemble(
                 for name, (dims, rows) in variables.items()
             }
             tree[group] = labelled(by_chain, attrs)
+    if "posterior" in tree:
+        tree["log_likelihood"] = advice()
     return xr.DataTree.from_dict(tree)

@@ -9,15 +9,14 @@ import xarray as xr
 from ..arrays import Bools, Floats, Ints
 from ..errors import warn
 from ..model.allowance import ALLOWANCE, draw_allowance
+from ..model.likelihoods.samples import NOISE, WORKING
 from ..model.model import Model
 from ..model.parts import Variables
 from ..model.sandwich import design_draws
 from ..model.spaces.space import Space
-from .assemble import assemble, cell_variables, check_size, stores_cells
+from .assemble import assemble, cell_variables, check_size, replicates, stores_cells
 from .inclusion import bayes_factors, links_of
 from .outcome import Outcome, Run
-
-_REPLICATED = 2**18  # draws times cells
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,9 @@ def result(
     if stores_cells(model.cells, len(number)):
         wanted = ("phi", "pi")
         posterior |= cell_variables(model, posterior, wanted, run.rng, run.cores, run.progressbar)
-        groups["posterior_predictive"] = _replicates(model, posterior, run)
+        groups["posterior_predictive"] = replicates(
+            model, posterior, run.chains, run.rng, run.cores
+        )
     return with_models(model.to_dataset(), groups, models, whole, pairs)
 
 
@@ -95,10 +96,21 @@ def with_models(
         "max_order": whole.space.scope.max_order,
     }
     idata = assemble(data, groups, whole.run.chains, {}, None, **attrs)
+    idata["posterior"] = _for_summary(idata["posterior"].to_dataset(), data)
     idata["models"] = models.assign_coords(term=data["term"].values)
     if problem:
         warn(problem)
     return idata
+
+
+def _for_summary(posterior: xr.Dataset, data: xr.Dataset) -> xr.Dataset:
+    """Without variables that never move, on which `az.summary` warns, or that only checks read.
+
+    Those become coordinates, which ArviZ passes over. A term that no draw has leaves `beta`.
+    """
+    ever = posterior["included"].values.any(axis=(0, 1)).repeat(data["basis_dimension"].values)
+    aside = [name for name in ("included", WORKING, NOISE) if name in posterior]
+    return (posterior if ever.all() else posterior.isel(coefficient=ever)).set_coords(aside)
 
 
 def models_group(whole: Weighed, drawn: Weighed) -> tuple[xr.Dataset, Ints]:
@@ -148,11 +160,3 @@ def models_group(whole: Weighed, drawn: Weighed) -> tuple[xr.Dataset, Ints]:
     if space.names is not None:
         models["name"] = ("model", np.array(space.names)[weights.on.argmax(axis=1)])
     return models, number
-
-
-def _replicates(model: Model, variables: Variables, run: Run) -> Variables:
-    """A replicated table for each draw, or on a large table for the first draws of each chain."""
-    by_chain = np.arange(len(variables["beta"][1])).reshape(run.chains, -1)
-    rows = by_chain[:, : max(_REPLICATED // (len(model.cells.counts) * run.chains), 50)].ravel()
-    some = {name: (dims, v[rows]) for name, (dims, v) in variables.items() if name != "pi"}
-    return cell_variables(model, some, ["y"], run.rng, run.cores, run.progressbar)

@@ -11,10 +11,10 @@ from ..arrays import Seed
 from ..errors import BoundaryWarning, listing, unknown, warn
 from ..model.model import Model
 from ..model.parts import Conjugate
-from ..model.recognition import Recognised, recognise, unedited
+from ..model.recognition import Recognised, recognise, tables_in, unedited
 from ..model.rivals import is_loose
 from ..randomness import generator
-from ..workers import one_blas_thread
+from ..workers import PYTENSOR, one_blas_thread
 from .classical import ClassicalFit, fit_classically, greatest_log_likelihood, ranks
 from .evidence.bridge import FIRST_DRAWS, affordable_draws
 from .evidence.graph import GraphDensity
@@ -115,9 +115,10 @@ def log_marginal_likelihood(
     -14
     """
     found = recognise(model)
-    if method != "bic" and found and found.model.flat_terms:
+    flat = [each.name_for(t) for each in tables_in(model, found) for t in each.model.flat_terms]
+    if method != "bic" and flat:
         raise ValueError(
-            f"The prior of {listing(found.model.flat_terms)} is flat, so the evidence is an "
+            f"The prior of {listing(flat)} is flat, so the evidence is an "
             "arbitrary number. Give those terms a finite variance, or use bayes_factor on two "
             "models that share them."
         )
@@ -200,10 +201,11 @@ def estimate(
             raise ValueError("BIC does not hold for latent classes. Leave method= out.")
         parameters = ranks(own, np.ones((1, len(own.terms)), bool))[0]
         value = greatest_log_likelihood(own) - parameters / 2 * np.log(own.likelihood.size)
-    elif found and found.edited and found.model.cells.latent:
+    elif any(each.edited and each.model.cells.latent for each in tables_in(model, found)):
         raise ValueError("The evidence counts the mirror modes of an unedited latent model only.")
     elif found is None or found.edited:
-        value, error = _from_graph(model, found, idata, method, rng)
+        with PYTENSOR:
+            value, error = _from_graph(model, found, idata, method, rng)
     elif isinstance(found.model.prior, Conjugate):
         value, method = found.model.prior.log_evidence(found.model), "exact"
     elif method == "laplace":
@@ -246,8 +248,11 @@ def _from_graph(
         return float(model.compile_logp()({})), 0.0
     density = GraphDensity(model)
     # Integrating a flat φ out of the Poisson form leaves the multinomial probability over Π N.
-    poisson = model.named_vars.get("phi") in model.free_RVs
-    shift = np.log(found.model.cells.totals).sum() if found and poisson else 0.0
+    shift = sum(
+        np.log(each.model.cells.totals).sum()
+        for each in tables_in(model, found)
+        if model.named_vars.get(each.name_for("phi")) in model.free_RVs
+    )
     if method == "laplace":
         return density.laplace() + shift, 0.0
     if idata is None:

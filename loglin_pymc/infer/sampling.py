@@ -1,6 +1,6 @@
 """Draws from one model's posterior, and from its prior."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,19 +9,20 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from ..arrays import Seed
+from ..arrays import Floats, Seed
 from ..errors import check_count, listing, warn
 from ..kernels.laplace import Laplace
 from ..kernels.target import Target, log_likelihoods
 from ..limits import MAX_STORED_VALUES
 from ..model.model import Model
+from ..model.nesting import belongs, nested, own_name, shared_dims, unnested
 from ..model.parts import Conjugate, Variables
-from ..model.recognition import Recognised, observations, recognise
+from ..model.recognition import Recognised, observations, recognise, tables_in
 from ..model.sandwich import design_draws
 from ..randomness import generator, seeds
-from ..table.grid import observed_name
-from ..workers import check_cores, one_blas_thread, progress, workers
-from .assemble import assemble, cell_variables, check_size, stores_cells
+from ..table.grid import RANDOM_OFFSET, observed_name
+from ..workers import PYTENSOR, check_cores, one_blas_thread, progress, workers
+from .assemble import advice, assemble, cell_variables, check_size, replicates, stores_cells
 from .diagnostics import Mixing
 from .evidence.multimodal import Multimodal
 from .nuts.chain import Draws, NutsChain, thinned
@@ -85,6 +86,7 @@ def sample(
     -------
     xarray.DataTree
         With `posterior`, `sample_stats`, `observed_data` and `constant_data`, as ArviZ reads them.
+        `posterior_predictive` has replicates of a table's counts, unless some answers are missing.
 
     Notes
     -----
@@ -114,7 +116,12 @@ def sample(
         progressbar,
     )
     if found is None or found.edited or found.extended:
-        idata = _without_divergences(partial(_sample_graph, model, found, options), _divergences)
+        tables = tables_in(model, found)
+        with PYTENSOR:
+            idata = _without_divergences(
+                partial(_sample_graph, model, tables, options), _divergences
+            )
+        idata = _with_tables(idata, model, tables, options)
     else:
         idata = _sample_stock(model, found, options)
     posterior = idata["posterior"].variables
@@ -143,13 +150,14 @@ def _without_divergences[T](
 
 
 def _sample_graph(
-    model: pm.Model, found: Recognised | None, options: _Options, target_accept: float
+    model: pm.Model, tables: list[Recognised], options: _Options, target_accept: float
 ) -> xr.DataTree:
     if not model.free_RVs:
         raise ValueError("The model has no free variable to sample.")
     names = [variable.name for variable in model.free_RVs + model.deterministics]
-    if found and not stores_cells(found.model.cells, options.chains * options.draws):
-        names = [name for name in names if name not in ("pi", "mu")]
+    for each in tables:
+        if not stores_cells(each.model.cells, options.chains * options.draws):
+            names = [name for name in names if name not in map(each.name_for, ("pi", "mu"))]
     idata = pm.sample(
         options.draws,
         tune=1000 if options.tune is None else options.tune,
@@ -166,6 +174,64 @@ def _sample_graph(
     stats = idata["sample_stats"].to_dataset()
     idata["sample_stats"] = stats.rename({k: v for k, v in _RENAMED.items() if k in stats})
     return idata
+
+
+def _with_tables(
+    idata: xr.DataTree, built: pm.Model, tables: list[Recognised], options: _Options
+) -> xr.DataTree:
+    """The result of `pm.sample`, with each table's counts labelled and replicated."""
+    groups = {name: node.to_dataset() for name, node in idata.children.items()}
+    computed = {variable.name for variable in built.deterministics}
+    for each in tables:
+        own, cells = unnested(groups["posterior"], each.submodel), each.model.cells
+        variables: Variables = {
+            str(name): ((), draws.values.reshape(-1, *draws.shape[2:]))
+            for name, draws in own.data_vars.items()
+            if name in (*each.model.layout, "phi", RANDOM_OFFSET) and draws.size
+        }
+        # After `pm.do` on a table's own variable, only PyMC knows how its counts come about.
+        needed = {"beta", *each.model.layout, "phi"} & {
+            own_name(each.submodel, n) for n in built.named_vars
+        }
+        shown = {*map(each.name_for, ("pi", "mu", RANDOM_OFFSET))} & set(built.named_vars)
+        usual = needed <= set(variables) and shown <= computed
+        drawn = {
+            "posterior_predictive": _replicates(built, each, variables, options) if usual else {}
+        }
+        counts = (
+            {"y": (("observed_cell",), cells.counts[cells.observed])} if cells.grid.listed else {}
+        )
+        part = assemble(each.data, drawn, options.chains, {}, counts)
+        _join(groups, part, ("observed_data", "posterior_predictive"), built, each)
+        groups["log_likelihood"] = advice()
+    return xr.DataTree.from_dict({"/": idata.to_dataset(), **groups})
+
+
+def _join(
+    groups: dict[str, xr.Dataset],
+    part: xr.DataTree,
+    names: Iterable[str],
+    built: pm.Model,
+    table: Recognised,
+) -> None:
+    """Put some groups of one table's result among those of the whole model."""
+    dims = shared_dims(table.model.cells.factors)
+    shared = [dim for dim in dims if table.name_for(dim) not in built.coords]
+    for name in set(names) & set(part.children):
+        new = nested(part[name].to_dataset(), table.submodel, shared)
+        old = groups.get(name, xr.Dataset())
+        old = old[[variable for variable in old.data_vars if variable not in new]]
+        groups[name] = xr.merge([old, new], compat="override", join="inner")
+
+
+def _replicates(
+    built: pm.Model, table: Recognised, variables: Variables, options: _Options
+) -> Variables:
+    """The multinomial form keeps the total, even where the design did not."""
+    model = table.model
+    if model.cells.fixed is None and table.name_for("mu") not in built.named_vars:
+        model = model.on_grid(fixed=())
+    return replicates(model, variables, options.chains, options.rng, options.cores)
 
 
 @one_blas_thread()
@@ -189,10 +255,13 @@ def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.D
     variables |= cell_variables(model, variables, wanted, rng, options.cores, options.progressbar)
     groups: dict[str, Variables] = {
         "posterior": variables,
+        "posterior_predictive": _replicates(built, found, variables, options),
         "sample_stats": {name: ((), v) for name, v in stats.items()},
     }
     observed = {
-        name: (built.named_vars_to_dims[name], y) for name, y in observations(built).items()
+        name: (built.named_vars_to_dims[name], y)
+        for name, y in observations(built).items()
+        if name in wanted
     }
     return assemble(found.data, groups, options.chains, built.coords, observed)
 
@@ -241,7 +310,7 @@ def sample_prior(model: pm.Model, *, draws: int = 1000, random_seed: Seed = None
     Parameters
     ----------
     model
-        A factory's model, with no flat term and no potential.
+        A factory's model, or one with tables in submodels. It has no flat term and no potential.
     draws
         How many, in one chain.
     random_seed
@@ -259,36 +328,56 @@ def sample_prior(model: pm.Model, *, draws: int = 1000, random_seed: Seed = None
     125
     """
     found, draws, rng = recognise(model), check_count(draws, "draws"), generator(random_seed)
-    if found is None:
+    if not (tables := tables_in(model, found)):
         raise ValueError("sample_prior needs a factory's model. Use pm.sample_prior_predictive.")
-    own, cells = found.model, found.model.cells
-    if not stores_cells(cells, draws):
-        most = MAX_STORED_VALUES // len(cells.counts)
-        raise ValueError(
-            f"draws= may be at most {most:,} for a table of {len(cells.counts):,} cells."
-        )
-    if own.flat_terms:
-        raise ValueError(
-            f"The prior of {listing(own.flat_terms)} is flat, so it cannot be drawn from."
-        )
-    if potentials := [
-        potential for potential in model.potentials if potential.name != observed_name(model.coords)
-    ]:
+    for each in tables:
+        _check_drawable(each.model, draws)
+    own = {each.name_for(observed_name(each.model.cells.levels)) for each in tables}
+    if potentials := [potential for potential in model.potentials if potential.name not in own]:
         raise ValueError(
             f"The potentials {listing(potentials)} change the prior in a way that cannot "
             "be drawn from directly. Draw from the model without them."
         )
-    if found.edited:
-        beta = np.reshape(pm.draw(model["beta"], draws, seeds(rng, 1)[0]), (draws, -1))
-    else:
-        beta = own.prior.draw(own, draws, rng)
-    log_pi = own.log_probabilities(beta)[0]
-    groups: dict[str, Variables] = {
-        "prior": {
-            "beta": (("coefficient",), beta),
-            "pi": (cells.factors, np.exp(log_pi).reshape(-1, *cells.shape)),
+    if found and not found.edited:
+        return _from_prior(found, {"beta": found.model.prior.draw(found.model, draws, rng)}, rng)
+    names = [each.name_for(name) for each in tables for name in ("beta", RANDOM_OFFSET)]
+    names = [name for name in names if name in model.named_vars]
+    with PYTENSOR:
+        values = pm.draw([model.named_vars[name] for name in names], draws, seeds(rng, 1)[0])
+    groups = dict[str, xr.Dataset]()
+    for each in tables:
+        drawn = {
+            own_name(each.submodel, name): np.reshape(rows, (draws, -1))
+            for name, rows in zip(names, values, strict=True)
+            if belongs(each.submodel, name)
         }
-    }
+        part = _from_prior(each, drawn, rng)
+        _join(groups, part, part.children, model, each)
+    return xr.DataTree.from_dict(groups)
+
+
+def _check_drawable(model: Model, draws: int) -> None:
+    if not stores_cells(cells := model.cells, draws):
+        most = MAX_STORED_VALUES // len(cells.counts)
+        raise ValueError(
+            f"draws= may be at most {most:,} for a table of {len(cells.counts):,} cells."
+        )
+    if model.flat_terms:
+        raise ValueError(
+            f"The prior of {listing(model.flat_terms)} is flat, so it cannot be drawn from."
+        )
+
+
+def _from_prior(
+    table: Recognised, drawn: dict[str, Floats], rng: np.random.Generator
+) -> xr.DataTree:
+    """`drawn` has rows of `beta`, and of any random offset."""
+    own, cells = table.model, table.model.cells
+    log_pi = own.log_probabilities(drawn["beta"], drawn)[0]
+    by_cell = {name: v for name, v in drawn.items() if name != "beta"} | {"pi": np.exp(log_pi)}
+    prior: Variables = {"beta": (("coefficient",), drawn["beta"])}
+    prior |= {name: (cells.factors, v.reshape(-1, *cells.shape)) for name, v in by_cell.items()}
+    groups = {"prior": prior}
     if (counts := own.likelihood.prior_counts(log_pi, rng)) is not None:
         groups["prior_predictive"] = {"y": (("observed_cell",), counts[:, cells.observed])}
-    return assemble(found.data, groups, 1, {})
+    return assemble(table.data, groups, 1, {})

@@ -9,11 +9,11 @@ from math import prod
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import xlogy
+from scipy.special import logsumexp, xlogy
 
 from ..arrays import Floats, Seed
 from ..errors import listing
-from ..limits import MAX_MARGIN_CELLS
+from ..limits import MAX_MARGIN_CELLS, chunks
 from ..model.latent.predictors import Classes
 from ..model.model import Model
 from ..posterior.cells import Reduction, margin_cells
@@ -72,6 +72,14 @@ class ClassPosterior:
         cells = replace(self.cells, grid=replace(self.cells.grid, fixed=()))
         shares = shares.reshape(len(shares), -1)
         return TablePosterior(margin_cells(cells, factors), self.draws, shares)
+
+    def log_rows(self) -> Floats:
+        seen, logs = (
+            self.answers.indicators(self.answers.slots),
+            np.log(self._profiles.clip(1e-300)),
+        )
+        parts = chunks(len(logs), len(seen) * self.answers.classes)
+        return np.concatenate([logsumexp(logs[rows] @ seen.T, axis=1) for rows in parts])
 
     def check_fit(self, random_seed: Seed) -> FitCheck:
         """Each pair of items, which is where local dependence shows."""

@@ -36,7 +36,8 @@ def poisson_model(table: Table, formula: str, prior: TermPrior | None = None) ->
     -------
     pm.Model
         With `beta`, `phi`, `mu`, `pi` and `y`, which lists the observed cells with the last factor
-        varying fastest. Inside `with pm.Model():` it builds into that model.
+        varying fastest. Inside `with pm.Model():` it builds into that model, and
+        inside a named one its variables take that name as a prefix: see `submodel`.
 
     Examples
     --------
@@ -92,7 +93,7 @@ def dirichlet_model(table: Table, concentration: Any = 0.5) -> pm.Model:
     """
     check_table(table)
     cells, basis = table.cells, table.decomposition
-    if cells.hidden.any() or cells.offset.any():
+    if cells.hidden.any() or cells.offset.any() or cells.grid.random_offset:
         raise ValueError(
             "dirichlet_model ties no cell to any other, so it can neither use an offset nor learn "
             "about unobserved or censored cells. Use poisson_model."

@@ -12,8 +12,10 @@ from ..arrays import Bools, Floats, Ints
 from ..kernels.margins import log_sums
 from ..kernels.target import CompiledPredictor, Target
 from ..table.cells import Cells
+from ..table.grid import RANDOM_OFFSET
 from ..table.table import Table
 from ..terms.term import Term, coefficient_labels, term_of, terms_from_dataset, terms_to_dataset
+from .allowance import ALLOWANCE
 from .coding import Reading
 from .formats import FORMAT_VERSION, check_whole, migrated
 from .latent.predictors import latent_predictor
@@ -149,21 +151,27 @@ class Model:
     def observing(self, y: np.ndarray) -> "Model":
         return replace(self, likelihood=self.likelihood.observing(y))
 
+    def on_grid(self, **changes: Any) -> "Model":
+        cells = replace(self.cells, grid=replace(self.cells.grid, **changes))
+        return replace(self, likelihood=self.likelihood.on(cells))
+
     @cached_property
     def _offset(self) -> Floats:
         return np.where(self.cells.possible, self.cells.offset, -np.inf)
 
     def log_probabilities(
-        self, beta: Floats, allowance: Floats | None = None
+        self, beta: Floats, drawn: Mapping[str, Floats] | None = None
     ) -> tuple[Floats, Floats]:
         """log π for each row of `beta`, and what was taken from each stratum to normalise it.
 
-        `allowance` adds to the log rates of the unobserved cells.
+        `drawn` may have rows of a random offset, or of an allowance for the unobserved cells.
         """
-        cells = self.cells
+        cells, drawn = self.cells, drawn or {}
         eta = self.predictor.log_rates(beta, self._offset)
-        if allowance is not None:
-            eta[:, cells.observations.unobserved] += allowance
+        if RANDOM_OFFSET in drawn:
+            eta += drawn[RANDOM_OFFSET].reshape(eta.shape) - cells.offset
+        if ALLOWANCE in drawn:
+            eta[:, cells.observations.unobserved] += drawn[ALLOWANCE]
         sums = log_sums(eta, cells.stratum, len(cells.strata))
         eta -= sums[:, np.maximum(cells.stratum, 0)] if len(cells.strata) > 1 else sums
         return eta, sums

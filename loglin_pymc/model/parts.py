@@ -227,6 +227,10 @@ class Likelihood(ModelPart):
         """New values of `cells.adjusted` for each draw, or None if it does not say how."""
         return None
 
+    def replicate_counts(self, draws: Draws, rng: np.random.Generator) -> np.ndarray | None:
+        """New values of `cells.counts`. With missing answers nothing says which rows are whole."""
+        return self.replicate(draws, rng) if self.cells.simple else None
+
     def compare(
         self,
         log_means: Floats,
@@ -310,6 +314,10 @@ class Conjugate(Prior):
 
     @abstractmethod
     def log_evidence(self, model: Setting) -> float: ...
+
+    @abstractmethod
+    def log_left_out(self, model: Setting) -> Floats:
+        """For each cell that has a count: the log chance of one of its units, given the others."""
 
     @abstractmethod
     def posterior(self, model: Setting, size: int, rng: np.random.Generator) -> Variables:

@@ -192,6 +192,19 @@ class PairwisePosterior:
         shares = softmax(logs.reshape(len(logs), -1), axis=1)
         return TablePosterior(margin_cells(self.cells, factors), self.draws, shares)
 
+    def log_rows(self) -> Floats:
+        """Rows that can be listed are scored as the cells of that table."""
+        cells = self.cells
+        if prod(cells.shape) > _WHOLE:
+            raise ValueError(
+                f"The chance of a row is relative to all {cell_count(cells.shape)} cells, which "
+                "method='simulated' never sums. Compare terms by ll.inclusion_probabilities, or "
+                "choose fewer factors with factors=."
+            )
+        logs = self.log_margin(cells.factors)
+        fitting = (tuple(slice(None) if c < 0 else c for c in row) for row in cells.codes.tolist())
+        return np.transpose([logsumexp(logs[:, *at].reshape(len(logs), -1), 1) for at in fitting])
+
     def check_fit(self, random_seed: Seed) -> FitCheck:
         return check_margins(self.likelihood, generator(random_seed), self.draws.progressbar)
 

@@ -28,5 +28,8 @@ class Margins(Protocol):
     def table(self, factors: Sequence[str]) -> TablePosterior:
         """The posterior of a table that lists the cells of at least these factors."""
 
+    def log_rows(self) -> Floats:
+        """By draw: the log likelihood of one unit in each class that was seen."""
+
     def check_fit(self, random_seed: Seed) -> FitCheck:
         """The data against replicates of them."""

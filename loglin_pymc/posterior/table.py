@@ -20,6 +20,8 @@ from ..model.model import Model
 from ..model.parts import Comparison, Draws, Likelihood
 from ..randomness import generator, seeds
 from ..table.cells import Cells
+from ..table.chances import THETA
+from ..table.grid import RANDOM_OFFSET
 from ..table.latent import without_latent
 from ..workers import workers
 from .cells import Reduction, margin_index
@@ -87,11 +89,26 @@ class TablePosterior:
         index = np.where(self.cells.possible, index, -1)
         return log_sums(self.cells.offset[None], index, prod(shape)).reshape(shape)
 
+    def exposure_drift(self, factors: Sequence[str]) -> Floats | float:
+        """By draw: how far a random offset puts a margin from `log_exposure`, which is its mean."""
+        if RANDOM_OFFSET not in self.draws.data:
+            return 0.0
+        (index, shape), offsets = margin_index(self.cells, factors), self.draws.rows(RANDOM_OFFSET)
+        index = np.where(self.cells.possible, index, -1)
+        logs = log_sums(np.array(offsets, float, order="C"), index, prod(shape)).reshape(-1, *shape)
+        return np.subtract(
+            logs, self.log_exposure(factors), np.zeros_like(logs), where=logs > -np.inf
+        )
+
     def over_rows(self, factors: Sequence[str]) -> None:
         return None  # every margin can be listed
 
     def table(self, factors: Sequence[str]) -> Self:
         return self
+
+    def log_rows(self) -> Floats:
+        seen = np.flatnonzero(self.cells.observations.by_class)
+        return np.concatenate(self.map(lambda chunk: chunk.log_classes()[:, seen], "Scoring"))
 
     def observed(self) -> "TablePosterior":
         """The posterior of the table without its latent factor, if it has one."""
@@ -138,7 +155,11 @@ class TablePosterior:
 
     def _reader(self, random_seed: Seed) -> Callable[[slice], "Chunk"]:
         draws, seed, stored = self.draws, seeds(generator(random_seed), 1)[0], self.shares
-        blocks = {"phi", ALLOWANCE, WORKING, *self.model.layout} if self.model else [NOISE]
+        blocks = (
+            {"phi", ALLOWANCE, WORKING, RANDOM_OFFSET, *self.model.layout}
+            if self.model
+            else [NOISE]
+        )
         model = self.model if "beta" in draws.data else None
         parameters = {block: draws.rows(block) for block in blocks if block in draws.data}
 
@@ -148,7 +169,7 @@ class TablePosterior:
                 own["beta"] = np.array(own["beta"], float, order="C")
             # A stored probability may have underflowed, and then the coefficients know better.
             if model and (stored is None or (stored[rows] <= 1e-300)[:, self.cells.possible].any()):
-                log_pi, sums = model.log_probabilities(own["beta"], own.get(ALLOWANCE))
+                log_pi, sums = model.log_probabilities(own["beta"], own)
             else:
                 assert stored is not None
                 with np.errstate(divide="ignore"):
@@ -205,7 +226,7 @@ class Chunk:
         if model and {"phi", "beta"} <= set(self._parameters):
             if (sums := self._normalisers) is None:
                 own = self._parameters
-                sums = model.log_probabilities(own["beta"], own.get(ALLOWANCE))[1]
+                sums = model.log_probabilities(own["beta"], own)[1]
             return self._parameters["phi"] + sums + seen, seen
         if cells.censored.any():
             raise ValueError("Censored cells need draws of `phi` and `beta`. Sample with both.")
@@ -246,6 +267,19 @@ class Chunk:
     def sample_counts(self) -> Ints:
         """The sample's own counts, with any missing answers drawn."""
         return self._table.likelihood.sample_counts(self.log_pi, self._parameters, self.rng)
+
+    def log_classes(self) -> Floats:
+        """The log chance of each class, for a unit that was seen in its stratum."""
+        cells, seen = self._table.cells, self._table.cells.observations
+        sums = log_sums(self.log_pi, np.where(cells.observed, cells.stratum, -1), len(cells.strata))
+        logs = self.log_pi - sums[:, cells.stratum.clip(0)]
+        entries = np.ascontiguousarray(
+            logs[:, seen.map.indices] + seen.log_weights(self._parameters)
+        )
+        coded = log_sums(entries, seen.map.tocoo().row.astype(np.int64), len(seen.counts))
+        if seen.chances and seen.chances.base is not None:
+            logs += seen.chances.log_whole(self._parameters[THETA])
+        return np.hstack([logs, coded])
 
     def log_shares(self, group: Ints) -> Floats:
         """The log of each cell's share of its group."""

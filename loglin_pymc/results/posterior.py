@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..arrays import Bools, Floats
@@ -15,6 +16,7 @@ from ..infer.diagnostics import Mixing, indicator_mcse
 from ..labels import factor_name
 from ..latent.posterior import ClassPosterior
 from ..model.model import Model, read_parts
+from ..model.nesting import table_names
 from ..pairwise.model import PairwiseModel
 from ..pairwise.posterior import PairwisePosterior
 from ..posterior.cells import margin_cells
@@ -22,7 +24,8 @@ from ..posterior.draws import SAMPLE_DIMS, DrawGroup, sample_sizes
 from ..posterior.margins import Margins
 from ..posterior.table import TablePosterior
 from ..table.cells import Cells
-from ..table.grid import observed_name
+from ..table.grid import RANDOM_OFFSET, observed_name
+from ..terms.term import coefficient_labels, term_of
 from .interval import CiProb, Interval
 
 type Result = xr.DataTree | Posterior
@@ -43,7 +46,12 @@ class Posterior(DrawGroup):
                 "idata must be the DataTree that ll.sample, ll.average or pm.sample returned, not "
                 f"a {type(idata).__name__}."
             )
-        if "constant_data" not in idata.children or "table_format" not in idata["constant_data"]:
+        if "" not in (names := table_names(idata.children.get("constant_data", ()))):
+            if names:
+                raise ValueError(
+                    f"This result has its tables in the submodels {listing(map(repr, names))}. "
+                    f"Choose one with ll.submodel(idata, {names[0]!r})."
+                )
             raise ValueError(
                 "This result does not carry its table. Pass the whole result of ll.average, or of "
                 "ll.sample or pm.sample on a factory's model."
@@ -58,6 +66,8 @@ class Posterior(DrawGroup):
             self._most_draws = _QUESTIONNAIRE_DRAWS
         else:
             model, observed = Model.from_dataset(saved), self.read("observed_data")
+            if "table_random_offset" in saved:
+                model = model.on_grid(offset=self._mean_offset(model.cells.factors))
             y = observed_name(model.cells.levels)
             self.model = model.observing(observed[y].values) if y in observed else model
             self._margins_of = TablePosterior.of if model.cells.grid.listed else ClassPosterior
@@ -81,6 +91,13 @@ class Posterior(DrawGroup):
         if idata.group == group:
             return idata
         return cls(idata.idata, group, idata.progressbar, idata.interval)
+
+    def _mean_offset(self, factors: tuple[str, ...]) -> Floats:
+        """It stands for a random offset wherever one number is needed for a cell."""
+        for group in (self.group, "posterior", "prior"):
+            if RANDOM_OFFSET in (data := self.read(group)):
+                return DrawGroup(data, factors, {}, False).rows(RANDOM_OFFSET).mean(axis=0)
+        raise ValueError(f"This result has no draws of `{RANDOM_OFFSET}`. Sample with it.")
 
     @cached_property
     def margins(self) -> Margins:
@@ -115,6 +132,11 @@ class Posterior(DrawGroup):
             raise ValueError(f"The result's {group} has neither `pi` nor `beta`. Sample with both.")
         if not all(data.sizes.get(dim, 1) for dim in SAMPLE_DIMS):
             raise ValueError(f"The result's {group} has no draws left. Select at least one.")
+        if "included" in data.coords and "beta" in data:  # it leaves out the terms that no draw has
+            labels = pd.Index(coefficient_labels(self.terms))
+            ever = data["included"].any(list(sample_sizes(data))).values[term_of(self.terms)]
+            if labels[ever].isin(data.get_index("coefficient")).all():
+                return data.reindex(coefficient=labels, fill_value=0.0, copy=False)
         return data
 
     @cached_property
@@ -163,9 +185,9 @@ class Posterior(DrawGroup):
         """The standard error of the share of draws that each column marks."""
         return indicator_mcse(self.by_chain(marks), self.attrs.get("simulation_error", 0))
 
-    def thinned(self) -> "Posterior":
-        """Itself, or fewer of its draws if the table is large."""
-        step = len(self) // self._most_draws
+    def thinned(self, draws: int | None = None) -> "Posterior":
+        """Itself, or with its draws cut towards this many: by default, if the table is large."""
+        step = len(self) // (draws or self._most_draws)
         if step <= 1:
             return self
         return self._with(self.data.isel({list(self.sizes)[-1]: slice(None, None, step)}))

@@ -228,6 +228,8 @@ class Cells:
             data["table_scores"] = "table_level", np.concatenate(each)
         if self.has_exposure:
             data["table_exposure"] = 1
+        if self.grid.random_offset:
+            data["table_random_offset"] = 1
         if self.design:
             data.update(self.design.to_dataset())
         return data

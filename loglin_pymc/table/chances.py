@@ -45,5 +45,11 @@ class Chances:
 
     def log_weights(self, theta: Floats) -> Floats:
         """Of the map's entries, for each row of θ."""
-        logs = self.logs(lambda matrix: (theta @ matrix.T).reshape(-1, *self.offset.shape), np)
-        return logs.reshape(len(theta), -1)[:, self.entries].sum(axis=-1)
+        return self._at(theta).reshape(len(theta), -1)[:, self.entries].sum(axis=-1)
+
+    def log_whole(self, theta: Floats) -> Floats:
+        """Under a `base`: of the chance that a unit in each cell gives every answer."""
+        return self._at(theta)[..., 0]
+
+    def _at(self, theta: Floats) -> Floats:
+        return self.logs(lambda matrix: (theta @ matrix.T).reshape(-1, *self.offset.shape), np)

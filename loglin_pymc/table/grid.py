@@ -3,6 +3,8 @@
 import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,18 @@ import xarray as xr
 
 from ..arrays import Bools, Floats, Ints
 from ..io.rows import cell_count
+from ..limits import MAX_LABELLED_CELLS
+
+RANDOM_OFFSET = "random_offset"  # the variable with its draws
+
+
+class RandomOffset(NamedTuple):
+    """A PyMC variable, whose flat `entries` are exposures of these `cells`, or their logarithms."""
+
+    variable: Any
+    is_logged: bool
+    entries: Ints
+    cells: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +44,7 @@ class Grid:
     has_exposure: bool = False  # so that its means are rates, even if every offset is 0
     # Of each factor that has an order, with NaN if its spacing is in doubt. Old results have None.
     scores: dict[str, Floats] | None = None
+    random_offset: RandomOffset | None = None  # in the place of `offset`
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -90,6 +105,14 @@ def cell_name(levels: dict[str, pd.Index], cell: int | np.integer) -> str:
     index = np.unravel_index(cell, [len(each) for each in levels.values()])
     pairs = zip(levels.items(), index, strict=True)
     return "(" + ", ".join(f"{factor}={each[i]}" for (factor, each), i in pairs) + ")"
+
+
+def cell_labels(levels: dict[str, pd.Index], cells: Ints) -> np.ndarray:
+    """Some cells as results label them: `Male, Child`. A large table's keep their numbers."""
+    if math.prod(map(len, levels.values())) > MAX_LABELLED_CELLS:
+        return cells
+    labels = [*map(", ".join, product(*(map(str, each) for each in levels.values())))]
+    return np.array(labels)[cells] if len(set(labels)) == len(labels) else cells
 
 
 def padded_groups(group: Ints, count: int) -> Ints:

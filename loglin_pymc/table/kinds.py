@@ -1,18 +1,20 @@
 """The count, the kind and the exposure of each cell."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, entries_of, is_symbolic
 from ..errors import Hint, Refusal, counted, unknown
 from ..io.spelling import lower_bound, numbers, unflagged, upper_bound
 from ..labels import factor_name, positions, text
 from ..limits import MAX_TOTAL
 from .cells import Kind
+from .grid import Grid, RandomOffset
 from .tally import Tally
 
 ARGUMENT = {
@@ -80,6 +82,8 @@ def log_exposure(tally: Tally, offset: Any, exposure: Any, counts: Ints, possibl
     if offset is not None and exposure is not None:
         raise ValueError("offset= is the logarithm of exposure=. Pass one of them, not both.")
     argument, given = ("offset", offset) if exposure is None else ("exposure", exposure)
+    if is_symbolic(given):
+        return logs
     cells, raw = tally.values(given, argument)
     cells, raw = cells[possible[cells]], raw[possible[cells]]
     values, _ = numbers(raw)
@@ -108,6 +112,28 @@ def log_exposure(tally: Tally, offset: Any, exposure: Any, counts: Ints, possibl
             Hint("structural_zeros", tally.selections(wrong), "if nothing was"),
         )
     return logs
+
+
+def random_offset(tally: Tally, offset: Any, exposure: Any, grid: Grid) -> RandomOffset | None:
+    """Of a PyMC variable that is shaped as the data, or that broadcasts to the table's shape."""
+    argument, given = ("offset", offset) if exposure is None else ("exposure", exposure)
+    if not is_symbolic(given):
+        return None
+    entries = entries_of(given)
+    if entries.shape != tally.rows.shape:
+        with suppress(ValueError):  # `values` then says which shapes it takes
+            entries = np.broadcast_to(entries, [len(found) for found in tally.found.values()])
+    where, entries = tally.values(entries, argument)
+    kept = np.ix_(*(tally.levels[f].get_indexer(levels) for f, levels in grid.levels.items()))
+    place = np.full(tally.shape, -1)
+    place[kept] = np.where(grid.possible, np.arange(grid.size), -1).reshape(grid.shape)
+    cells = place.ravel()[where]
+    if len(lacking := np.setdiff1d(np.flatnonzero(grid.possible), cells)):
+        raise ValueError(
+            f"{argument}= gives no exposure for cell {grid.name(lacking[0])}. Add its row, or give "
+            f"the variable the table's shape, {tally.shape}."
+        )
+    return RandomOffset(given, exposure is None, entries[cells >= 0], cells[cells >= 0])
 
 
 def _unlogged(offset: Floats, counts: Ints) -> bool:

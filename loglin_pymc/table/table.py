@@ -29,7 +29,7 @@ from ..terms.term import Extra, Term, coefficient_labels
 from .cells import Cells, Kind
 from .covariates import covariate_columns, read_covariates
 from .grid import Grid
-from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure
+from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure, random_offset
 from .latent import with_latent
 from .lists import check_undeclared
 from .misclassified import Misclassified
@@ -74,6 +74,7 @@ class Table:
         `unobserved=[]` says that none is, where the factors look like capture lists.
     offset, exposure
         The known exposure of each cell, or the column that holds it: as a logarithm, or as it is.
+        For a factory it may be a PyMC variable, shaped as the data or broadcast to the table.
     weights
         The column of sampling weights, whose scale does not matter. A weight of 0 leaves a row out.
     clusters, strata
@@ -217,7 +218,8 @@ class Table:
                 _unlisted_grid(tallied, None if latent else fixed, of_cells), tallied.rows, sampling
             )
         scores = scales(declared, tallied.factors, cells.levels)
-        cells = replace(cells, grid=replace(cells.grid, scores=scores))
+        random = random_offset(tallied, offset, exposure, cells.grid)
+        cells = replace(cells, grid=replace(cells.grid, scores=scores, random_offset=random))
         if assumed := [repr(key[0]) for key in declared if key not in stated]:
             cells = cells.noting(f"Took {listing(assumed)} as ordered; see symmetry=.")
         found, notes = read_covariates(tallied, covariates, cells)

@@ -33,8 +33,9 @@ def test_plain_pymc_and_arviz_work(factory):
         )
     (mean, error), (other, other_error) = (mean_and_error(i.posterior.beta) for i in (ours, theirs))
     assert (abs(mean - other) < 4 * np.hypot(error, other_error)).all()
-    pm.sample_posterior_predictive(ours, model, extend_inferencedata=True, **QUIET)
-    assert ours.posterior_predictive.y.shape[2:] == ours.observed_data.y.shape
+    again = pm.sample_posterior_predictive(ours, model, **QUIET).posterior_predictive.y
+    cells = again.values.reshape(4, 1000, -1) - ours.posterior_predictive.y.values
+    assert (abs(cells.mean(axis=(0, 1))) < 4 * cells.std(axis=(0, 1)) / np.sqrt(4000)).all()
     pm.compute_log_likelihood(ours, model=model, progressbar=False)
     assert np.isfinite(ours.log_likelihood.y).all()
 

@@ -58,6 +58,7 @@ def test_a_factor_called_y_in_pymc(factory):
     idata = ll.sample(model, draws=100, **QUIET)
     assert idata["posterior"]["pi"].dims[2:] == ("y", "x")
     assert ll.sample_prior(model, random_seed=1)["prior_predictive"]["y_"].size
+    del idata["posterior_predictive"]
     pm.sample_posterior_predictive(idata, model, extend_inferencedata=True, **QUIET)
     assert idata["posterior_predictive"]["y_"].shape[2:] == idata["observed_data"]["y_"].shape
 

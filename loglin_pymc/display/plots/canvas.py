@@ -4,26 +4,27 @@ import base64
 import io
 import textwrap
 from collections.abc import Callable, Sequence
-from threading import Lock
 from typing import Any
 
 import pandas as pd
-from matplotlib import font_manager, rcParams, style
+from matplotlib import font_manager, rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.spines import Spine
+from matplotlib.text import Text
 
 # From the palette of Okabe and Ito, which readers with any colour vision can tell apart.
 BLUE, ORANGE, GREY, INK = "#0072B2", "#D55E00", "#999999", "#222222"
 PALETTE = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", INK)
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-SMALL = 9  # points
+SMALL, _LARGEST = 9, 10  # points
 
 _LINE = 0.16  # inches
 _DOTS, _PIXELS = 180, 108  # to an inch, in an image and on a page
 _CJK_FONTS = {"Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Malgun Gothic"}
-_STYLING = Lock()  # matplotlib has one style for all threads, so two pages must not swap it at once
 
 
 class Sheet(Figure):
@@ -31,17 +32,26 @@ class Sheet(Figure):
 
 
 def as_image(plot: Callable[[Axes], object]) -> tuple[str, int]:
-    """A PNG in base 64, and its width on a page. Of the user's style it keeps only the fonts."""
-    with _STYLING:
-        fonts = dict(rcParams.find_all(r"^font\.(serif|sans-serif|cursive|fantasy|monospace)"))
-        fallbacks = sorted(_CJK_FONTS.intersection(font_manager.get_font_names()))
-        with style.context(
-            ["default", fonts | {"font.family": rcParams["font.family"] + fallbacks}]
-        ):
-            sheet, buffer = Sheet(layout="constrained"), io.BytesIO()
-            plot(sheet.add_subplot())
-            sheet.savefig(buffer, format="png", dpi=_DOTS, metadata={"Software": None})
+    """A PNG in base 64, and its width on a page."""
+    sheet, buffer = Sheet(layout="constrained"), io.BytesIO()
+    plot(sheet.add_subplot(facecolor="white"))
+    _black_on_white(sheet)
+    page: dict[str, Any] = {"facecolor": "white", "edgecolor": "white", "transparent": False}
+    sheet.savefig(buffer, format="png", dpi=_DOTS, metadata={"Software": None}, **page)
     return base64.b64encode(buffer.getvalue()).decode(), round(sheet.get_figwidth() * _PIXELS)
+
+
+def _black_on_white(sheet: Sheet) -> None:
+    """Undo what a user's style would make illegible. All threads share it, so it is not swapped."""
+    family = rcParams["font.family"] + sorted(_CJK_FONTS & set(font_manager.get_font_names()))
+    for axis in sheet.findobj(Axis):
+        axis.set_tick_params(which="both", colors="black", labelfontfamily=family)
+    for spine in sheet.findobj(Spine):
+        spine.set_edgecolor("black")
+    for text in sheet.findobj(Text):
+        text.set(family=family, size=min(float(text.get_fontsize()), _LARGEST), usetex=False)
+        if str(text.get_color()) in (rcParams["text.color"], rcParams["axes.labelcolor"]):
+            text.set_color("black")
 
 
 def canvas(ax: Axes | None, width: float, height: float) -> Axes:

@@ -117,7 +117,7 @@ def _draw(ax: Axes, tiles: Floats, frame: pd.DataFrame, interval: Interval) -> N
         for text in (f"{median}\n{ends}", f"{median} ({ends})", median):
             lines = text.split("\n")
             if (length > [_LINE * len(lines), _LETTER * max(map(len, lines)) + 0.01]).all():
-                (y, x), colour = start + length / 2, "white" if abs(row.median) >= 4 else INK
+                (y, x), colour = start + length / 2, "#FFFFFF" if abs(row.median) >= 4 else INK
                 ax.text(x, y, text.replace("-", "−"), ha="center", va="center", size=8, c=colour)
                 break
 

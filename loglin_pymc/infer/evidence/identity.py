@@ -9,7 +9,7 @@ import pandas as pd
 import pymc as pm
 
 from ...errors import listing
-from ...model.recognition import Recognised, observations
+from ...model.recognition import Recognised, observations, tables_in
 from ...table.cells import Cells
 
 
@@ -25,7 +25,8 @@ class Identity:
     @classmethod
     def of(cls, model: pm.Model, found: Recognised | None) -> "Identity":
         observed = observations(model)
-        statistics = found.model.likelihood.statistics if found else []
+        tables = tables_in(model, found)
+        statistics = [s for each in tables for s in each.model.likelihood.statistics]
         values = values_hash([*observed.values(), *statistics])
         discrete = all(y.dtype.kind != "f" for y in observed.values())
         flat = {
@@ -33,7 +34,7 @@ class Identity:
             for rv in model.free_RVs
             if isinstance(rv.owner.op, pm.Flat.rv_type | pm.HalfFlat.rv_type)
         }
-        if found is None:
+        if not tables:
             given = pm.Multinomial.rv_type | pm.DirichletMultinomial.rv_type
             totals = [
                 y.sum(axis=-1)
@@ -43,15 +44,16 @@ class Identity:
             size = 0 if totals else sum(y.size for y in observed.values())
             sizes = {f"{name}{tuple(model[name].shape.eval().tolist())}" for name in flat}
             return cls(values, values_hash(totals), discrete, size, frozenset(), frozenset(sizes))
-        if "mu" in model.named_vars and "phi" not in flat:
-            flat.add("phi")  # once φ is set, the evidence is no longer given the totals
-        else:
-            flat.discard("phi")
-        flat = flat - {"beta", "beta_flat"} | set(found.model.flat_terms)
-        cells = found.model.cells
-        return cls(
-            values, values_hash([cells.totals]), discrete, 0, table_hashes(cells), frozenset(flat)
-        )
+        for each in tables:
+            phi, beta, part = map(each.name_for, ("phi", "beta", "beta_flat"))
+            if each.name_for("mu") in model.named_vars and phi not in flat:
+                flat.add(phi)  # once φ is set, the evidence is no longer given the totals
+            else:
+                flat.discard(phi)
+            flat = flat - {beta, part} | set(map(each.name_for, each.model.flat_terms))
+        given = values_hash(each.model.cells.totals for each in tables)
+        table = table_hashes(tables[0].model.cells) if len(tables) == 1 else frozenset[str]()
+        return cls(values, given, discrete, 0, table, frozenset(flat))
 
     def check_against(self, other: "Identity", flat: bool = True) -> None:
         if self.values != other.values or (

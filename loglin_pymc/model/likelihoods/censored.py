@@ -10,6 +10,7 @@ from ...arrays import Floats, Ints
 from ...kernels.compile import Lists, Packed, inner, integers, reals, routine, slots
 from ...kernels.target import EVALUATE, CompiledLikelihood
 from ...table.cells import Cells
+from ...table.grid import cell_labels
 from ..parts import Nuisance, Tensor
 from .multinomial import as_observed, declare_poisson
 
@@ -53,7 +54,7 @@ class CensoredPoisson:
                 "Censored cells hide the total, which a multinomial needs. Use poisson_model."
             )
         mu, censored = declare_poisson(self.cells, eta), np.flatnonzero(self.cells.censored)
-        pm.modelcontext(None).add_coord("censored_cell", censored)
+        pm.modelcontext(None).add_coord("censored_cell", cell_labels(self.cells.levels, censored))
         bounds = self.cells.counts[censored]
         pm.Censored(
             "y_censored",

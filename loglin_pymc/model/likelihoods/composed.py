@@ -103,6 +103,11 @@ class Composed(Likelihood):
     def replicate(self, draws: Draws, rng: np.random.Generator) -> np.ndarray:
         return self.sample.replicate(draws, rng)
 
+    def replicate_counts(self, draws: Draws, rng: np.random.Generator) -> np.ndarray | None:
+        if isinstance(self.sample, Weighted) and not self.cells.partial:
+            return self.sample.respondents(draws, rng)
+        return super().replicate_counts(draws, rng)
+
     def compare(
         self,
         log_means: Floats,

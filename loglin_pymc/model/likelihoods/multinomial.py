@@ -11,7 +11,7 @@ from ...kernels.algebra import exp_nonpositive
 from ...kernels.compile import Lists, Packed, inner, integers, reals, routine, slots
 from ...kernels.target import EVALUATE, CompiledLikelihood
 from ...table.cells import Cells
-from ...table.grid import observed_name, padded_groups
+from ...table.grid import cell_labels, observed_name, padded_groups
 from ..parts import Nuisance, Tensor
 from .samples import Sample
 
@@ -118,7 +118,7 @@ def declare_poisson(cells: Cells, eta: Tensor) -> Tensor:
 
     seen, mu = np.flatnonzero(cells.observed), declare_mu(cells, eta)
     declare_pi(cells, eta)
-    pm.modelcontext(None).add_coord("observed_cell", seen)
+    pm.modelcontext(None).add_coord("observed_cell", cell_labels(cells.levels, seen))
     counts = as_observed(cells.counts[seen])
     pm.Poisson(
         observed_name(cells.levels), mu[pt.constant(seen)], observed=counts, dims="observed_cell"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ...arrays import Floats
+from ...arrays import Floats, Ints
 from ...kernels.counts import draw_counts, replicate
 from ...kernels.margins import log_sums
 from ...table.cells import Cells
@@ -116,6 +116,14 @@ class Weighted:
         with np.errstate(divide="ignore"):
             sums = np.exp(log_sums(np.log(counts), cells.stratum, len(cells.strata)))
         return counts * (draws.means / sums)[:, cells.stratum.clip(0)]
+
+    def respondents(self, draws: Draws, rng: np.random.Generator) -> Ints:
+        """The unweighted table of a new sample, with the doubt about each cell's mean weight."""
+        cells, design, shape = self.cells, self.design, draws.log_pi.shape
+        doubt = np.sqrt((design.scale / design.mean_weight - 1).clip(0) / (cells.counts + 3))
+        noise = rng.standard_normal((shape[0], len(design.noise))) @ design.noise
+        logs = draws.log_pi + self.log_inclusion + noise + doubt * rng.standard_normal(shape)
+        return draw_counts(logs, cells.observed_by_stratum, cells.totals, rng)
 
     def compare(
         self,

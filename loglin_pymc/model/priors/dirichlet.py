@@ -11,6 +11,7 @@ from ...arrays import Bools, Floats, Ints
 from ...kernels.counts import log_gamma
 from ...kernels.margins import log_sums
 from ...table.cells import Cells
+from ...table.grid import cell_labels
 from ..parts import Conjugate, Setting, Tensor, Variables
 from ..predictors.kronecker import Kronecker
 
@@ -38,7 +39,7 @@ class Dirichlet(Conjugate):
         import pytensor.tensor as pt
 
         live = np.flatnonzero(model.cells.possible)
-        pm.modelcontext(None).add_coord("observed_cell", live)
+        pm.modelcontext(None).add_coord("observed_cell", cell_labels(model.cells.levels, live))
         gamma = pm.Gamma("prior_gamma", self._alpha[live], 1, dims="observed_cell")
         logits = pt.zeros(len(self._alpha), "float64")[live].set(pt.log(gamma))
         anywhere = pt.zeros(self.width, "float64")
@@ -56,6 +57,12 @@ class Dirichlet(Conjugate):
         sums = np.bincount(cells.stratum[live], self._alpha[live])
         by_stratum = np.log(cells.totals) + betaln(sums, cells.totals)
         return float(by_stratum.sum() - (np.log(counts) + betaln(alpha, counts)).sum())
+
+    def log_left_out(self, model: Setting) -> Floats:
+        cells, occupied = model.cells, model.cells.counts > 0
+        given = self._alpha + cells.counts
+        sums = np.bincount(cells.stratum[cells.possible], given[cells.possible])
+        return np.log((given[occupied] - 1) / (sums[cells.stratum[occupied]] - 1))
 
     def draw(self, model: Setting, size: int, rng: np.random.Generator) -> Floats:
         return self._given(model, 0 * model.cells.counts, size, rng)["beta"][1]

@@ -1,5 +1,6 @@
 """Per-cell numbers that a prior is given."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,15 @@ import pandas as pd
 import xarray as xr
 from scipy.sparse.linalg import lsqr
 
-from ...arrays import Floats, indicators
+from ...arrays import Floats, entries_of, indicators
 from ...labels import align, as_series
+from ...limits import MAX_GUESSED_CELLS
 from ...table.cells import Cells
 from ...table.table import Table
+from ...terms.term import Term
+from ..parts import Tensor
+from ..predictors.extended import predictor_of
+from ..symbolic import logarithm
 
 
 def positive_per_cell(values: Any, cells: Cells, argument: str) -> Floats:
@@ -58,13 +64,35 @@ def by_label(
 
 
 def guessed_logits(guess: Any, table: Table) -> Floats:
-    """The log of guessed probabilities, less the offset.
-
-    A structural zero has no guess, so it takes the value that additive effects fit to it.
-    """
+    """The log of guessed probabilities, less the offset."""
     cells = table.cells
     probabilities = positive_per_cell(guess, cells, "mean=")
-    logits = np.log(np.where(cells.possible, probabilities, 1.0)) - cells.offset
+    return _filled(np.log(np.where(cells.possible, probabilities, 1.0)) - cells.offset, cells)
+
+
+def random_mean(guess: Tensor, table: Table, terms: Sequence[Term]) -> Tensor:
+    """The coefficients of a guess that is a PyMC variable. They are linear in its logarithms."""
+    cells, entries = table.cells, entries_of(guess)
+    if cells.grid.size > MAX_GUESSED_CELLS:
+        raise ValueError(
+            f"mean= may be a PyMC variable on up to {MAX_GUESSED_CELLS:,} cells, and this table "
+            f"has {cells.grid.size:,}. Choose fewer factors with factors=."
+        )
+    if entries.shape not in (cells.shape, (cells.grid.size,)):
+        raise ValueError(
+            f"mean= is a table of probabilities, but has shape {entries.shape} where the table has "
+            f"{cells.shape}."
+        )
+    live, project = np.flatnonzero(cells.possible), predictor_of(table, terms, ()).coefficients
+    matrix = np.array([project(_filled(np.eye(1, entries.size, c)[0], cells)) for c in live])
+    logs = logarithm(
+        guess.ravel()[live], "mean=", "If it holds logarithms, pass pm.math.exp of it."
+    )
+    return (logs - cells.offset[live]) @ matrix
+
+
+def _filled(logits: Floats, cells: Cells) -> Floats:
+    """A structural zero has no guess, so it takes the value that additive effects fit to it."""
     if not (possible := cells.possible).all():
         stratum = np.unique(cells.stratum, return_inverse=True)[1]
         design = indicators([stratum, *np.indices(cells.shape).reshape(len(cells.shape), -1)])

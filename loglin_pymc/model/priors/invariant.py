@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy.special import polygamma
 
-from ...arrays import Floats, Ints
+from ...arrays import Floats, Ints, is_symbolic
 from ...errors import listing
 from ...table.table import Table
 from ...terms.formula import parse
 from ...terms.term import Term, term_of
 from ..parts import Prior
 from ..predictors.extended import predictor_of
-from .guess import guessed_logits
+from .guess import guessed_logits, random_mean
 from .normal import InverseGammaMixture, Normal, WrittenInPyMC
 
 _NUMBER_OF_CELLS = "number of cells"
@@ -49,7 +49,8 @@ class NormalPrior(TermPrior):
     scale
         The standard deviation of every log odds ratio and higher contrast. Log odds get twice it.
     mean
-        A table of guessed probabilities on which to centre the prior.
+        A table of guessed probabilities on which to centre the prior. It may be a PyMC variable
+        of the table's shape, which several tables can share.
     covariance
         A mapping from a pair of terms that are copies of one representation to the covariance
         of their matching coefficients.
@@ -146,22 +147,23 @@ class NormalPrior(TermPrior):
     ) -> Prior:
         """The prior that `finish` makes of this one, with any PyMC variables as further factors."""
         variances, owner = self._variances(table, terms), term_of(terms)
-        symbolic = np.array(list(map(_is_symbolic, variances)), bool)
-        known = np.array([1 if _is_symbolic(v) else v for v in variances], float)
+        symbolic = np.array(list(map(is_symbolic, variances)), bool)
+        known = np.array([1 if is_symbolic(v) else v for v in variances], float)
         normal = Normal.independent(known[owner])
-        if self.mean is not None:
+        mean = random_mean(self.mean, table, terms) if is_symbolic(self.mean) else None
+        if mean is None and self.mean is not None:
             logits = guessed_logits(self.mean, table)
             normal = replace(normal, mean=predictor_of(table, terms, ()).coefficients(logits))
         if self.covariance:
             numbers = np.where(symbolic, np.inf, known)[owner]
             linked, covariance = _link(self.covariance, table, terms, numbers)
             normal = replace(normal, linked=linked, covariance=covariance)
-        if not symbolic.any():
+        if not symbolic.any() and mean is None:
             return finish(normal)
         import pytensor.tensor as pt
 
-        factors = [pt.as_tensor(v if _is_symbolic(v) else 1).astype("float64") for v in variances]
-        return WrittenInPyMC(normal.flat, finish(normal), pt.stack(factors)[owner])
+        factors = [pt.as_tensor(v if is_symbolic(v) else 1).astype("float64") for v in variances]
+        return WrittenInPyMC(normal.flat, finish(normal), pt.stack(factors)[owner], mean)
 
     def rescaled(self, scale: float) -> "NormalPrior":
         if not isinstance(self.variance, Mapping | None):
@@ -216,12 +218,8 @@ class ScaledPrior(TermPrior):
         return replace(self, base=(self.base or NormalPrior()).rescaled(scale))
 
 
-def _is_symbolic(value: Any) -> bool:
-    return hasattr(value, "owner") and hasattr(value, "type")
-
-
 def check_positive(value: Any, name: str, symbolic: bool = False, infinite: bool = False) -> None:
-    if symbolic and _is_symbolic(value):
+    if symbolic and is_symbolic(value):
         if value.type.ndim:
             raise ValueError(f"{name} must be a scalar variable, but {value} has axes.")
     elif not isinstance(value, Real):

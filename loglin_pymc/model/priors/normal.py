@@ -18,6 +18,7 @@ from ...kernels.target import HYPERPRIOR, CompiledPrior, log_priors
 from ...table.cells import Cells
 from ...terms.term import coefficient_labels, term_of
 from ..parts import Prior, Setting, Tensor, Variables
+from ..symbolic import check_in_model
 from .linkage import linkage, unlinked
 
 _SQUARES = 1e-14, 1e14  # the range of a standardised mean square that the quadrature covers
@@ -89,7 +90,7 @@ class Normal(Prior):
 
     def covariances(self) -> Floats:
         """The covariances between different coefficients, as a full matrix."""
-        matrix, rows = np.zeros((len(self.mean),) * 2), self.linked[self.linked >= 0]
+        matrix, rows = np.zeros((len(self.linked),) * 2), self.linked[self.linked >= 0]
         matrix[np.ix_(self.linked >= 0, self.linked >= 0)] = self.covariance[np.ix_(rows, rows)]
         np.fill_diagonal(matrix, 0)
         return matrix
@@ -327,6 +328,7 @@ class WrittenInPyMC(Prior):
     improper: Bools
     base: Normal | None = None  # whose variances are to be multiplied by `factors`
     factors: Tensor = None
+    mean: Tensor = None  # in the place of the base's
 
     @property
     def flat(self) -> Bools:
@@ -341,22 +343,14 @@ class WrittenInPyMC(Prior):
         import pytensor.tensor as pt
 
         factors = pt.where(columns, 1, self.factors)
-        return WrittenInPyMC(self.improper & ~columns, self.base.standard(columns), factors)
+        base = self.base.standard(columns)
+        return WrittenInPyMC(self.improper & ~columns, base, factors, self.mean)
 
     def graph(self, model: Setting) -> Tensor:
-        import pymc as pm
-        from pymc.logprob.abstract import MeasurableOp
-        from pytensor.graph import ancestors
-
         assert self.base is not None
-        own = pm.modelcontext(None).free_RVs
-        inputs = ancestors([self.factors], own)
-        if any(v not in own and isinstance(v.owner and v.owner.op, MeasurableOp) for v in inputs):
-            raise ValueError(
-                "prior= has a random variable that is not in this model. Create it by name, and "
-                "call the factory, inside the same `with pm.Model():`."
-            )
-        return self.base.graph(model, self.factors)
+        base = self.base if self.mean is None else replace(self.base, mean=self.mean)
+        check_in_model(self.factors + base.mean, "prior=")
+        return base.graph(model, self.factors)
 
     def draw(self, model: Setting, size: int, rng: np.random.Generator) -> Floats:
         raise ValueError(

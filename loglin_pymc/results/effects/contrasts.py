@@ -19,6 +19,7 @@ from ...labels import factor_name, positions
 from ...model.reference import reference_level
 from ...posterior.cells import OverRows
 from ...table.cells import Cells
+from ...table.grid import RANDOM_OFFSET
 from ...table.unanswered import unanswered
 from ..posterior import Posterior, check_distinct, factor_names
 from .design import with_design_effect
@@ -221,7 +222,12 @@ def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.Dat
             ]
         return np.hstack([each.reshape(len(logs), -1) for each in values])
 
-    parts = np.split(posterior.margins.log_margin(factors, measure), np.cumsum(widths)[:-1], axis=1)
+    if RANDOM_OFFSET in posterior.data:
+        table = posterior.margins.table(factors)
+        values = measure(table.log_margin(factors) - table.exposure_drift(factors))
+    else:
+        values = posterior.margins.log_margin(factors, measure)
+    parts = np.split(values, np.cumsum(widths)[:-1], axis=1)
     draws = [
         posterior.labelled(rows, dims, contrast.measure.__name__, contrast.uninformed(cells))
         for contrast, dims, rows in zip(contrasts, coords, parts, strict=True)

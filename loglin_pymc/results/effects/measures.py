@@ -332,7 +332,9 @@ def rates(
     table = posterior.margins.table(factors)
     shares = softmax(table.log_exposure(adjust)).ravel()
     with np.errstate(invalid="ignore"):
-        values = np.exp(table.log_means(factors) - table.log_exposure(factors))
+        values = np.exp(
+            table.log_means(factors) - table.log_exposure(factors) - table.exposure_drift(factors)
+        )
     values = standardised(values.reshape(len(values), -1, len(shares)), shares)
     return posterior.labelled(values, {f: cells.levels[f] for f in exposure + given}, "rate")
 
