@@ -121,7 +121,7 @@ def average(
     Returns
     -------
     xarray.DataTree
-        `posterior` has `pi`, `beta` and `included`, and `models` the probability of each model.
+        `posterior` has `pi`, `beta` and the coordinate `included`. `models` weighs each model.
         After "simulated" there is no `pi`: ask `probabilities` for a margin. With "pairs", the
         group `mixture` has `beta` and `included` from all the models.
 

@@ -122,7 +122,7 @@ def test_errors_say_which_call_to_make(years):
 
 
 def test_a_doubtful_exposure_widens_the_rate_ratio():
-    """With flat terms, the counts' ratio is that of two gammas, and the exposures keep their prior."""
+    """With flat terms, the means are two gammas, and the exposure keeps its prior."""
     frame = pd.DataFrame({"group": ["b", "a", "b"], "deaths": [25, 40, 35]})
     with pm.Model() as model:
         years = pm.math.stack([100, pm.LogNormal("years", np.log(500), 0.3), 200])
