@@ -25,6 +25,7 @@ from .model.model import Model
 from .model.priors.adaptive import AdaptivePrior, check_prior
 from .model.priors.invariant import TermPrior
 from .model.priors.normal import WrittenInPyMC
+from .model.rivals import is_loose
 from .model.spaces.scope import NARROW, listed_space, named_space
 from .model.spaces.space import Hierarchical, ModelPrior, Space
 from .pairwise.averaging import Simulation, Unsuited
@@ -253,8 +254,8 @@ def _weigh(space: Space, model: Model, method: str, plan: Callable[[str], Run]) 
     count, exact = space.size(effort=5000, most=MAX_LISTED_MODELS)
     screening = count * laplace_effort(model) if exact and count <= MAX_LISTED_MODELS else np.inf
     few = count <= 2 or screening <= _SCREENING_EFFORT
-    ridged = count > 2 and model.map_parameters > 0  # which leaves a posterior far from normal
-    hard = len(model.start) > _MOST_BRIDGED or ridged
+    ridged = model.map_parameters > 0 or (is_loose(model) and not model.cells.latent)
+    hard = len(model.start) > _MOST_BRIDGED or (count > 2 and ridged)  # a ridge is far from normal
     jumps_better = count > 1 and hard and len(model.start) <= MAX_JUMP_PARAMETERS
     if method == "auto" and (space.names or (few and not jumps_better)):
         listed = Enumeration(space, model, run)

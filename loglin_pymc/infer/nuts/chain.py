@@ -31,6 +31,7 @@ _MOST_THINNING = 16
 _LATENT_DRAWS = 2000  # past which a latent model, whose draws are costly, need be worth no more
 _TINY = 12  # cells
 _MOST_STEPS = 600  # for one draw
+_DIFFUSE = 20  # the spread of a coefficient, below which slow steps are not the fault of the prior
 _CAREFUL = 0.97  # the acceptance rate at which steps are short enough to reach a ridge's ends
 
 
@@ -157,8 +158,9 @@ class NutsChain:
 
         Near a normal, a quarter turn gives an independent draw, so the tree stops there.
         """
-        tuning = self.run(50, rng, 0.8, 1 if self.step > 1.2 else DEPTH).statistics
-        if tuning["n_steps"].mean() > _MOST_STEPS and not self.on_ridge:
+        tuning = self.run(50, rng, 0.8, 1 if self.step > 1.2 else DEPTH)
+        slow = tuning.statistics["n_steps"].mean() > _MOST_STEPS
+        if slow and tuning.points.std(axis=0).max() > _DIFFUSE:
             raise ValueError(
                 "The posterior is too diffuse to sample: the prior is so vague that empty cells "
                 "range over hundreds of orders of magnitude. Use smaller prior variances."
