@@ -100,7 +100,7 @@ def test_a_users_likelihood_opens_from_format_2():
 def test_only_a_sum_over_cells_loses_concavity():
     tables = [
         ll.Table(GAPS.dropna(), counts="n"),
-        ll.Table(GAPS.dropna(), weights="n"),
+        ll.Table(pd.concat([GAPS.dropna()] * 2).rename(columns={"n": "w"}), weights="w"),
         ll.Table([3, 5, 9], censored={"A": 0}),
         ll.Table(GAPS, counts="n", missing="at_random"),
     ]

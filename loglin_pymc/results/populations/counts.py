@@ -262,7 +262,7 @@ def population_summary(
     if posterior.cells.hidden.any():
         return count_summary(posterior, population_size(posterior, by, random_seed=random_seed))
     cells = (predicted := Posterior.of(posterior, "predictions")).cells
-    if posterior.idata["predictions"]["population"].attrs.get("units") == "shares":
+    if predicted.data["population"].attrs.get("units") == "shares":
         raise ValueError(
             "The totals were shares, so the population has no counts. Use ll.probabilities, or "
             "multiply a margin by the population's size."
