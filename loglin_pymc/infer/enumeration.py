@@ -31,7 +31,7 @@ def laplace_effort(model: Model) -> float:
     """Of Laplace's method for a model of this size, in about nanoseconds."""
     target, size = model.target, len(model.start)
     step = target.cost * (3 + len(target.likelihood.signs) + size / 8) + size**3 / 20
-    return (5 if target.prior.scales == 1 else 15) * step
+    return (5 if target.prior.scales == 1 else 15) * step * (10 if is_loose(model) else 1)  # starts
 
 
 def laplace_error(model: Model) -> float:
@@ -49,9 +49,7 @@ def laplace_error(model: Model) -> float:
 
 def screen(model: Model, included: Bools, flat: bool = False) -> Floats:
     """Laplace's log evidence, or else the greatest log likelihood, of the terms in each row."""
-    linear = model.predictor.is_linear and not is_loose(
-        model
-    )  # if not, each model has a start of its own
+    linear = model.predictor.is_linear and not is_loose(model)  # else each has its own start
     if flat and (not linear or any(block.precision for block in model.likelihood.nuisance)):
         return np.array([greatest_log_likelihood(model.select(row)) for row in included])
     if not linear:
