@@ -21,8 +21,10 @@ from ..posterior.draws import DrawGroup
 from ..posterior.fit import FitCheck
 from ..posterior.table import TablePosterior
 from ..randomness import generator
+from ..workers import one_blas_thread
 
 _CHECKED = 200  # draws
+_REPLICATED = 3000  # units, past which the distribution of a deviance hardly changes
 
 
 class ClassPosterior:
@@ -81,6 +83,7 @@ class ClassPosterior:
         parts = chunks(len(logs), len(seen) * self.answers.classes)
         return np.concatenate([logsumexp(logs[rows] @ seen.T, axis=1) for rows in parts])
 
+    @one_blas_thread()
     def check_fit(self, random_seed: Seed) -> FitCheck:
         """Each pair of items, which is where local dependence shows."""
         rng, answers = generator(random_seed), self.answers
@@ -104,7 +107,10 @@ class ClassPosterior:
     def _deviances(self, profile: Floats, rng: np.random.Generator) -> Floats:
         """Of each pair, in the data and in a replicate that lacks the same answers."""
         answers, ends = self.answers, self.answers.ends
-        rows = rng.choice(len(answers.counts), round(answers.counts.sum()), p=self._weights)
+        units = answers.counts.sum()
+        rows = rng.choice(
+            len(answers.counts), min(round(units), _REPLICATED), p=answers.counts / units
+        )
         slots, (shares, chances) = answers.slots[rows], np.split(profile, ends[:1], axis=1)
         kind = (shares.cumsum(axis=0)[:-1, slots[:, 0]] < rng.random(len(rows))).sum(axis=0)
         for k, cumulative in enumerate(chances.cumsum(axis=1)):  # item j's runs from j to j + 1
@@ -116,16 +122,17 @@ class ClassPosterior:
         def by_pair(values: Floats) -> Floats:
             return np.add.reduceat(np.add.reduceat(values, starts, axis=0), starts, axis=1)
 
-        def deviance(slots: np.ndarray, counts: Floats) -> Floats:
-            seen = answers.indicators(slots)[:, ends[0] :]
-            tables = (seen.T * counts) @ seen
+        def deviance(tables: Floats) -> Floats:
             totals = by_pair(tables)
             return 2 * (by_pair(xlogy(tables, tables / joint)) - xlogy(totals, totals))
 
-        return np.array(
-            [deviance(answers.slots, answers.counts), deviance(slots, np.ones(len(rows)))]
-        )
+        return np.array([deviance(self._observed), deviance(self._pairs(slots, 1.0))])
+
+    def _pairs(self, slots: np.ndarray, counts: Floats | float) -> Floats:
+        """All the two-way tables of the items, as blocks of one matrix."""
+        seen = self.answers.indicators(slots)[:, self.answers.ends[0] :]
+        return (seen.T * counts) @ seen
 
     @cached_property
-    def _weights(self) -> Floats:
-        return self.answers.counts / self.answers.counts.sum()
+    def _observed(self) -> Floats:
+        return self._pairs(self.answers.slots, self.answers.counts)

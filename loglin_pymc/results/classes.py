@@ -10,6 +10,7 @@ from ..arrays import Floats
 from ..docstrings import documented
 from ..limits import chunks
 from ..model.latent.predictors import Classes
+from ..workers import one_blas_thread
 from .interval import CiProb
 from .posterior import Posterior, Result
 
@@ -63,6 +64,7 @@ def class_shares(posterior: Posterior) -> Floats:
 
 
 @documented
+@one_blas_thread()
 def memberships(idata: Result) -> pd.DataFrame:
     """For each distinct row of the data, the probability that such a unit is in each latent class.
 

@@ -16,8 +16,9 @@ _MOST_GROUPS = 20
 
 
 def _chances(frame: pd.DataFrame) -> list[str]:
-    """Two decimals, or three for a chance near either end."""
-    digits = np.where(abs(frame["median"] - 0.5) > 0.45, 3, 2)
+    """Two decimals, or three for a chance near either end or a narrow interval."""
+    fine = (abs(frame["median"] - 0.5) > 0.45) | (frame["upper"] - frame["lower"] < 0.04)
+    digits = np.where(fine, 3, 2)
     values = frame[["median", "lower", "upper"]].to_numpy().clip(0.001, 0.999)
     return [
         f"{m:.{d}f} ({a:.{d}f} to {b:.{d}f})" for (m, a, b), d in zip(values, digits, strict=True)
