@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -14,6 +15,7 @@ from .arrays import Seed
 from .errors import check_count, listing, unknown
 from .infer.assemble import check_size
 from .infer.averaged import Weighed, result
+from .infer.condensed import condensing
 from .infer.enumeration import Enumeration, laplace_effort
 from .infer.jump import EFFORT, jump
 from .infer.outcome import Run
@@ -28,6 +30,7 @@ from .model.priors.normal import WrittenInPyMC
 from .model.rivals import is_loose
 from .model.spaces.scope import NARROW, listed_space, named_space
 from .model.spaces.space import Hierarchical, ModelPrior, Space
+from .model.working import under_design
 from .pairwise.averaging import Simulation, Unsuited
 from .randomness import generator
 from .table.table import Table, check_table
@@ -179,12 +182,21 @@ def average(
             raise ValueError("With latent=, the items' pairs are weighed. Leave estimates= out.")
         classes = latent_space(table, space, keep, max_order, model_prior)
         return average_classes(classes, check_prior(prior), method, plan, _weigh)
-    if method not in ("auto", "simulated"):
+    if (study := table.cells.study) and (
+        method in ("simulated", "bic") or isinstance(space, Mapping)
+    ):
+        raise ValueError(
+            "With outcome=, method= is 'auto', 'bridge', 'jump' or 'laplace', and space= is a name "
+            "or a list of formulas."
+        )
+    if method not in ("auto", "simulated") and not study:
         table.cells.grid.require_cells(
             f"method={method!r}", "Use method='simulated', or fewer factors."
         )
     insisted = not table.cells.grid.listed or method == "simulated"
-    if insisted or (method == "auto" and table.decomposition.size > _MOST_EXACT_CELLS):
+    if not study and (
+        insisted or (method == "auto" and table.decomposition.size > _MOST_EXACT_CELLS)
+    ):
         with nullcontext() if insisted else suppress(Unsuited):
             if estimates == "pairs":
                 raise Unsuited("estimates='pairs'", "Hold the pairs that matter with keep=.")
@@ -211,11 +223,17 @@ def average(
     if method == "jump" and not model.predictor.is_linear:
         raise ValueError("Reversible jump does not cover unidiff and rc. Use method='bridge'.")
     _check_prior(models, model)
-    whole = _weigh(models, model, method, plan)
+    model = fitted = under_design(model, models.scope.holding_pairs().held)
+    if method == "auto":
+        weigh = partial(_weigh, models, method=method, plan=plan)
+        fitted, whole, error = condensing(model, weigh, lambda found: found.outcome.parameters)
+        whole.outcome.attrs.update({"condensing_error": error} if error else {})
+    else:
+        whole = _weigh(models, model, method, plan)
     usual = type(models) is Hierarchical and model_prior == "learned" and max_order != 1
     if estimates == "mixture" or (estimates == "auto" and not usual) or whole.outcome.interrupted:
         return result(model, whole, None, multiple)
-    pairs = _hold_pairs(whole, model, model_prior, method, plan, hurried=draws is None)
+    pairs = _hold_pairs(whole, fitted, model_prior, method, plan, hurried=draws is None)
     return result(model, whole, pairs, multiple)
 
 

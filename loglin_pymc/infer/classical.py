@@ -25,13 +25,16 @@ from ..model.identification import (
     with_flat_prior,
 )
 from ..model.likelihoods.composed import likelihood_of
+from ..model.likelihoods.responses import Responses
 from ..model.model import Model
 from ..model.modes import find_mode, modes
+from ..model.predictors.regression import Regression
 from ..model.rivals import is_searched, likeliest
 from ..model.sandwich import as_weighted, class_scores, design_of, jacobian
 from ..table.cells import Cells, Kind
 from ..table.design import Design
 from ..table.latent import without_latent
+from .regression import Maximum
 
 _MOST_TESTED = 2500  # cells of a survey's table, for a test of its deviance
 _RUNAWAY = 100  # the standard error of a coefficient on its way to a limit, as a strength of 0
@@ -67,11 +70,11 @@ class ClassicalFit:
 
     @cached_property
     def fitted(self) -> xr.DataArray:
-        return self._cells.grid.labelled(self._fitted, "fitted")
+        return self._cells.labelled(self._fitted, "fitted")
 
     @cached_property
     def boundary(self) -> xr.DataArray:
-        return self._cells.grid.labelled(self._boundary, "boundary")
+        return self._cells.labelled(self._boundary, "boundary")
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
@@ -86,7 +89,7 @@ def damping(target: Target) -> float:
 def ranks(model: Model, included: Bools) -> Ints:
     """How many parameters the observed cells determine, for the terms in each row."""
     sizes = included.astype(np.int64) @ np.array([term.dimension for term in model.terms], np.int64)
-    if model.cells.observed.all() and model.predictor.is_orthonormal:
+    if model.cells.study or (model.cells.observed.all() and model.predictor.is_orthonormal):
         return sizes
     gram = gram_within_strata(model, model.cells.observed)
     if rank(gram) == len(gram):
@@ -128,6 +131,8 @@ def _on_face(model: Model, boundary: Bools) -> Model:
 
 
 def fit_classically(model: Model) -> ClassicalFit:
+    if isinstance(model.predictor, Regression) and isinstance(model.likelihood, Responses):
+        return _fit_outcome(model, Maximum.of(model.predictor, model.likelihood))
     if model.cells.observations.mechanism:
         raise ValueError(
             "maximum_likelihood does not take misclassified= or NotAtRandom. Use ll.sample and "
@@ -194,6 +199,35 @@ def fit_classically(model: Model) -> ClassicalFit:
         _cells=cells,
         _fitted=fitted,
         _boundary=boundary,
+    )
+
+
+def _fit_outcome(model: Model, fit: Maximum) -> ClassicalFit:
+    """The deviance is from a fit of each pattern of factors, or with numbers from one of each unit."""
+    cells, (saturated, free), design = model.cells, fit.likelihood.saturated, design_of(model)
+    labels, matrix = readable(cells, model.terms, model.predictor)
+    estimate, error = fit.of_rows(matrix)
+    p_value = 2 * stdtr(design.freedom if design else np.inf, -abs(estimate / error))
+    columns = {"estimate": estimate, "standard_error": error, "p_value": p_value}
+    frame = pd.DataFrame(columns, pd.Index(labels, name="coefficient"))
+    deviance, df, fitted = (
+        max(2 * (saturated - fit.log_likelihood), 0.0),
+        free - fit.parameters,
+        fit.means,
+    )
+    testable = df > 0 and cells.simple and cells.totals.sum() >= 5 * free
+    return ClassicalFit(
+        deviance=deviance,
+        df=df,
+        p_value=float(chdtrc(df, deviance)) if testable else np.nan,
+        exists=fit.exists,
+        df_adjusted=df,
+        log_likelihood=fit.log_likelihood,
+        parameters=fit.parameters,
+        _estimates=lambda: (frame, fit.exists),
+        _cells=cells,
+        _fitted=fitted,
+        _boundary=(fitted < 1e-7) & (not fit.exists),
     )
 
 

@@ -195,6 +195,16 @@ def estimate(
         raise unknown("method", method, METHODS)
     if idata is not None and not (isinstance(idata, xr.DataTree) and "posterior" in idata.children):
         raise TypeError("idata must be the DataTree that ll.sample or pm.sample returned.")
+    if (
+        found
+        and found.model.cells.study
+        and (design := found.model.cells.design)
+        and not design.is_plain
+    ):
+        raise ValueError(
+            "Under a survey's design, each model of an outcome has its own adjustment, so their "
+            "evidence cannot be compared. List their formulas in ll.average(table, space=[...])."
+        )
     error = 0.0
     if method == "bic":
         if (own := unedited(found, "BIC")).cells.latent:
@@ -290,7 +300,14 @@ def maximum_likelihood(model: pm.Model) -> ClassicalFit:
     """
     own = unedited(recognise(model), "Maximum likelihood")
     fit = fit_classically(own)
-    if not fit.exists:
+    if not fit.exists and own.cells.study:
+        lost = fit.coefficients.index[fit.coefficients["estimate"].isna()]
+        warn(
+            f"The predictors separate the outcomes, so {listing(lost)} has no finite estimate. "
+            "The posterior under a proper prior is not affected.",
+            BoundaryWarning,
+        )
+    elif not fit.exists:
         names = listing(map(own.cells.grid.name, np.flatnonzero(fit.boundary)))
         cause = f"the fitted counts of {names} run" if fit.boundary.any() else "a strength runs"
         warn(

@@ -40,6 +40,8 @@ def laplace_error(model: Model) -> float:
     On sparse tables it is about 0.01 under a moderate prior, and up to 0.1 under a vague one.
     """
     cells, prior = model.cells, model.target.prior
+    if cells.study:
+        return 0.02
     sparse = float((cells.counts[cells.observed | cells.censored] < 5).mean())
     if prior.scales > 1 or not len(prior.mean):
         return max(0.05 * sparse, 0.01)
@@ -98,7 +100,7 @@ class Enumeration:
 
     def _each(self, flat: bool) -> Floats:
         count = len(self.on)
-        batch = int(np.clip(2**17 // len(self.model.cells.counts), 1, max(8, count // 64)))
+        batch = int(np.clip(2**17 // len(self.model.predictor.cell_order), 1, max(8, count // 64)))
         tasks = [self.included[m : m + batch] for m in range(0, count, batch)]
         with self.run.workers(self.model) as pool:
             return np.concatenate(
@@ -158,7 +160,7 @@ class Enumeration:
         value, error, exact = laplace.copy(), np.zeros(count), np.zeros(count, bool)
         draws, most = np.zeros((2, count), int)
         remote = log_prior + laplace < (log_prior + laplace).max() + np.log(_NEGLIGIBLE)
-        every = self.listed or count * len(self.model.cells.counts) <= _CHEAP
+        every = self.listed or count * len(self.model.predictor.cell_order) <= _CHEAP
         todo = np.arange(count) if every else np.argmax(log_prior + laplace, keepdims=True)
         goal, growth = run.target_mcse / 3, 0.0
         while len(todo):

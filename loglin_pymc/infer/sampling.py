@@ -23,6 +23,7 @@ from ..randomness import generator, seeds
 from ..table.grid import RANDOM_OFFSET, observed_name
 from ..workers import PYTENSOR, check_cores, one_blas_thread, progress, workers
 from .assemble import advice, assemble, cell_variables, check_size, replicates, stores_cells
+from .condensed import condensing
 from .diagnostics import Mixing
 from .evidence.multimodal import Multimodal
 from .nuts.chain import Draws, NutsChain, thinned
@@ -243,7 +244,11 @@ def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.D
         variables = model.prior.posterior(model, total, rng)
     else:
         if width:
-            _, points, raw = Multimodal(model).draw(partial(_draw, model, options), rng)
+            _, (_, points, raw), _ = condensing(
+                model,
+                lambda own: Multimodal(own).draw(partial(_draw, own, options), rng),
+                lambda draws: draws.points[:, :width],
+            )
             stats = {name: v.astype(_TYPES.get(name, float)) for name, v in raw.items()}
         else:
             points = np.zeros((total, 0))
@@ -357,7 +362,7 @@ def sample_prior(model: pm.Model, *, draws: int = 1000, random_seed: Seed = None
 
 
 def _check_drawable(model: Model, draws: int) -> None:
-    if not stores_cells(cells := model.cells, draws):
+    if not (stores_cells(cells := model.cells, draws) or cells.study):
         most = MAX_STORED_VALUES // len(cells.counts)
         raise ValueError(
             f"draws= may be at most {most:,} for a table of {len(cells.counts):,} cells."
@@ -373,6 +378,8 @@ def _from_prior(
 ) -> xr.DataTree:
     """`drawn` has rows of `beta`, and of any random offset."""
     own, cells = table.model, table.model.cells
+    if cells.study:
+        return assemble(table.data, {"prior": {"beta": (("coefficient",), drawn["beta"])}}, 1, {})
     log_pi = own.log_probabilities(drawn["beta"], drawn)[0]
     by_cell = {name: v for name, v in drawn.items() if name != "beta"} | {"pi": np.exp(log_pi)}
     prior: Variables = {"beta": (("coefficient",), drawn["beta"])}

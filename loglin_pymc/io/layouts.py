@@ -144,7 +144,8 @@ def _side(sample: pd.DataFrame, request: Layout) -> list[str]:
     wanted = request.factors or {}
     names = [name for name in sample.columns if (sample[name] != "").any() or name[:1] != UNNAMED]
     stated = request.across is not None or (ACROSS in wanted and ACROSS not in names)
-    if not stated and (wanted or request.counts is not None or request.roles or ACROSS in names):
+    long = wanted or request.counts is not None or request.roles or request.outcomes
+    if not stated and (long or ACROSS in names):
         return []
     textual = [name for name in names[:-1] if _is_text(sample[name])]
     end = max([0, *(i for i, name in enumerate(names) if name in wanted)]) + 1

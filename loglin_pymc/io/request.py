@@ -23,6 +23,7 @@ class Request:
     arms: int | Literal[False] | None  # how many columns `out_of=` names, or else what it says
     # The roles that depend on which columns there are, such as those that a pattern gives:
     matching: Callable[[Collection[str]], dict] = field(default=lambda _: {}, kw_only=True)
+    outcomes: tuple[str, ...] = field(default=(), kw_only=True)  # then the rest are predictors
 
     @classmethod
     def of(

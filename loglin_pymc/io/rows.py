@@ -105,7 +105,8 @@ class Rows:
 def to_rows(data: object, request: Request) -> Rows:
     counts, wanted = request.counts, request.factors
     if isinstance(data, pd.DataFrame):
-        if counts is not None or not _is_crosstab(data, request):
+        named = not set(request.outcomes).isdisjoint(map(text, data.columns))
+        if counts is not None or named or not _is_crosstab(data, request):
             return from_columns(data, request)
         return from_array(data.to_numpy(), data.axes, wanted, data)
     if counts is not None and (request.arms or text(getattr(data, "name", None)) != counts):
@@ -194,7 +195,7 @@ def from_columns(frame: pd.DataFrame, request: Request, *, listed: bool = True) 
 
     head = frame.head(GLANCE)
     glance = _hashable({name: column.iloc[:GLANCE] for name, column in columns.items()}, listed)
-    if request.counts is None:
+    if request.counts is None and not request.outcomes:
         _refuse_counts_as_labels(glance, request)
         if weights := request.roles.get("weights"):
             _refuse_counts_as_weights(head[weights], glance)
@@ -205,7 +206,7 @@ def from_columns(frame: pd.DataFrame, request: Request, *, listed: bool = True) 
     elif count and not wanted:
         others = [name for name in head.columns if name in (*chosen, count)]
         refuse_denominators(head.loc[:, head.columns.isin(others)], request, by_name=True)
-    if not made:
+    if not (made or request.outcomes):
         _refuse_identifiers({n: glance[n] for n in chosen if n in glance}, not count, len(frame))
     labels = {name: encode(name, columns[name], listed=listed) for name in chosen}
     if count is not None:  # the others may hold totals

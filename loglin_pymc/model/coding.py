@@ -10,9 +10,9 @@ from scipy.linalg import orth
 
 from ..arrays import Floats, Ints
 from ..table.cells import Cells
+from ..table.reference import reference_level
 from ..terms.term import Part, Term, term_of
 from .parts import Predictor
-from .reference import reference_level
 
 type Coding = tuple[list[str], Floats]  # labels, and a row of weights for each
 type Reading = tuple[dict[str, str], Floats]  # the same, with where each label is read

@@ -18,6 +18,7 @@ from .priors.invariant import TermPrior
 from .recognition import to_pymc
 from .rivals import is_loose, is_searched, peaks
 from .spaces.scope import free_terms
+from .working import under_design
 
 
 def poisson_model(table: Table, formula: str, prior: TermPrior | None = None) -> pm.Model:
@@ -93,6 +94,7 @@ def dirichlet_model(table: Table, concentration: Any = 0.5) -> pm.Model:
     """
     check_table(table)
     cells, basis = table.cells, table.decomposition
+    cells.grid.require_cells("dirichlet_model")
     if cells.hidden.any() or cells.offset.any() or cells.grid.random_offset:
         raise ValueError(
             "dirichlet_model ties no cell to any other, so it can neither use an offset nor learn "
@@ -107,7 +109,7 @@ def dirichlet_model(table: Table, concentration: Any = 0.5) -> pm.Model:
 
 def model_of(table: Table, formula: str, prior: TermPrior | None = None) -> Model:
     check_table(table)
-    model = Model.of(table, free_terms(table, formula), check_prior(prior))
+    model = under_design(Model.of(table, free_terms(table, formula), check_prior(prior)))
     check_propriety(model)
     loose = is_loose(model) and is_searched(model) and not model.cells.latent
     if loose and len(peaks(model, model.target)) > 1:

@@ -129,6 +129,11 @@ def check_propriety(model: Model) -> None:
     if not (names := model.flat_terms):
         return
     cells, flat = model.cells, model.select(np.isin([term.label for term in model.terms], names))
+    if cells.study:
+        raise ValueError(
+            f"With outcome=, a flat prior on {listing(names)} could leave the posterior improper. "
+            "Give it a finite variance, or use ll.maximum_likelihood, which ignores the prior."
+        )
     if any(term.multiplies for term in flat.terms):
         raise ValueError(
             f"The posterior is improper with flat priors on {listing(names)}. Give terms whose "

@@ -21,9 +21,11 @@ from .formats import FORMAT_VERSION, check_whole, migrated
 from .latent.predictors import latent_predictor
 from .latent.prior import latent_prior
 from .likelihoods.composed import likelihood_of
+from .likelihoods.responses import Responses
 from .parts import USERS, Likelihood, ModelPart, Nuisance, Predictor, Prior, Variables
 from .predictors.extended import predictor_of
 from .predictors.linked import padded
+from .predictors.regression import Regression
 from .priors import adaptive, dirichlet  # noqa: F401  (so that saved results find their kinds)
 from .priors.invariant import TermPrior
 
@@ -52,8 +54,10 @@ class Model:
         if table.cells.latent:
             own = latent_predictor(table, terms), likelihood_of(table.cells)
             return cls(list(terms), *own, latent_prior(table, terms, prior))
-        predictor = predictor_of(table, terms, terms if held is None else held)
         resolved = prior.resolve(table, terms) if isinstance(prior, TermPrior) else prior
+        if table.cells.study:
+            return cls(list(terms), Regression.of(table, terms), Responses(table.cells), resolved)
+        predictor = predictor_of(table, terms, terms if held is None else held)
         if predictor.angles.any():
             resolved = resolved.standard(predictor.angles)
         return cls(list(terms), predictor, likelihood_of(table.cells), resolved)

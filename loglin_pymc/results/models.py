@@ -182,7 +182,10 @@ def associations(idata: Result) -> pd.DataFrame:
     links = interacting(posterior, pairs)
     frame = link_evidence(posterior, pairs, links)
     frame.index = pd.MultiIndex.from_tuples(pairs, names=["a", "b"])
-    fixed = np.array([set(pair) <= set(cells.fixed or ()) for pair in pairs], bool)
+    given = cells.study.predictors(cells.levels) if cells.study and cells.fixed else ()
+    fixed = np.array(
+        [set(pair) <= set(cells.fixed or ()) or set(pair) <= set(given) for pair in pairs], bool
+    )
     frame.loc[fixed] = 1.0, 1.0, np.nan, "fixed"
     certain = frame["verdict"].isin(["fixed", "assumed", "left out"])
     frame.loc[~certain & frame.index.isin(never_together(cells)), "verdict"] = "undecided"
@@ -299,7 +302,7 @@ def _mean_squares(posterior: Posterior, pairs: list[tuple[str, str]], links: Boo
     beta, terms, cells = posterior.rows("beta"), posterior.terms, posterior.cells
     squares = np.bincount(term_of(terms), (beta**2).mean(axis=0), len(terms)) @ csr_array(links)
     if not cells.grid.listed:  # so the columns of T have a mean square of 1
-        return squares
+        return squares / (cells.study.size(cells.levels) if cells.study else 1)
     predictor = posterior.table_model("associations").predictor
     size, sums = len(cells.counts), np.zeros(len(pairs))
     if predictor.is_orthonormal and all(len(term.span) == 1 for term in terms):

@@ -22,6 +22,7 @@ from ..pairwise.posterior import PairwisePosterior
 from ..posterior.cells import margin_cells
 from ..posterior.draws import SAMPLE_DIMS, DrawGroup, sample_sizes
 from ..posterior.margins import Margins
+from ..posterior.standardised import Standardised
 from ..posterior.table import TablePosterior
 from ..table.cells import Cells
 from ..table.grid import RANDOM_OFFSET, observed_name
@@ -70,7 +71,9 @@ class Posterior(DrawGroup):
                 model = model.on_grid(offset=self._mean_offset(model.cells.factors))
             y = observed_name(model.cells.levels)
             self.model = model.observing(observed[y].values) if y in observed else model
-            self._margins_of = TablePosterior.of if model.cells.grid.listed else ClassPosterior
+            self._margins_of = Standardised if model.cells.study else ClassPosterior
+            if model.cells.grid.listed:
+                self._margins_of = TablePosterior.of
             self._most_draws = max(_MOST_VALUES // len(model.predictor.cell_order), _LEAST_DRAWS)
         self.cells, self.terms = self.model.cells, self.model.terms
         if "population" in (own := self.read(group)):

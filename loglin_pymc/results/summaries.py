@@ -12,6 +12,7 @@ import xarray as xr
 from ..docstrings import documented
 from ..infer.diagnostics import mcse
 from ..posterior.draws import UNINFORMED, marked, sample_sizes
+from ..posterior.standardised import Standardised
 from ..table.cells import Cells
 from .effects.contrasts import Contrast, Versus, baseline, compared, evaluate, odds_ratio
 from .effects.design import DESIGN_EFFECT, MOST_CELLS
@@ -137,7 +138,10 @@ def coefficients(idata: Result, *, reference: Any = None, ci_prob: CiProb = None
         raise ValueError("For reference='previous', use ll.odds_ratios or ll.rate_ratios.")
     base = dict.fromkeys(cells.factors, 0) | {each.factor: each.base[0] for each in versus}
     averaged = bool(posterior.models["optional"].any())
-    labels, matrix = posterior.model.reading(base, averaged)
+    if averaged and isinstance(posterior.margins, Standardised):
+        labels, matrix = posterior.margins.reading(base)
+    else:
+        labels, matrix = posterior.model.reading(base, averaged)
     rows = posterior.rows("beta") @ matrix.T
     frame = summary(posterior.labelled(rows, {"coefficient": list(labels)}, "effect"), ci_prob)
     frame = frame.assign(mean=rows.mean(axis=0), sd=rows.std(axis=0), read=list(labels.values()))

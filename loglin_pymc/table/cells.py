@@ -12,11 +12,13 @@ import xarray as xr
 from scipy.sparse import diags_array
 
 from ..arrays import Bools, Floats, Ints
+from ..errors import counted
 from ..labels import plain
 from .design import Design
 from .grid import Grid, padded_groups
 from .misclassified import Misclassified
 from .observations import Codes, Mechanism, Observations, shared_out, smooth_fit
+from .study import Study
 from .withheld import Withheld
 
 
@@ -51,6 +53,7 @@ class Cells:
     fixed = _shortcut(lambda cells: cells.grid.fixed)
     stratum = _shortcut(lambda cells: cells.grid.stratum)
     strata = _shortcut(lambda cells: cells.grid.strata)
+    study = _shortcut(lambda cells: cells.grid.study)
     censored = _shortcut(lambda cells: cells.observations.censored)
     codes = _shortcut(lambda cells: cells.observations.codes)
     incomplete = _shortcut(lambda cells: cells.observations.incomplete)
@@ -162,6 +165,20 @@ class Cells:
     def observed_by_stratum(self) -> Ints:
         return padded_groups(np.where(self.observed, self.stratum, -1), len(self.strata))
 
+    def labelled(self, values: np.ndarray, name: str) -> xr.DataArray:
+        """Values by cell. With outcome= they are by distinct row, which its predictors label."""
+        if not (study := self.study):
+            return self.grid.labelled(values, name)
+        outcomes = {f: own for f, own in self.levels.items() if f in study.outcomes}
+        own = {
+            f: self.levels[f][codes] for f, codes in zip(self.factors, self.codes.T, strict=True)
+        }
+        labels = {
+            f: ("row", each) for f, each in (own | study.numbers).items() if f not in outcomes
+        }
+        values = values.T.reshape(-1, *map(len, outcomes.values()))
+        return xr.DataArray(values, labels | outcomes, ["row", *outcomes], name)
+
     def has_data(self, factor: str) -> Bools:
         """Which of its levels have a count, or a cell that may hide one."""
         axis = self.factors.index(factor)
@@ -177,6 +194,11 @@ class Cells:
         lacking = (self.codes[:, : -1 if self.latent else None] < 0).any(axis=1)
         facts += [f"{seen.counts[lacking].sum():,} partly known"] * bool(lacking.any())
         facts += [f"{self.latent} latent"] * bool(self.latent)
+        if study := self.study:
+            given = counted(len(study.predictors(self.levels)), "predictor")
+            subject = "the rate of " * self.has_exposure + " and ".join(study.outcomes)
+            design = ["cases and controls"] * self.grid.is_fixed(study.outcomes[0])
+            return ", ".join([f"{subject} given {given}", *facts, *design, *survey])
         if not self.grid.listed:
             levels = " to ".join(map(str, sorted({min(self.shape), max(self.shape)})))
             size = f"{len(self.shape)} factors of {levels} levels"
@@ -230,6 +252,8 @@ class Cells:
             data["table_exposure"] = 1
         if self.grid.random_offset:
             data["table_random_offset"] = 1
+        if self.study:
+            data.update(self.study.to_dataset())
         if self.design:
             data.update(self.design.to_dataset())
         return data
@@ -244,6 +268,8 @@ class Cells:
         levels = {factor: data.get_index(factor) for factor in data["table_factor"].values.tolist()}
         fixed = tuple(f for f, flag in zip(levels, read("fixed"), strict=True) if flag)
         grid = Grid(levels, None if data["table_poisson"] else fixed)
+        if study := Study.from_dataset(data):
+            grid = replace(grid, study=study, has_exposure=study.exposure is not None)
         if "table_scores" in data:
             each = np.split(read("scores", float), np.cumsum(grid.shape)[:-1])
             pairs = compress(zip(levels, each, strict=True), read("ordered"))

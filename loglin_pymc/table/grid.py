@@ -13,6 +13,8 @@ import xarray as xr
 from ..arrays import Bools, Floats, Ints
 from ..io.rows import cell_count
 from ..limits import MAX_LABELLED_CELLS
+from ..terms.symmetry import scores
+from .study import Study
 
 RANDOM_OFFSET = "random_offset"  # the variable with its draws
 
@@ -45,6 +47,7 @@ class Grid:
     # Of each factor that has an order, with NaN if its spacing is in doubt. Old results have None.
     scores: dict[str, Floats] | None = None
     random_offset: RandomOffset | None = None  # in the place of `offset`
+    study: Study | None = None  # with outcome=
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -63,9 +66,20 @@ class Grid:
         ranks = np.arange(len(self.levels[factor]), dtype=float)
         return ranks if self.scores is None else self.scores.get(factor)
 
+    def trend(self, factor: str) -> Floats:
+        """The declared scores. Failing that, numbers are their own, and text has its rank."""
+        given = self.scale(factor)
+        ranked = given is None or np.isnan(given).any() or (given == np.arange(len(given))).all()
+        return scores(self.levels[factor], None) if given is None or ranked else given
+
     def require_cells(
         self, call: str, instead: str = "Make a Table of a few factors with factors=."
     ) -> None:
+        if self.study:
+            raise ValueError(
+                f"{call} needs every cell, and a table with outcome= has only the rows that occur. "
+                "Make a Table of a few factors without outcome=."
+            )
         if not self.listed:
             raise ValueError(
                 f"{call} needs every cell, and this table of {cell_count(self.shape)} cells is "
@@ -74,6 +88,8 @@ class Grid:
 
     def is_fixed(self, factor: str) -> bool:
         """Whether the design set the totals of some of a factor's levels."""
+        if self.study:
+            return factor in (self.fixed or ())
         axis = self.factors.index(factor)
         return self.listed and bool(np.diff(self.stratum.reshape(self.shape), axis=axis).any())
 

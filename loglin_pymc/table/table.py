@@ -33,6 +33,7 @@ from .kinds import ARGUMENT, count_cells, declared_kinds, log_exposure, random_o
 from .latent import with_latent
 from .lists import check_undeclared
 from .misclassified import Misclassified
+from .outcomes import Outcomes
 from .scales import Symmetries, arrange, check_symmetry, scales
 from .skips import ruled_out
 from .strata import find_strata, stratum_test, without_empty_levels
@@ -61,6 +62,12 @@ class Table:
         trial, with the control last, and make "arm" too. False says that no column holds sizes.
     factors
         The columns to use, a mapping that also renames them, or the names of an array's axes.
+    outcome
+        The factor or factors to explain, given all the others. Only the rows that occur are kept,
+        and a column of more than 12 distinct numbers is a numeric covariate. With `exposure` the
+        outcome marks or counts events, and with `fixed=outcome` it is that of cases and controls.
+    matched
+        With `outcome`, the column or columns that label matched sets of cases and controls.
     fixed
         What the design fixed: None for nothing, [] for the total, factor names for their
         margin, or a stratum label for each cell.
@@ -90,7 +97,8 @@ class Table:
     covariates
         Columns, or a mapping from a name to a value for each cell in the forms of `offset`, for
         formulas to use. Numbers give one slope. Text or a Categorical gives an effect for each
-        label: a topological term.
+        label: a topological term. With `outcome`, they are numeric columns of individuals, each
+        with a slope and a smooth curve.
     missing
         What to do with rows that lack a label: "error", "drop", "level", or "at_random", which
         sums the likelihood over what they could be. `NotAtRandom` does so too, and lets the chance
@@ -162,7 +170,9 @@ class Table:
         counts: Any = None,
         out_of: Any = None,
         factors: Any = None,
+        outcome: Any = None,
         fixed: Any = None,
+        matched: Any = None,
         symmetry: Mapping[Any, Symmetry] | Symmetry | None = None,
         structural_zeros: Any = None,
         unobserved: Any = None,
@@ -188,12 +198,19 @@ class Table:
         per_cell |= {"offset": offset, "exposure": exposure}
         design = Declared.of(weights, clusters, strata, fpc, replicates, lonely)
         roles = named_columns(per_cell) | design.columns | covariate_columns(covariates)
-        request = Request.of(factors, counts, out_of, fixed, roles)
-        request = replace(request, matching=design.matching)
+        others = per_cell | {"skipped": skipped, "misclassified": misclassified, "latent": latent}
+        outcomes = Outcomes.of(outcome, matched, fixed, covariates, others)
+        request = Request.of(factors, counts, out_of, None if outcomes else fixed, roles)
+        request = replace(
+            outcomes.widened(request) if outcomes else request, matching=design.matching
+        )
         rows = data.rows(request) if isinstance(data, DataFile) else to_rows(data, request)
         rows = with_events(decoded(rows, request, na_values, missing == "level"), request)
         rows, sampling = read_design(without_totals(rows, totals), design)
         rows = _renamed(rows)
+        if outcomes:
+            self.__setstate__((*outcomes.read(rows, request, sampling, symmetry, missing), []))
+            return
         if rows.paired:
             _refuse_with_units(per_cell, "out_of=", "unobserved")
             others = [new for old, new in rows.chosen.items() if old != EVENT]
@@ -240,12 +257,13 @@ class Table:
             Block(declared.get(key, Nominal()), {factor: cells.levels[factor] for factor in key})
             for key in keys
         ]
-        basis = Basis(blocks, cells.factors, covariates)
+        if study := cells.study:
+            basis, is_stratum = study.terms(blocks, cells.levels, cells.fixed)
+        else:
+            basis = Basis(blocks, cells.factors, covariates)
+            is_stratum = stratum_test(cells, basis)
         vars(self).update(
-            cells=cells,
-            symmetry=declared,
-            decomposition=basis,
-            is_stratum=stratum_test(cells, basis),
+            cells=cells, symmetry=declared, decomposition=basis, is_stratum=is_stratum
         )
 
     @property
@@ -280,7 +298,10 @@ class Table:
         Terms with the same `representation` are copies, which a prior may correlate. A table that
         keeps only its rows lists the terms of one and two factors.
         """
-        basis, most = self.decomposition, None if self.cells.grid.listed else 2
+        basis, most = (
+            self.decomposition,
+            None if self.cells.grid.listed else 2 + bool(self.cells.study),
+        )
         terms = [basis.constant, *basis.sort([*basis.terms(most), *basis.covariates])]
         labels = {term: term.label for term in terms}
         return pd.DataFrame(
@@ -334,12 +355,14 @@ class Table:
         lines = [f"Table: {self.cells.summary()}"]
         kinds = {f: type(s).__name__.lower() for key, s in self.symmetry.items() for f in key}
         for factor, levels in self.cells.levels.items():
-            lines.append(f"  {factor} ({kinds.get(factor, 'nominal')}): {listing(levels)}")
+            values = self.cells.study.numbers.get(factor) if self.cells.study else None
+            shown = listing(levels) if values is None else f"{values.min():g} to {values.max():g}"
+            lines.append(f"  {factor} ({kinds.get(factor, 'nominal')}): {shown}")
         return "\n".join([*lines, *self.account])
 
     def _repr_html_(self) -> str:
         heading = f"<pre>{escape(repr(self))}</pre>"
-        if self.decomposition.size > 400:
+        if self.cells.grid.size > 400 or self.cells.study:
             return heading
         counts = self.counts.to_series().map("{:,.0f}".format).replace("nan", "?")
         counts = counts.mask(~self.cells.possible, "·") if self.cells.counts.any() else counts
@@ -354,7 +377,7 @@ def check_table(table: Any, listed: bool = True) -> None:
             f"table must be a Table, not a {type(table).__name__}. Make one with ll.Table(data) "
             "or ll.read_table(path)."
         )
-    if listed and not table.cells.latent:
+    if listed and not (table.cells.latent or table.cells.study):
         table.cells.grid.require_cells(
             "A PyMC model",
             "Use ll.average, with keep= for the terms that you are sure of, or choose fewer "

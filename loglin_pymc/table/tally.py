@@ -146,7 +146,7 @@ def tally(rows: Rows, missing: Any, skipped: Any, misclassified: Any, arrange: A
     labels = {new: rows.labels[old] for old, new in rows.chosen.items()}
     rows = replace(rows, labels={name: retype(factor) for name, factor in labels.items()})
     rows, skips = with_skips(rows, {} if skipped is None else skipped)
-    rows, factors = _labelled(rows, missing)
+    rows, factors = labelled(rows, missing)
     if skipped is None and missing == "at_random":
         refuse_skips(rows)
     for name, factor in factors.items():
@@ -200,7 +200,7 @@ def tally(rows: Rows, missing: Any, skipped: Any, misclassified: Any, arrange: A
     return Tally(rows, levels, found, cell.astype(np.int64), factors, partial, how or wrong, skips)
 
 
-def _labelled(rows: Rows, missing: str) -> tuple[Rows, dict[str, Factor]]:
+def labelled(rows: Rows, missing: str) -> tuple[Rows, dict[str, Factor]]:
     """Each factor's levels, once blank labels are dealt with as `missing` says."""
     blank = {name: factor.codes < 0 for name, factor in rows.labels.items()}
     blank = {name: where for name, where in blank.items() if where.any()}

@@ -68,7 +68,7 @@ def with_units(cells: Cells, tally: Tally, sampling: Sampling | None) -> Cells:
     if sampling is None:
         return cells
     columns = [(rows.places, classes, frequencies(rows)) for rows, classes in parts]
-    return _with_design(cells, sampling, *map(np.concatenate, zip(*columns, strict=True)))
+    return with_design(cells, sampling, *map(np.concatenate, zip(*columns, strict=True)))
 
 
 def unlisted(grid: Grid, rows: Rows, sampling: Sampling | None) -> Cells:
@@ -82,7 +82,7 @@ def unlisted(grid: Grid, rows: Rows, sampling: Sampling | None) -> Cells:
     codes = np.transpose([factor.codes.astype(np.int8) for factor in rows.labels.values()])
     seen, classes = _distinct(grid, codes, units := frequencies(rows))
     cells = Cells(grid, seen, None, (*rows.account, *seen.account(grid.factors)))
-    return _with_design(cells, sampling, rows.places, classes, units) if sampling else cells
+    return with_design(cells, sampling, rows.places, classes, units) if sampling else cells
 
 
 def as_rows(cells: Cells) -> Cells:
@@ -111,7 +111,7 @@ def _distinct(grid: Grid, codes: Codes, units: Floats) -> tuple[Observations, In
     return Observations.of_rows(grid, counts[:0], codes[first], counts), classes
 
 
-def _with_design(
+def with_design(
     cells: Cells, sampling: Sampling, places: Ints, classes: Ints, units: Floats
 ) -> Cells:
     """Each row of the data has its place, its class, and the number of units that it stands for."""

@@ -119,6 +119,10 @@ class Basis:
         varying = sum(r > 1 for block in self.blocks for r in block.shape.values())
         return varying > 1 and all(part.held for part in self._components(term))
 
+    def is_curve(self, term: Term) -> bool:
+        """Whether it bends a numeric covariate's slope."""
+        return False
+
     def role(self, term: Term) -> Role:
         """It is a departure if any of its components is, and else a trend if any is."""
         roles = {part.role for part in self._components(term)}

@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import loglin_pymc as ll
-from loglin_pymc.model.reference import reference_level
+from loglin_pymc.table.reference import reference_level
 from tests.tables import QUIET
 
 

@@ -93,6 +93,8 @@ def values_hash(observed: Iterable[np.ndarray]) -> str:
 
 def table_hashes(cells: Cells) -> frozenset[str]:
     """Hashes that ignore the labels, and the order of the factors and levels."""
+    if cells.study:  # its predictors may differ, but not how its units' outcomes were counted
+        return frozenset([repr((cells.study.outcomes, cells.study.sets is None))])
     by_label = cells.grid.labelled(np.arange(len(cells.counts))).transpose(*sorted(cells.factors))
     by_label = by_label.isel(
         {f: np.argsort(levels.astype(str)) for f, levels in cells.levels.items()}

@@ -150,6 +150,8 @@ class NormalPrior(TermPrior):
         symbolic = np.array(list(map(is_symbolic, variances)), bool)
         known = np.array([1 if is_symbolic(v) else v for v in variances], float)
         normal = Normal.independent(known[owner])
+        if self.mean is not None:
+            table.cells.grid.require_cells("A prior's mean=")
         mean = random_mean(self.mean, table, terms) if is_symbolic(self.mean) else None
         if mean is None and self.mean is not None:
             logits = guessed_logits(self.mean, table)

@@ -229,6 +229,7 @@ class ScaleMixture(Normal):
         """About a coefficient's posterior standard deviation. In such units there is no funnel."""
         counts = cells.counts[cells.observed] if cells.grid.listed else cells.totals
         information = np.exp(np.log(counts + 0.5).mean())
+        information /= cells.study.size(cells.levels) if cells.study else 1
         return (information + 1 / variance) ** -0.5
 
     def graph(self, model: Setting, factors: Tensor = 1) -> Tensor:

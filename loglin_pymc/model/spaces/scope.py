@@ -1,7 +1,7 @@
 """From the arguments of `average` to a space of models."""
 
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ...table.table import Table
 from ...table.unanswered import untestable_pairs
 from ...terms.basis import check_parameters
 from ...terms.formula import parse
+from ...terms.regression import parse_regression
 from ...terms.term import Term
 from ..identification import gram_within_strata, rank, uninformed_terms
 from ..model import Model
@@ -29,6 +30,7 @@ SPACES: dict[str, type[Space]] = {
 NARROW = "Narrow the space with max_order=, or use fewer factors or levels."
 
 _TRIPLES, _SATURATED = 2500, 512  # parameters
+_CROSSED = 600  # likewise, for the predictors of an outcome to interact
 
 
 def named_space(
@@ -60,6 +62,11 @@ def named_space(
     while missing := {p for term in offered for p in basis.parents(term) if p.extra} - offered:
         offered |= missing
     terms += [term for term in offered if not table.is_stratum(term)]
+    terms += [
+        term
+        for term in kept - set(terms)
+        if basis.is_curve(term) and term.order <= (max_order or 99)
+    ]
     if outside := kept - set(terms):
         raise ValueError(
             f"keep= holds {listing(basis.sort(outside))}, so 0 models of "
@@ -86,8 +93,12 @@ def _affordable_order(table: Table, most: int) -> int:
     """The most factors in a term by default, or 0 for any number.
 
     Pairs are always weighed, triples if all the terms so far have at most 2,500 parameters, and
-    each higher order if they have at most `most`.
+    each higher order if they have at most `most`. With numeric covariates, triples are the limit.
     """
+    cells = table.cells
+    if cells.study and not cells.study.is_tabular(cells.levels):
+        width = sum(term.dimension for term in islice(table.decomposition.terms(3), _CROSSED + 1))
+        return 2 + (width <= _CROSSED)
     if table.decomposition.size <= most:
         return 0
     for order in range(3, len(table.factors) + 1):
@@ -120,7 +131,10 @@ def listed_space(table: Table, formulas: Any, model_prior: ModelPrior) -> Listed
 
 def free_terms(table: Table, formula: str, argument: str = "formula") -> list[Term]:
     """A formula's terms, apart from those that the strata absorb."""
-    return [t for t in parse(formula, table.decomposition, argument) if not table.is_stratum(t)]
+    terms = (parse_regression if table.cells.study else parse)(
+        formula, table.decomposition, argument
+    )
+    return [term for term in terms if not table.is_stratum(term)]
 
 
 def _spanned(table: Table, held: set[Term]) -> list[Term]:

@@ -55,6 +55,7 @@ class Scope:
             term
             for term in self.terms
             if not term.extra and not (term.order == 2 and term.links <= scored)
+            if not basis.is_curve(term)
             if term.order == 2 or (term.order == 1 and basis.role(term) != "departure")
         }
         held = self.held | covariates | pairs

@@ -16,12 +16,14 @@ import xarray as xr
 from ...arrays import Bools, Floats, Ints
 from ...errors import listing, unknown
 from ...labels import factor_name, positions
-from ...model.reference import reference_level
 from ...posterior.cells import OverRows
+from ...posterior.standardised import Standardised
 from ...table.cells import Cells
 from ...table.grid import RANDOM_OFFSET
+from ...table.reference import reference_level
 from ...table.unanswered import unanswered
 from ..posterior import Posterior, check_distinct, factor_names
+from . import regression
 from .design import with_design_effect
 
 ROUNDING = 1e-11  # a log ratio below this is one that the draw's model makes zero
@@ -40,6 +42,8 @@ class Versus(NamedTuple):
         levels = cells.levels[factor]
         if len(levels) < 2:
             raise ValueError(f"{factor!r} has only one level, so there is nothing to compare.")
+        if reference is None and cells.study and factor in cells.study.numbers:
+            return cls(factor, np.zeros(1, np.int64), np.zeros(1, np.int64), ["per unit"])
         if reference is None:
             at = reference_level(cells, factor)
         else:
@@ -85,6 +89,8 @@ def declaration(factors: Sequence[str]) -> str:
 
 def baseline(cells: Cells, factor: str) -> Versus:
     """Against the default reference, without the levels of which only the prior would speak."""
+    if cells.study and factor in cells.study.numbers:
+        return Versus.of(cells, factor)
     seen = cells.has_data(factor)
     used = np.flatnonzero(seen | (seen.sum() < 2))
     return Versus.among(cells, factor, used, reference_level(cells, factor))
@@ -165,6 +171,7 @@ class Contrast:
         if measure is odds_ratio:
             versus = _existing(cells, *versus)
         named = {*outcome, *(each.factor for each in versus)}
+        named.update(cells.study.outcomes if cells.study else ())  # one is no confounder of another
         rest = [f for f, levels in cells.levels.items() if len(levels) > 1 and f not in named]
         return cls(measure, list(outcome), versus, [], rest)
 
@@ -172,6 +179,11 @@ class Contrast:
     def axes(self) -> list[list[str]]:
         factors = [*self.outcome, *(versus.factor for versus in self.versus)]
         return [*([factor] for factor in factors), self.given, self.adjust]
+
+    @property
+    def asked(self) -> regression.Asked:
+        name = self.measure.__name__
+        return regression.Asked(name, self.outcome, self.versus, self.given, self.adjust)
 
     def coords(self, cells: Cells) -> dict[str, Any]:
         coords: dict[str, Any] = {factor: cells.levels[factor] for factor in self.outcome}
@@ -195,7 +207,11 @@ def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.Dat
     """Draws of contrasts that all use the same factors, from one pass over that margin."""
     cells = posterior.cells
     factors = [f for f in cells.factors if any(f in axis for axis in contrasts[0].axes)]
-    if contrasts[0].adjust and (over_rows := posterior.margins.over_rows(factors)):
+    if isinstance(margins := posterior.margins, Standardised):
+        if not all(regression.is_tabular(margins, each.asked) for each in contrasts):
+            draws = [(each, regression.compare(margins, each.asked)) for each in contrasts]
+            return [posterior.labelled(d, c.coords(cells), c.asked.measure) for c, d in draws]
+    elif contrasts[0].adjust and (over_rows := margins.over_rows(factors)):
         return [_over_rows(posterior, over_rows, contrast) for contrast in contrasts]
     exposure = posterior.margins.log_exposure(factors)
     if posterior.group == "predictions" or not cells.has_exposure:  # counts compare as they are

@@ -12,6 +12,7 @@ from ...docstrings import documented
 from ...errors import listing, unknown
 from ...labels import positions
 from ...posterior.cells import margin_cells, margin_index
+from ...posterior.standardised import Standardised
 from ...table.cells import Cells
 from ...table.unanswered import unanswered
 from ..interval import CiProb
@@ -76,6 +77,8 @@ def probabilities(
     cells = posterior.cells
     given, adjust = factor_names(given, cells, "given="), factor_names(adjust, cells, "adjust=")
     rest = [factor for factor in cells.factors if factor not in given + adjust]
+    numbers = set(cells.study.numbers if cells.study else ())
+    rest = [factor for factor in rest if not cells.study or factor in cells.study.outcomes]
     margin = rest if margin is None else factor_names(margin, cells, "margin=")
     check_distinct(margin=margin, given=given, adjust=adjust)
     free = [f for f in given + adjust if len(cells.levels[f]) > 1 and not cells.grid.is_fixed(f)]
@@ -91,7 +94,9 @@ def probabilities(
             risks = softmax(logs.reshape(len(logs), cases // size, size, -1), axis=1)
         return standardised(risks, shares)
 
-    if adjust and (over_rows := posterior.margins.over_rows(margin + given + adjust)):
+    if (adjust or numbers & {*given}) and (
+        over_rows := posterior.margins.over_rows(margin + given + adjust)
+    ):
         rows = over_rows(margin + given, averaged, False)
     elif adjust:
         sample = margin_cells(cells, adjust)
@@ -328,7 +333,13 @@ def rates(
             "The design fixed those numbers of events, so their rates have no posterior. Leave "
             "fixed= out of the Table if the events were free to vary."
         )
-    factors = exposure + given + adjust
+    factors, shown = exposure + given + adjust, {f: cells.levels[f] for f in exposure + given}
+    if isinstance(margins := posterior.margins, Standardised):
+        if adjust or margins.features.study.numbers.keys() & shown:
+            return posterior.labelled(np.exp(margins.log_risks(list(shown), adjust)), shown, "rate")
+        with np.errstate(invalid="ignore"):
+            logs = margins.log_margin(factors) - margins.log_exposure(factors)
+        return posterior.labelled(np.exp(logs), shown, "rate")
     table = posterior.margins.table(factors)
     shares = softmax(table.log_exposure(adjust)).ravel()
     with np.errstate(invalid="ignore"):
@@ -336,7 +347,7 @@ def rates(
             table.log_means(factors) - table.log_exposure(factors) - table.exposure_drift(factors)
         )
     values = standardised(values.reshape(len(values), -1, len(shares)), shares)
-    return posterior.labelled(values, {f: cells.levels[f] for f in exposure + given}, "rate")
+    return posterior.labelled(values, shown, "rate")
 
 
 @documented

@@ -16,7 +16,7 @@ from ...table.cells import Cells
 from ...workers import one_blas_thread
 from ..interval import Interval
 from .contrasts import Contrast, Versus
-from .trends import Trend, trend_scores
+from .trends import Trend
 
 _MOST_WORK = 2e8  # rows times the square of the number of coefficients
 _MOST_STEPS = 60
@@ -139,7 +139,7 @@ class Textbook:
         levels = self.cells.levels[factor]
         if not as_line:
             return np.eye(len(levels))[:, 1:]
-        values = trend_scores(self.cells, factor)
+        values = self.cells.grid.trend(factor)
         return (values[:, None] - values.mean()) / np.ptp(values)
 
     def _regression(
@@ -155,7 +155,7 @@ class Textbook:
             return None
         own = codings[factor][exposure.level] - codings[factor][exposure.base]
         if trend:
-            own = np.array([[1 / np.ptp(trend_scores(cells, factor))]])
+            own = np.array([[1 / np.ptp(cells.grid.trend(factor))]])
         blocks = [
             own if f == factor else np.zeros((len(own), len(c.T))) for f, c in codings.items()
         ]

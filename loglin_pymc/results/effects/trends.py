@@ -11,7 +11,6 @@ import numpy as np
 
 from ...arrays import Floats
 from ...table.cells import Cells
-from ...terms.symmetry import scores
 from ..posterior import Posterior
 from .contrasts import ROUNDING, Contrast, Versus
 
@@ -23,7 +22,7 @@ class Trend(Contrast):
     def along(cls, cells: Cells, factor: str, outcome: Versus | None, adjust: list[str]) -> "Trend":
         """Of the odds of an outcome, or of the rate if there is none."""
         levels = cells.levels[factor]
-        values, each = trend_scores(cells, factor), np.arange(len(levels))
+        values, each = cells.grid.trend(factor), np.arange(len(levels))
         stepped = (np.diff(values) == 1).all() and values.tolist() != levels.tolist()
         per = "per step" if stepped else "per unit"
         slope = Versus(factor, each, each, [per])
@@ -40,13 +39,6 @@ class Trend(Contrast):
         if outcome is None:
             return cls(rate_ratio, [], [slope], [], adjust)
         return cls(odds_ratio, [], [outcome, slope], [], adjust)
-
-
-def trend_scores(cells: Cells, factor: str) -> Floats:
-    """Those that were declared. Failing that, numbers are their own, and text has its rank."""
-    given = cells.grid.scale(factor)
-    ranked = given is None or np.isnan(given).any() or (given == np.arange(len(given))).all()
-    return scores(cells.levels[factor], None) if given is None or ranked else given
 
 
 def _slope(logs: Floats, weights: Floats, values: Floats) -> Floats:

@@ -3,9 +3,10 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from ..labels import means_no_answer, words
-from ..table.cells import Cells
+from .cells import Cells
 
 # Whole labels, of which the earlier outranks the later.
 _NAMED = (
@@ -27,7 +28,11 @@ def reference_level(cells: Cells, factor: str) -> int:
     Levels that have no data, or that stand for no answer, are passed over.
     """
     seen = np.flatnonzero(cells.has_data(factor)).tolist() or [0]
-    names = {words(cells.levels[factor][i]): i for i in reversed(seen)}
+    return reference_among(cells.levels[factor], seen)
+
+
+def reference_among(levels: pd.Index, seen: list[int]) -> int:
+    names = {words(levels[i]): i for i in reversed(seen)}
     answers = {name: i for name, i in names.items() if not means_no_answer(name)} or names
     marked = _baselines(list(answers))
     return min(answers[name] for name in marked or answers)
