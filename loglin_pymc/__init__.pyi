@@ -5,6 +5,7 @@ from .display.paper.sample import describe as describe
 from .display.plots.classes import plot_classes as plot_classes
 from .display.plots.counts import plot_fit as plot_fit
 from .display.plots.counts import plot_population as plot_population
+from .display.plots.curves import plot_risk_curve as plot_risk_curve
 from .display.plots.forest import plot_forest as plot_forest
 from .display.plots.forest import plot_odds_ratios as plot_odds_ratios
 from .display.plots.models import plot_graph as plot_graph
@@ -32,6 +33,7 @@ from .model.priors.invariant import NormalPrior as NormalPrior
 from .model.priors.invariant import ScaledPrior as ScaledPrior
 from .results.classes import class_profiles as class_profiles
 from .results.classes import memberships as memberships
+from .results.effects.curves import risk_curve as risk_curve
 from .results.effects.measures import kappa as kappa
 from .results.effects.measures import odds_ratios as odds_ratios
 from .results.effects.measures import probabilities as probabilities

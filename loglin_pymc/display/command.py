@@ -55,13 +55,15 @@ def _run(options: Namespace) -> bool:
     from ..results.posterior import Posterior
 
     _check_outputs(options)
-    if options.outcome and options.exposure and not options.compare:  # a factor, not person-years
+    options.outcome = options.outcomes[0] if len(options.outcomes) == 1 else None
+    if options.outcomes and options.exposure and not options.compare:  # a factor, not person-years
         options.exposure, options.compare = None, options.exposure
+    options.exposure = options.person_years or options.exposure
     keywords = average_keywords(options)
     table = ll.read_table(options.file, **table_keywords(options))
     _check_question(table, options)
     if options.describe is not None:
-        ll.describe(table, options.outcome).save(options.describe)
+        ll.describe(table, None if options.person_years else options.outcome).save(options.describe)
     idata = ll.average(table, **keywords)
     if options.save is not None:
         ll.save(idata, options.save)
@@ -80,6 +82,7 @@ def _run(options: Namespace) -> bool:
 def table_keywords(options: Namespace) -> dict[str, Any]:
     keywords = _mirrored(options, ll.read_table)
     keywords["symmetry"] = _symmetry(options)
+    keywords["outcome"] = options.outcomes if _is_regression(options) else None
     if options.factors:
         pairs = [name.partition("=") for name in options.factors]
         keywords["factors"] = {old: new or old for old, _, new in pairs}
@@ -102,6 +105,17 @@ def table_keywords(options: Namespace) -> dict[str, Any]:
     elif options.fay or options.replicate_scales:
         raise ValueError("--fay and --replicate-scales go with --replicates.")
     return keywords | _answers(options)
+
+
+def _is_regression(options: Namespace) -> bool:
+    """Whether --outcome is the table's. With options for its cells, it is only the report's."""
+    if options.matched or options.person_years or options.covariates or len(options.outcomes) > 1:
+        return bool(options.outcomes)
+    of_cells = "structural_zeros unobserved censored skipped misclassified latent square out_of"
+    given = any(getattr(options, name) for name in [*of_cells.split(), "offset", "exposure"])
+    trial = options.fixed and options.fixed != options.outcomes
+    joint = options.missing in ("at_random", "not_at_random") or options.method == "simulated"
+    return bool(options.outcomes) and not (given or trial or joint)
 
 
 def _answers(options: Namespace) -> dict[str, Any]:

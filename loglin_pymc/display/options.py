@@ -65,10 +65,25 @@ def _table(command: ArgumentParser) -> None:
     add("--out-of", nargs="+", metavar="COLUMN", help="the sizes that the events are out of")
     add("--no-out-of", dest="out_of", action="store_const", const=False, help="no column is sizes")
     add("--factors", nargs="+", metavar="COLUMN", help="the columns to use; OLD=NEW renames one")
+    add(
+        "--outcome",
+        dest="outcomes",
+        default=[],
+        nargs="+",
+        metavar="FACTOR",
+        help="to explain by the other columns; --exposure then names a factor to compare",
+    )
+    add("--matched", nargs="+", metavar="COLUMN", help="the matched sets of cases and controls")
+    add("--person-years", metavar="COLUMN", help="each row's time at risk of the outcome")
     add("--fixed", nargs="*", metavar="FACTOR", help="the fixed margin; alone, the grand total")
     add("--offset", metavar="COLUMN", help="the log exposure of each cell")
     add("--exposure", metavar="COLUMN", help="the exposure of each cell, not logged")
-    add("--covariates", nargs="+", metavar="COLUMN", help="a number or a label for each cell")
+    add(
+        "--covariates",
+        nargs="+",
+        metavar="COLUMN",
+        help="a number or label for each cell, or with --outcome numbers",
+    )
     add(
         "--na-values",
         nargs="+",
@@ -235,7 +250,6 @@ def _run(command: ArgumentParser) -> None:
 
 def _output(command: ArgumentParser) -> None:
     add = command.add_argument_group("output").add_argument
-    add("--outcome", metavar="FACTOR", help="to explain; --exposure then names a factor")
     add(
         "--compare",
         nargs="+",

@@ -18,6 +18,7 @@ from ..results.effects.contrasts import (
 from ..results.effects.trends import Trend
 from ..results.posterior import check_distinct, factor_names
 from ..table.cells import Cells
+from ..table.study import Study
 from .text import few
 
 
@@ -79,12 +80,16 @@ class Question:
     def of(cls, comparisons: Comparisons, outcome: Any, exposure: Any) -> "Question | None":
         """None if no factor stands apart from the others."""
         cells, strata = comparisons.cells, comparisons.adjust or []
+        if cells.study and cells.has_exposure and factor_name(outcome) in cells.study.outcomes:
+            outcome = None  # which is no factor, as the question is of its rate
         outcomes = factor_names(outcome, cells, "outcome=")
         exposures = factor_names(exposure, cells, "exposure=")
         check_distinct(outcome=outcomes, exposure=exposures)
         if len(outcomes) > 1:
             raise ValueError("outcome= takes one factor. Make a report for each.")
         compared(cells, outcomes + exposures, None)  # which refuses a factor with one level
+        if cells.study:
+            return cls._of_study(comparisons, cells.study, outcomes, exposures)
         varying = [f for f in cells.factors if len(cells.levels[f]) > 1]
         free = free_factors(cells)
         if not outcomes and cells.has_exposure and free and set(exposures) <= set(free):
@@ -113,6 +118,29 @@ class Question:
             comparisons,
             outcomes[0],
             exposures or (_likely_exposures(cells, others) if designed else others),
+        )
+
+    @classmethod
+    def _of_study(
+        cls, comparisons: Comparisons, study: Study, named: list[str], exposures: list[str]
+    ) -> "Question | None":
+        """Of a table with outcome=. None if it has several outcomes, and none is named."""
+        cells, strata = comparisons.cells, comparisons.adjust or []
+        matched = () if study.sets is None else cells.fixed or ()
+        predictors = [f for f in study.predictors(cells.levels) if f not in matched]
+        if not (set(named) <= set(study.outcomes) and set(exposures) <= set(predictors)):
+            raise ValueError(
+                f"This table explains {few(study.outcomes)} by {few(predictors)}. For another "
+                "question, make a Table with that outcome=."
+            )
+        if len(study.outcomes) > 1 and not (named or exposures):
+            return None
+        outcome = None if cells.has_exposure else [*named, *study.outcomes][0]
+        check_distinct(outcome=[outcome or ""], adjust=strata)
+        return cls(
+            comparisons,
+            outcome,
+            exposures or [f for f in predictors if f not in strata] or predictors,
         )
 
     @property

@@ -8,7 +8,7 @@ from ..results.posterior import Posterior, Result
 from .documents.document import UNCONVERGED, Document
 from .question import Comparisons, Question
 from .sections.outline import sections
-from .text import joined
+from .text import few, joined
 
 _MOST_NAMED = 12
 
@@ -72,4 +72,6 @@ def report(
     factors = posterior.cells.factors
     named = joined(factors) if len(factors) <= _MOST_NAMED else f"{len(factors)} factors"
     alerts = [] if posterior.converged else [UNCONVERGED]
+    if study := posterior.cells.study:
+        named = f"{joined(study.outcomes)}, given {few(study.predictors(posterior.cells.levels), 'its predictors')}"
     return Document(f"Log-linear analysis of {named}", written, alerts)

@@ -203,8 +203,8 @@ def fit_classically(model: Model) -> ClassicalFit:
 
 
 def _fit_outcome(model: Model, fit: Maximum) -> ClassicalFit:
-    """The deviance is from a fit of each pattern of factors, or with numbers from one of each unit."""
-    cells, (saturated, free), design = model.cells, fit.likelihood.saturated, design_of(model)
+    """The deviance is against a fit of each pattern of factors, or with numbers of each unit."""
+    cells, (saturated, free), design = model.cells, fit.likelihood.saturated, model.cells.design
     labels, matrix = readable(cells, model.terms, model.predictor)
     estimate, error = fit.of_rows(matrix)
     p_value = 2 * stdtr(design.freedom if design else np.inf, -abs(estimate / error))

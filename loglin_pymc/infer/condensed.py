@@ -13,6 +13,7 @@ from scipy.linalg import solve_triangular
 
 from ..arrays import Floats, Ints
 from ..kernels.target import log_likelihoods
+from ..limits import chunks
 from ..model.likelihoods.responses import Responses
 from ..model.model import Model
 from ..model.modes import find_mode
@@ -33,25 +34,22 @@ _BLOCK = 2**21  # numbers
 def condensing[T](
     model: Model, run: Callable[[Model], T], draws_of: Callable[[T], Floats]
 ) -> tuple[Model, T, float]:
-    """What `run` gives for a condensed model, with that model and its error. Or else for `model`."""
+    """The condensed model, what `run` gives for it, and its error. Or else those of `model`."""
     predictor, likelihood = model.predictor, model.likelihood
-    if isinstance(predictor, Regression) and isinstance(likelihood, Responses) and model.terms:
-        rows = _Rows(model, predictor, likelihood)
-        draws, kept, trusted = rows.first_guess(), _KEPT, False
-        for turn in range(_ROUNDS if rows.can_spare else 0):
+    if not (isinstance(predictor, Regression) and isinstance(likelihood, Responses)):
+        return model, run(model), 0.0
+    separable = likelihood.study.sets is None and likelihood.has_exact_curvature
+    if predictor.count >= _FEWEST and separable and model.terms:
+        rows, kept, near = _Rows(model, predictor, likelihood), _KEPT, False
+        draws = rows.first_guess()
+        for turn in range(_ROUNDS):
             small = rows.condensed(draws, rows.most_moved(draws, kept))
-            if not trusted:
-                draws = _laplace_draws(small)
-            else:
+            # Until it is near, Laplace's draws will do, and each round is a step of Newton's.
+            if near := near or rows.error(small, draws := _laplace_draws(small)) < 2 * TOLERANCE:
                 draws = draws_of(found := run(small))
                 draws = np.ascontiguousarray(draws[:: max(len(draws) // _DRAWS, 1)])
-            errors = rows.log_likelihoods(draws) - log_likelihoods(small.target, draws)
-            if not trusted and errors.std() < 2 * TOLERANCE:
-                draws = draws_of(found := run(small))
-                draws, trusted = np.ascontiguousarray(draws[:: max(len(draws) // _DRAWS, 1)]), True
-                errors = rows.log_likelihoods(draws) - log_likelihoods(small.target, draws)
-            if trusted and errors.std() < TOLERANCE:
-                return small, found, float(errors.std())
+                if (error := rows.error(small, draws)) < TOLERANCE:
+                    return small, found, error
             if (kept := kept * (4 if turn > 1 else 1)) > predictor.count / 2:
                 break
     return model, run(model), 0.0
@@ -68,8 +66,6 @@ class _Rows:
 
     def __init__(self, model: Model, predictor: Regression, likelihood: Responses) -> None:
         self.model, self.predictor, self.likelihood = model, predictor, likelihood
-        self.can_spare = predictor.count >= _FEWEST and likelihood.study.sets is None
-        self.can_spare &= likelihood.has_exact_curvature and not model.flat_terms
 
     def _of(self, rows: Ints | slice) -> Model:
         return replace(
@@ -85,23 +81,23 @@ class _Rows:
 
     def first_guess(self) -> Floats:
         """Draws from a fit to some of the rows, drawn in as if it were to them all."""
-        if not self.can_spare:
-            return np.zeros(0)
         step = self.predictor.count // _FEWEST
         draws = _laplace_draws(self._of(np.arange(0, self.predictor.count, step)))
         return draws.mean(axis=0) + (draws - draws.mean(axis=0)) / np.sqrt(step)
 
-    def log_likelihoods(self, draws: Floats) -> Floats:
-        parts = (log_likelihoods(block.target, draws) for block in self._blocks())
-        return sum(parts, np.full(len(draws), self.likelihood.constant))
+    def error(self, small: Model, draws: Floats) -> float:
+        exact = sum(log_likelihoods(block.target, draws) for block in self._blocks())
+        return float(np.std(exact - log_likelihoods(small.target, draws)))
 
     def most_moved(self, draws: Floats, count: int) -> Ints:
-        variances = np.concatenate([block.predictor.spreads(draws) for block in self._blocks()])  # type: ignore[attr-defined]
+        blocks = chunks(self.predictor.count, len(self.model.start))
+        variances = np.hstack([replace(self.predictor, chosen=b).spreads(draws) for b in blocks])
         return np.sort(np.argsort(-variances)[:count])
 
     def condensed(self, draws: Floats, kept: Ints) -> Model:
         """The quadratic has the gradient and curvature of the other rows, averaged over draws."""
-        mean, value, slope, matrix = draws.mean(axis=0), self.likelihood.constant, 0.0, 0.0
+        mean, value = draws.mean(axis=0), 0.0
+        slope, matrix = np.zeros(len(mean)), np.zeros((len(mean), len(mean)))
         for block in self._blocks(np.delete(np.arange(self.predictor.count), kept)):
             own = fit_surrogate(block.target, draws)
             value += log_likelihoods(block.target, mean[None])[0]
@@ -110,7 +106,7 @@ class _Rows:
         used = values > 1e-13 * values.max()
         root = (vectors[:, used] * np.sqrt(values[used])).T
         slopes = slope @ vectors[:, used] / np.sqrt(values[used])
-        level = value - (slopes - root @ mean / 2) @ (root @ mean) - self.likelihood.constant
+        level = value - (slopes - root @ mean / 2) @ (root @ mean)
         return replace(
             self.model,
             predictor=replace(self.predictor, chosen=kept, root=root),

@@ -49,7 +49,9 @@ class Maximum:
             [project(target, columns, at, average_derivatives(target, at[None])[0]) for at in ends]
             for ends in (beta - steps, beta + steps)
         ]
-        return np.subtract(*scores).reshape(steps.shape) / (2 * _NUDGE / self.predictor.unit)
+        return np.subtract(scores[0], scores[1]).reshape(steps.shape) / (
+            2 * _NUDGE / self.predictor.unit
+        )
 
     @cached_property
     def _axes(self) -> tuple[Floats, Floats]:

@@ -49,7 +49,7 @@ def design_of(model: Model) -> Design | None:
 def design_draws(model: Model, parameters: Floats, held: Bools) -> Variables:
     """Rows of parameters by block, with the coefficients of the `held` terms moved."""
     variables, design = model.named(parameters), design_of(model)
-    if design is None or model.cells.study or not held[model.term_of].any():
+    if design is None or not held[model.term_of].any():
         return variables
     sandwich = Sandwich(model, parameters, held, design)
     if not sandwich.is_unimodal:

@@ -1,8 +1,8 @@
 """A likelihood of an outcome that has the centre and the variance of a survey's estimates.
 
-The weighted likelihood has the right maximum, but its curvature H is not the inverse of the design's
-variance H⁻¹ V H⁻¹. Taken at a linear function of β it can have both (Chandler and Bate 2007). Then
-priors, evidence and samplers need know nothing of the design.
+The weighted likelihood has the right maximum, but its curvature H is not the inverse of the
+design's variance H⁻¹ V H⁻¹. Taken at a linear function of β it can have both (Chandler and Bate
+2007). Then priors, evidence and samplers need know nothing of the design.
 
 Few clusters cannot estimate a large V. So only the main effects have it whole. Each further term is
 made orthogonal to them, and has one design effect of its own, as in Rao and Scott's test.

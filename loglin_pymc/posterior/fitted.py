@@ -5,7 +5,7 @@ the draws, and a thousand or so tell how each draw departs from that.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -13,15 +13,42 @@ from math import prod
 import numpy as np
 
 from ..arrays import Floats, Ints
+from ..kernels.algebra import exp_nonpositive
+from ..kernels.compile import kernel
 from ..limits import chunks
 from ..model.likelihoods.responses import Responses
 from ..model.predictors.features import Features, Settings, padded
 
 _ROWS, _ROWS_EACH = 1000, 30  # the size of that subsample, and the least in each group
-_SETTLED = 0.003  # of a standard error
+_SETTLED = 0.02  # of a standard error
 _MOST_STEPS = 50
 _LONGEST_STEP = 2.0  # in a log odds
 _SLIGHT = 1e-6  # of one unit's weight
+
+
+@kernel
+def _softmax(logits: Floats) -> Floats:
+    """In place, along the middle axis, beside a cell whose logit is 0."""
+    count = logits.shape[2]
+    top, total = np.empty(count), np.empty(count)
+    for d in range(len(logits)):
+        top[:] = 0.0
+        for k in range(logits.shape[1]):
+            row = logits[d, k]
+            for i in range(count):
+                top[i] = row[i] if row[i] > top[i] else top[i]
+        for i in range(count):
+            total[i] = exp_nonpositive(-top[i])
+        for k in range(logits.shape[1]):
+            row = logits[d, k]
+            for i in range(count):
+                row[i] = exp_nonpositive(row[i] - top[i])
+                total[i] += row[i]
+        for k in range(logits.shape[1]):
+            row = logits[d, k]
+            for i in range(count):
+                row[i] /= total[i]
+    return logits
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +95,9 @@ class Fitted:
         logits = (cores.reshape(-1, len(columns)) @ columns).reshape(*cores.shape[:2], -1)
         if study.sets is not None:
             return self._likelihood.chances_in_sets(logits[:, 0])[:, None]
-        odds = np.exp(np.minimum(logits, 300, out=logits), out=logits)
         if study.events is not None:
-            return odds * self._likelihood.rate
-        return np.divide(odds, 1 + (odds if odds.shape[1] == 1 else odds.sum(1)[:, None]), out=odds)
+            return np.exp(logits.clip(max=300)) * self._likelihood.rate
+        return _softmax(logits)
 
     def _at_mean(self, settings: Settings) -> Floats:
         """By cell and row, at the mean of the draws."""
@@ -139,6 +165,13 @@ class Fitted:
             return found[1:]
         exact = self._whole(self._at_mean(settings), 1.0) * self.sizes
         return found[1:] * [np.bincount(group, own, count) for own in exact] / found[0].clip(1e-300)
+
+    def raised(self, logits: Floats) -> "Fitted":
+        """With these, by draw and cell, added to every row's."""
+        intercepts = main_effects(self.features, self.outcomes, [], [])
+        contrasts = self.features.contrasts(intercepts, self.outcomes)
+        beta = np.c_[self.beta, logits @ np.linalg.inv(contrasts[:, 1:] - contrasts[:, :1])]
+        return replace(self, products=padded([*self.products, *intercepts]), beta=beta)
 
     def given_only(self, named: Sequence[str], crossed: Sequence[str]) -> "Fitted":
         """For each draw, the regression on these factors alone that fits its expected counts.
@@ -217,11 +250,9 @@ class Fitted:
                 np.bincount(sets, own * weights) / np.bincount(sets, weights) for own in columns
             ]
             return 2 * (columns := columns - np.array(means)[:, sets]) * weights @ columns.T
-        blocks = [
-            [columns * (sizes * p * ((k == j) - q * bool(self.outcomes))) @ columns.T for j, q in enumerate(chances)]
-            for k, p in enumerate(chances)
-        ]  # fmt: skip
-        return np.block(blocks)
+        own = np.eye(len(chances))[:, :, None] - chances * bool(self.outcomes)
+        weights = sizes * chances[:, None] * own
+        return np.block([[columns * each @ columns.T for each in row] for row in weights])
 
     def effects(
         self, weights: Floats, factor: str | None, steps: Sequence["Step"], given: Settings
@@ -301,7 +332,7 @@ def main_effects(
     crossed: Sequence[str],
     lines: Sequence[str] = (),
 ) -> Ints:
-    """The products of a regression. `lines` have no curve, and nor has a covariate's interaction."""
+    """A regression's products. `lines` have no curve, and nor has a covariate's interaction."""
 
     def of(factor: str, straight: bool) -> list[int]:
         return features.of_factor(factor)[: 1 if straight or factor in lines else None].tolist()

@@ -22,6 +22,8 @@ from .fit import FitCheck
 from .fitted import Fitted, Step
 from .table import NoReplicates, TablePosterior
 
+FITTED = "(fitted)"
+
 _MOST_SETTINGS = 512
 _GROUPS = 10  # of fitted risk
 
@@ -56,8 +58,8 @@ class Standardised:
             group = group * size + self.cells.codes[:, self.cells.factors.index(factor)]
         return group, shape
 
-    def _arranged(self, values: Floats, outcomes: list[str], factors: Sequence[str]) -> Floats:
-        """Logs with an axis for each factor, from values by draw, cell of `outcomes` and the rest."""
+    def arranged(self, values: Floats, outcomes: list[str], factors: Sequence[str]) -> Floats:
+        """Logs with an axis for each factor, from values by draw, cell and predictors' levels."""
         order = [*outcomes, *(f for f in factors if f not in outcomes)]
         values = values.reshape(len(values), *(len(self.cells.levels[f]) for f in order))
         values = values.sum(axis=tuple(1 + a for a, f in enumerate(order) if f not in factors))
@@ -68,7 +70,7 @@ class Standardised:
     def log_margin(self, factors: Sequence[str], reduction: Reduction | None = None) -> Floats:
         outcomes = self.features.outcomes
         group, shape = self._groups([f for f in factors if f not in outcomes])
-        logs = self._arranged(self.fitted.totals({}, group, prod(shape)), outcomes, factors)
+        logs = self.arranged(self.fitted.totals({}, group, prod(shape)), outcomes, factors)
         return reduction(logs) if reduction else logs
 
     def log_exposure(self, factors: Sequence[str]) -> Floats:
@@ -76,7 +78,7 @@ class Standardised:
         group, shape = self._groups([f for f in factors if f not in outcomes])
         sizes = np.bincount(group, self.fitted.sizes, prod(shape))
         cells = prod(len(self.cells.levels[f]) for f in outcomes)
-        return self._arranged(np.tile(sizes, (1, cells, 1)), outcomes, factors)[0]
+        return self.arranged(np.tile(sizes, (1, cells, 1)), outcomes, factors)[0]
 
     def settings(self, factors: Sequence[str]) -> list[Settings]:
         """Every combination of their levels."""
@@ -100,7 +102,7 @@ class Standardised:
         fitted = self.given_only([*factors, *adjust], [*factors, *(moved := moved or {})])
         settings = self.settings([f for f in factors if f not in fitted.outcomes])
         values = np.concatenate([fitted.totals({**each, **moved}) for each in settings], axis=-1)
-        return self._arranged(values / fitted.sizes.sum(), fitted.outcomes, factors)
+        return self.arranged(values / fitted.sizes.sum(), fitted.outcomes, factors)
 
     def over_rows(self, named: Sequence[str]) -> OverRows:
         """The sample is one stratum, whose risks are standardised."""
@@ -123,7 +125,9 @@ class Standardised:
         else:
             values = np.arange(len(levels), dtype=float)
         if (level != base).any():
-            marks = ((observed == a) * 1.0 + np.where(np.isin(observed, [a, b]), 0, np.nan) for a, b in zip(level, base, strict=True))  # fmt: skip
+            marks = np.where(
+                observed == level[:, None], 1, np.where(observed == base[:, None], 0, np.nan)
+            )
             return [
                 Step(values[a], values[b], 1.0, own + (np.nan if numeric else 0))
                 for a, b, own in zip(level, base, marks, strict=True)
@@ -180,7 +184,7 @@ class Standardised:
         complete = (fits.sum(axis=0) == 1) | (study.events is not None)
         seen = (fits if study.events is None else study.events[None]) * cells.weights
         ranks = pd.Series(fitted.typical[-1]).rank(method="dense", pct=True).to_numpy()
-        groupings = {"fitted": np.ceil(_GROUPS * ranks).astype(np.int64) - 1}
+        groupings = {FITTED: np.ceil(_GROUPS * ranks).astype(np.int64) - 1}
         groupings |= {
             f: cells.codes[:, cells.factors.index(f)] for f in study.predictors(cells.levels)
         }

@@ -35,4 +35,14 @@ def tallied(cells: Cells, factors: Sequence[str], by_class: Floats) -> Floats:
 
 def exposures(cells: Cells) -> Floats:
     """The person-years or the like of each class whose count is known."""
+    if cells.study and cells.study.exposure is not None:
+        return cells.study.exposure * cells.observations.counts
     return np.exp(cells.offset) * cells.observed
+
+
+def counts_of(cells: Cells, weighted: bool = False) -> Floats:
+    """The units of each class, or their events if they have person-years."""
+    events = cells.study.events if cells.study else None
+    return (cells.weights if weighted else cells.observations.by_class) * (
+        1 if events is None else events
+    )

@@ -197,8 +197,10 @@ class Cells:
         if study := self.study:
             given = counted(len(study.predictors(self.levels)), "predictor")
             subject = "the rate of " * self.has_exposure + " and ".join(study.outcomes)
-            design = ["cases and controls"] * self.grid.is_fixed(study.outcomes[0])
-            return ", ".join([f"{subject} given {given}", *facts, *design, *survey])
+            if study.events is not None:
+                facts = [counted(int(study.events @ seen.counts), "event")]
+            sampled = ["cases and controls"] * self.grid.is_fixed(study.outcomes[0])
+            return ", ".join([f"{subject} given {given}", *facts, *sampled, *survey])
         if not self.grid.listed:
             levels = " to ".join(map(str, sorted({min(self.shape), max(self.shape)})))
             size = f"{len(self.shape)} factors of {levels} levels"

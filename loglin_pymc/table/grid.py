@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from ..arrays import Bools, Floats, Ints
+from ..errors import listing
 from ..io.rows import cell_count
 from ..limits import MAX_LABELLED_CELLS
 from ..terms.symmetry import scores
@@ -71,6 +72,15 @@ class Grid:
         given = self.scale(factor)
         ranked = given is None or np.isnan(given).any() or (given == np.arange(len(given))).all()
         return scores(self.levels[factor], None) if given is None or ranked else given
+
+    def span(self, factor: str) -> str:
+        """Its levels, or a numeric covariate's range, as messages show them."""
+        values = self.study.numbers.get(factor) if self.study else None
+        return (
+            listing(self.levels[factor])
+            if values is None
+            else f"{values.min():g} to {values.max():g}"
+        )
 
     def require_cells(
         self, call: str, instead: str = "Make a Table of a few factors with factors=."

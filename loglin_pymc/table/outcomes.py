@@ -145,7 +145,11 @@ class Outcomes:
             scores[name] = knots = knots_of(values.repeat(_thinned(units)))
             levels[name] = pd.Index(knots if (knots % 1).any() else knots.astype(np.int64))
             codes[name] = np.searchsorted((knots[1:] + knots[:-1]) / 2, values)
-        order = [name for name in _in_order(rows, self.covariates) if name in levels]
+        order = [
+            name
+            for name in _in_order(rows, self.covariates, bool(request.factors))
+            if name in levels
+        ]
         levels = {name: levels[name].rename(name) for name in order}
 
         keys = [*own.values(), *by_row.values(), *(codes[name] for name in factors)]
@@ -185,14 +189,11 @@ def _among(rows: Rows, name: str, argument: str) -> str:
     return found
 
 
-def _in_order(rows: Rows, covariates: Mapping[str, str]) -> list[str]:
-    """As `factors=` lists them, with the covariates last, or else as the data do."""
+def _in_order(rows: Rows, covariates: Mapping[str, str], listed: bool) -> list[str]:
+    """As they were `listed` in `factors=`, with the covariates last, or else as in the data."""
     columns = {name: column for column, name in rows.chosen.items()}
-    place = {column: at for at, column in enumerate(rows.columns)}
-    chosen = [place.get(column, len(place)) for column in columns.values()]
     columns |= {factor_name(name): column for name, column in covariates.items()}
-    if chosen != sorted(chosen):
-        return list(columns)
+    place = {} if listed else {column: at for at, column in enumerate(rows.columns)}
     return sorted(columns, key=lambda name: place.get(columns[name], len(place)))
 
 
@@ -228,7 +229,10 @@ def _is_measured(name: str, factor: Factor, rows: Rows, unsure: bool) -> bool:
     if factor.levels.dtype.kind in "iuf":
         serial = count == size and (np.diff(np.sort(factor.levels)) == 1).all()
         tight = np.ptp(sizes := np.bincount(factor.codes + 1)[1:]) == 0 and 1 < sizes[0] <= 6
-        if not (ID_NAME.fullmatch(name) or (rows.counts is None and (serial or tight))):
+        if not (
+            ID_NAME.fullmatch(name)
+            or (rows.counts is None and factor.levels.dtype.kind != "f" and (serial or tight))
+        ):
             return True
     elif count <= min(MAX_PREDICTOR_LEVELS, size / 6 if rows.counts is None else size):
         return False
@@ -415,7 +419,7 @@ def _of_sets(cells: Cells, sets: Ints, names: list[str], sampling: Sampling | No
 
 
 def _refuse_sets_as_strata(sampling: Sampling, rows: int) -> None:
-    """R's `clogit` calls matched sets strata, and a survey's strata would not condition on them."""
+    """R's `clogit` calls matched sets strata, but a survey's would not condition on them."""
     names = list(sampling.columns.values())
     only = all(role.startswith("strata") for role in sampling.columns)
     if only and rows <= 6 * (sampling.stratum.max(initial=0) + 1):

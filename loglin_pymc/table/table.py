@@ -198,8 +198,8 @@ class Table:
         per_cell |= {"offset": offset, "exposure": exposure}
         design = Declared.of(weights, clusters, strata, fpc, replicates, lonely)
         roles = named_columns(per_cell) | design.columns | covariate_columns(covariates)
-        others = per_cell | {"skipped": skipped, "misclassified": misclassified, "latent": latent}
-        outcomes = Outcomes.of(outcome, matched, fixed, covariates, others)
+        unusual = per_cell | {"skipped": skipped, "misclassified": misclassified, "latent": latent}
+        outcomes = Outcomes.of(outcome, matched, fixed, covariates, unusual)
         request = Request.of(factors, counts, out_of, None if outcomes else fixed, roles)
         request = replace(
             outcomes.widened(request) if outcomes else request, matching=design.matching
@@ -354,10 +354,10 @@ class Table:
     def __repr__(self) -> str:
         lines = [f"Table: {self.cells.summary()}"]
         kinds = {f: type(s).__name__.lower() for key, s in self.symmetry.items() for f in key}
-        for factor, levels in self.cells.levels.items():
-            values = self.cells.study.numbers.get(factor) if self.cells.study else None
-            shown = listing(levels) if values is None else f"{values.min():g} to {values.max():g}"
-            lines.append(f"  {factor} ({kinds.get(factor, 'nominal')}): {shown}")
+        for factor in self.factors:
+            lines.append(
+                f"  {factor} ({kinds.get(factor, 'nominal')}): {self.cells.grid.span(factor)}"
+            )
         return "\n".join([*lines, *self.account])
 
     def _repr_html_(self) -> str:

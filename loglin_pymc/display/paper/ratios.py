@@ -11,7 +11,7 @@ from ...errors import unknown
 from ...results.effects.contrasts import Contrast
 from ...results.interval import CiProb
 from ...results.posterior import Posterior, Result, check_distinct, factor_names
-from ...results.tallies import exposures, recorded, tallied
+from ...results.tallies import counts_of, exposures, recorded, tallied
 from ..question import Comparisons, Question, free_factors
 from ..sections.ratios import Estimator
 from .frame import PaperTable
@@ -41,8 +41,8 @@ def ratio_table(
         The factor to explain, by default as in `report`. A table with person-years needs none.
     measure
         "odds_ratio", "risk_ratio" or "rate_ratio". The default is the report's: rate ratios with
-        person-years, odds ratios if the outcome was fixed or a predictor is ordered, and otherwise
-        risk ratios. One that the design cannot estimate is refused.
+        person-years, odds ratios if the outcome was fixed, a predictor is ordered or the table has
+        `outcome=`, and otherwise risk ratios. One that the design cannot estimate is refused.
     predictors
         The factors to show, in order: by default, all the others.
     reference
@@ -73,7 +73,7 @@ def ratio_table(
     how = Comparisons.of(posterior.cells, reference, adjust)
     question, estimator = checked_question(how, outcome, predictors, measure), Estimator(posterior)
     trends = set(estimator.ordered) & set(question.exposures)
-    measure = measure or _allowed(question)[-1 if trends else 0]
+    measure = measure or _allowed(question)[-1 if trends or posterior.cells.study else 0]
     parts = [_rows(estimator, question, factor, measure) for factor in question.exposures]
     frames = {
         event: pd.concat([part[event] for part in parts]).rename_axis(["predictor", "level"])
@@ -111,12 +111,18 @@ def _of_predictors(how: Comparisons, outcome: str | None, predictors: Any) -> Qu
     if any(np.ptp(versus.base) for versus in how.chosen.values()):
         raise ValueError("For reference='previous', use ll.odds_ratios or ll.risk_ratios.")
     named = factor_names(predictors, cells, "predictors=")
-    check_distinct(outcome=factor_names(outcome, cells, "outcome="), predictors=named)
+    check_distinct(
+        outcome=[] if cells.study else factor_names(outcome, cells, "outcome="), predictors=named
+    )
     if (question := Question.of(how, outcome, named)) is None:
+        choices = cells.study.outcomes if cells.study else cells.factors
         raise ValueError(
-            f"Name the outcome=, from: {', '.join(cells.factors)}. It needs another factor, to "
+            f"Name the outcome=, from: {', '.join(choices)}. It needs another factor, to "
             "compare it across."
         )
+    if cells.study:
+        every = Question.of(replace(how, adjust=None), question.outcome, named)
+        return replace(question, exposures=(every or question).exposures)
     if named or question.outcome is None:
         return replace(question, exposures=named or free_factors(cells))
     # The data say nothing of the effect of a factor that cases and controls were matched on.
@@ -140,7 +146,16 @@ def _rows(
     question = replace(question, comparisons=replace(how, chosen=chosen))
     levels, versus = how.cells.levels[factor], chosen[factor]
     contrast = question.contrast(factor, odds=measure == "odds_ratio")
-    ratios = _ratios(estimator, question, contrast, levels[versus.level])
+    numeric = bool(how.cells.study and factor in how.cells.study.numbers)
+    ratios = _ratios(
+        estimator, question, contrast, versus.labels if numeric else levels[versus.level]
+    )
+    if numeric:  # one row, which has no counts
+        blank = dict.fromkeys(_counts(question, factor, next(iter(ratios))), np.nan)
+        frames = {e: pd.DataFrame(blank, own.index).join(own) for e, own in ratios.items()}
+        return {
+            e: pd.concat([own.assign(reference=False)], keys=[factor]) for e, own in frames.items()
+        }
     slopes = {}
     if factor in estimator.ordered and measure != "risk_ratio":
         trend = question.contrast(factor, trend=True)
@@ -195,7 +210,7 @@ def _counts(question: Question, factor: str, event: Any) -> pd.DataFrame:
         levels = [cells.levels[factor], cells.levels[outcome] if outcome else None]
         return frame.reindex(index=levels[0], columns=levels[1], fill_value=0)
 
-    counts, weights = sums(cells.observations.by_class).astype(int), sums(cells.weights)
+    counts, weights = sums(counts_of(cells)).astype(int), sums(counts_of(cells, weighted=True))
     if outcome is None:
         total = sums(exposures(cells))[0]
         return pd.DataFrame({"events": counts[0], "total": total, "rate": counts[0] / total})

@@ -5,7 +5,7 @@ import pandas as pd
 
 from ...labels import MISSING
 from ...results.posterior import factor_names
-from ...results.tallies import exposures, recorded, tallied
+from ...results.tallies import counts_of, exposures, recorded, tallied
 from ...table.cells import Cells
 from ...table.table import Table, check_table
 from ..documents.document import Document
@@ -27,6 +27,7 @@ def describe(table: Table, by: str | None = None) -> PaperTable:
     -------
     pandas.DataFrame
         A row for the total, and one for each `variable` and `level`, with `n` and `percent`.
+        A numeric covariate has one row, with its `mean` and `sd`.
         Missing answers have a row, and percentages are of those who answered. With person-years,
         `n` counts events and `exposure` is beside it. With `by`, the columns come under "All" and
         under names such as "arm: placebo". It prints as in a journal, and `save(path)` writes it
@@ -42,8 +43,11 @@ def describe(table: Table, by: str | None = None) -> PaperTable:
     cells = table.cells
     if len(named := factor_names(by, cells, "by=")) > 1:
         raise ValueError("by= takes one factor. Make a table for each.")
+    numbers = cells.study.numbers if cells.study else {}
+    if numbers.keys() & named:
+        raise ValueError(f"by= takes a factor, and {named[0]} is numeric. Group it in the data.")
     groups = ["All", *(f"{f}: {level}" for f in named for level in [*recorded(cells)[f], MISSING])]
-    parts = {f: _levels(cells, f, named) for f in cells.factors if f not in named}
+    parts = {f: (_moments if f in numbers else _levels)(cells, f, named) for f in cells.factors if f not in named}
     total = _levels(cells, None, named)
     frame = pd.concat([total, *parts.values()], keys=["Total", *parts], names=["variable", "level"])
     shown = {g: group for g, group in enumerate(groups) if not g or total[g].iloc[0].any()}
@@ -53,6 +57,7 @@ def describe(table: Table, by: str | None = None) -> PaperTable:
         "with percentages of those in each column who answered."
         if cells.partial
         else "with percentages of each column.",
+        "A number has its mean (standard deviation)." * bool(numbers),
         AT_RISK * cells.has_exposure,
         *of_counts(cells),
     )
@@ -71,7 +76,7 @@ def _levels(cells: Cells, factor: str | None, by: list[str]) -> pd.DataFrame:
         found = np.c_[found.sum(axis=1), found] if by else found
         return pd.DataFrame(found, pd.Index(labels, dtype=object))
 
-    counts, weights = sums(cells.observations.by_class).astype(int), sums(cells.weights)
+    counts, weights = sums(counts_of(cells)).astype(int), sums(counts_of(cells, weighted=True))
     weights.iloc[-1] = np.nan
     columns = {"n": counts, "percent": 100 * weights / weights.sum()}
     if cells.has_exposure:
@@ -82,8 +87,32 @@ def _levels(cells: Cells, factor: str | None, by: list[str]) -> pd.DataFrame:
     return frame[:-1] if factor and not counts[0].iloc[-1] else frame
 
 
+def _moments(cells: Cells, factor: str, by: list[str]) -> pd.DataFrame:
+    """A numeric covariate's one row."""
+    assert cells.study
+
+    def sums(by_class: np.ndarray) -> np.ndarray:
+        found = tallied(cells, by, by_class).ravel()
+        return np.r_[found.sum(), found] if by else found
+
+    values, weights = cells.study.numbers[factor], cells.weights
+    centre, units = values.mean(), sums(cells.observations.counts)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean, square = (sums(weights * (values - centre) ** k) / sums(weights) for k in (1, 2))
+        spread = np.sqrt((square - mean**2).clip(0) * units / (units - 1))
+    columns = {"n": units.astype(int), "mean": centre + mean, "sd": spread}
+    rows = {name: pd.DataFrame([each], ["mean (SD)"]) for name, each in columns.items()}
+    return pd.concat(rows, axis=1).swaplevel(axis=1)
+
+
 def _printed(group: str, frame: pd.DataFrame) -> dict[str, list[str]]:
-    columns = {group: [with_percent(f"{row.n:,}", row.percent) for row in frame.itertuples()]}
+    texts = [
+        with_percent(f"{row.n:,}", row.percent)
+        if np.isnan(getattr(row, "mean", np.nan))
+        else f"{number(row.mean)} ({number(row.sd)})"
+        for row in frame.itertuples()
+    ]
+    columns = {group: texts}
     if "exposure" in frame:
-        columns[f"{group}, at risk"] = list(map(number, frame["exposure"]))
+        columns[f"{group}, at risk"] = ["" if np.isnan(t) else number(t) for t in frame["exposure"]]
     return columns

@@ -100,6 +100,7 @@ def _notes(
     cells, adjust = posterior.cells, question.comparisons.adjust
     yield f"Each {name} is a posterior median, with its {posterior.interval.name}."
     others = [f for f in cells.factors if len(cells.levels[f]) > 1 and f != question.outcome]
+    others = cells.study.predictors(cells.levels) if cells.study else others
     if len(others) == 1 or adjust == []:
         yield "There is nothing to adjust for, so the two columns agree."
     elif adjust is None and set(others) == set(question.exposures):
@@ -107,7 +108,9 @@ def _notes(
     else:
         allowed = adjust or [f for f in others if [f] != question.exposures]
         yield f"The adjusted ratios allow for {joined(allowed)}."
-    if question.outcome in (fixed := cells.fixed or ()) and len(fixed) > 1:
+    if cells.study and cells.study.sets is not None:
+        yield "Both columns compare within matched sets."
+    elif question.outcome in (fixed := cells.fixed or ()) and len(fixed) > 1:
         matched = [f for f in fixed if f != question.outcome]
         yield f"The design matched on {joined(matched)}, which the crude ratios ignore."
     if "included" in posterior.data:
@@ -115,6 +118,14 @@ def _notes(
     if (frame.filter(regex="_(lower|upper)$") == 1).any(axis=None):
         yield "An interval can end at exactly 1, the ratio in the models that omit the effect."
     yield _of_classical(frame)
+    if cells.study and name == "risk ratio":
+        yield "Adjusted risks are standardised over the sample."
+    if cells.study and cells.study.numbers:
+        yield "A numeric predictor's ratio is for one unit, and any curve in it is adjusted for."
+    if cells.study and name != "risk ratio":
+        lost = frame["adjusted"].notna() & frame["adjusted_classical"].isna() & ~frame["reference"]
+        if names := list(dict.fromkeys(frame.index[lost].get_level_values(1))):
+            yield f"No classical estimate exists for {joined(names)}, which only the prior bounds."
     if frame["total"].isna().any():
         yield "A trend is averaged over the sample."
     if frame[_KINDS].isna().any(axis=None):

@@ -11,6 +11,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "canvas": ["as_image"],
         "classes": ["plot_classes"],
         "counts": ["draw_counts", "draw_fit", "draw_size"],
+        "curves": ["plot_risk_curve"],
         "forest": ["draw_forest", "plot_forest"],
         "models": ["plot_graph"],
         "mosaic": ["plot_mosaic"],

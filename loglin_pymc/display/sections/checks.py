@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
+import pandas as pd
 
 from ...infer.classical import fit_classically
+from ...posterior.standardised import FITTED
 from ...posterior.table import NoReplicates
 from ...results.fit import check_fit, fitted_counts
 from ...results.models import inclusion_probabilities
@@ -75,6 +77,9 @@ def fit(posterior: Posterior) -> Iterator[Element]:
     except NoReplicates as refusal:
         yield f"The fit was not checked. {refusal}"
         return
+    if posterior.cells.study:
+        yield from _of_groups(checks, len(posterior))
+        return
     draws, misfit = checks.attrs.get("draws", len(posterior)), checks["p_value"].min() < _MISFIT
     yield (
         f"A posterior predictive p-value is below {_MISFIT}: the counts lie further from their "
@@ -128,6 +133,18 @@ def fit(posterior: Posterior) -> Iterator[Element]:
     )
 
 
+def _of_groups(checks: pd.DataFrame, draws: int) -> Iterator[Element]:
+    """With outcome=, the rows are grouped in several ways, so the least p-value is adjusted."""
+    worst, least = checks["p_value"].idxmin(), checks["p_value"].min()
+    yield (
+        "The outcomes were compared with their fitted numbers in tenths of the fitted risk, and "
+        f"along each predictor. The smallest of those {len(checks)} posterior predictive p-values "
+        f"is {probability(least, draws)}, for {'the tenths' if worst == FITTED else worst}"
+        + (", so the model misfits there." if least < _MISFIT / len(checks) else ".")
+        + " These checks are lenient, as the same data were used to fit."
+    )
+
+
 def computation(posterior: Posterior) -> Iterator[Element]:
     attrs = posterior.attrs
     size = (
@@ -158,6 +175,11 @@ def computation(posterior: Posterior) -> Iterator[Element]:
             f"It simulated {attrs['simulated_rows']:,} rows in {attrs['rounds']} rounds. Their "
             f"error is {attrs['simulation_error']:.3f} of a posterior standard deviation, and is "
             f"part of each MCSE. Each chain made {attrs['sweeps']:,} sweeps."
+        )
+    if "condensing_error" in attrs:
+        yield (
+            "Most rows were condensed into a quadratic. Against all the rows, the error in the log "
+            f"likelihood has a standard deviation of {attrs['condensing_error']:.2g} over the draws."
         )
     if method == "jump":
         yield (

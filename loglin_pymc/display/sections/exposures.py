@@ -35,7 +35,7 @@ from .ratios import (
 )
 from .verdicts import graded, of_effects, of_pair, of_small_effects, of_variation, of_zeros
 
-_MOST_ROWS = 12
+_MOST_ROWS, _MOST_PREDICTORS = 12, 40
 _MOST_STRATA = 24  # for each to have a row
 _MOST_VARIATIONS = 2  # to show by level
 
@@ -45,7 +45,8 @@ def effect_answer(estimator: Estimator, question: Question) -> Iterator[Element]
     trends = [
         f for f in exposures if f in estimator.ordered and f not in question.comparisons.chosen
     ]
-    contrasts = [question.contrast(f, odds=bool(trends), trend=f in trends) for f in exposures]
+    odds = bool(trends or posterior.cells.study)
+    contrasts = [question.contrast(f, odds, trend=f in trends) for f in exposures]
     ratios = dict(zip(exposures, _ratios(estimator, question, contrasts), strict=True))
     found = link_evidence(posterior, [question.named(f) for f in exposures]).set_axis(exposures)
     varies = _variation(posterior, question, found)
@@ -79,7 +80,7 @@ def _ratios(estimator: Estimator, question: Question, contrasts: list[Contrast])
 def _where_seen(cells: Cells, ratios: Ratios) -> Ratios:
     """Without the strata that lack a group to compare, of which only the prior would speak."""
     contrast, versus = ratios.contrast, ratios.contrast.versus[-1]
-    if not contrast.given or cells.has_exposure or not has_classical(cells):
+    if not contrast.given or cells.has_exposure or cells.study or not has_classical(cells):
         return ratios
     seen = margin(cells, [], [versus.factor, *contrast.given]).counts[0] > 0
     both = (
@@ -89,7 +90,9 @@ def _where_seen(cells: Cells, ratios: Ratios) -> Ratios:
 
 
 def _others(posterior: Posterior, named: list[str]) -> list[str]:
-    return [f for f, levels in posterior.cells.levels.items() if len(levels) > 1 and f not in named]
+    cells = posterior.cells
+    named = [*named, *(cells.study.outcomes if cells.study else ())]
+    return [f for f, levels in cells.levels.items() if len(levels) > 1 and f not in named]
 
 
 def _subject(question: Question) -> str:
@@ -128,6 +131,8 @@ def _of_curves(posterior: Posterior, question: Question, ratios: list[Ratios]) -
         and f"{f}[1]" not in (part.label for part in term.parts)
     }
     section = "Odds ratios" if question.outcome else "Rate ratios"
+    if (study := posterior.cells.study) and curved.keys() <= study.numbers.keys():
+        section = "Curves"
     bent = (
         f"The effect of {few(list(curved))} is not a straight line: see {section}."
         if curved
@@ -144,7 +149,8 @@ def _several_effects(
     found: pd.DataFrame,
     varies: pd.DataFrame,
 ) -> Iterator[Element]:
-    frame, conditional = main_rows(ratios, _MOST_ROWS), not varies.empty
+    most = _MOST_PREDICTORS if posterior.cells.study else _MOST_ROWS
+    frame, conditional = main_rows(ratios, most), not varies.empty
     trends = any(isinstance(each.contrast, Trend) for each in ratios)
     varying = varies.index[varies["shown"]].get_level_values(0).unique().tolist()
     steady = len(ratios) == 1 and not varying

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,7 @@ from ..text import (
     standard_error,
     tabular,
 )
-from . import checks, classes, effects
+from . import checks, classes, effects, regression
 from .answer import association_answer, distribution_answer
 from .change import changes
 from .exposures import effect_answer
@@ -72,6 +72,9 @@ def sections(
     """The sections that apply to this result, by title."""
     if posterior.cells.latent:
         return _of_classes(posterior, question)
+    if study := posterior.cells.study:
+        each = [Question.of(how, outcome, None) for outcome in study.outcomes if question is None]
+        return _of_outcomes(posterior, list(filter(None, [question, *each])))
     cells, fewer = posterior.cells, posterior.thinned()
     about_rates = question is not None and question.outcome is None
     pairs = associations(posterior).query("not fixed")
@@ -132,6 +135,42 @@ def _of_classes(posterior: Posterior, question: Question | None) -> dict[str, li
     return {title: elements for title, parts in written.items() if (elements := list(parts))}
 
 
+def _of_outcomes(posterior: Posterior, questions: list[Question]) -> dict[str, list[Element]]:
+    cells, estimator, how = posterior.cells, Estimator(posterior), questions[0].comparisons
+    assert cells.study
+    pairs, about_rates = associations(posterior).query("not fixed"), cells.has_exposure
+    written: dict[str, Iterable[Element]] = {}
+    for question in questions:
+        of, outcome = f": {question.outcome}" * (len(questions) > 1), str(question.outcome)
+        written[f"Answer{of}"] = [
+            *effect_answer(estimator, question),
+            *regression.limits(estimator, question),
+        ]
+        written[f"Curves{of}"] = regression.curves(posterior, question)
+        written[f"Risks{of}"] = regression.risks(posterior.thinned(), question)
+        # The answer has only the trend of an ordered factor, and nothing of two outcomes together.
+        stepped = [
+            f for f in question.exposures if f in {*estimator.ordered} - {*cells.study.numbers}
+        ]
+        stepped += cells.study.outcomes[cells.study.outcomes.index(outcome) + 1 :] if of else ()
+        if not about_rates:
+            ratios = estimator([how.odds_ratio([outcome, f]) for f in stepped], outcome)
+            written[f"Odds ratios{of}"] = _odds_ratios(posterior, how, ratios, 0)
+        elif stepped:
+            written["Rate ratios"] = _rate_ratios(estimator, question)
+    written |= {
+        "Data": _data(posterior),
+        "Assumptions": _caveats(posterior, pairs, None),
+        "Interactions" if about_rates else "Associations": _associations(
+            posterior, pairs, about_rates
+        ),
+        "Terms": _terms(posterior),
+        "Fit": checks.fit(posterior),
+        "Computation": checks.computation(posterior),
+    }
+    return {title: elements for title, parts in written.items() if (elements := list(parts))}
+
+
 def _unanswered(posterior: Posterior) -> Iterator[Element]:
     if apart := never_together(posterior.cells):
         yield (
@@ -164,6 +203,14 @@ def _caveats(
             f"of more than {counted(order or 2, 'factor')} were not weighed. That they are absent "
             "is an assumption, and not a finding: see Fit."
         )
+    elif order and posterior.cells.study:
+        yield (
+            f"Interactions of more than {counted(order - 1, 'predictor')} were not weighed. That "
+            "they are absent is an assumption, and not a finding."
+            if order > 2
+            else "No interaction of the predictors was weighed, so each effect is taken to be the "
+            "same for everybody. To weigh them, set max_order=3."
+        )
     elif order:
         yield (
             f"Terms of more than {counted(order, 'factor')} were left out, as the table is too "
@@ -186,12 +233,12 @@ def _caveats(
 def _data(posterior: Posterior) -> Iterator[Element]:
     cells = posterior.cells
     yield f"{cells.summary()}."
-    rows = [[factor, listing(found)] for factor, found in cells.levels.items()]
+    rows = [[factor, cells.grid.span(factor)] for factor in cells.factors]
     if len(rows) > _MOST_TERMS:  # one row for the factors that have the same levels
         alike = pd.DataFrame(rows).groupby(1, sort=False)[0].agg(", ".join)
         rows = [[factors, levels] for levels, factors in alike.items()]
     yield Tabular(["Factor", "Levels"], rows, 2)
-    if cells.fixed:
+    if cells.fixed and not cells.study:
         yield f"The design fixed the margin of {joined(cells.fixed)}, so nothing is inferred of it."
     if cells.account:
         yield " ".join(cells.account)
@@ -253,7 +300,7 @@ def _associations(
     yield _estimates(posterior, labels, shown)
     if len(rest):
         yield f"Not shown: {joined([f'{count:,} {kind}' for kind, count in rest.items()])}."
-    if len(posterior.cells.factors) > 3:
+    if len(posterior.cells.factors) > 3 and not posterior.cells.study:
         yield Picture(
             "Two factors are joined if a term links them.",
             lambda ax: plots.plot_graph(posterior, ax=ax),
@@ -273,7 +320,7 @@ def _ratio_table(frame: pd.DataFrame, **further: list[str]) -> Tabular:
 
 
 def _pooling(posterior: Posterior, how: Comparisons, compared: int) -> str:
-    weights = ", with Mantel–Haenszel weights" * (how.adjust != [])
+    weights = ", with Mantel–Haenszel weights" * (how.adjust != [] and not how.cells.study)
     adjusted = f" Each is {how.pooling}{weights}." * (len(how.cells.factors) > compared)
     return f"Medians, each with its {posterior.interval.name}.{adjusted}"
 

@@ -65,7 +65,9 @@ class Estimator:
 
     def __init__(self, posterior: Posterior) -> None:
         self.posterior, self.ordered = posterior, ordered_factors(posterior)
-        self._textbook = Textbook(posterior.cells, self.ordered, posterior.interval)
+        self.textbook = Textbook(
+            posterior.cells, self.ordered, posterior.interval, posterior.margins
+        )
 
     def __call__(self, contrasts: Sequence[Contrast], outcome: str | None = None) -> list[Ratios]:
         margins = {frozenset(f for axis in each.axes for f in axis) for each in contrasts}
@@ -74,7 +76,7 @@ class Estimator:
         interval = self.posterior.interval
         return [
             Ratios(
-                each, own, interval, self._textbook.estimate(each, outcome or self._response(each))
+                each, own, interval, self.textbook.estimate(each, outcome or self._response(each))
             )
             for each, own in zip(contrasts, draws, strict=True)
         ]

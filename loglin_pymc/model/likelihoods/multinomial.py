@@ -126,7 +126,7 @@ def declare_poisson(cells: Cells, eta: Tensor) -> Tensor:
     return mu
 
 
-def as_observed(counts: Ints) -> Floats:
+def as_observed(counts: Ints | Floats) -> Floats:
     """Counts as floats, since PyMC casts observed integers to 32 bits or fewer."""
     import pytensor
 

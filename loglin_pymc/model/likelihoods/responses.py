@@ -65,7 +65,7 @@ class Responses(Likelihood):
 
     @cached_property
     def offset(self) -> Floats:
-        """The log of a unit's events at the overall rate, so that the unit of time cannot matter."""
+        """The log of a unit's events at the overall rate, so that units of time cannot matter."""
         exposure = self.study.exposure
         return np.zeros(0) if exposure is None else np.log(exposure * self.rate)
 
@@ -85,7 +85,7 @@ class Responses(Likelihood):
 
     def chances_in_sets(self, logits: Floats) -> Floats:
         """By draw and row: a unit's chance of being a case, given its set's number of them."""
-        gradients = _gradients(self.compile(np.zeros(0, np.int64)), logits)
+        gradients = _gradients(self.compile(np.zeros(0, np.int64)), np.array(logits, order="C"))
         return self.fits[1] - gradients / self.weights
 
     @property
@@ -134,7 +134,10 @@ class Responses(Likelihood):
 
     def compile(self, order: Ints) -> CompiledLikelihood:
         study, rows = self.study, self.chosen
-        starts, seen = np.zeros(0, np.int64), self.fits[len(self.fits) == 2 :, rows]
+        starts, seen = (
+            np.zeros(0, np.int64),
+            self.fits[int(len(self.fits) == 2) :, rows].astype(float),
+        )
         evaluate = _logistic if len(seen) == 1 else _multinomial
         if study.events is not None:
             evaluate, seen = _poisson, study.events[rows]
@@ -227,8 +230,8 @@ class Responses(Likelihood):
 
 @kernel
 def _gradients(likelihood: CompiledLikelihood, rows: Floats) -> Floats:
-    for eta in rows:
-        likelihood.evaluate(likelihood.data, eta, np.empty(0))
+    for d in range(len(rows)):
+        likelihood.evaluate(likelihood.data, rows[d], np.empty(0))
     return rows
 
 
@@ -348,7 +351,7 @@ def _choose(logits: Floats, chosen: int) -> float:
 
 @routine(EVALUATE)
 def _conditional(data: Packed, eta: Floats, curvature: Floats) -> float:
-    """Given each set's number of cases. Its curvature is exact if it has one case or one control."""
+    """Given each set's number of cases. The curvature is exact with one case or one control."""
     weights, seen, starts = (
         reals(data, _AT.weights),
         reals(data, _AT.seen),

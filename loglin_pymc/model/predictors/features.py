@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -17,9 +16,7 @@ from ...terms.regression import interpolation
 from ...terms.term import Term
 
 type Chosen = slice | Ints  # some of the distinct rows
-type Settings = Mapping[
-    str, Any
-]  # a level's position or a covariate's value: for all rows, or by row
+type Settings = Mapping[str, float]  # for every row: a level's position, or a covariate's value
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +67,7 @@ class Features:
 
     def products(self, table: Table, terms: Sequence[Term]) -> Ints:
         """One for each coefficient, in the order of `Basis.columns`."""
-        basis, found = table.decomposition, []
+        basis, found = table.decomposition, list[tuple[int, ...]]()
         for term in terms:
             own = [
                 self.of_factor(block.factors[0])[block.starts[i] - 1 : block.starts[i + 1] - 1]
@@ -107,8 +104,8 @@ class Features:
             self.by_row[used, rows] if isinstance(rows, slice) else self.by_row[np.ix_(used, rows)]
         )
         for factor, point in (settings or {}).items():
-            features, points = self.of_factor(factor), point[rows] if np.ndim(point) else [point]
-            own[np.isin(used, features)] = self.at(factor, np.array(points))[
+            features = self.of_factor(factor)
+            own[np.isin(used, features)] = self.at(factor, np.array([point]))[
                 np.isin(features, used)
             ]
         out = own[place[:, 0]]
@@ -129,7 +126,9 @@ class Features:
             axis = self.cells.factors.index(factor)
             own = np.where(self.owner[products] == axis, products, 0).max(axis=1)
             values = self.values[own, : self.cells.shape[axis]]
-            out = (out[:, :, None] * values[:, None]).reshape(len(products), -1)
+            out = (out[:, :, None] * values[:, None]).reshape(
+                len(out), out.shape[1] * values.shape[1]
+            )
         return out
 
     def of_predictors(self, products: Ints) -> tuple[Ints, Ints]:
@@ -144,7 +143,7 @@ class Features:
         return xr.Dataset({"basis_features": (("basis_feature", "basis_level"), self.values)})
 
 
-def padded(products: Sequence[Sequence[int]]) -> Ints:
+def padded(products: Sequence[Sequence[int] | Ints]) -> Ints:
     depth = max([1, *map(len, products)])
     rows = [[*each, *[0] * (depth - len(each))] for each in products]
     return np.array(rows, np.int64).reshape(len(rows), depth)

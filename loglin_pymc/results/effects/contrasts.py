@@ -209,8 +209,8 @@ def evaluate(posterior: Posterior, contrasts: Sequence[Contrast]) -> list[xr.Dat
     factors = [f for f in cells.factors if any(f in axis for axis in contrasts[0].axes)]
     if isinstance(margins := posterior.margins, Standardised):
         if not all(regression.is_tabular(margins, each.asked) for each in contrasts):
-            draws = [(each, regression.compare(margins, each.asked)) for each in contrasts]
-            return [posterior.labelled(d, c.coords(cells), c.asked.measure) for c, d in draws]
+            found = [(each, regression.compare(margins, each.asked)) for each in contrasts]
+            return [posterior.labelled(d, c.coords(cells), c.asked.measure) for c, d in found]
     elif contrasts[0].adjust and (over_rows := margins.over_rows(factors)):
         return [_over_rows(posterior, over_rows, contrast) for contrast in contrasts]
     exposure = posterior.margins.log_exposure(factors)

@@ -24,7 +24,7 @@ def with_design_effect(
     Student's widening is no part of the design's variance, and is taken out.
     """
     design, size = posterior.cells.design, prod(len(posterior.cells.levels[f]) for f in factors)
-    if not design or posterior.group != "posterior" or size > MOST_CELLS:
+    if not design or posterior.cells.study or posterior.group != "posterior" or size > MOST_CELLS:
         return draws
     if posterior.cells.latent in factors:  # of which the sample has no shares
         return draws

@@ -89,20 +89,27 @@ def _rows(margins: Standardised, fitted: Fitted, asked: Asked) -> Floats:
 
 
 def _compare_risks(margins: Standardised, asked: Asked) -> Floats:
-    """For a numeric covariate, it is the rate at which they change as everybody's value rises."""
+    """For a numeric covariate it is their rate of change, along the line of its odds ratio."""
     (factor, level, base, _), (outcome,) = asked.versus[0], asked.outcome
-    numbers, levels = margins.features.study.numbers, margins.cells.levels
     if outcome not in margins.features.outcomes:
         raise ValueError(f"{outcome} is a predictor, so it has no risk. Name the outcome first.")
     if (level != base).all():
         logs = margins.log_risks(asked.crossed, asked.adjust)
         logs, width = logs.reshape(*logs.shape[:3], -1), 1.0
     else:
-        width, (level, base) = _NUDGE * np.ptp(levels[factor]), np.array([[1], [0]])
-        ends = [
-            margins.log_risks([outcome, *asked.given], [factor, *asked.adjust], {factor: numbers[factor] + h})
-            for h in (-width / 2, width / 2)
-        ]  # fmt: skip
+        fitted = margins.given_only(asked.crossed + asked.adjust, asked.crossed)
+        (step,), unit = margins.steps(factor, level, base), np.eye(len(fitted.typical))
+        width, (level, base), totals = (
+            _NUDGE * step.distance,
+            np.array([[1], [0]]),
+            [list[Floats](), []],
+        )
+        for at in margins.settings([f for f in asked.given if f not in fitted.outcomes]):
+            rows = [fitted.effects(own - unit[0], factor, [step], at)[0] for own in unit[1:]]
+            for side, own in zip((-width / 2, width / 2), totals, strict=True):
+                own.append(fitted.raised(side * fitted.beta @ np.transpose(rows)).totals(at))
+        named = [outcome, *asked.given]
+        ends = [margins.arranged(np.concatenate(own, -1), fitted.outcomes, named) for own in totals]
         logs = np.stack([each.reshape(*each.shape[:2], -1) for each in ends], axis=2)
     logs = logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)  # given any other outcome
     if asked.measure == "risk_ratio":

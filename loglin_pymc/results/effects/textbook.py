@@ -12,10 +12,12 @@ import numpy as np
 from scipy.special import log_softmax, ndtri
 
 from ...arrays import Floats, Ints
+from ...posterior.standardised import Standardised
 from ...table.cells import Cells
 from ...workers import one_blas_thread
 from ..interval import Interval
 from .contrasts import Contrast, Versus
+from .regression import Classically
 from .trends import Trend
 
 _MOST_WORK = 2e8  # rows times the square of the number of coefficients
@@ -57,10 +59,10 @@ def has_classical(cells: Cells) -> bool:
     return not (cells.partial or cells.hidden.any())
 
 
-def wald(cells: Cells, interval: Interval, estimate: Floats, variance: Floats) -> Floats:
+def wald(cells: Cells | None, interval: Interval, estimate: Floats, variance: Floats) -> Floats:
     """The estimate, and its interval unless the counts are a survey's."""
     reach = ndtri((1 + interval.probability) / 2) * np.sqrt(variance)
-    reach = reach if cells.simple else reach * np.nan
+    reach = reach if cells is None or cells.simple else reach * np.nan
     return np.array([estimate, estimate - reach, estimate + reach])
 
 
@@ -88,13 +90,22 @@ def margin(cells: Cells, rows: Sequence[str], columns: Sequence[str]) -> _Margin
 class Textbook:
     """The classical estimates of one table. A regression takes the `ordered` factors as lines."""
 
-    def __init__(self, cells: Cells, ordered: Sequence[str], interval: Interval) -> None:
+    def __init__(
+        self, cells: Cells, ordered: Sequence[str], interval: Interval, margins: object = None
+    ) -> None:
         self.cells, self.ordered, self.interval = cells, ordered, interval
+        self._of_outcome = isinstance(margins, Standardised) and Classically(margins, ordered)
         self._fits: dict[tuple, list[_Fit] | None] = {}
 
     def estimate(self, contrast: Contrast, response: str | None = None) -> Classical | None:
         """None if no method applies, or if it would take long. `response` is an odds ratio's."""
         cells, versus = self.cells, contrast.versus
+        if fit := self._of_outcome:
+            if contrast.outcome:
+                return None
+            values = np.exp(wald(None, self.interval, *fit(contrast.asked)))
+            shape = list(map(len, contrast.coords(cells).values()))
+            return Classical(fit.method(contrast.asked), values.reshape(3, *shape))
         if not has_classical(cells) or (cells.has_exposure and len(versus) > 1):
             return None
         if contrast.outcome:
