@@ -38,6 +38,7 @@ PEOPLE = pd.DataFrame({name: RNG.choice(list("pqr"), 240) for name in "ABC"})
 PATCHY = PEOPLE.mask(RNG.random(PEOPLE.shape) < 0.15)
 SURVEY = {"w": RNG.lognormal(0, 0.4, 240), "psu": np.arange(240) // 6}
 ITEMS = pd.concat([PATCHY.add_suffix(k).shift(k) for k in range(3)], axis=1)
+STUDY = PEOPLE[["A"]].assign(ill=PEOPLE["B"] == "p", x=np.sin(np.arange(240)))
 DESIGN = {"factors": list("ABC"), "weights": "w", "clusters": "psu"}
 
 
@@ -101,6 +102,19 @@ CASES = {
     ),
     "latent classes without cells": Case(
         ll.Table(ITEMS, missing="at_random", latent={"Z": 2}), None, f"Z*({' + '.join(ITEMS)})"
+    ),
+    "an outcome": Case(ll.Table(STUDY, outcome="ill"), None, "A*x[1] + x", "A"),
+    "two outcomes, of factors": Case(ll.Table(PEOPLE, outcome=["A", "B"]), None, "C", "1"),
+    "an outcome in a survey": Case(
+        ll.Table(STUDY.assign(**SURVEY), outcome="A", weights="w", clusters="psu"), None, "x", "ill"
+    ),
+    "person-years": Case(
+        ll.Table(STUDY.assign(t=SURVEY["w"]), outcome="ill", exposure="t"), None, "A + x[1]", "A"
+    ),
+    "matched sets": Case(
+        ll.Table(STUDY.assign(set=np.arange(240) // 3), outcome="ill", matched="set"),
+        formula="A + x[1]",
+        smaller="A",
     ),
     "a covariate": Case(ll.Table(COUNTS, covariates={"x": GUESS}), None, "A + x*C", "A + C"),
     "unidiff": Case(ll.Table(COUNTS), None, "A + B + unidiff(A:B, C)", "A*B"),
@@ -242,7 +256,11 @@ def test_jump_agrees_with_bridge_or_refuses(case, model):
     jumped = average("jump")
     assert agree(*map(ll.inclusion_probabilities, (bridged, jumped)))
     (mean, error), (other, other_error) = (
-        mean_and_error(idata.posterior.pi.stack(cell=cells.factors)[:, :, cells.possible])
+        mean_and_error(
+            idata.posterior.beta
+            if cells.study
+            else idata.posterior.pi.stack(cell=cells.factors)[:, :, cells.possible]
+        )
         for idata in (bridged, jumped)
     )
     assert (abs(mean - other) < 4.5 * np.hypot(error, other_error)).all()
@@ -275,5 +293,6 @@ def test_what_is_saved_gives_the_same_density(model):
         columns, log_scales = np.arange(len(point)), np.full(target.prior.scales, 0.3)
         return log_joint(target, columns, point, log_scales)[0]
 
-    assert saved.terms == model.terms
+    assert saved.terms == model.terms or (model.cells.study and model.cells.has_exposure)
+    assert saved.coefficients == model.coefficients
     assert density(saved.target) == pytest.approx(density(model.target))

@@ -55,34 +55,35 @@ def _run(options: Namespace) -> bool:
     from ..results.posterior import Posterior
 
     _check_outputs(options)
-    options.outcome = options.outcomes[0] if len(options.outcomes) == 1 else None
-    if options.outcomes and options.exposure and not options.compare:  # a factor, not person-years
+    if options.outcome and options.exposure and not options.compare:  # a factor, not person-years
         options.exposure, options.compare = None, options.exposure
     options.exposure = options.person_years or options.exposure
     keywords = average_keywords(options)
     table = ll.read_table(options.file, **table_keywords(options))
     _check_question(table, options)
     if options.describe is not None:
-        ll.describe(table, None if options.person_years else options.outcome).save(options.describe)
+        ll.describe(table, None if options.person_years else _outcome(options)).save(
+            options.describe
+        )
     idata = ll.average(table, **keywords)
     if options.save is not None:
         ll.save(idata, options.save)
     asked = {"ci_prob": options.ci_prob, "reference": _reference(options), "adjust": options.adjust}
     asked["progressbar"] = not options.quiet
-    summary = ll.report(idata, options.outcome, options.compare, **asked)
+    summary = ll.report(idata, _outcome(options), options.compare, **asked)
     _print(str(summary))
     if options.report is not None:
         summary.save(options.report)
     if options.ratio_table is not None:
         asked |= {"measure": options.measure, "predictors": options.compare}
-        ll.ratio_table(idata, options.outcome, **asked).save(options.ratio_table)
+        ll.ratio_table(idata, _outcome(options), **asked).save(options.ratio_table)
     return Posterior.of(idata).converged
 
 
 def table_keywords(options: Namespace) -> dict[str, Any]:
     keywords = _mirrored(options, ll.read_table)
     keywords["symmetry"] = _symmetry(options)
-    keywords["outcome"] = options.outcomes if _is_regression(options) else None
+    keywords["outcome"] = options.outcome if _is_regression(options) else None
     if options.factors:
         pairs = [name.partition("=") for name in options.factors]
         keywords["factors"] = {old: new or old for old, _, new in pairs}
@@ -107,15 +108,20 @@ def table_keywords(options: Namespace) -> dict[str, Any]:
     return keywords | _answers(options)
 
 
+def _outcome(options: Namespace) -> str | None:
+    """The report's. With several, it answers for each."""
+    return options.outcome[0] if len(options.outcome or ()) == 1 else None
+
+
 def _is_regression(options: Namespace) -> bool:
     """Whether --outcome is the table's. With options for its cells, it is only the report's."""
-    if options.matched or options.person_years or options.covariates or len(options.outcomes) > 1:
-        return bool(options.outcomes)
+    if options.matched or options.person_years or options.covariates or not _outcome(options):
+        return True
     of_cells = "structural_zeros unobserved censored skipped misclassified latent square out_of"
     given = any(getattr(options, name) for name in [*of_cells.split(), "offset", "exposure"])
-    trial = options.fixed and options.fixed != options.outcomes
+    trial = options.fixed not in (None, options.outcome)
     joint = options.missing in ("at_random", "not_at_random") or options.method == "simulated"
-    return bool(options.outcomes) and not (given or trial or joint)
+    return not (given or trial or joint)
 
 
 def _answers(options: Namespace) -> dict[str, Any]:
@@ -217,9 +223,9 @@ def _check_question(table: Any, options: Namespace) -> None:
 
     Interval.of(options.ci_prob)
     how = Comparisons.of(table.cells, _reference(options), options.adjust)
-    Question.of(how, options.outcome, options.compare)
+    Question.of(how, _outcome(options), options.compare)
     if options.ratio_table is not None:
-        checked_question(how, options.outcome, options.compare, options.measure)
+        checked_question(how, _outcome(options), options.compare, options.measure)
     elif options.measure:
         raise ValueError("--measure is that of --ratio-table. Name a file for it.")
 

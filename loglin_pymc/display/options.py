@@ -67,8 +67,6 @@ def _table(command: ArgumentParser) -> None:
     add("--factors", nargs="+", metavar="COLUMN", help="the columns to use; OLD=NEW renames one")
     add(
         "--outcome",
-        dest="outcomes",
-        default=[],
         nargs="+",
         metavar="FACTOR",
         help="to explain by the other columns; --exposure then names a factor to compare",

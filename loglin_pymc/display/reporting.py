@@ -73,5 +73,6 @@ def report(
     named = joined(factors) if len(factors) <= _MOST_NAMED else f"{len(factors)} factors"
     alerts = [] if posterior.converged else [UNCONVERGED]
     if study := posterior.cells.study:
-        named = f"{joined(study.outcomes)}, given {few(study.predictors(posterior.cells.levels), 'its predictors')}"
+        predictors = few(study.predictors(posterior.cells.levels), "the predictors")
+        named = f"{joined(study.outcomes)}, given {predictors}"
     return Document(f"Log-linear analysis of {named}", written, alerts)

@@ -106,7 +106,7 @@ class _Rows:
         used = values > 1e-13 * values.max()
         root = (vectors[:, used] * np.sqrt(values[used])).T
         slopes = slope @ vectors[:, used] / np.sqrt(values[used])
-        level = value - (slopes - root @ mean / 2) @ (root @ mean)
+        level = float(value - (slopes - root @ mean / 2) @ (root @ mean))
         return replace(
             self.model,
             predictor=replace(self.predictor, chosen=kept, root=root),

@@ -405,8 +405,8 @@ def _of_sets(cells: Cells, sets: Ints, names: list[str], sampling: Sampling | No
         )
     if (fewer * sizes)[fewer > 1].sum() > MAX_SET_WORK:
         raise ValueError(
-            f"The sets of {listing(map(repr, names))} have up to {sizes.max():,.0f} units, too many "
-            f"to condition on. Make that a predictor, with fixed={outcome!r} alone."
+            f"The sets of {listing(map(repr, names))} have up to {sizes.max():,.0f} units, too "
+            f"many to condition on. Make that a predictor, with fixed={outcome!r} alone."
         )
     lines = [
         f"Compared within {counted(len(sizes), 'matched set')} of {listing(map(repr, names))}."

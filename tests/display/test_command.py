@@ -89,7 +89,7 @@ def test_options(run, line, expected):
         ("--estimates mixture --max-order 2", {}, {"estimates": "mixture", "max_order": 2}, {}),
         (
             "--outcome Admit --adjust Dept --reference Gender=Female --ci-prob 0.5",
-            {},
+            {"outcome": "Admit"},
             {},
             {
                 "outcome": "Admit",

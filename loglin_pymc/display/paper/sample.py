@@ -47,7 +47,11 @@ def describe(table: Table, by: str | None = None) -> PaperTable:
     if numbers.keys() & named:
         raise ValueError(f"by= takes a factor, and {named[0]} is numeric. Group it in the data.")
     groups = ["All", *(f"{f}: {level}" for f in named for level in [*recorded(cells)[f], MISSING])]
-    parts = {f: (_moments if f in numbers else _levels)(cells, f, named) for f in cells.factors if f not in named}
+    parts = {
+        f: (_moments if f in numbers else _levels)(cells, f, named)
+        for f in cells.factors
+        if f not in named
+    }
     total = _levels(cells, None, named)
     frame = pd.concat([total, *parts.values()], keys=["Total", *parts], names=["variable", "level"])
     shown = {g: group for g, group in enumerate(groups) if not g or total[g].iloc[0].any()}

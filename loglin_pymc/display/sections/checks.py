@@ -179,7 +179,7 @@ def computation(posterior: Posterior) -> Iterator[Element]:
     if "condensing_error" in attrs:
         yield (
             "Most rows were condensed into a quadratic. Against all the rows, the error in the log "
-            f"likelihood has a standard deviation of {attrs['condensing_error']:.2g} over the draws."
+            f"likelihood has a standard deviation of {attrs['condensing_error']:.2g} in the draws."
         )
     if method == "jump":
         yield (

@@ -45,7 +45,9 @@ def effect_answer(estimator: Estimator, question: Question) -> Iterator[Element]
     trends = [
         f for f in exposures if f in estimator.ordered and f not in question.comparisons.chosen
     ]
-    odds = bool(trends or posterior.cells.study)
+    # With outcome=, risks have a section of their own, and lead only for one comparison.
+    single = len(exposures) == 1 and len(question.comparisons.versus(exposures[0]).level) == 1
+    odds = bool(trends or (posterior.cells.study and not single))
     contrasts = [question.contrast(f, odds, trend=f in trends) for f in exposures]
     ratios = dict(zip(exposures, _ratios(estimator, question, contrasts), strict=True))
     found = link_evidence(posterior, [question.named(f) for f in exposures]).set_axis(exposures)

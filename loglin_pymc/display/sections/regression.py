@@ -1,12 +1,14 @@
 """What a report adds for a table with `outcome=`: separation, curves, and standardised risks."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import xarray as xr
 
-from ...posterior.standardised import Standardised
-from ...results.effects.measures import probabilities, risk_differences, risk_ratios
+from ...results.effects.contrasts import evaluate, risk_difference
+from ...results.effects.measures import probabilities
 from ...results.models import term_evidence
 from ...results.posterior import Posterior
 from ...results.summaries import summary
@@ -73,42 +75,42 @@ def _curve(posterior: Posterior, name: str, ax: object) -> None:
 
 
 def risks(posterior: Posterior, question: Question) -> Iterator[Element]:
-    cells, how, outcome = posterior.cells, question.comparisons, question.outcome
-    assert cells.study and isinstance(posterior.margins, Standardised)
+    how, outcome = question.comparisons, question.outcome
     if outcome is None or not question.has_risks:
         return
-    if len(levels := cells.levels[outcome]) > 2:
+    if len(levels := how.cells.levels[outcome]) > 2:
         yield "For the standardised risk of each level, see ll.probabilities and ll.risk_ratios."
         return
-    (event,), rows = how.versus(outcome).level, []
-    for factor in question.exposures[:_MOST_RISKS]:
-        contrast, versus = question.contrast(factor), how.versus(factor)
-        numeric = factor in cells.study.numbers and factor not in how.chosen
-        base = "previous" if np.ptp(versus.base) else cells.levels[factor][versus.base[0]]
-        asked = {"adjust": contrast.adjust, "reference": None if numeric else {factor: base}}
-        ratios, differences = (
-            summary(measure(posterior, outcome, factor, **asked).isel({outcome: event}), posterior.interval)
-            for measure in (risk_ratios, risk_differences)
-        )  # fmt: skip
-        compared = [
-            [estimate(ratio, True), estimate(difference)]
-            for ratio, difference in zip(ratios.itertuples(), (100 * differences).itertuples(), strict=True)
-        ]  # fmt: skip
-        if numeric:
-            rows.append([factor, "per unit", "", *compared[0]])
-            continue
-        compared.insert(versus.base[0], ["", ""])
-        own = probabilities(posterior, outcome, factor, adjust=contrast.adjust).isel(
-            {outcome: event}
-        )
-        for k, row in enumerate((100 * summary(own, posterior.interval)).itertuples()):
-            rows.append([factor * (k == 0), str(row.Index), estimate(row), *compared[k]])
+    event = how.versus(outcome).level[0]
     yield (
-        f"The risk of {outcome} = {levels[event]}, standardised over the sample: had everybody that "
-        f"level, and their own values of the other predictors. Each has its {posterior.interval.short_name}."
-        if how.adjust != []
-        else f"The crude risk of {outcome} = {levels[event]}, with {posterior.interval.short_name}s."
-    )  # fmt: skip
+        f"The risk of {outcome} = {levels[event]}, "
+        + ("crude" if how.adjust == [] else "had everybody in the sample that level")
+        + ", with their own values of the other predictors" * (how.adjust is None)
+        + f", and {how.pooling}" * bool(how.adjust)
+        + f". Each median has its {posterior.interval.short_name}."
+    )
+    shown = question.exposures[:_MOST_RISKS]
+    rows = [row for factor in shown for row in _risks(posterior, question, factor, event)]
     yield Tabular(["Predictor", "Level", "Risk, %", "Risk ratio", "Difference, points"], rows, 2)
-    if (more := len(question.exposures) - _MOST_RISKS) > 0:
+    if more := len(question.exposures) - len(shown):
         yield f"Not shown: {counted(more, 'predictor')}. Name them in exposure=."
+
+
+def _risks(posterior: Posterior, question: Question, factor: str, event: int) -> list[list[str]]:
+    outcome, contrast = str(question.outcome), question.contrast(factor)
+
+    def texts(draws: xr.DataArray, ratios: bool = False) -> list[str]:
+        frame = summary(draws.isel({outcome: event}) * (1 if ratios else 100), posterior.interval)
+        return [estimate(row, ratios) for row in frame.itertuples()]
+
+    both = [contrast, replace(contrast, measure=risk_difference)]
+    (ratios, differences), (versus,) = evaluate(posterior, both), contrast.versus
+    compared = list(zip(texts(ratios, True), texts(differences), strict=True))
+    if (versus.level == versus.base).all():
+        return [[factor, *versus.labels, "", *compared[0]]]
+    own = texts(probabilities(posterior, outcome, factor, adjust=contrast.adjust))
+    beside = dict(zip(versus.level, compared, strict=True))
+    return [
+        [factor * (k == 0), str(level), own[k], *beside.get(k, ("", ""))]
+        for k, level in enumerate(posterior.cells.levels[factor])
+    ]
