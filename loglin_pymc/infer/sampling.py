@@ -1,6 +1,6 @@
 """Draws from one model's posterior, and from its prior."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,17 +15,18 @@ from ..kernels.laplace import Laplace
 from ..kernels.target import Target, log_likelihoods
 from ..limits import MAX_STORED_VALUES
 from ..model.model import Model
-from ..model.nesting import belongs, nested, own_name, shared_dims, unnested
+from ..model.nesting import belongs, own_name
 from ..model.parts import Conjugate, Variables
 from ..model.recognition import Recognised, observations, recognise, tables_in
 from ..model.sandwich import design_draws
 from ..randomness import generator, seeds
 from ..table.grid import RANDOM_OFFSET, observed_name
 from ..workers import PYTENSOR, check_cores, one_blas_thread, progress, workers
-from .assemble import advice, assemble, cell_variables, check_size, replicates, stores_cells
+from .assemble import assemble, cell_variables, check_size, stores_cells
 from .condensed import condensing
 from .diagnostics import Mixing
 from .evidence.multimodal import Multimodal
+from .joining import join, replicates_of, with_tables
 from .nuts.chain import Draws, NutsChain, thinned
 
 _TARGET_ACCEPT = (0.8, 0.95, 0.995, 0.9995)  # each is tried if the one before it diverged
@@ -122,7 +123,7 @@ def sample(
             idata = _without_divergences(
                 partial(_sample_graph, model, tables, options), _divergences
             )
-        idata = _with_tables(idata, model, tables, options)
+        idata = with_tables(idata, model, tables, options.rng, options.cores)
     else:
         idata = _sample_stock(model, found, options)
     posterior = idata["posterior"].variables
@@ -177,64 +178,6 @@ def _sample_graph(
     return idata
 
 
-def _with_tables(
-    idata: xr.DataTree, built: pm.Model, tables: list[Recognised], options: _Options
-) -> xr.DataTree:
-    """The result of `pm.sample`, with each table's counts labelled and replicated."""
-    groups = {name: node.to_dataset() for name, node in idata.children.items()}
-    computed = {variable.name for variable in built.deterministics}
-    for each in tables:
-        own, cells = unnested(groups["posterior"], each.submodel), each.model.cells
-        variables: Variables = {
-            str(name): ((), draws.values.reshape(-1, *draws.shape[2:]))
-            for name, draws in own.data_vars.items()
-            if name in (*each.model.layout, "phi", RANDOM_OFFSET) and draws.size
-        }
-        # After `pm.do` on a table's own variable, only PyMC knows how its counts come about.
-        needed = {"beta", *each.model.layout, "phi"} & {
-            own_name(each.submodel, n) for n in built.named_vars
-        }
-        shown = {*map(each.name_for, ("pi", "mu", RANDOM_OFFSET))} & set(built.named_vars)
-        usual = needed <= set(variables) and shown <= computed
-        drawn = {
-            "posterior_predictive": _replicates(built, each, variables, options) if usual else {}
-        }
-        counts = (
-            {"y": (("observed_cell",), cells.counts[cells.observed])} if cells.grid.listed else {}
-        )
-        part = assemble(each.data, drawn, options.chains, {}, counts)
-        _join(groups, part, ("observed_data", "posterior_predictive"), built, each)
-        groups["log_likelihood"] = advice()
-    return xr.DataTree.from_dict({"/": idata.to_dataset(), **groups})
-
-
-def _join(
-    groups: dict[str, xr.Dataset],
-    part: xr.DataTree,
-    names: Iterable[str],
-    built: pm.Model,
-    table: Recognised,
-) -> None:
-    """Put some groups of one table's result among those of the whole model."""
-    dims = shared_dims(table.model.cells.factors)
-    shared = [dim for dim in dims if table.name_for(dim) not in built.coords]
-    for name in set(names) & set(part.children):
-        new = nested(part[name].to_dataset(), table.submodel, shared)
-        old = groups.get(name, xr.Dataset())
-        old = old[[variable for variable in old.data_vars if variable not in new]]
-        groups[name] = xr.merge([old, new], compat="override", join="inner")
-
-
-def _replicates(
-    built: pm.Model, table: Recognised, variables: Variables, options: _Options
-) -> Variables:
-    """The multinomial form keeps the total, even where the design did not."""
-    model = table.model
-    if model.cells.fixed is None and table.name_for("mu") not in built.named_vars:
-        model = model.on_grid(fixed=())
-    return replicates(model, variables, options.chains, options.rng, options.cores)
-
-
 @one_blas_thread()
 def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.DataTree:
     model, total, rng = found.model, options.chains * options.draws, options.rng
@@ -260,13 +203,15 @@ def _sample_stock(built: pm.Model, found: Recognised, options: _Options) -> xr.D
     variables |= cell_variables(model, variables, wanted, rng, options.cores, options.progressbar)
     groups: dict[str, Variables] = {
         "posterior": variables,
-        "posterior_predictive": _replicates(built, found, variables, options),
+        "posterior_predictive": replicates_of(
+            built, found, variables, options.chains, rng, options.cores
+        ),
         "sample_stats": {name: ((), v) for name, v in stats.items()},
     }
     observed = {
         name: (built.named_vars_to_dims[name], y)
         for name, y in observations(built).items()
-        if name in wanted
+        if name in wanted or not model.cells.grid.listed
     }
     return assemble(found.data, groups, options.chains, built.coords, observed)
 
@@ -357,7 +302,7 @@ def sample_prior(model: pm.Model, *, draws: int = 1000, random_seed: Seed = None
             if belongs(each.submodel, name)
         }
         part = _from_prior(each, drawn, rng)
-        _join(groups, part, part.children, model, each)
+        join(groups, part, part.children, model, each)
     return xr.DataTree.from_dict(groups)
 
 

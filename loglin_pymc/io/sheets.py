@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 from numbers import Integral
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import pandas as pd
@@ -23,6 +24,7 @@ from ..labels import text
 HEAD = 100  # rows in which to look for the header, or for a footer
 SEPARATORS = "\t;|,"  # on a tie the comma loses, since it also marks decimals
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)")
+_FILTERING = RLock()  # all threads share the filters of warnings, so two must not swap them at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +91,7 @@ def has(row: list[str], names: Collection[str]) -> bool:
 def library(file: Path, form: str) -> Iterator[None]:
     """Each library has errors of its own for a damaged file. Give one, with theirs as its cause."""
     try:
-        with warnings.catch_warnings():
+        with _FILTERING, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
             yield
     except (MemoryError, PermissionError):

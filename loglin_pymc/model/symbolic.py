@@ -1,8 +1,10 @@
 """Arguments that a user gave as PyMC variables: an offset, or a prior's mean or variances."""
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Floats
+from ..errors import listing
 from ..table.grid import RANDOM_OFFSET, Grid
 from ..workers import PYTENSOR
 from .parts import Tensor
@@ -20,6 +22,20 @@ def check_in_model(variable: Tensor, argument: str) -> None:
             f"{argument} has a random variable that is not in this model. Create it by name, and "
             "call the factory, inside the same `with pm.Model():`."
         )
+
+
+def check_order(levels: dict[str, pd.Index], argument: str) -> None:
+    """A variable is matched to cells by position, so the model's tables must agree on that."""
+    import pymc as pm
+
+    coords = getattr(pm.Model.get_context(error_if_none=False), "coords", {})
+    for factor, own in levels.items():
+        if set(known := coords.get(factor) or ()) == set(own) and list(known) != list(own):
+            raise ValueError(
+                f"{argument} is matched to cells by position, but this table has {factor!r} in the "
+                f"order {listing(own)}, and the model has {listing(known)}. Give every table the "
+                "same order, by making that column a Categorical."
+            )
 
 
 def logarithm(variable: Tensor, argument: str, instead: str) -> Tensor:

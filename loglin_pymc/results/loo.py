@@ -41,8 +41,8 @@ class _Scored(NamedTuple):
 def loo(idata: xr.DataTree, *, progressbar: bool = True) -> "ELPDData":
     """How well the model predicts each individual from all the others, for `az.compare`.
 
-    An individual's answers are predicted given its stratum, so compare results of the same data
-    and `fixed=`. A survey with a design is refused, as its individuals are not independent.
+    An individual's answers are predicted given its stratum, so compare results with the same
+    factors and `fixed=`. A survey with a design is refused, as its individuals are not independent.
 
     Parameters
     ----------

@@ -173,6 +173,10 @@ def test_variables_that_cannot_serve_are_refused():
             ll.poisson_model(table, "A", ll.NormalPrior(mean=pm.math.exp(logs[:2])))
         with pytest.raises(ValueError, match="has shape"):
             ll.Table([3, 5, 4], offset=logs[:2])
+        with pytest.raises(ValueError, match="same order"):
+            pm.modelcontext(None).add_coord("B", [2, 1, 0])
+            turned = ll.Table([3, 5, 4], factors="B")
+            ll.poisson_model(turned, "B", ll.NormalPrior(mean=pm.math.exp(logs)))
         with pytest.raises(ValueError, match="as offset="):
             ll.poisson_model(ll.Table([3, 5, 4], exposure=logs), "A")
     with pytest.raises(ValueError, match="not in this model"):

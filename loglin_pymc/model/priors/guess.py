@@ -16,7 +16,7 @@ from ...table.table import Table
 from ...terms.term import Term
 from ..parts import Tensor
 from ..predictors.extended import predictor_of
-from ..symbolic import logarithm
+from ..symbolic import check_order, logarithm
 
 
 def positive_per_cell(values: Any, cells: Cells, argument: str) -> Floats:
@@ -83,6 +83,7 @@ def random_mean(guess: Tensor, table: Table, terms: Sequence[Term]) -> Tensor:
             f"mean= is a table of probabilities, but has shape {entries.shape} where the table has "
             f"{cells.shape}."
         )
+    check_order(cells.levels, "mean=")
     live, project = np.flatnonzero(cells.possible), predictor_of(table, terms, ()).coefficients
     matrix = np.array([project(_filled(np.eye(1, entries.size, c)[0], cells)) for c in live])
     logs = logarithm(
