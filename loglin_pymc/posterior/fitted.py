@@ -11,6 +11,7 @@ from itertools import product
 from math import prod
 
 import numpy as np
+from scipy.special import gammaln, xlogy
 
 from ..arrays import Floats, Ints
 from ..kernels.algebra import exp_nonpositive
@@ -165,6 +166,24 @@ class Fitted:
             return found[1:]
         exact = self._whole(self._at_mean(settings), 1.0) * self.sizes
         return found[1:] * [np.bincount(group, own, count) for own in exact] / found[0].clip(1e-300)
+
+    def log_rows(self) -> Floats:
+        """By draw and row: the log chance of one unit's outcome, or of its number of events."""
+        study, columns = self.features.study, self.features.columns(self._parts[0], slice(None))
+        if study.sets is not None:
+            raise ValueError(
+                "The members of a matched set are not independent, so none can be left out alone. "
+                "Compare its models by ll.average or ll.bayes_factor."
+            )
+
+        def scored(cores: Floats) -> Floats:
+            chances = self._whole(self._chances(cores, columns), 1.0)
+            if study.events is None:
+                return np.log((chances * self._likelihood.fits).sum(axis=1).clip(1e-300))
+            means = chances[:, 0] * study.exposure
+            return xlogy(study.events, means) - means - gammaln(study.events + 1)
+
+        return self._by_draw(scored, len(self.sizes))[1:]
 
     def raised(self, logits: Floats) -> "Fitted":
         """With these, by draw and cell, added to every row's."""

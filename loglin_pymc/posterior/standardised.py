@@ -117,6 +117,9 @@ class Standardised:
         self.cells.grid.require_cells("This call")
         raise AssertionError
 
+    def log_rows(self) -> Floats:
+        return self.fitted.log_rows()
+
     def steps(self, factor: str, level: Ints, base: Ints) -> list[Step]:
         """Of each level against its base. If they are the same, there is one step, the slope."""
         levels, observed = self.cells.levels[factor], self.features.observed(factor)

@@ -167,6 +167,7 @@ def _labels(cells: Cells) -> pd.DataFrame:
     levels = seen.mechanism.recorded(cells.grid) if seen.mechanism else cells.levels
     columns = zip(levels.items(), codes.T, strict=True)
     frame = pd.DataFrame({f: pd.Categorical.from_codes(own, each) for (f, each), own in columns})
+    frame = frame.assign(**cells.study.numbers) if cells.study else frame
     return frame.drop(columns=[cells.latent] if cells.latent else [])
 
 

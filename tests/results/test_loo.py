@@ -164,3 +164,10 @@ def test_heavy_tails_are_reported():
     model = ll.poisson_model(ll.Table(np.eye(4, dtype=int)), "A*B", ll.NormalPrior(scale=8))
     with pytest.warns(ll.ConvergenceWarning, match="Pareto's k"):
         assert ll.loo(ll.sample(model, **ONE)).warning
+
+
+def test_an_outcome_is_scored_as_under_fixed_predictors():
+    given = ll.loo(fitted(shipped("ucb", outcome="Admit"), "Admit*Dept"))
+    fixed = ll.loo(fitted(shipped("ucb", fixed=["Gender", "Dept"]), "Admit*Dept"))
+    assert close(given, fixed.elpd, fixed.mcse)
+    assert abs(given.elpd_i - fixed.elpd_i).max() < 0.02
