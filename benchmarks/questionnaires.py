@@ -89,8 +89,10 @@ def coverage(items, levels, seeds, size=1000):
     for seed in seeds:
         table, beta = from_the_prior(items, levels, size, np.random.default_rng(seed))
         with warnings.catch_warnings(action="ignore", category=ll.ConvergenceWarning):
-            posterior = ll.average(table, draws=250, **QUIET).posterior
-        lower, upper = posterior.beta.quantile([0.05, 0.95], ["chain", "draw"])
+            idata = ll.average(table, draws=250, **QUIET)
+        posterior, every = idata.posterior, idata.constant_data["coefficient"]
+        draws = posterior.beta.reindex(coefficient=every, fill_value=0)
+        lower, upper = draws.quantile([0.05, 0.95], ["chain", "draw"])
         share = ((lower <= beta) & (beta <= upper)).mean().item()
         verdict = "" if posterior.attrs["converged"] else ", with a warning"
         print(f"{items} items of {levels} levels, seed {seed}: {share:.1%}{verdict}", flush=True)

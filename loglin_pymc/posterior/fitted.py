@@ -178,7 +178,7 @@ class Fitted:
 
         def scored(cores: Floats) -> Floats:
             chances = self._whole(self._chances(cores, columns), 1.0)
-            if study.events is None:
+            if study.events is None or study.exposure is None:
                 return np.log((chances * self._likelihood.fits).sum(axis=1).clip(1e-300))
             means = chances[:, 0] * study.exposure
             return xlogy(study.events, means) - means - gammaln(study.events + 1)
