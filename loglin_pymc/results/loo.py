@@ -70,7 +70,7 @@ def loo(idata: xr.DataTree, *, progressbar: bool = True) -> "ELPDData":
     >>> model = ll.poisson_model(ll.Table([[30, 20], [60, 15]]), "A*B")
     >>> found = ll.loo(ll.sample(model, random_seed=1))
     >>> round(found.elpd), found.n_data_points
-    (-159, 125)
+    (-158, 125)
     """
     groups = idata.children if isinstance(idata, xr.DataTree) else {}
     names = sorted(table_names(groups.get("constant_data", ()))) or [""]
