@@ -66,8 +66,9 @@ def sample(
     """Draw from a model's posterior by NUTS.
 
     A factory's model as it came is sampled with nothing to compile, and `dirichlet_model` is drawn
-    exactly. Any other model, or an edited one, goes to `pm.sample`. A run that diverges is repeated
-    with smaller steps.
+    exactly. Deterministic variables that you added are computed from those draws. Any other model,
+    or one whose density you edited, goes to `pm.sample`. A run that diverges is repeated with
+    smaller steps.
 
     Parameters
     ----------
@@ -117,7 +118,7 @@ def sample(
         generator(random_seed),
         progressbar,
     )
-    if found is None or found.edited or found.extended:
+    if found is None or found.edited:
         tables = tables_in(model, found)
         with PYTENSOR:
             idata = _without_divergences(
@@ -126,6 +127,15 @@ def sample(
         idata = with_tables(idata, model, tables, options.rng, options.cores)
     else:
         idata = _sample_stock(model, found, options)
+        if found.added:
+            with PYTENSOR:
+                added = pm.compute_deterministics(
+                    idata["posterior"].to_dataset(),
+                    var_names=found.added,
+                    model=model,
+                    progressbar=False,
+                )
+            idata["posterior"].update(added)
     posterior = idata["posterior"].variables
     mixing = Mixing.of((posterior[rv.name].values for rv in model.free_RVs), _divergences(idata))
     if not mixing.converged:

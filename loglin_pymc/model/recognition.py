@@ -38,7 +38,7 @@ class Recognised:
     model: Model
     data: xr.Dataset
     edited: bool  # whether the density has changed since
-    extended: bool = False  # whether it has gained deterministic variables, which do not change it
+    added: tuple[str, ...] = ()  # the deterministic variables that it has gained
     submodel: str = ""  # the name of that which holds it
 
     def name_for(self, name: str) -> str:
@@ -135,9 +135,8 @@ def recognise(model: pm.Model, argument: str = "model") -> Recognised | None:
         with pm.Model(model=None) as original:
             to_pymc(described, poisson="mu" in model.named_vars)
         if _digest(model) == _digest(original):
-            return Recognised(
-                described, data, False, set(model.named_vars) != set(original.named_vars)
-            )
+            added = [v.name for v in model.deterministics if v.name not in original.named_vars]
+            return Recognised(described, data, False, tuple(added))
     return _edited(model, described, data, "")
 
 
