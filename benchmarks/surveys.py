@@ -209,7 +209,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")  # of the log of an empty cell, among others
     population, seeds = read(options.population), range(options.samples)
     for design in options.designs:
-        for line in scored(pd.concat([intervals(population, design, s) for s in seeds], ignore_index=True)):
+        for line in scored(
+            pd.concat([intervals(population, design, s) for s in seeds], ignore_index=True)
+        ):
             print(f"{design}, {line}")
         if design in CLUSTERED:
             passed = pd.DataFrame([false_findings(population, design, s) > 0.9 for s in seeds])

@@ -15,7 +15,6 @@ from ..model.model import Model
 from ..model.parts import Draws, Variables
 from ..randomness import seeds
 from ..table.cells import Cells, Kind
-from ..table.design import UNSAVED
 from ..table.grid import cell_labels, observed_name
 from ..workers import workers
 
@@ -142,7 +141,6 @@ def assemble(
 
     The observed cells lie along one dim, as ArviZ's plots need. `observed` adds other variables.
     """
-    data = data.drop_vars([name for name in data.variables if str(name).startswith(UNSAVED)])
     labels: dict[Any, Any] = {**coords, **data.coords.variables}
     if "table_kind" in data:
         kind = data["table_kind"].values

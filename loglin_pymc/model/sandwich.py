@@ -12,6 +12,7 @@ error K (S + W P W) Kᵀ. W is S where the design has freedom enough to estimate
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy.linalg import eigh, solve_triangular
@@ -23,6 +24,7 @@ from ..kernels.laplace import add_prior_precision
 from ..kernels.target import average_derivatives, gram, information, log_likelihoods, project
 from ..limits import chunks
 from ..table.design import Design
+from ..table.grid import margin_places
 from ..workers import one_blas_thread
 from .likelihoods.samples import NOISE, WORKING
 from .model import Model
@@ -36,6 +38,8 @@ _SETTLED = 0.01  # of a standard error
 _MOST_STEPS = 12
 _LONGEST_STEP = 2.0  # in a log mean
 _MOST_CREDIT = 0.02  # the least share of its variance that a graph leaves a direction, for NUTS
+_FIXED = 0.01  # the design effect below which a margin counts as fixed
+_STILL = 0.01  # the least share of its spread that such a margin keeps, so that draws differ
 _VAGUE = 4.0  # a variance of each effect on a log mean, which keeps a mode finite
 _MOST_DRAWS = 400  # over which a score is averaged
 
@@ -59,7 +63,8 @@ def design_draws(model: Model, parameters: Floats, held: Bools) -> Variables:
         )
         return variables
     dims, beta = variables["beta"]
-    return variables | {"beta": (dims, sandwich.moved()), WORKING: (dims, beta)}
+    moved = _raked(sandwich, sandwich.moved())
+    return variables | {"beta": (dims, moved), WORKING: (dims, beta)}
 
 
 @one_blas_thread()
@@ -97,11 +102,8 @@ def jacobian(model: Model, beta: Floats, columns: Ints) -> Floats:
 def class_scores(model: Model, point: Floats, columns: Ints) -> Floats:
     """The gradient of the log chance of each class that was seen, in some of the coefficients."""
     cells, named = model.cells, {name: v for name, (_, v) in model.named(point[None]).items()}
-    beta, seen, fits = (
-        named["beta"][0],
-        np.flatnonzero(cells.weights),
-        cells.observations.map.copy(),
-    )
+    beta, seen = named["beta"][0], np.flatnonzero(cells.weights)
+    fits = cells.observations.map.copy()
     fits.data = np.exp(cells.observations.log_weights(named)[0])
     pi = np.exp(model.log_probabilities(beta[None])[0][0])
     partly = diags_array(1 / (fits @ pi).clip(1e-300)) @ fits @ diags_array(pi)
@@ -244,20 +246,23 @@ class Sandwich:
         return _power(inverse @ design.covariance(scores) @ inverse + unseen, 1)
 
     def _taken(self, variance: Floats, curvature: Floats) -> Floats:
-        """W. It ties no one-way margin to an interaction, whose prior then leaves it alone."""
+        """W, which keeps the one-way margins near the weighted sample's.
+
+        It ties none of them to an interaction, and lets their own prior pull on them no harder than
+        if the units were independent.
+        """
         design, working = self.design, np.linalg.inv(self._marginal[1])
         freedom = min(design.freedom, design.size)
         orders = np.array([term.order for term in self.model.terms])[self.model.term_of[self.own]]
         mains = self._working[2][orders == 1].T
         margins = curvature @ mains
         onto = mains @ np.linalg.solve(margins.T @ mains, margins.T)
-        blocks = (onto, mains.shape[1]), (np.eye(len(onto)) - onto, len(onto))
-        return np.add(
-            *(
-                part @ (variance + (size / (size + freedom)) ** 2 * (working - variance)) @ part.T
-                for part, size in blocks
-            )
+        first, rest = (
+            part @ (variance + (size / (size + freedom)) ** 2 * (working - variance)) @ part.T
+            for part, size in ((onto, mains.shape[1]), (np.eye(len(onto)) - onto, len(onto)))
         )
+        values, vectors = np.linalg.eigh(first)
+        return vectors * values.clip(max=1) @ vectors.T + rest
 
     def affine(self) -> tuple[Floats, Floats]:
         """For one draw at the mode: a and B such that a + B β is the working β."""
@@ -290,6 +295,54 @@ class Sandwich:
         )
         points[:, own] = points[:, own].mean(axis=0) + new @ self.basis.T
         return self._settle(points, curvature @ taken)[0][:, : len(self.model.term_of)]
+
+
+def _fixed_margins(sandwich: Sandwich) -> dict[tuple[int, ...], Ints]:
+    """The axes of each margin that strata or calibration fix, and the coefficients that span it."""
+    model, design, fixed = sandwich.weighted, sandwich.design, dict[tuple[int, ...], Ints]()
+    cells, point = model.cells, sandwich.points.mean(axis=0)
+    if len(cells.strata) > 1 or not model.predictor.is_linear:
+        return fixed
+    held = {term.factors for term in compress(model.terms, sandwich.held)}
+    spans = {tuple(sorted(map(cells.factors.index, each))): each for each in held}
+    for axes in sorted(spans, key=lambda axes: (len(axes), axes)):
+        if len(axes) > 1 and not all((axis,) in fixed for axis in axes):
+            continue
+        within = sandwich.held & [t.factors <= spans[axes] for t in model.terms]
+        columns = np.flatnonzero(within[model.term_of])
+        totals = np.bincount(margin_places(cells.shape, axes), cells.adjusted)
+        if len(columns) == len(totals) - 1 > 0 and totals.all():
+            scores = class_scores(model, point, columns)
+            of_units = design.squares[design.seen] @ scores**2
+            if (design.variances(scores, exact=True) < _FIXED * of_units).all():
+                fixed[axes] = columns
+    return fixed
+
+
+def _raked(sandwich: Sandwich, beta: Floats) -> Floats:
+    """An affine map stills a fixed margin only to first order. Raking each draw does the rest."""
+    if not (fixed := _fixed_margins(sandwich)):
+        return beta
+    model, design, cells = sandwich.weighted, sandwich.design, sandwich.model.cells
+    joint = margin_places(cells.shape, sorted(set().union(*fixed)))
+    first, total = np.unique(joint, return_index=True)[1], cells.adjusted.sum()
+    parts = (beta[some] for some in chunks(len(beta), len(joint)))
+    shares = np.vstack([np.exp(model.log_probabilities(b)[0]) @ indicators([joint]) for b in parts])
+    steps = []
+    for axes, columns in fixed.items():
+        level = margin_places(cells.shape, axes)
+        members, slopes = indicators([level[first]]), jacobian(model, beta[0], columns)
+        slopes = slopes[np.unique(level, return_index=True)[1]]
+        scores = class_scores(model, sandwich.points.mean(axis=0), columns) / total
+        drawn, wanted = shares @ members, design.widening * design.variances(scores, exact=True)
+        kept = np.clip(np.sqrt(wanted.sum() / (drawn @ slopes).var(axis=0).sum()), _STILL, 1)
+        goal = np.bincount(level, cells.adjusted) / total * (drawn / drawn.mean(axis=0)) ** kept
+        steps.append((members, goal, columns, np.linalg.pinv(slopes - slopes.mean(axis=0))))
+    for members, goal, columns, inverse in steps * _MOST_STEPS:
+        ratios = goal / (shares @ members)
+        shares *= ratios @ members.T
+        beta[:, columns] += np.log(ratios) @ inverse.T
+    return beta
 
 
 def _power(matrix: Floats, power: float) -> Floats:

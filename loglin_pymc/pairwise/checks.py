@@ -79,9 +79,9 @@ class _Margins:
 
 
 def _units(rows: Cells, most: int, rng: np.random.Generator) -> Codes:
-    """The data as units of equal weight, thinned where it has weights or is too large."""
+    """The data as units of equal weight, thinned where it has a design or is too large."""
     chance = rows.weights / rows.observations.counts
-    chance *= min(1 / chance.max(), most / rows.weights.sum())
+    chance *= min(1 / chance.max(), min(most, rows.effective_size) / rows.weights.sum())
     return np.repeat(rows.codes, rng.binomial(rows.observations.counts, chance.clip(max=1)), axis=0)
 
 

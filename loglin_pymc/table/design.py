@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.sparse import coo_array, csr_array, diags_array, eye_array, issparse
+from scipy.sparse import csr_array, diags_array, eye_array, issparse
 
 from ..arrays import Bools, Floats, Ints
 
 type Matrix = csr_array | Floats
-
-UNSAVED = "table_sampled_"  # begins the names of what a pm.Model holds, and a result leaves out
 
 _NONE = partial(np.zeros, 0)
 _BLOCK = 2**22  # numbers
@@ -38,17 +36,12 @@ class Deviations(NamedTuple):
 
     def covariance(self, scores: Matrix) -> Floats:
         (totals, multipliers), width = self, scores.shape[1]
-        if isinstance(totals, csr_array) and issparse(
-            scores
-        ):  # then short rows are best paired first
+        if isinstance(totals, csr_array) and issparse(scores):
             pairs = np.sum(np.diff(totals.indptr).astype(float) ** 2)
-            if (
-                min(pairs, totals.shape[1] ** 2) < 2**24
-                and 100 * pairs < len(multipliers) * width**2
-            ):
-                return (
-                    scores.T @ (totals.T @ diags_array(multipliers) @ totals) @ scores
-                ).toarray()
+            fits = min(pairs, totals.shape[1] ** 2) < 4 * _BLOCK
+            if fits and 100 * pairs < len(multipliers) * width**2:  # short rows: pair them first
+                inner = totals.T @ diags_array(multipliers) @ totals
+                return (scores.T @ inner @ scores).toarray()
         out, step = np.zeros((width, width)), _BLOCK // max(width, 1)
         for first in range(0, len(multipliers), step):
             block = totals[first : first + step] @ scores
@@ -59,10 +52,28 @@ class Deviations(NamedTuple):
     def variances(self, scores: Matrix) -> Floats:
         return self.multipliers @ (self.totals @ scores) ** 2
 
+    def to_variables(self, name: str) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+        (totals, multipliers), row, entry = self, f"{name}_row", f"{name}_entry"
+        saved = {f"{name}_multipliers": ((row,), multipliers)}
+        if not isinstance(totals, csr_array):
+            return {**saved, name: ((row, "table_seen_class"), totals)}
+        places = {"columns": ((entry,), totals.indices), "ends": ((row,), totals.indptr[1:])}
+        return {**saved, name: ((entry,), totals.data)} | {f"{name}_{k}": places[k] for k in places}
+
+    @classmethod
+    def from_dataset(cls, data: xr.Dataset, name: str, classes: int) -> "Deviations":
+        totals, multipliers = data[name].values, data[f"{name}_multipliers"].values
+        if totals.ndim == 2:
+            return cls(totals, multipliers)
+        places = data[f"{name}_columns"].values, np.r_[0, data[f"{name}_ends"].values]
+        return cls(
+            csr_array((totals, *places), (len(multipliers), classes), copy=True), multipliers
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """A survey's. A result keeps all but the `deviations` and the `allowance`."""
+    """A survey's."""
 
     size: float  # the effective sample size
     weights: Floats  # their sum in each class, with a mean of 1 for a unit
@@ -77,9 +88,7 @@ class Design:
     allowance: Deviations | None = None  # for what those understate, where clusters are few
     freedom: float = np.inf  # primary units less strata
     widening: float = 1.0  # of a variance, for being an estimate itself
-    confined: Bools = field(
-        default_factory=lambda: np.zeros(0, bool)
-    )  # by factor: in too few clusters
+    confined: Bools = field(default_factory=partial(np.zeros, 0, bool))  # to few clusters
 
     @cached_property
     def seen(self) -> Ints:
@@ -102,8 +111,6 @@ class Design:
         return np.sum([each.variances(scores) for each in self._parts(exact)], axis=0)
 
     def _parts(self, exact: bool) -> list[Deviations]:
-        if self.deviations is None and np.isfinite(self.freedom):
-            raise ValueError("A result does not hold its clusters. Start from the Table.")
         own = self.deviations or Deviations.of_units(self.squares[self.seen])
         parts = [own, self.allowance] if self.allowance else [own]
         return [own] if exact else [Deviations(t, m * self.widening) for t, m in parts]
@@ -129,11 +136,9 @@ class Design:
     def to_dataset(self) -> xr.Dataset:
         values = {name: np.asarray(getattr(self, name), float) for name in _SAVED}
         data = {f"table_survey_{n}": (_SAVED[n], v) for n, v in values.items() if v.size}
-        for name in _SAMPLED if len(self.scale) else ():
+        for name in _SAMPLED:
             if part := getattr(self, name):
-                totals, own = coo_array(part.totals), UNSAVED + name
-                data[own] = (f"{own}_entry", f"{own}_field"), np.c_[totals.data, *totals.coords]
-                data[f"{own}_multipliers"] = (f"{own}_row",), part.multipliers
+                data |= part.to_variables(f"table_survey_{name}")
         return xr.Dataset(data)
 
     @classmethod
@@ -144,9 +149,7 @@ class Design:
         saved = {name: data.get(f"table_survey_{name}") for name in _SAVED}
         found: dict = {name: np.array(v)[()] for name, v in saved.items() if v is not None}
         for name in _SAMPLED:
-            if (own := UNSAVED + name) in data:
-                (values, *places), by_row = data[own].values.T, data[f"{own}_multipliers"].values
-                shape = len(by_row), np.count_nonzero(found["weights"])
-                found[name] = Deviations(csr_array((values, np.array(places, int)), shape), by_row)
+            if (own := f"table_survey_{name}") in data:
+                found[name] = Deviations.from_dataset(data, own, np.count_nonzero(found["weights"]))
         found["confined"] = found.get("confined", _NONE()).astype(bool)
         return cls(**{**found, "noise": found.get("noise", none)})

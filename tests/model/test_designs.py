@@ -8,6 +8,7 @@ from scipy.stats import norm, t
 
 import loglin_pymc as ll
 from loglin_pymc.display.command import main
+from loglin_pymc.results.posterior import Posterior
 from tests.surveys import replicates, survey
 
 RUN = {"random_seed": 1, "progressbar": False}
@@ -118,8 +119,8 @@ def test_a_margin_that_strata_fix_has_almost_no_spread():
     shares = ll.probabilities(ll.average(table, **RUN), "region")
     truth = frame.groupby("region")["w"].sum().values / frame["w"].sum()
     simple = np.sqrt(truth * (1 - truth) / 480)
-    assert (abs(shares.mean(["chain", "draw"]) - truth) < 0.05 * simple).all()
-    assert (shares.std(["chain", "draw"]) < 0.15 * simple).all()
+    assert (abs(shares.mean(["chain", "draw"]) - truth) < 0.01 * simple).all()
+    assert (shares.std(["chain", "draw"]) < 0.01 * simple).all()
 
 
 def test_calibrated_replicates_get_their_credit():
@@ -133,7 +134,7 @@ def test_calibrated_replicates_get_their_credit():
     assert ll.probabilities(idata, "B").sel(B=1).std() == pytest.approx(
         error * student(13), rel=0.1
     )
-    assert ll.probabilities(idata, "A").sel(A=1).std() < 0.003  # 0.049 before calibration
+    assert ll.probabilities(idata, "A").sel(A=1).std() < 0.0002  # 0.049 before calibration
 
 
 def test_equal_weights_give_the_unweighted_draws():
@@ -176,11 +177,14 @@ def test_a_wrong_model_still_describes_the_population(oversampled, route):
     assert (ll.check_fit(idata, random_seed=1).p_values["p_value"] < 0.01).all()
 
 
-def test_a_copied_model_keeps_its_clusters_and_a_result_does_not():
-    model = ll.multinomial_model(table_of(**BOTH), "A*B")
+def test_a_copied_model_and_a_saved_result_keep_their_clusters(tmp_path):
+    table = table_of(**BOTH)
+    model = ll.multinomial_model(table, "A*B")
     one, other = (ll.sample(each, draws=300, **RUN) for each in (model, model.copy()))
     assert other.posterior["pi"].values == pytest.approx(one.posterior["pi"].values)
-    assert not [name for name in one.constant_data.variables if "sampled" in name]
+    ll.save(one, tmp_path / "saved.nc")
+    saved = Posterior.of(ll.load(tmp_path / "saved.nc")).cells.design
+    assert saved.covariance(np.eye(4)) == pytest.approx(table.cells.design.covariance(np.eye(4)))
 
 
 def test_left_out_terms_stay_exactly_zero():

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import loglin_pymc as ll
+from loglin_pymc.results.posterior import Posterior
 
 RUN = {"random_seed": 1, "progressbar": False, "target_mcse": 0.04}
 
@@ -31,12 +32,16 @@ def test_blank_rows_add_nothing_to_the_effective_size():
     assert ll.Table(frame, missing="at_random").cells.effective_size == 250
 
 
-def test_clusters_widen_what_they_should_and_make_no_association():
+def test_clusters_widen_what_they_should_and_make_no_association(tmp_path):
     rng, psu = np.random.default_rng(1), np.repeat(np.arange(40), 50)
     frame = coins(rng, 2000, 21).assign(psu=psu)
     frame["a"], frame["b"] = np.repeat([[0, 1, 0, 1], [0, 0, 1, 1]], [12, 8, 8, 12], axis=1)[:, psu]
     frame["q1"] = frame["q0"] ^ (rng.random(2000) < 0.35)
-    idata = ll.average(ll.Table(frame, clusters="psu"), **RUN)
+    table = ll.Table(frame, clusters="psu")
+    ll.save(ll.average(table, **RUN), tmp_path / "saved.nc")
+    idata, scores = ll.load(tmp_path / "saved.nc"), table.cells.codes[:, -3:]
+    saved = Posterior.of(idata).cells.design
+    assert saved.covariance(scores) == pytest.approx(table.cells.design.covariance(scores))
     assert ll.associations(idata).query("probability > 0.5").index.tolist() == [("q0", "q1")]
     for factor in ("a", "q5"):
         error = frame.groupby("psu")[factor].mean().sem()

@@ -18,9 +18,7 @@ from ...table.design import Design
 from ..parts import Comparison, Draws, Nuisance, Tensor
 
 NOISE = "cluster_noise"
-WORKING = (
-    "beta_working"  # the draws of β under this likelihood, before they get the design's variance
-)
+WORKING = "beta_working"  # draws of β under this likelihood, before the sandwich moves them
 
 type Sample = Simple | Weighted
 
