@@ -8,8 +8,7 @@ from pathlib import Path
 
 from .controls import FAULTS, run_broken
 from .errors import STUDIES, averaging, compare, describe, honest
-from .ranks import calibrate
-from .scenarios import SCENARIOS
+from .ranks import NAMES, calibrate
 
 type Outcomes = Iterator[tuple[bool, str]]
 
@@ -45,7 +44,7 @@ def main() -> int:
     parser.add_argument("part", nargs="?", choices=_PARTS, help="by default, all three")
     parser.add_argument("--replicates", type=int, default=500, help="of each scenario and control")
     parser.add_argument("--seeds", type=int, default=20, help="of each study of standard errors")
-    for flag, names in {"--scenarios": SCENARIOS, "--faults": FAULTS, "--studies": STUDIES}.items():
+    for flag, names in {"--scenarios": NAMES, "--faults": FAULTS, "--studies": STUDIES}.items():
         parser.add_argument(
             flag, nargs="*", choices=names, default=names, metavar="NAME", help=", ".join(names)
         )

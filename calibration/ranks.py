@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from zlib import crc32
 
 import numpy as np
@@ -13,9 +14,11 @@ from scipy.stats import kstest, poisson_binom
 
 import loglin_pymc as ll
 
+from .outcomes import REGRESSIONS, Regression
 from .scenarios import SCENARIOS
 from .simulation import Simulator, Truth
 
+NAMES = [*SCENARIOS, *REGRESSIONS]
 LEVEL = 0.01  # the chance that a right library fails any scenario
 
 
@@ -31,7 +34,7 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
-        return self.adjusted > LEVEL / len(SCENARIOS)
+        return self.adjusted > LEVEL / len(NAMES)
 
     def __str__(self) -> str:
         return (
@@ -42,18 +45,16 @@ class Verdict:
 
 def calibrate(name: str, replicates: int) -> Verdict:
     """Each replicate has a fixed seed, so a longer run extends a shorter one."""
-    scenario = SCENARIOS[name]
-    simulator, ranks, forecasts, warned = Simulator(scenario), [], [], 0
+    one = partial(_of_regression, REGRESSIONS[name]) if name in REGRESSIONS else None
+    one = one or partial(_of_table, Simulator(SCENARIOS[name]))
+    ranks, forecasts, warned = [], [], 0
     for replicate in range(replicates):
-        rng = np.random.default_rng([crc32(name.encode()), replicate])
-        truth = simulator.draw(rng)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ll.ConvergenceWarning)
-            idata = scenario.fit(truth.counts, rng)
+            own, events = one(np.random.default_rng([crc32(name.encode()), replicate]))
         warned += bool(caught)
-        ranks.append(_ranks(simulator, truth, idata, rng))
-        weighs = scenario.averages and scenario.estimates == "mixture"  # the truth's own space
-        forecasts.append(_forecasts(truth, idata) if weighs else {})
+        ranks.append(own)
+        forecasts.append(events)
 
     p_values = {}
     for quantity, rank in pd.DataFrame(ranks).items():
@@ -65,6 +66,23 @@ def calibrate(name: str, replicates: int) -> Verdict:
         if not np.array_equal(chances, happened):  # as for a term that every model has
             p_values[f"probability of {event}"] = _count_test(chances, happened.sum())
     return Verdict(pd.Series(p_values), warned)
+
+
+def _of_table(simulator: Simulator, rng: np.random.Generator) -> tuple[dict, dict]:
+    """One replicate's ranks and forecasts."""
+    scenario, truth = simulator.scenario, simulator.draw(rng)
+    idata = scenario.fit(truth.counts, rng)
+    weighs = scenario.averages and scenario.estimates == "mixture"  # the truth's own space
+    return _ranks(simulator, truth, idata, rng), _forecasts(truth, idata) if weighs else {}
+
+
+def _of_regression(scenario: Regression, rng: np.random.Generator) -> tuple[dict, dict]:
+    terms, beta, outcome = scenario.draw(rng)
+    idata = scenario.fit(outcome, rng)
+    draws = idata["posterior"]["beta"][0].to_pandas().reindex(columns=beta.index, fill_value=0)
+    ranks = {name: _rank(true, draws[name].to_numpy(), rng) for name, true in beta.items()}
+    chances = ll.inclusion_probabilities(idata)["probability"]
+    return ranks, {term: (chance, term in terms) for term, chance in chances.items()}
 
 
 def _ranks(

@@ -7,13 +7,12 @@ import pytest
 import loglin_pymc as ll
 from calibration.controls import FAULTS, run_broken
 from calibration.errors import STUDIES, compare, describe, honest
-from calibration.ranks import calibrate
-from calibration.scenarios import SCENARIOS
+from calibration.ranks import NAMES, calibrate
 
 REPLICATES = 40  # as many as the controls below need to fail
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.parametrize("name", NAMES)
 def test_the_truth_looks_like_a_posterior_draw(name):
     verdict = calibrate(name, REPLICATES)
     assert verdict.passed, str(verdict)
