@@ -56,6 +56,7 @@ from .results.populations.counts import population_size as population_size
 from .results.populations.counts import population_summary as population_summary
 from .results.populations.counts import predict_population as predict_population
 from .results.populations.disclosure import disclosure_risk as disclosure_risk
+from .results.populations.disclosure import disclosure_summary as disclosure_summary
 from .results.priors import prior_posterior as prior_posterior
 from .results.priors import prior_sensitivity as prior_sensitivity
 from .results.saving import load as load

@@ -3,10 +3,11 @@
 MAX_CELLS = 2**22
 MAX_FACTORS = 30  # NumPy and HDF5 allow 32 axes, and draws take two
 MAX_ITEMS = 140  # factors of a table that keeps its rows: as many binary ones as parameters allow
-MAX_ITEM_LEVELS = 30
 MAX_OUTCOME_CELLS = 64  # combinations of the outcomes of a table with outcome=
 MAX_PREDICTOR_LEVELS = 1000
 MAX_SET_WORK = 2**20  # units times cases, added up over the matched sets that have several
+MAX_ITEM_LEVELS = 127  # their codes take one byte
+MAX_SUMMED_CELLS = 2**26  # over which a model of two-way terms is summed exactly
 MAX_MARGIN_CELLS = 2**12  # of a margin that is summed from simulated rows
 MAX_TOTAL = 10**12  # beyond it, rounding in the log likelihood exceeds 0.001
 MAX_PARAMETERS = 10_000  # the Hessian is dense

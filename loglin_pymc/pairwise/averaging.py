@@ -89,7 +89,10 @@ class Simulation:
     @property
     def affordable_mcse(self) -> float:
         """The default target: 0.01 for some seconds' work, and up to 0.03 or 0.05 for minutes'."""
-        simulating = 2 * self.responses.rows.effective_size * self.responses.effort
+        rows = self.responses.rows
+        simulating = 2 * rows.effective_size * self.responses.effort
+        if self.responses.anyone:  # so that only the missing answers are simulated
+            simulating *= len(rows.incomplete) / len(rows.codes)
         sweep = sweep_effort(self.space)
         usual = np.clip(math.sqrt((simulating + 4 * sweep) / 2.5e10), 0.01, 0.02)
         by_terms, by_rows = math.sqrt(sweep / 1.8e10), math.sqrt(simulating / 1e11)

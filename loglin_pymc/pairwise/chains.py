@@ -50,7 +50,7 @@ class Chains:
         self.problem = problem_of(PriorAlone(compiled), switches, term_of(terms))
         self.anchored = np.array([t.order == 1 and t in space.scope.held for t in terms] + [True])
         self.switches, self.run, self.effort = switches, run, sweep_effort(space)
-        self.thin = int(np.clip(4e5 / self.effort, 1, _MOST_SWEEPS))
+        self.thin = int(np.clip(1e5 / self.effort, 1, _MOST_SWEEPS))
         self.log_scales, self.attempt = np.zeros(compiled.scales), np.full((2, len(switches)), 0.5)
         models = (space.start(share, run.rng) for share in np.linspace(1, 0.5, max(run.chains, 2)))
         self.states = [
@@ -68,8 +68,9 @@ class Chains:
         # In a sparse cell's tail the moves on a grid are rejected, so only the walk frees a scale.
         rescaling[problem.target.prior.scale_of[cells.steps.any(axis=0)]] = 1
         assumed = precision[given.anchors]
+        steps, given = _rotated(problem, given, cells.steps), _following(problem, given, cells)
         self.tuning = Quadratic(
-            _following(problem, given, cells),
+            given,
             self.attempt,
             rescaling,
             own + np.diag(assumed),
@@ -79,7 +80,8 @@ class Chains:
             cells.log_odds,
             cells.curvature,
             cells.loadings[:, given.anchors].T.copy(),
-            _rotated(problem, given, cells.steps),
+            steps,
+            _responses(problem, given, steps),
         )
 
     def advance(self, rows: int, thin: int, bar: tqdm | None = None) -> Trace:
@@ -154,6 +156,17 @@ def _rotated(problem: Problem, given: Conditionals, rows: Floats) -> Floats:
         own = slice(*problem.starts[term : term + 2])
         rows[:, own] = rows[:, own] @ given.rotation[own, : sizes[term]].T
     return rows
+
+
+def _responses(problem: Problem, given: Conditionals, steps: Floats) -> np.ndarray:
+    """What each term's part of each step takes from the slopes, which spares a walk its rows."""
+    moves = steps[:, problem.starts[given.visits]] != 0
+    place = moves.cumsum(axis=1) - 1
+    out = np.zeros((len(steps), place.max(initial=0) + 1, len(given.slope)), np.float32)
+    for k in np.flatnonzero(moves.any(axis=0)):
+        own, some = slice(*problem.starts[given.visits[k] :][:2]), moves[:, k]
+        out[some, place[some, k]] = steps[some, own].astype(np.float32) @ given.coupling[own]
+    return out
 
 
 def _following(problem: Problem, given: Conditionals, cells: SparseCells) -> Conditionals:

@@ -95,9 +95,9 @@ class Pairwise(ModelPart):
 
     def couplings(self, beta: Floats) -> Floats:
         """The symmetric S for which a row's log rate is dᵀ S d / 2, where d is its dummies."""
-        core = np.zeros(self.mixing.shape)
-        core[self.left, self.right] = beta
-        return self.mixing.T @ (core + core.T) @ self.mixing
+        core = np.zeros((*beta.shape[:-1], *self.mixing.shape))
+        core[..., self.left, self.right] = core[..., self.right, self.left] = beta
+        return self.mixing.T @ core @ self.mixing
 
     def sums(self, products: np.ndarray) -> Floats:
         """The sums of T's columns over some rows, from those of d dᵀ."""

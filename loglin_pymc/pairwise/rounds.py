@@ -117,7 +117,7 @@ class Rounds:
                 for k, seed in enumerate(seeds(rng, _TASKS))
             ]
             new = pool.map(simulate, tasks)
-            self.simulated += _ROWS * new[0].sweeps
+            self.simulated += _ROWS * (snapshots if self.responses.anyone else new[0].sweeps)
             if not self.count:
                 return new
             self.step = self._spread(self._slopes(new).mean(axis=0) - self.slope)

@@ -1,6 +1,7 @@
 """The score of a table that has no cells, from simulated rows (Geyer and Thompson 1992).
 
 It is the data's sum of T's rows, with any missing answers drawn, less N times the model's mean.
+That mean is exact if the cells are few enough to sum over.
 """
 
 from collections.abc import Iterator
@@ -12,9 +13,11 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..kernels.rows import redraw
+from ..limits import MAX_SUMMED_CELLS
 from ..table.cells import Cells
 from ..table.observations import Codes
 from ..workers import interruptible
+from .completions import Completions
 from .model import Pairwise
 
 WALKERS = 512  # rows that move together, in one task
@@ -32,6 +35,13 @@ class Responses:
     def effort(self) -> float:
         """Of one sweep of one row, in about nanoseconds."""
         return 6 * len(self.predictor.mixing) + len(self.predictor.mixing) ** 2 / 18
+
+    @cached_property
+    def anyone(self) -> Completions | None:
+        """The completions of a blank row, which are all the cells, unless they are too many."""
+        if self.rows.grid.size > MAX_SUMMED_CELLS:
+            return None
+        return Completions(self.predictor, np.full_like(self.rows.codes[:1], -1))
 
     @cached_property
     def complete(self) -> Floats:
@@ -93,22 +103,34 @@ class Task(NamedTuple):
     seed: int
 
 
-def simulate(responses: Responses, task: Task) -> Batch:
-    """Rows set out from the data's, and not for so long that they find modes where no data lie."""
-    predictor, rows, rng = responses.predictor, responses.rows, np.random.default_rng(task.seed)
-    couplings, sweeps = predictor.couplings(task.centre).astype(np.float32), task.span * task.walks
-    home = Walkers(predictor, task.starts, rng, task.starts < 0)
+def _walk(home: Walkers, responses: Responses, task: Task) -> tuple[Floats, Codes]:
+    """The mean of d dᵀ and some snapshots, by Gibbs sampling.
+
+    Rows set out from the data's, and not for so long that they find modes where no data lie.
+    """
+    predictor, sweeps = responses.predictor, task.span * task.walks
+    couplings = predictor.couplings(task.centre).astype(np.float32)
     products, kept, done = np.zeros(couplings.shape), list[Codes](), 0
     for _ in range(task.walks):
-        start = predictor.codes(
-            next(home.walk(couplings, IMPUTATIONS * bool(len(rows.incomplete)), 1))
-        )
-        walkers = Walkers(predictor, start, rng)
+        start = next(home.walk(couplings, IMPUTATIONS * bool(len(responses.rows.incomplete)), 1))
+        walkers = Walkers(predictor, predictor.codes(start), home.rng)
         for dummies in walkers.walk(couplings, task.span // 3, task.span):
             products, done = products + dummies @ dummies.T, done + 1
             if done * task.snapshots >= (len(kept) + 1) * sweeps:
                 kept.append(predictor.codes(dummies))
-    products /= sweeps * len(task.starts)
+    return products / (sweeps * len(task.starts)), np.array(kept)
+
+
+def simulate(responses: Responses, task: Task) -> Batch:
+    predictor, rows, rng = responses.predictor, responses.rows, np.random.default_rng(task.seed)
+    couplings, sweeps = predictor.couplings(task.centre).astype(np.float32), task.span * task.walks
+    home = Walkers(predictor, task.starts, rng, task.starts < 0)
+    if anyone := responses.anyone:
+        next(home.walk(couplings, IMPUTATIONS, 1))
+        products = anyone.products(exact := predictor.couplings(task.centre))
+        kept = np.array(np.split(anyone.draw(exact, task.snapshots * WALKERS, rng), task.snapshots))
+    else:
+        products, kept = _walk(home, responses, task)
 
     data, count = responses.complete.copy(), -(-sweeps * len(task.starts) // len(rows.codes))
     for first in range(0, len(rows.incomplete), WALKERS):
@@ -118,4 +140,4 @@ def simulate(responses: Responses, task: Task) -> Batch:
         for dummies in walkers.walk(couplings, 4 * IMPUTATIONS, count):
             data += dummies * weights @ dummies.T
     score = predictor.sums(data - rows.weights.sum() * products)
-    return Batch(sweeps, task.centre, score, products, np.array([start, *kept]))
+    return Batch(sweeps, task.centre, score, products, np.array([predictor.codes(home.dummies), *kept]))

@@ -1,6 +1,7 @@
 """One group of a result's draws, as rows."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, reduce
 from math import prod
 from typing import Any
 
@@ -8,8 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..arrays import Floats
+from ..infer.diagnostics import mcse
 from ..labels import plain
-from ..limits import MAX_RETURNED_VALUES
+from ..limits import MAX_RETURNED_VALUES, chunks
+from ..workers import workers
 
 UNINFORMED = "uninformed"  # a coordinate, then a column, for estimates that rest on no answer
 SAMPLE_DIMS = ("chain", "draw", "sample")
@@ -52,6 +56,28 @@ class DrawGroup:
             labels[UNINFORMED] = [*coords], np.reshape(uninformed, shape[len(self.sizes) :])
         attrs = {key: value for key, value in self.attrs.items() if key == "simulation_error"}
         return xr.DataArray(rows.reshape(shape), own | labels, [*self.sizes, *coords], name, attrs)
+
+    def map[T](self, function: Callable[[slice], T], width: int, label: str) -> list[T]:
+        """Apply a function to a few draws at a time, each of which takes `width` numbers."""
+        with workers(function, progressbar=self.progressbar) as pool:
+            return pool.map(lambda own, rows: own(rows), chunks(len(self), width), label)
+
+    def mean(
+        self, function: Callable[[slice], Floats], width: int, label: str
+    ) -> tuple[Floats, Floats]:
+        """The mean over draws of such a function, and its standard error."""
+        count = int(min(np.sqrt(len(self)), 64 if width < 2**16 else 16))
+        ends = np.linspace(0, len(self), count + 1).astype(int)
+
+        def total(own: Callable[[slice], Floats], batch: int) -> Floats:
+            parts = chunks(ends[batch + 1], width, ends[batch])
+            return reduce(np.add, (own(rows).sum(axis=0) for rows in parts))
+
+        with workers(function, progressbar=self.progressbar) as pool:
+            sums = np.array(pool.map(total, range(count), label))
+        overall = sums.sum(axis=0) / len(self)
+        np.divide(sums.T, np.diff(ends), out=sums.T)
+        return overall, mcse(sums[:, None])  # each batch stands as a chain
 
     def check_size(self, width: int) -> None:
         if len(self) * width > MAX_RETURNED_VALUES:

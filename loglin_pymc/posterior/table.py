@@ -153,7 +153,7 @@ class TablePosterior:
             cells.grid.labelled(by_cell[1], "expected"),
         )
 
-    def _reader(self, random_seed: Seed) -> Callable[[slice], "Chunk"]:
+    def reader(self, random_seed: Seed) -> Callable[[slice], "Chunk"]:
         draws, seed, stored = self.draws, seeds(generator(random_seed), 1)[0], self.shares
         blocks = (
             {"phi", ALLOWANCE, WORKING, RANDOM_OFFSET, *self.model.layout}
@@ -182,27 +182,15 @@ class TablePosterior:
         self, function: Callable[["Chunk"], T], label: str, random_seed: Seed = 0
     ) -> list[T]:
         """Apply a function to each chunk of draws."""
-        with workers(self._reader(random_seed), progressbar=self.draws.progressbar) as pool:
-            parts = chunks(len(self.draws), len(self.cells.counts))
-            return pool.map(lambda read, rows: function(read(rows)), parts, label)
+        read = self.reader(random_seed)
+        return self.draws.map(lambda rows: function(read(rows)), len(self.cells.counts), label)
 
     def mean(
         self, function: Callable[["Chunk"], Floats], label: str, random_seed: Seed = 0
     ) -> tuple[Floats, Floats]:
         """The mean over draws of a function of the chunks, and its standard error."""
-        width = len(self.cells.counts)
-        count = int(min(np.sqrt(len(self.draws)), 64 if width < 2**16 else 16))
-        ends = np.linspace(0, len(self.draws), count + 1).astype(int)
-
-        def total(read: Callable[[slice], Chunk], batch: int) -> Floats:
-            parts = chunks(ends[batch + 1], width, ends[batch])
-            return reduce(np.add, (function(read(rows)).sum(axis=0) for rows in parts))
-
-        with workers(self._reader(random_seed), progressbar=self.draws.progressbar) as pool:
-            sums = np.array(pool.map(total, range(count), label))
-        overall = sums.sum(axis=0) / len(self.draws)
-        np.divide(sums.T, np.diff(ends), out=sums.T)
-        return overall, mcse(sums[:, None])  # each batch stands as a chain
+        read = self.reader(random_seed)
+        return self.draws.mean(lambda rows: function(read(rows)), len(self.cells.counts), label)
 
 
 @dataclass(frozen=True)

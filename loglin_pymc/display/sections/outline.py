@@ -49,7 +49,7 @@ from . import checks, classes, effects, regression
 from .answer import association_answer, distribution_answer
 from .change import changes
 from .exposures import effect_answer
-from .population import population_answer
+from .population import disclosure, population_answer
 from .ranges import suggest_order
 from .ratios import CLASSICAL, Estimator, Ratios, classical_column, label, main_rows
 from .verdicts import of_prior_scale
@@ -389,6 +389,7 @@ def _predictions(posterior: Posterior) -> Iterator[Element]:
         "The population behind the counts.",
         lambda ax: plots.draw_counts(frame, posterior.interval, ax=ax),
     )
+    yield from disclosure(posterior)
 
 
 def _models(posterior: Posterior) -> Iterator[Element]:

@@ -1,4 +1,4 @@
-"""The size of a hidden population, and what it rests on."""
+"""The size of a hidden population and what it rests on, and the risk of publishing a sample."""
 
 from collections.abc import Iterator
 
@@ -8,10 +8,11 @@ import xarray as xr
 from ...errors import listing
 from ...model.allowance import ALLOWANCE
 from ...results.populations.counts import count_summary, hidden_sizes
+from ...results.populations.disclosure import predicted_counts
 from ...results.posterior import Posterior
 from ...table.lists import on_no_list
 from .. import plots
-from ..text import Element, Picture, paragraph
+from ..text import Element, Picture, counted, paragraph
 
 
 def population_answer(posterior: Posterior, sizes: xr.DataArray) -> Iterator[Element]:
@@ -33,6 +34,24 @@ def population_answer(posterior: Posterior, sizes: xr.DataArray) -> Iterator[Ele
         )
     yield Picture(
         "The population behind the counts.", lambda ax: plots.draw_size(posterior, sizes, ax=ax)
+    )
+
+
+def disclosure(posterior: Posterior) -> Iterator[Element]:
+    found = predicted_counts(Posterior.of(posterior, "predictions"))
+    if not found or not (alone := int((found[0].counts == 1).sum())):
+        return
+    records, counts = found
+    uniques, matches = (
+        f"{median:,.{digits}f} ({posterior.interval.short_name} {low:,.{digits}f} to {high:,.{digits}f})"
+        for digits, median, low, high in zip((0, 1), *posterior.interval.bounds(counts).values(), strict=True)
+    )
+    yield paragraph(
+        f"Disclosure risk: on {listing(records.keys, 12)}, the sample has",
+        f"{counted(alone, 'unique record')}.",
+        f"The number of those that are unique in the population too is {uniques}.",
+        "An intruder who picked one matching person for each could expect the number of correct",
+        f"matches to be {matches}. ll.disclosure_summary takes other keys=.",
     )
 
 

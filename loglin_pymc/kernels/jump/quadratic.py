@@ -16,7 +16,7 @@ from ..compile import inner, kernel, lean
 from ..records import record
 from ..switches import draw_rates
 from ..target import CompiledPrior
-from .one_term import BATCH, NOW, Work, carry, checkpoint, enter, leave, move_term, shuffle, undo
+from .one_term import BATCH, NOW, Work, checkpoint, enter, leave, move_term, shuffle, undo
 from .state import Conditionals, Problem, State, accept
 from .sweeps import Trace, keep
 from .within import move_scales
@@ -51,6 +51,7 @@ class Quadratic(NamedTuple):
     curvature: Floats  # of the quadratic in those log odds
     loadings: Floats  # by anchor and cell, the slope of the log odds
     steps: Floats  # by cell and rotated column, for its random walk
+    responses: np.ndarray  # of the slopes to those steps: by cell, and by each term that it moves
 
 
 @record
@@ -133,18 +134,21 @@ def _move_cell(
     Returns the change in the log density under the quadratic.
     """
     given, prior, direction = tuning.conditionals, problem.target.prior, tuning.steps[c]
-    step, gain = rng.standard_normal(), 0.0
+    step, gain, moved = rng.standard_normal(), 0.0, 0
     for term in given.visits:
         first, stop = problem.starts[term], problem.starts[term + 1]
+        moved += direction[first] != 0
         if not direction[first] or state.setting.votes[term] < problem.rules.needed[term]:
             continue
         q = prior.precision[first] * math.exp(-state.log_scales[prior.scale_of[first]])
         for j in range(first, stop):
-            work.change[j] = change = step * direction[j]
+            change = step * direction[j]
             slope = work.slope[NOW, j] - q * work.rotated[NOW, j]
             gain += change * (slope - change * (given.diagonal[j] + q) / 2)
             work.rotated[NOW, j] += change
-        carry(given.coupling, work.change, first, stop, work.slope[NOW])
+        response, slopes = tuning.responses[c, moved - 1], work.slope[NOW]
+        for k in range(len(slopes)):
+            slopes[k] -= step * response[k]
     return gain
 
 

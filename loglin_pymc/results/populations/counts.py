@@ -85,7 +85,7 @@ def predict_population(
     def predict(chunk: Chunk) -> None:
         sample = chunk.sample_counts()
         left = [(margin.group.clip(0), margin.unsampled(sample)) for margin in margins]
-        logs = chunk.log_pi + _log_unsampled(chunk, cells, margins[0], sample)
+        logs = log_unsampled(chunk, cells, margins[0], sample)
         population[chunk.rows] = sample + (
             draw_raked(np.exp(logs), left, chunk.rng)
             if raked
@@ -101,14 +101,16 @@ def predict_population(
     return result
 
 
-def _log_unsampled(chunk: Chunk, cells: Cells, known: Totals, sample: Ints) -> Floats | float:
-    """The log of the share of each cell that was not sampled, up to a constant in each group."""
+def log_unsampled(chunk: Chunk, cells: Cells, known: Totals, sample: Ints) -> Floats:
+    """The log of each cell's share of those in its group who were not sampled."""
+    logs = chunk.log_shares(group := known.group)
     if cells.design is None:
-        return 0.0
-    log_rates, group = -np.log(cells.design.mean_weight), known.group
-    mean_rates = log_sums(chunk.log_shares(group) + log_rates, group, len(known.sizes))
+        return logs
+    log_rates = -np.log(cells.design.mean_weight)
+    mean_rates = log_sums(logs + log_rates, group, len(known.sizes))
     fraction = known.sums(sample) / known.sizes.clip(1)
-    return np.log((1 - fraction[:, group] * np.exp(log_rates - mean_rates[:, group])).clip(1e-9))
+    logs += np.log((1 - fraction[:, group] * np.exp(log_rates - mean_rates[:, group])).clip(1e-9))
+    return logs - log_sums(logs, group, len(known.sizes))[:, group]
 
 
 @documented

@@ -35,7 +35,10 @@ class Totals:
 
     def unsampled(self, counts: Ints) -> np.ndarray:
         """By group, for the sample's counts or for each row of them."""
-        sampled = self.sums(counts)
+        return self.beyond(self.sums(counts))
+
+    def beyond(self, sampled: Ints) -> np.ndarray:
+        """The same, from the numbers sampled in each group."""
         most = np.atleast_2d(sampled).max(axis=0)
         for name, size, count in zip(self.names, self.sizes, most, strict=True):
             if size < count:
@@ -118,7 +121,9 @@ def _is_shares(margin: Totals, cells: Cells) -> bool:
 def named_factors(totals: Sequence[Any], cells: Cells) -> list[str]:
     """The factors by which some margins say that they are labelled."""
     labelled = [each for each in totals if not isinstance(each, Real)]
-    names = {factor_name(name) for each in labelled for name in _as_series(each, cells).index.names}
+    indexes = [_as_series(each, cells).index for each in labelled]
+    listed = (each.names if cells.grid.listed else _name_levels(each, cells) for each in indexes)
+    names = {factor_name(name) for each in listed for name in each}
     return [factor for factor in cells.factors if factor in names]
 
 
