@@ -139,12 +139,10 @@ def _summaries(seeds: int) -> Iterator[Run]:
         idata = ll.sample(model, random_seed=rng, **_QUIET)
         checks = ll.check_fit(idata, random_seed=rng, progressbar=False).p_values
         risk = ll.disclosure_risk(idata, totals, progressbar=False)
-        uniques = risk.attrs["expected_uniques"], risk.attrs["expected_uniques_mcse"]
         yield (
             _rows("p-value", checks, "p_value")
             | _rows("unique", risk, "unique", "unique_mcse")
             | _rows("match", risk, "match", "match_mcse")
-            | {("expected uniques", "all"): uniques}
         )
 
 

@@ -28,8 +28,8 @@ from .model.priors.adaptive import AdaptivePrior, check_prior
 from .model.priors.invariant import TermPrior
 from .model.priors.normal import WrittenInPyMC
 from .model.rivals import is_loose
-from .model.spaces.scope import NARROW, listed_space, named_space
-from .model.spaces.space import Hierarchical, ModelPrior, Space
+from .model.spaces.scope import NARROW, affordable_order, listed_space, named_space
+from .model.spaces.space import ModelPrior, Space
 from .model.working import under_design
 from .pairwise.averaging import Simulation, Unsuited
 from .randomness import generator
@@ -46,6 +46,7 @@ _MOST_BRIDGED = 200  # parameters, likewise
 _TARGET_MCSE = 0.01
 _VARIANCES = {"jump": 0.5, "simulated": 1.0}  # of an indicator, for each draw that is kept
 _MOST_EXACT_CELLS = 2**18  # beyond which "auto" simulates, if it can
+_SPARSE, _LONG_JUMP = 16, 2.5e7  # the same for cells to a unit, with cells times parameters
 _SECOND_SHARE, _SLIGHT_EFFORT = 1 / 3, 2e9  # what estimates may add to the effort of a jump
 _LOOSER = 3  # the target of a chain that gives only estimates, which carry errors of their own
 
@@ -94,8 +95,9 @@ def average(
     estimates
         "pairs" draws from the models that hold every pair of factors, so that no estimate is
         pulled to "no association". "mixture" draws from all the models.
-        "auto" is "pairs" for the hierarchical space under the default `model_prior`, unless the
-        method is "simulated". The probabilities of models are the same either way.
+        "auto" is "pairs" for the hierarchical space under the default `model_prior`, unless you ask
+        for "simulated" or there are over 262,144 cells.
+        The probabilities of models are the same either way.
     heterogeneity
         The allowance in unobserved cells for unequal catchability, and for the term that no data
         can test: 1 is the usual one, 2 doubles it on the log scale, and 0 makes none. "auto" is 1
@@ -104,7 +106,8 @@ def average(
     method
         "bridge" and "jump" are exact, and "auto" picks the quicker. "laplace" and "bic"
         approximate the model probabilities. "simulated" weighs the two-way terms without listing
-        the cells, and "auto" picks it above 262,144 of them.
+        the cells. "auto" picks it above 262,144 of them, and for a sparse table where "jump" would
+        take about a minute or more.
     draws, chains
         How many draws to keep from each chain: by default 2,000, or for "jump" as many as
         `target_mcse` needs. A jump run is thinned to that many, however long it goes on. Where
@@ -194,16 +197,15 @@ def average(
             f"method={method!r}", "Use method='simulated', or fewer factors."
         )
     insisted = not table.cells.grid.listed or method == "simulated"
-    if not study and (
-        insisted or (method == "auto" and table.decomposition.size > _MOST_EXACT_CELLS)
-    ):
+    usual = isinstance(space, str) and space == "hierarchical" and model_prior == "learned"
+    hold_pairs = estimates == "pairs" or (estimates == "auto" and usual and max_order != 1)
+    if not study and (insisted or (method == "auto" and _simulates_better(table, max_order))):
         with nullcontext() if insisted else suppress(Unsuited):
-            if estimates == "pairs":
-                raise Unsuited("estimates='pairs'", "Hold the pairs that matter with keep=.")
             request = Simulation.of(table, space, keep, max_order, check_prior(prior), model_prior)
             run = plan("simulated", request.affordable_mcse)
             check_size(run.chains * run.draws, len(request.prior.mean))
-            return request.average(run)
+            small = not insisted and table.decomposition.size <= _MOST_EXACT_CELLS
+            return request.average(run, estimates == "pairs" or (hold_pairs and small))
     multiple = 0 if heterogeneity == "auto" else float(heterogeneity)
     if isinstance(space, Mapping):
         from .infer.mixture import mix  # only this needs PyMC
@@ -230,11 +232,24 @@ def average(
         whole.outcome.attrs.update({"condensing_error": error} if error else {})
     else:
         whole = _weigh(models, model, method, plan)
-    usual = type(models) is Hierarchical and model_prior == "learned" and max_order != 1
-    if estimates == "mixture" or (estimates == "auto" and not usual) or whole.outcome.interrupted:
+    if not hold_pairs or whole.outcome.interrupted:
         return result(model, whole, None, multiple)
     pairs = _hold_pairs(whole, fitted, model_prior, method, plan, hurried=draws is None)
     return result(model, whole, pairs, multiple)
+
+
+def _simulates_better(table: Table, max_order: int | None) -> bool:
+    """Whether the exact chain would pay too much for cells that are nearly all empty.
+
+    Its time goes as cells times parameters. Fuller tables keep it longer, as they can show triples.
+    """
+    size = table.decomposition.size
+    if size > _MOST_EXACT_CELLS:
+        return True
+    if size < _SPARSE * table.cells.totals.sum() or size**2 < _LONG_JUMP:
+        return False
+    terms = table.decomposition.terms(max_order or affordable_order(table) or None)
+    return size * sum(term.dimension for term in terms) > _LONG_JUMP
 
 
 def _hold_pairs(

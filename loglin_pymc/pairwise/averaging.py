@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..arrays import Floats
 from ..errors import listing
 from ..infer.averaged import Weighed, models_group, with_models
 from ..infer.jump import frequencies
@@ -16,12 +17,12 @@ from ..model.parts import Variables
 from ..model.priors.invariant import TermPrior
 from ..model.priors.normal import Normal
 from ..model.spaces.scope import free_terms, named_space
-from ..model.spaces.space import ModelPrior, Space
+from ..model.spaces.space import Hierarchical, ModelPrior, Space
 from ..table.cells import Cells
 from ..table.table import Table
 from ..table.units import as_rows
 from .chains import Chains, Doubling, sweep_effort
-from .model import Pairwise, PairwiseModel, for_features
+from .model import Pairwise, PairwiseModel, Simulated, for_features
 from .pseudolikelihood import pseudo_mode
 from .rounds import Rounds
 from .score import Responses
@@ -98,11 +99,28 @@ class Simulation:
         by_terms, by_rows = math.sqrt(sweep / 1.8e10), math.sqrt(simulating / 1e11)
         return round(200 * max(usual, min(by_terms, 0.03), min(by_rows, 0.05))) / 200
 
-    def average(self, run: Run) -> xr.DataTree:
-        responses, space = self.responses, self.space
-        start = pseudo_mode(responses.predictor, responses.rows, 1 / self.prior.variance, run.rng)
+    def average(self, run: Run, hold_pairs: bool) -> xr.DataTree:
+        """With `hold_pairs`, a second run gives the estimates, from models that hold every pair."""
+        predictor, scope = self.responses.predictor, self.space.scope.holding_pairs()
+        start = pseudo_mode(predictor, self.responses.rows, 1 / self.prior.variance, run.rng)
+        (whole, likelihood), pairs = self._weigh(self.space, start, run), None
+        if hold_pairs:
+            pairs = whole
+            if not whole.included[:, [term in scope.held for term in scope.terms]].all():
+                held = Hierarchical(scope, "learned")  # no term is left in question
+                pairs, likelihood = self._weigh(held, likelihood.centre, run)
+        group, number = models_group(whole, drawn := pairs or whole)
+        groups: dict[str, Variables] = {
+            "posterior": _variables(drawn),
+            "mixture": _variables(whole) if pairs else {},
+            "sample_stats": {"model": ((), number)},
+        }
+        model = PairwiseModel(scope.terms, predictor, likelihood, self.prior)
+        return with_models(model.to_dataset(), groups, group, whole, pairs)
+
+    def _weigh(self, space: Space, start: Floats, run: Run) -> tuple[Weighed, Simulated]:
         chains = Chains(space, self.prior, start, run)
-        rounds = Rounds(responses, chains, start, run)
+        rounds = Rounds(self.responses, chains, start, run)
         failure = rounds.settle()
         final = Doubling(chains, rounds.error, hurried=bool(failure))
         imprecision = "" if final.converge() else final.shortfall()
@@ -115,20 +133,15 @@ class Simulation:
             "simulated_rows": rounds.simulated,
             "simulation_error": rounds.error,
         }
-        model = PairwiseModel(
-            space.scope.terms, responses.predictor, rounds.likelihood(beta), self.prior
-        )
         outcome = Outcome(weights, models.ravel(), beta, failure or imprecision, attrs)
-        weighed = Weighed(space, outcome, "simulated", run)
-        group, number = models_group(weighed, weighed)
-        groups: dict[str, Variables] = {
-            "posterior": {
-                "beta": (("coefficient",), beta),
-                "included": (("term",), weighed.included.astype(np.int8)),
-            },
-            "sample_stats": {"model": ((), number)},
-        }
-        return with_models(model.to_dataset(), groups, group, weighed)
+        return Weighed(space, outcome, "simulated", run), rounds.likelihood(beta)
+
+
+def _variables(source: Weighed) -> Variables:
+    return {
+        "beta": (("coefficient",), source.outcome.parameters),
+        "included": (("term",), source.included.astype(np.int8)),
+    }
 
 
 def _rows(table: Table) -> Cells:

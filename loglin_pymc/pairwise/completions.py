@@ -47,7 +47,7 @@ class Completions:
             yield rows, cls(predictor, codes[rows])
 
     def _matrices(self, couplings: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """By draw: AB, AC and BC, scaled to at most 1, and the log of what each `a` is left with."""
+        """By draw: AB, AC and BC, scaled to at most 1, and the log scale that each a has left."""
         own, dummies, flat = self.own, self.dummies, couplings.reshape(len(couplings), -1)
         a, b, c = (flat[:, places] @ pairs for places, pairs in self.pairs)
         ab, ac, bc = (
@@ -106,7 +106,10 @@ def _pairs(predictor: Pairwise, codes: Codes) -> tuple[Ints, csr_array]:
     """Some entries of the couplings, and for each row those that add up to its own log rate."""
     varying = codes.any(axis=0)
     codes = np.c_[np.ones(len(codes), np.int64), codes[:, varying]]  # the constant comes first
-    dummy, (i, j) = codes + np.r_[0, predictor.starts[:-1][varying]] - 1, np.triu_indices(len(codes.T), 1)
+    dummy, (i, j) = (
+        codes + np.r_[0, predictor.starts[:-1][varying]] - 1,
+        np.triu_indices(len(codes.T), 1),
+    )
     row, pair = np.nonzero((codes > 0)[:, i] & (codes > 0)[:, j])
     entries = dummy[row, i[pair]] * len(predictor.mixing) + dummy[row, j[pair]]
     places, entry = np.unique(entries, return_inverse=True)

@@ -140,4 +140,6 @@ def simulate(responses: Responses, task: Task) -> Batch:
         for dummies in walkers.walk(couplings, 4 * IMPUTATIONS, count):
             data += dummies * weights @ dummies.T
     score = predictor.sums(data - rows.weights.sum() * products)
-    return Batch(sweeps, task.centre, score, products, np.array([predictor.codes(home.dummies), *kept]))
+    return Batch(
+        sweeps, task.centre, score, products, np.array([predictor.codes(home.dummies), *kept])
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from math import prod
 from typing import Self
 
@@ -12,7 +12,6 @@ import pandas as pd
 from ..arrays import Floats, Ints, Seed
 from ..infer.diagnostics import mcse
 from ..kernels.margins import log_sums
-from ..limits import chunks
 from ..model.allowance import ALLOWANCE
 from ..model.likelihoods.composed import likelihood_of
 from ..model.likelihoods.samples import NOISE, WORKING
@@ -23,7 +22,6 @@ from ..table.cells import Cells
 from ..table.chances import THETA
 from ..table.grid import RANDOM_OFFSET
 from ..table.latent import without_latent
-from ..workers import workers
 from .cells import Reduction, margin_index
 from .draws import DrawGroup
 from .fit import DISCREPANCIES, FitCheck, compare_counts

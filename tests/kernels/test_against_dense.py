@@ -118,7 +118,8 @@ def test_the_chance_of_a_match(unsampled):
             share = min(mean / max(unsampled, 1), 0.999)
             others = np.arange(min(unsampled, 2 * mean + 100) + 1)
             mass = stats.binom.pmf(others, unsampled, share)
-            found = risks(np.log([[share]]), np.array([count]), np.array([unsampled])).ravel()
+            sums = unsampled * np.array([np.log1p(-share), share, share**2])
+            found = risks(np.r_[count, sums].reshape(4, 1, 1)).ravel()
             expected = [mass[0] * (count == 1), (mass / (count + others)).sum()]
             np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-300)
 

@@ -121,8 +121,6 @@ def test_checks_predictions_and_saving_keep_the_partly_known_rows(crimes, tmp_pa
     assert (census.sel(first="victim").sum("second") >= 76 + 38 + 9).all()
     with pytest.raises(ValueError, match="below the 756"):
         ll.predict_population(idata, 700)
-    with pytest.raises(ValueError, match="missing answers"):
-        ll.disclosure_risk(idata, 10_000)
     text = " ".join(str(ll.report(idata)).split())
     assert "'first' in 20.2%, 'second' in 20.8%" in text
     assert "missing at random" in text

@@ -181,7 +181,6 @@ def test_calls_with_no_method_for_a_design_say_so(survey, averaged):
     model = ll.poisson_model(ll.Table(survey, **DESIGN), "A*B + C")
     unclustered = ll.poisson_model(ll.Table(survey, factors=[*"ABC"], weights="w"), "A + B + C")
     for call, message in [
-        (lambda: ll.disclosure_risk(averaged, 10**5), "no method for a survey's design"),
         (lambda: ll.population_size(averaged), "use predict_population"),
         (lambda: ll.bayes_factor(model, unclustered), "different data"),
         (lambda: ll.Table(survey.assign(t=1), exposure="t", **DESIGN), "cannot go with weights="),

@@ -46,7 +46,7 @@ def assert_alike(ours, exact, sd=0.1):
 
 @pytest.fixture(scope="module")
 def questionnaire():
-    return ll.average(ll.Table(chain(24, 2000)), draws=200, **QUIET)
+    return ll.average(ll.Table(chain(27, 2000)), draws=200, **QUIET)
 
 
 def test_it_agrees_with_the_exact_chain_under_missing_answers():
@@ -163,10 +163,10 @@ def test_weights_give_the_weighted_shares_and_their_linearised_errors():
 
 def test_a_table_of_too_many_cells_finds_its_chain(questionnaire):
     assert questionnaire["posterior"].attrs["method"] == "simulated"
-    found = ll.associations(questionnaire).nlargest(23, "strength")
-    assert set(found.index) == {(f"q{i}", f"q{i + 1}") for i in range(23)}
+    found = ll.associations(questionnaire).nlargest(26, "strength")
+    assert set(found.index) == {(f"q{i}", f"q{i + 1}") for i in range(26)}
     # Neighbours agree with chance 0.7, and so those two apart with chance 0.58.
-    others = [f"q{i}" for i in range(24) if i not in (4, 5)]
+    others = [f"q{i}" for i in range(27) if i not in (4, 5)]
     for draws, truth in (
         (ll.odds_ratios(questionnaire, "q4", "q5", adjust=others), (0.7 / 0.3) ** 2),
         (ll.odds_ratios(questionnaire, "q4", "q6"), (0.58 / 0.42) ** 2),
@@ -219,7 +219,7 @@ def test_a_missing_higher_term_shows_in_its_margin(three_way):
 def test_well_separated_modes_are_warned_of(monkeypatch):
     monkeypatch.setattr("loglin_pymc.pairwise.rounds._LONGEST_SPAN", 128)  # to give up sooner
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame((rng.random((600, 1)) < 0.3) ^ (rng.random((600, 20)) < 0.01))
+    frame = pd.DataFrame((rng.random((600, 1)) < 0.3) ^ (rng.random((600, 27)) < 0.01))
     with pytest.warns(ll.ConvergenceWarning, match="well-separated modes"):
         ll.average(ll.Table(frame.add_prefix("q")), method="simulated", draws=25, **QUIET)
 
@@ -252,7 +252,7 @@ def test_a_seed_gives_the_same_draws_on_an_executor():
         (ll.probabilities, "margin="),
         (ll.fitted_counts, "margin="),
         (lambda idata: ll.predict_population(idata, 10**6), "margin="),
-        (lambda idata: ll.disclosure_risk(idata, 10**6), "factors="),
+        (lambda idata: ll.disclosure_risk(idata, 10**6), "keys="),
         (ll.population_size, "predict_population"),
     ],
 )

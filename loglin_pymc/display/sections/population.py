@@ -41,10 +41,12 @@ def disclosure(posterior: Posterior) -> Iterator[Element]:
     found = predicted_counts(Posterior.of(posterior, "predictions"))
     if not found or not (alone := int((found[0].counts == 1).sum())):
         return
-    records, counts = found
+    (records, counts), name = found, posterior.interval.short_name
     uniques, matches = (
-        f"{median:,.{digits}f} ({posterior.interval.short_name} {low:,.{digits}f} to {high:,.{digits}f})"
-        for digits, median, low, high in zip((0, 1), *posterior.interval.bounds(counts).values(), strict=True)
+        f"{median:,.{digits}f} ({name} {low:,.{digits}f} to {high:,.{digits}f})"
+        for digits, median, low, high in zip(
+            (0, 1), *posterior.interval.bounds(counts).values(), strict=True
+        )
     )
     yield paragraph(
         f"Disclosure risk: on {listing(records.keys, 12)}, the sample has",

@@ -43,9 +43,7 @@ def named_space(
     chosen = 0
     if max_order is not None:
         check_count(max_order, "max_order")
-    elif chosen := _affordable_order(
-        table, _SATURATED if kind.cuts_orders else MAX_JUMP_PARAMETERS
-    ):
+    elif chosen := affordable_order(table, _SATURATED if kind.cuts_orders else MAX_JUMP_PARAMETERS):
         chosen = max_order = max([chosen, *(term.order for term in kept)])
     terms, width = [], 0
     for term in basis.terms(max_order):
@@ -89,7 +87,7 @@ def named_space(
     )
 
 
-def _affordable_order(table: Table, most: int) -> int:
+def affordable_order(table: Table, most: int = _SATURATED) -> int:
     """The most factors in a term by default, or 0 for any number.
 
     Pairs are always weighed, triples if all the terms so far have at most 2,500 parameters, and

@@ -74,7 +74,9 @@ def predicted_counts(predicted: Posterior) -> tuple[Records, Floats] | None:
         return None
     records = Records.of(cells, _keys(None, cells))
     matching = records.matching_cells[np.flatnonzero(records.counts == 1)].T
-    parts = predicted.map(lambda rows: _counts(population[rows] @ matching), population.shape[1], "")
+    parts = predicted.map(
+        lambda rows: _counts(population[rows] @ matching), population.shape[1], ""
+    )
     return records, np.concatenate(parts)
 
 
@@ -123,7 +125,10 @@ def disclosure_risk(
         sampled, unsampled, shares, _ = matches.read(rows)
         shares = shares.clip(max=1 - 1e-16)
         means = unsampled * shares
-        sums = [margin_sums(v, matches.record) for v in (unsampled * np.log1p(-shares), means, means * shares)]
+        sums = [
+            margin_sums(v, matches.record)
+            for v in (unsampled * np.log1p(-shares), means, means * shares)
+        ]
         return risks(np.array([np.broadcast_to(sampled, sums[0].shape), *sums], float))
 
     (unique, match), errors = posterior.mean(assess, matches.width, "Assessing risk")
@@ -176,8 +181,8 @@ def _mean_reciprocal(y: int, m: float, p: float) -> float:
 def risks(matching: Floats) -> Floats:
     """P(Y = 1) and E(1/Y), by draw and record, where Y is those sampled plus a sum of binomials.
 
-    `matching` has those sampled, and Σ m log(1 − p), Σ m p and Σ m p² over the binomials. For E(1/Y)
-    one binomial of the same mean and variance stands for them all.
+    `matching` has those sampled, and Σ m log(1 − p), Σ m p and Σ m p² over the binomials. For
+    E(1/Y), one binomial of the same mean and variance stands for them all.
     """
     out = np.zeros((matching.shape[1], 2, matching.shape[2]))
     for d in range(len(out)):

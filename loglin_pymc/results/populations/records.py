@@ -44,7 +44,10 @@ class Records:
     def of(cls, cells: Cells, keys: Sequence[str]) -> "Records":
         seen, codes = cells.observations, cells.codes
         if cells.grid.listed:
-            codes = np.r_[np.transpose(np.unravel_index(cells.counts.nonzero()[0], cells.shape)), codes[seen.counts > 0]]
+            codes = np.r_[
+                np.transpose(np.unravel_index(cells.counts.nonzero()[0], cells.shape)),
+                codes[seen.counts > 0],
+            ]
         shown = np.where(np.isin(cells.factors, keys), codes, -1)
         shown, source = np.unique(shown, axis=0, return_inverse=True)
         counts = np.bincount(source, seen.by_class[seen.by_class > 0]).astype(np.int64)
@@ -113,7 +116,7 @@ def _by_cells(table: TablePosterior, totals: Any, keys: list[str], seed: Seed) -
 def _by_rows(
     records: Records, predictor: Pairwise, beta: Floats, totals: Any, groups: list[str], seed: Seed
 ) -> Matches:
-    """For a model of two-way terms, at a cost that grows with the records and not with the cells."""
+    """For a model of two-way terms, at a cost that goes by the records and not by the cells."""
     cells, seed = records.cells, seeds(generator(seed), 1)[0]
     known = check_totals(totals, margin_cells(cells, groups or cells.factors[:1]))
     axes = [cells.factors.index(factor) for factor in groups]
@@ -124,7 +127,7 @@ def _by_rows(
     parts = np.maximum(records.codes[record], strata[group])
     sums = list(Completions.by_pattern(predictor, np.r_[parts, strata]))
 
-    # A unit matches a record, or is in a group, for certain or else by its draw of a missing answer.
+    # A unit matches a record, or is in a group, for certain or by its draw of a missing answer.
     targets, counts = np.r_[records.codes, strata], cells.observations.counts
     unsure = (cells.codes[:, (targets >= 0).any(axis=0)] < 0).any(axis=1)
     row, target = _agreeing(cells.codes[~unsure], targets)
@@ -169,7 +172,9 @@ def _agreeing(first: Codes, second: Codes) -> tuple[Ints, Ints]:
     kinds = np.unique(np.r_[first[whole[0]], second[whole[1]]], axis=0, return_inverse=True)[1]
     ours, theirs = (
         csr_array((np.ones(len(rows), bool), (rows, kind)), (len(codes), len(kinds)))
-        for codes, rows, kind in zip((first, second), whole, np.split(kinds, [len(whole[0])]), strict=True)
+        for codes, rows, kind in zip(
+            (first, second), whole, np.split(kinds, [len(whole[0])]), strict=True
+        )
     )
     pairs.append(np.array((ours @ theirs.T).nonzero()))
     # Only the rows with a blank are compared one by one.
