@@ -52,6 +52,8 @@ from .results.models import associations as associations
 from .results.models import best_models as best_models
 from .results.models import inclusion_probabilities as inclusion_probabilities
 from .results.models import model_probabilities as model_probabilities
+from .results.people.copies import impute as impute
+from .results.people.copies import synthesize as synthesize
 from .results.populations.counts import population_size as population_size
 from .results.populations.counts import population_summary as population_summary
 from .results.populations.counts import predict_population as predict_population

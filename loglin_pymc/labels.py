@@ -17,7 +17,7 @@ import xarray as xr
 from .arrays import Bools, Ints
 from .errors import listing, unknown, warn
 
-MISSING = "(missing)"
+MISSING, NOT_ASKED = "(missing)", "(not asked)"
 NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal"}
 SORTABLE = {"boolean", "date", "datetime", "datetime64", "interval", "period", "time"}
 SORTABLE |= {"timedelta", "timedelta64"}

@@ -195,6 +195,11 @@ class Posterior(DrawGroup):
             return self
         return self._with(self.data.isel({list(self.sizes)[-1]: slice(None, None, step)}))
 
+    def at(self, draw: int) -> "Posterior":
+        """One of its draws, counted chain after chain."""
+        place = np.unravel_index([draw], list(self.sizes.values()))
+        return self._with(self.data.isel(dict(zip(self.sizes, place, strict=True))))
+
     def having(self, t: int) -> "Posterior":
         """Itself, or those of its draws that have term t, as one chain."""
         if "included" not in self.data or (has := self.rows("included")[:, t] > 0).all():

@@ -1,7 +1,7 @@
 """A table's data once it has been checked: its grid, its observations and its design."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import compress
@@ -13,6 +13,7 @@ from scipy.sparse import diags_array
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import counted
+from ..io.source import Source
 from ..labels import plain
 from .design import Design
 from .grid import Grid, padded_groups
@@ -43,6 +44,7 @@ class Cells:
     observations: Observations
     design: Design | None = None  # None for a simple random sample
     account: tuple[str, ...] = ()  # what was read, left out and assumed, in sentences
+    source: Source = field(default_factory=Source)
 
     levels = _shortcut(lambda cells: cells.grid.levels)
     factors = _shortcut(lambda cells: cells.grid.factors)
@@ -258,6 +260,7 @@ class Cells:
             data.update(self.study.to_dataset())
         if self.design:
             data.update(self.design.to_dataset())
+        data.update(self.source.to_dataset())
         return data
 
     @classmethod
@@ -292,4 +295,4 @@ class Cells:
             how = Withheld.from_dataset(data) or Misclassified.from_dataset(data)
             cells = cells.with_rows(np.array(data["table_row_codes"]), read("row_counts"), how)
         lines = tuple(data["table_line"].values.tolist()) if "table_line" in data.coords else ()
-        return cls(grid, cells.observations, Design.from_dataset(data), lines)
+        return cls(grid, cells.observations, Design.from_dataset(data), lines, Source.from_dataset(data))

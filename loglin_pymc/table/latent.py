@@ -76,7 +76,7 @@ def _moved(cells: Cells, grid: Grid, rows: Observations, place: Ints, source: In
             : len(grid.levels) * bool(design.confined.size)
         ]
         design = replace(design, confined=confined)
-    return Cells(grid, rows, design, cells.account)
+    return replace(cells, grid=grid, observations=rows, design=design)
 
 
 def _declared(cells: Cells, latent: Any) -> tuple[str, int]:

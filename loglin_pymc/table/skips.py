@@ -13,12 +13,10 @@ import pandas as pd
 from ..arrays import Bools, Floats
 from ..errors import Hint, Refusal, counted, listing, unknown
 from ..io.rows import Rows
-from ..labels import Factor, factor_name, positions, settle, text
+from ..labels import NOT_ASKED, Factor, factor_name, positions, settle, text
 
 type Selection = dict[str, list[Any]]  # some levels of each of some factors
 type Skips = dict[str, list[Selection]]  # for each question, the selections that are not asked it
-
-NOT_ASKED = "(not asked)"
 
 _CHANCE = 1e-6  # of so many blanks together, below which they look like a skip
 _INDICATOR = re.compile(

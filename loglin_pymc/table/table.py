@@ -17,6 +17,7 @@ from ..io.formats import DataFile
 from ..io.names import usable
 from ..io.request import EVENT, Request
 from ..io.rows import Rows, lists_cells, to_rows
+from ..io.source import Source
 from ..io.survey import Declared, Replicates, read_design
 from ..io.totals import without_totals
 from ..labels import text
@@ -204,8 +205,9 @@ class Table:
         request = replace(
             outcomes.widened(request) if outcomes else request, matching=design.matching
         )
-        rows = data.rows(request) if isinstance(data, DataFile) else to_rows(data, request)
-        rows = with_events(decoded(rows, request, na_values, missing == "level"), request)
+        stored = data.rows(request) if isinstance(data, DataFile) else to_rows(data, request)
+        known = decoded(stored, request, na_values, missing == "level")
+        rows = with_events(known, request)
         rows, sampling = read_design(without_totals(rows, totals), design)
         rows = _renamed(rows)
         if outcomes:
@@ -236,7 +238,9 @@ class Table:
             )
         scores = scales(declared, tallied.factors, cells.levels)
         random = random_offset(tallied, offset, exposure, cells.grid)
-        cells = replace(cells, grid=replace(cells.grid, scores=scores, random_offset=random))
+        source = Source.of(stored, known, rows.chosen, design.columns, tallied.skips)
+        grid = replace(cells.grid, scores=scores, random_offset=random)
+        cells = replace(cells, grid=grid, source=source)
         if assumed := [repr(key[0]) for key in declared if key not in stated]:
             cells = cells.noting(f"Took {listing(assumed)} as ordered; see symmetry=.")
         found, notes = read_covariates(tallied, covariates, cells)

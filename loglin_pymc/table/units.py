@@ -99,7 +99,7 @@ def as_rows(cells: Cells) -> Cells:
     place = np.full(len(units), -1)
     place[np.flatnonzero(units)[told]] = classes
     design = cells.design and cells.design.moved(place, len(seen.counts), place[:0])
-    return Cells(grid, seen, design, cells.account)
+    return replace(cells, grid=grid, observations=seen, design=design)
 
 
 def _distinct(grid: Grid, codes: Codes, units: Floats) -> tuple[Observations, Ints]:

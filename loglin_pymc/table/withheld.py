@@ -102,8 +102,7 @@ class Withheld:
 
     def observations(self, grid: Grid, by_cell: Ints, codes: Codes, counts: Ints) -> Observations:
         seen = Observations.of_rows(grid, by_cell, codes, counts)
-        patterns, pattern = np.unique(codes < 0, axis=0, return_inverse=True)
-        patterns = np.r_[patterns[:1] & False, patterns]  # the first is a whole row's
+        patterns, pattern = self.patterns(codes)
         if grid.size * len(patterns) > MAX_CHANCES:
             raise ValueError(
                 f"NotAtRandom needs a chance for each of {len(patterns):,} patterns of blanks in "
@@ -125,6 +124,12 @@ class Withheld:
         )
         guess = _guess(seen, grid, offset.ravel()[entries])
         return replace(seen, map=guess, mechanism=self, chances=chances)
+
+    @staticmethod
+    def patterns(codes: Codes) -> tuple[Bools, Ints]:
+        """Of blanks, after that of a whole row; and which of those others each row has."""
+        patterns, pattern = np.unique(codes < 0, axis=0, return_inverse=True)
+        return np.r_[patterns[:1] & False, patterns], pattern
 
     def _tilt(self, grid: Grid, patterns: Bools) -> tuple[Floats, csr_array]:
         """By cell and pattern: the stated log odds, and columns for the doubt about them."""

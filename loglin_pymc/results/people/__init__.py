@@ -1,0 +1,1 @@
+"""Rows of people from the posterior: imputations and synthetic files."""
