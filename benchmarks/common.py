@@ -60,16 +60,17 @@ def python(*arguments, **keywords):
     return subprocess.run(command, capture_output=True, text=True, check=True, **keywords).stdout
 
 
-def in_r(package, table, folder):
-    """Run the script for an R package on a table. None, and a notice, if it is not installed."""
+def in_r(package, table, folder, *arguments):
+    """Run an R package's script on a table or a frame. None, and a notice, if it is missing."""
     probe = ["Rscript", "-e", f"library({package})"]
     if not which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
         print(f"Skipped: R's {package} is not installed.")
         return None
     source, output = Path(folder, "table.csv"), Path(folder, "output.csv")
-    table.counts.to_series().to_csv(source)
+    (table.counts.to_series() if isinstance(table, ll.Table) else table).to_csv(source)
     script = Path(__file__).with_name(f"{package.lower()}.R")
-    run = subprocess.run(["Rscript", script, source, output], capture_output=True, check=True)
+    command = ["Rscript", script, source, output, *map(str, arguments)]
+    run = subprocess.run(command, capture_output=True, check=True)
     return pd.read_csv(output), float(run.stdout.split()[-1])
 
 

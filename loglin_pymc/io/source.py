@@ -1,4 +1,4 @@
-"""What the reader made of the data's columns, so that a result can read and write rows like them."""
+"""What the reader made of the data's columns, so that a result can read and write such rows."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -86,7 +86,9 @@ class Column:
     def read(self, column: pd.Series, levels: pd.Index) -> "Reading":
         """A column like this one. Of a file's, it may hold either the codes or their labels."""
         categorical = isinstance(column.dtype, pd.CategoricalDtype)
-        rows, found = (column.cat.codes, column.cat.categories) if categorical else column.factorize()
+        rows, found = (
+            (column.cat.codes, column.cat.categories) if categorical else column.factorize()
+        )
         codes = [self.codes.get(text(level), level) for level in levels]
         places = [self._places(_as_levels(found), each) for each in (codes, [*levels])]
         by_label = (places[1] == _STRANGE).sum() < (places[0] == _STRANGE).sum()
@@ -133,7 +135,9 @@ class Reading:
         column, (used, which) = self.column.copy(), np.unique(codes, return_inverse=True)
         values = pd.Index(self.values[used], object)
         if isinstance(column.dtype, pd.CategoricalDtype):
-            column = column.cat.add_categories([v for v in values if v not in column.cat.categories])
+            column = column.cat.add_categories(
+                [v for v in values if v not in column.cat.categories]
+            )
         elif column.isna().all() and column.dtype.kind == "f":  # which says nothing of its values
             column = column.astype(float if values.infer_objects().dtype.kind in "iuf" else object)
         column.iloc[rows] = values.astype(column.dtype).array[which]
@@ -150,7 +154,12 @@ class Source:
 
     @classmethod
     def of(
-        cls, stored: Rows, known: Rows, chosen: Mapping[str, str], design: dict[str, str], skips: Any
+        cls,
+        stored: Rows,
+        known: Rows,
+        chosen: Mapping[str, str],
+        design: dict[str, str],
+        skips: Any,
     ) -> Self:
         """`known` are the `stored` rows once they were decoded."""
         columns = {

@@ -295,4 +295,6 @@ class Cells:
             how = Withheld.from_dataset(data) or Misclassified.from_dataset(data)
             cells = cells.with_rows(np.array(data["table_row_codes"]), read("row_counts"), how)
         lines = tuple(data["table_line"].values.tolist()) if "table_line" in data.coords else ()
-        return cls(grid, cells.observations, Design.from_dataset(data), lines, Source.from_dataset(data))
+        return cls(
+            grid, cells.observations, Design.from_dataset(data), lines, Source.from_dataset(data)
+        )

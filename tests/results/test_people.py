@@ -189,7 +189,9 @@ def test_imputations_are_as_clustered_as_the_answers(spread):
     votes = 1.0 * (rng.random(2400) < expit(rng.normal(0, spread, 60))[school])
     data = pd.DataFrame({"school": school, "vote": votes}).assign(sex=rng.integers(2, size=2400))
     data.loc[::2, "vote"] = np.nan
-    copies = ll.impute(fitted(ll.Table(data, clusters="school", missing="at_random")), data, **QUIET)
+    copies = ll.impute(
+        fitted(ll.Table(data, clusters="school", missing="at_random")), data, **QUIET
+    )
     given, hidden = (votes.reshape(60, 20, 2)[..., k].mean(axis=1) for k in (1, 0))
     drawn = [copy.vote.to_numpy().reshape(60, 40)[:, ::2].mean(axis=1) for copy in copies]
     # The squared gap between a school's halves is about χ² on 60, and is 5 times this if unrelated.
@@ -199,7 +201,9 @@ def test_imputations_are_as_clustered_as_the_answers(spread):
 
 def agrees(rows, shares):
     """Binary rows against the chance of each cell, by a χ² test."""
-    counts = np.bincount(rows.to_numpy(int) @ 2 ** np.arange(rows.shape[1])[::-1], None, len(shares))
+    counts = np.bincount(
+        rows.to_numpy(int) @ 2 ** np.arange(rows.shape[1])[::-1], None, len(shares)
+    )
     expected = len(rows) * shares / shares.sum()
     assert chi2.sf(((counts - expected) ** 2 / expected).sum(), len(shares) - 1) > 1e-4
 
@@ -247,12 +251,12 @@ def test_misclassified_answers_are_synthesized_as_true_ones():
 
 
 def test_rows_with_counts_must_be_spelt_out():
-    cells = pd.read_csv(ll.datasets.path("crimes"))
+    cells = pd.read_csv(ll.datasets.path("slovenia"))
     idata = fitted(ll.Table(cells, counts="count", missing="at_random"))
     with pytest.raises(ValueError, match="stands for as many people") as error:
         ll.impute(idata, cells)
     rows = eval(str(error.value).partition("Pass ")[2][:-1], {"data": cells})
-    assert ll.impute(idata, rows, 1)[0].notna().sum().tolist() == [cells["count"].sum()] * 2
+    assert ll.impute(idata, rows, 1)[0].notna().sum().tolist() == [cells["count"].sum()] * 3
 
 
 @pytest.mark.parametrize(

@@ -88,10 +88,10 @@ def impute(
                 f"The table rules out every cell that row {nowhere[0] + 1:,} "
                 "of data= could be in. Correct the row, or structural_zeros=."
             )
-        for axis in axes if clusters else ():
-            logs = joint.log_chances(filled, blank, axis)
-            filled[blank[:, axis], axis] = clusters.redrawn(logs, codes[:, axis], rng)
         for axis in axes:
+            if clusters:
+                logs = joint.log_chances(filled, blank, axis)
+                filled[blank[:, axis], axis] = clusters.redrawn(logs, codes[:, axis], rng)
             asked = cells.levels[cells.factors[axis]] != NOT_ASKED
             rows = np.flatnonzero(blank[:, axis] & asked[filled[:, axis]])
             copy.isetitem(places[axis], readings[axis].filled(rows, filled[rows, axis]))
@@ -253,8 +253,11 @@ def _check_blanks(cells: Cells, data: pd.DataFrame, blank: np.ndarray, lacking: 
 def _clusters(data: pd.DataFrame, source: Source) -> Clusters | None:
     if "clusters" not in source.roles:
         return None
-    columns = {role: data.iloc[:, _place(data, name)] for role, name in source.roles.items()
-               if role.startswith(("clusters", STRATA, "weights"))}
+    columns = {
+        role: data.iloc[:, _place(data, name)]
+        for role, name in source.roles.items()
+        if role.startswith(("clusters", STRATA, "weights"))
+    }
     weights = numbers(columns.pop("weights", pd.Series(np.ones(len(data)))).to_numpy())[0]
     groups = [encode(role, column) for role, column in columns.items()]
     return Clusters(combinations(groups, len(data)), np.nan_to_num(weights))

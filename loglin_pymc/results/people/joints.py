@@ -116,7 +116,7 @@ class OfCells:
             fits = np.isfinite(logs).any(axis=1)
             drawn = pick(np.where(fits[:, None], logs, 0), which, rng)
             drawn = np.transpose(np.unravel_index(drawn, shape[blank]))
-            out[np.ix_(rows, blank)] = np.where(fits[which, None], drawn, -1)
+            out[rows[:, None], np.flatnonzero(blank)] = np.where(fits[which, None], drawn, -1)
         return out
 
     def log_chances(self, codes: Ints, blank: Bools, axis: int) -> Floats:
