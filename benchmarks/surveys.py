@@ -41,7 +41,7 @@ def with_gaps(population, rng):
 
 
 def in_many_cells(population, rng):
-    """Weights, and three more factors of noise, which are not scored. They multiply cells by 420."""
+    """Weights, and three factors of noise that are not scored, for 420 times the cells."""
     sample = by_weights(population, rng)[0]
     noise = {f"noise{k}": rng.integers(k, size=len(sample)) for k in (6, 7, 10)}
     return sample.assign(**noise), {"factors": [*population.columns[1:], *noise]}

@@ -47,7 +47,10 @@ class Regression:
         terms = set(parents.index) - {term.label for term in model.terms}  # which strata absorb
         for term in model.terms:
             chance = {1: 1, 2: rate, 3: 0.5}[term.order] if self.averages else 1
-            if all("ill" not in p or p in terms for p in parents[term.label]) and rng.random() < chance:
+            if (
+                all("ill" not in p or p in terms for p in parents[term.label])
+                and rng.random() < chance
+            ):
                 terms.add(term.label)
         scales = [2.5 ** rng.standard_normal() * (term.label in terms) for term in model.terms]
         beta = rng.normal(0, np.sqrt(model.prior.variance)) * np.take(scales, model.term_of)

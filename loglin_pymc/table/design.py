@@ -88,7 +88,7 @@ class Design:
     allowance: Deviations | None = None  # for what those understate, where clusters are few
     freedom: float = np.inf  # primary units less strata
     widening: float = 1.0  # of a variance, for being an estimate itself
-    confined: Bools = field(default_factory=partial(np.zeros, 0, bool))  # to few clusters
+    confined: Bools = field(default_factory=lambda: np.zeros(0, bool))  # to few clusters
 
     @cached_property
     def seen(self) -> Ints:
@@ -148,8 +148,9 @@ class Design:
         none = np.zeros((0, data.sizes.get("table_flat_cell", 0)))
         saved = {name: data.get(f"table_survey_{name}") for name in _SAVED}
         found: dict = {name: np.array(v)[()] for name, v in saved.items() if v is not None}
+        seen = int(np.count_nonzero(found["weights"]))
         for name in _SAMPLED:
             if (own := f"table_survey_{name}") in data:
-                found[name] = Deviations.from_dataset(data, own, np.count_nonzero(found["weights"]))
+                found[name] = Deviations.from_dataset(data, own, seen)
         found["confined"] = found.get("confined", _NONE()).astype(bool)
         return cls(**{**found, "noise": found.get("noise", none)})
