@@ -302,7 +302,7 @@ def _coefficients(model: Model, mode: Floats, root: Floats) -> tuple[pd.DataFram
     error, freedom = np.linalg.norm(half, axis=0), np.inf
     if design := design_of(model):
         scores = class_scores(model, mode, np.arange(len(mode))) @ solve_triangular(root.T, half)
-        error, freedom = np.sqrt(design.variances(scores, exact=True).clip(1e-300)), design.freedom
+        error, freedom = np.sqrt(design.variances(scores, exact=True)), design.freedom
     p_value = 2 * stdtr(freedom, -abs(estimate / error))
     columns = {"estimate": estimate, "standard_error": error, "p_value": p_value}
     frame = pd.DataFrame(columns, pd.Index(labels, name="coefficient"))

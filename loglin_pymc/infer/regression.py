@@ -97,6 +97,6 @@ class Maximum:
         elif design and not design.is_plain:
             gradient = average_derivatives(self.model.target, self.mode[None])[0]
             scores = self.predictor.scores(gradient, design.weights) @ root @ (rows @ root).T
-            errors = np.sqrt(design.variances(scores, exact=True).clip(1e-300))
+            errors = np.sqrt(design.variances(scores, exact=True))
         lost = np.linalg.norm(rows @ free, axis=1) > 1e-4 * np.linalg.norm(rows, axis=1)
         return np.where(lost, np.nan, [rows @ self.mode, errors])

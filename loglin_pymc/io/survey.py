@@ -134,6 +134,8 @@ class Declared:
                 "replicates= needs the full sample's weights=, and stands in for clusters=, "
                 "strata= and fpc=. Leave those three out."
             )
+        if lonely != "error" and all(name is None for name in layers):
+            raise ValueError("lonely= says what to do with a stratum, so it needs strata=.")
         return cls(columns, replicates, lonely)
 
     def matching(self, columns: Collection[Any]) -> dict[str, str]:

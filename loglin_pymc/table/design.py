@@ -107,8 +107,8 @@ class Design:
         return np.sum([each.covariance(scores) for each in self._parts(exact)], axis=0)
 
     def variances(self, scores: Matrix, *, exact: bool = False) -> Floats:
-        """The diagonal of `covariance`."""
-        return np.sum([each.variances(scores) for each in self._parts(exact)], axis=0)
+        """The diagonal of `covariance`, which rounding could take below 0 for a fixed total."""
+        return np.sum([each.variances(scores) for each in self._parts(exact)], axis=0).clip(1e-300)
 
     def _parts(self, exact: bool) -> list[Deviations]:
         own = self.deviations or Deviations.of_units(self.squares[self.seen])

@@ -123,6 +123,14 @@ def test_a_margin_that_strata_fix_has_almost_no_spread():
     assert (shares.std(["chain", "draw"]) < 0.01 * simple).all()
 
 
+def test_a_variance_of_zero_is_never_rounded_below_it():
+    frame = FRAME.assign(w=FRAME["people"] / FRAME.groupby("zone")["w"].transform("size"))
+    design = table_of(frame, ["region"], strata="zone").cells.design
+    scores = np.random.default_rng(0).normal(size=(len(design.seen), 50))
+    variances = design.variances(scores, exact=True)
+    assert ((variances >= 0) & (variances < 1e-9)).all()
+
+
 def test_calibrated_replicates_get_their_credit():
     frame = replicates(FRAME, "jk1")
     columns = ["w", *frame.filter(like="rep")]
@@ -243,6 +251,7 @@ def test_the_command_takes_replicates_and_several_strata(tmp_path, capsys):
         (lambda: {"fpc": "people"}, "differs from the rest of its stratum"),
         (lambda: {"clusters": "psu", "strata": "psu"}, "only one cluster"),
         (lambda: {"lonely": "center"}, "Did you mean 'centre'"),
+        (lambda: {"lonely": "centre", "clusters": "psu"}, "needs strata="),
         (lambda: {"replicates": "rep"}, r"takes ll.Replicates"),
         (lambda: {"replicates": ll.Replicates("rep", "brr")}, "must match whole names"),
         (lambda: {"replicates": ll.Replicates("rep(", "brr")}, "is neither"),
