@@ -53,10 +53,13 @@ class Rounds:
         """Run the rounds. Returns what is wrong after the last, if anything."""
         with progress("Simulating rows", 5, self.run.progressbar) as bar:
             while True:
+                before = len(self.cells.expected)
                 self._refit()
                 bar.total = max(bar.total, self.count + 1)
                 bar.update()
                 settled = self.step < max(_SETTLED, 2 * self.error) < 3 * _SETTLED
+                # Draws that lacked the sparse cells' own terms put the centre far from those cells.
+                settled &= bool(before) or not len(self.cells.expected)
                 stuck = self._stuck() if self.span >= _SPAN else []
                 last = self.count == _MOST_ROUNDS
                 if stuck and (last or (settled and self.span == _LONGEST_SPAN)):
@@ -160,7 +163,7 @@ class Rounds:
             if self.step <= 3 * _SETTLED  # so that the information is not damped
             else SparseCells.none(centre)
         )
-        self.chains.aim(Surrogate(information.matrix, self.slope), self.cells)
+        self.chains.aim(*self.cells.flattened(Surrogate(information.matrix, self.slope)))
 
     def _inform(self, pool: Workers, new: list[Batch], memory: float) -> None:
         """A row costs far more here than in the score, and far fewer are needed."""

@@ -13,14 +13,16 @@ m, as bᵀ H b. With r for b less its regression on earlier cells, rᵀ H r is m
 rᵀ H (β − centre) over that.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import solve_triangular
 from scipy.special import expit, logit
 
 from ..arrays import Floats
+from ..kernels.surrogate import Surrogate
 from .information import Information
 
 _MOST_CELLS = 128
@@ -28,6 +30,7 @@ _LEAST_SKEW = 0.04  # m times the cube of the posterior standard deviation of u
 _LEAST_COUNT = 0.2  # below which few simulated rows fall in a cell, and the prior bounds it
 _LEAST_HELD = 0.01  # the same for a cell that holds data, which would otherwise pull without limit
 _LEAST_CHANCE = 1e-4  # at which a binomial count is as good as Poisson
+_FLATTENING = (1, 6), (0.3, 1)  # counts, and the share of its count that a cell's curvature keeps
 _OWN = 0.3  # the share of its variance that a cell must not have in common with earlier ones
 
 
@@ -84,6 +87,22 @@ class SparseCells:
         curvature, expected = shares * curvature, shares * expected
         return cls(centre, residuals, loadings, curvature, expected, log_odds, steps)
 
+    def flattened(self, surrogate: Surrogate) -> tuple[Surrogate, Self]:
+        """The same likelihood, with less of each nearly empty cell's curvature in the quadratic.
+
+        The quadratic makes the proposals. If its tail is too thin, a chain is slow both to enter
+        and to leave a model that empties the cell.
+        """
+        share = np.interp(self.expected, *_FLATTENING)
+        spared = (self.curvature - share * self.expected).clip(0) * (share < 1)
+        if not spared.any():
+            return surrogate, self
+        loadings = self.loadings[spared > 0]
+        weighted = loadings.T * spared[spared > 0]
+        information = surrogate.information - weighted @ loadings
+        slope = surrogate.slope - weighted @ (loadings @ self.centre)
+        return Surrogate(information, slope), replace(self, curvature=self.curvature - spared)
+
     def lift(self, deviations: Floats) -> Floats:
         """From the mean of some draws, to the β at which each cell has its mean count over them."""
         chances = expit(self.log_odds + deviations @ self.loadings.T).mean(axis=0)
@@ -91,7 +110,7 @@ class SparseCells:
 
 
 def _skewed(information: Information, products: Floats, changes: Floats) -> list[Floats]:
-    """The cells that need a term of their own, with the neediest first.
+    """The cells that need a term of their own, with the neediest margin's first.
 
     Each has its b, its count under `products` over that in the rows behind H, the share of its term
     to keep, and its least count. The share fades to 0 at the threshold, so that chance in the
@@ -118,6 +137,9 @@ def _skewed(information: Information, products: Floats, changes: Floats) -> list
     order = np.argsort(-skews)
     least = skews[order[_MOST_CELLS:]].max(initial=_LEAST_SKEW)
     best = order[skews[order] > least]
+    # The cells of one margin do not overlap, so they are exact if they come together.
+    margin = pd.factorize((owner[a[best]] + 1) * len(owner) + owner[b[best]])[0]
+    best = best[np.argsort(margin, kind="stable")]
     first, second = features[a[best]], features[b[best]]
     indicators = first[:, left] * second[:, right] + first[:, right] * second[:, left]
     shares = np.minimum(skews[best] / least - 1, 1)

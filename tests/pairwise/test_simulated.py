@@ -95,15 +95,17 @@ def test_an_empty_cell_keeps_the_long_tail_of_its_odds_ratio():
     assert abs(draws.std() / spread - 1) < 0.07
 
 
-def test_a_sparse_pair_among_coin_flips_is_as_it_is_alone():
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_sparse_pair_among_coin_flips_is_as_it_is_alone(seed):
     counts, rng = [[490, 0], [10, 1]], np.random.default_rng(0)
     frame = pd.DataFrame(rng.integers(2, size=(501, 17))).add_prefix("coin")
     frame = frame.assign(A=frame.index >= 490, B=frame.index >= 500)
-    like = {"model_prior": 0.1, "estimates": "mixture", "target_mcse": 0.02, **QUIET}
+    like = {"model_prior": 0.1, "estimates": "mixture", "target_mcse": 0.02, "random_seed": seed}
     idata, alone = (ll.average(ll.Table(data), **like) for data in (frame, counts))
     assert idata.posterior.attrs["method"] == "simulated"
     ours, exact = (np.log(ll.odds_ratios(each, "A", "B")).values.ravel() for each in (idata, alone))
     out = idata.posterior.included.sel(term="A:B").values.ravel() == 0
+    assert abs(1 - out.mean() - alone.posterior.included.sel(term="A:B").mean()) < 3 * 0.02
     assert np.median(ours[out]) == 0
     assert np.quantile(abs(ours[out]), 0.95) < 0.05
     for ratio in 2, 100, 1000:
