@@ -88,13 +88,11 @@ class Maximum:
     def of_rows(self, rows: Floats) -> Floats:
         """The estimates and standard errors of some linear combinations, or NaN if they have none.
 
-        A survey's errors are the design's, so they are NaN without its clusters.
+        A survey's errors are the design's.
         """
         (root, free), design = self._axes, self.likelihood.cells.design
         errors = np.linalg.norm(rows @ root, axis=1)
-        if design and design.deviations is None and np.isfinite(design.freedom):
-            errors *= np.nan
-        elif design and not design.is_plain:
+        if design and not design.is_plain:
             gradient = average_derivatives(self.model.target, self.mode[None])[0]
             scores = self.predictor.scores(gradient, design.weights) @ root @ (rows @ root).T
             errors = np.sqrt(design.variances(scores, exact=True))

@@ -311,7 +311,9 @@ class Table:
         return pd.DataFrame(
             {
                 "dimension": [term.dimension for term in terms],
-                "parents": [tuple(labels[parent] for parent in basis.parents(t)) for t in terms],
+                "parents": [
+                    tuple(labels[p] for p in basis.parents(t) if p in labels) for t in terms
+                ],
                 "stratum": [self.is_stratum(term) for term in terms],
                 "representation": pd.Series(map(basis.representation, terms)).factorize()[0],
             },

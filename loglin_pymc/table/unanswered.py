@@ -13,6 +13,8 @@ from .cells import Cells
 from .misclassified import Misclassified
 from .withheld import Withheld
 
+_MANY = 30  # units
+
 
 def unanswered(cells: Cells, factors: Sequence[str], asked: Sequence[str]) -> Bools:
     """By cell of a margin: some units match it but for one of `asked`, and all of them lack that.
@@ -48,10 +50,19 @@ def unanswered_places(cells: Cells) -> str:
 def untestable_pairs(cells: Cells) -> list[set[str]]:
     """Each question with a factor at just one level of which it was answered.
 
-    No data link the two, and beside other factors their term leaves a ridge too narrow to sample.
+    No data link the two. Beside other factors, and if the silent are many, their term leaves a
+    ridge too narrow to sample.
     """
-    silences = _silences(cells) if len(cells.factors) > 2 else ()
-    pairs = [(name, f) for name, f, at in silences if len(at) == len(cells.levels[f]) - 1]
+
+    def units(factor: str, at: pd.Index) -> int:
+        codes = cells.codes[:, cells.factors.index(factor)]
+        return cells.observations.counts @ np.isin(codes, cells.levels[factor].get_indexer(at))
+
+    pairs = [
+        (name, f)
+        for name, f, at in (_silences(cells) if len(cells.factors) > 2 else ())
+        if len(at) == len(cells.levels[f]) - 1 and units(f, at) >= _MANY
+    ]
     if pairs and isinstance(cells.observations.mechanism, Withheld):
         name, other = pairs[0]
         raise ValueError(

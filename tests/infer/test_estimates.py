@@ -70,9 +70,7 @@ def test_which_draws_auto_picks(keywords, kind):
     assert posterior.included.sel(term="A:C").all() == (kind == "pairs")
 
 
-@pytest.mark.parametrize(
-    "keywords", [{"space": "graphical"}, {"space": ["A*B"]}, {"method": "simulated"}]
-)
+@pytest.mark.parametrize("keywords", [{"space": "graphical"}, {"space": ["A*B"]}])
 def test_pairs_are_refused_where_they_cannot_be_held(keywords):
     with pytest.raises(ValueError, match="estimates='pairs'"):
         ll.average(WEAK, estimates="pairs", **keywords)

@@ -38,7 +38,7 @@ def test_clusters_widen_what_they_should_and_make_no_association(tmp_path):
     frame["a"], frame["b"] = np.repeat([[0, 1, 0, 1], [0, 0, 1, 1]], [12, 8, 8, 12], axis=1)[:, psu]
     frame["q1"] = frame["q0"] ^ (rng.random(2000) < 0.35)
     table = ll.Table(frame, clusters="psu")
-    ll.save(ll.average(table, **RUN), tmp_path / "saved.nc")
+    ll.save(ll.average(table, draws=2500, **RUN), tmp_path / "saved.nc")
     idata, scores = ll.load(tmp_path / "saved.nc"), table.cells.codes[:, -3:]
     saved = Posterior.of(idata).cells.design
     assert saved.covariance(scores) == pytest.approx(table.cells.design.covariance(scores))

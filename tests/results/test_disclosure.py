@@ -73,16 +73,14 @@ def test_the_report_of_a_prediction_gives_the_files_risk():
 
 
 def test_a_large_sparse_table_is_simulated_and_holds_its_pairs():
-    frame = pd.DataFrame(np.random.default_rng(0).integers(6, size=(300, 6))).add_prefix("q")
+    frame = pd.DataFrame(np.random.default_rng(0).integers(7, size=(300, 6))).add_prefix("q")
     idata = ll.average(ll.Table(frame), draws=50, **QUIET)
-    assert [idata.posterior.attrs[name] for name in ("method", "estimates")] == [
-        "simulated",
-        "pairs",
-    ]
+    assert idata.posterior.attrs["method"] == "simulated"
+    assert idata.posterior.attrs["estimates"] == "pairs"
     assert idata.posterior.included.all()
     assert ll.inclusion_probabilities(idata).probability.iloc[6:].mean() < 0.3
     draws = ll.disclosure_summary(idata, 30_000, **QUIET).sel(risk="population_uniques")
-    truth = draws.attrs["sample_uniques"] * (1 - 6.0**-6) ** 29_700
+    truth = draws.attrs["sample_uniques"] * (1 - 7.0**-6) ** 29_700
     assert abs(draws.mean() - truth) < 3 * draws.std()
 
 

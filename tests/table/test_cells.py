@@ -47,8 +47,10 @@ def test_a_saved_design_does_not_pass_its_clusters_for_independent_units():
     frame = units(3).assign(q0=lambda f: f["psu"] % 2)
     table = ll.Table(frame, weights="w", clusters="psu", strata="s")
     saved = ll.average(table, ["q0 + q1 + q2"], draws=50, random_seed=1).constant_data.to_dataset()
-    with pytest.raises(ValueError, match="does not hold its clusters"):
-        Cells.from_dataset(saved).design.covariance(csr_array(np.eye(8)))
+    ours, theirs = (
+        c.design.covariance(np.eye(8)) for c in (Cells.from_dataset(saved), table.cells)
+    )
+    assert ours == pytest.approx(theirs)
 
 
 @pytest.mark.parametrize("factors", [3, 24])

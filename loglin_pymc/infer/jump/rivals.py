@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 from scipy.special import softmax
@@ -35,7 +36,7 @@ def unmixed(model: Model, points: Floats) -> str:
         beta = predictor.aligned(np.concatenate(points)[:, : len(model.term_of)])
         return unmixed_classes(predictor, beta, len(points))
     chances = points[..., points.shape[2] - model.map_parameters :]
-    crossed = (effective_size(chances) >= _MIXED * points[..., 0].size).all()
+    crossed = (effective_size(chances) >= _MIXED * prod(points.shape[:2])).all()
     return "" if crossed else "The chances of a blank or of an error have not mixed."
 
 
