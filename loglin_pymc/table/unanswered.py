@@ -56,7 +56,8 @@ def untestable_pairs(cells: Cells) -> list[set[str]]:
 
     def units(factor: str, at: pd.Index) -> int:
         codes = cells.codes[:, cells.factors.index(factor)]
-        return cells.observations.counts @ np.isin(codes, cells.levels[factor].get_indexer(at))
+        silent = np.isin(codes, cells.levels[factor].get_indexer(at))
+        return int(cells.observations.counts[silent].sum())
 
     pairs = [
         (name, f)
