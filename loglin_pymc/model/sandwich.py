@@ -33,6 +33,7 @@ from .parts import Variables
 from .priors.normal import Normal
 
 _SPARSE = 5  # units, in a direction whose variance is half the design's and half the model's
+_UNITS_EACH = 10  # to a coefficient, at which the covariances between terms get half their weight
 _LEAST = 1e-6  # units, which stand for no information
 _SETTLED = 0.01  # of a standard error
 _MOST_STEPS = 12
@@ -262,7 +263,20 @@ class Sandwich:
             for part, size in ((onto, mains.shape[1]), (np.eye(len(onto)) - onto, len(onto)))
         )
         values, vectors = np.linalg.eigh(first)
-        return vectors * values.clip(max=1) @ vectors.T + rest
+        return vectors * values.clip(max=1) @ vectors.T + self._untied(rest, curvature, orders > 1)
+
+    def _untied(self, taken: Floats, curvature: Floats, chosen: Bools) -> Floats:
+        """The same, with the `chosen` terms tied only as H ties them, if units are few for each.
+
+        A term that the prior holds near 0 corrects the others by its covariance with them. Where
+        hundreds do so, and that comes from the same sample, they undo its weights.
+        """
+        rows, owner = self.basis[chosen], self.model.term_of[self.own][chosen]
+        axes = np.linalg.solve(curvature, rows.T)
+        axes = axes @ _power(rows @ axes, -0.5)
+        trust = 1 / (1 + (_UNITS_EACH * len(rows) / self.design.size) ** 2)
+        dual = curvature @ axes
+        return axes @ (dual.T @ taken @ dual * np.where(owner[:, None] == owner, 1, trust)) @ axes.T
 
     def affine(self) -> tuple[Floats, Floats]:
         """For one draw at the mode: a and B such that a + B β is the working β."""

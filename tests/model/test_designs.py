@@ -123,6 +123,19 @@ def test_a_margin_that_strata_fix_has_almost_no_spread():
     assert (shares.std(["chain", "draw"]) < 0.01 * simple).all()
 
 
+def test_many_terms_of_noise_do_not_undo_the_weights():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({f"f{k}": rng.integers(k, size=500) for k in (2, 6, 7, 10)})
+    frame["alike"] = frame["f2"] ^ (rare := rng.random(500) < 0.1)
+    frame["w"] = np.where(rare, 3, 1) * rng.choice([0.5, 1, 2], 500)
+    few = ll.Table(frame, factors=["f2", "alike"], weights="w")
+    *_, direct = ll.maximum_likelihood(ll.multinomial_model(few, "f2*alike")).coefficients.values
+    idata = ll.average(ll.Table(frame, weights="w"), max_order=2, draws=250, **RUN)
+    draws = np.log(ll.odds_ratios(idata, "f2", "alike"))
+    assert abs(draws.mean() - direct[0]) < 0.5 * direct[1]
+    assert 0.85 < draws.std() / direct[1] < 1.2
+
+
 def test_a_variance_of_zero_is_never_rounded_below_it():
     frame = FRAME.assign(w=FRAME["people"] / FRAME.groupby("zone")["w"].transform("size"))
     design = table_of(frame, ["region"], strata="zone").cells.design
