@@ -31,20 +31,22 @@ from .model.rivals import is_loose
 from .model.spaces.scope import NARROW, affordable_order, listed_space, named_space
 from .model.spaces.space import ModelPrior, Space
 from .model.working import under_design
+from .multilevel.averaging import TARGET_MCSE, average_areas, obstacle
 from .pairwise.averaging import Simulation, Unsuited
 from .randomness import generator
 from .table.table import Table, check_table
 from .terms.basis import check_parameters
 from .workers import check_cores, one_blas_thread
 
-METHODS = ("auto", "bridge", "jump", "laplace", "bic", "simulated")
+METHODS = ("auto", "bridge", "jump", "laplace", "bic", "simulated", "multilevel")
 ESTIMATES = ("auto", "pairs", "mixture")
 
 _SCREENING_EFFORT = 1e9  # that "auto" may spend to learn how many models matter
 _MOST_CONTENDERS = 16  # models, beyond which jumping is quicker than bridging each
 _MOST_BRIDGED = 200  # parameters, likewise
 _TARGET_MCSE = 0.01
-_VARIANCES = {"jump": 0.5, "simulated": 1.0}  # of an indicator, for each draw that is kept
+# Of an indicator, for each draw that is kept:
+_VARIANCES = {"jump": 0.5, "simulated": 1.0, "multilevel": 0.5}
 _MOST_EXACT_CELLS = 2**18  # beyond which "auto" simulates, if it can
 _SPARSE, _LONG_JUMP = 16, 2.5e7  # the same for cells to a unit, with cells times parameters
 _SECOND_SHARE, _SLIGHT_EFFORT = 1 / 3, 2e9  # what estimates may add to the effort of a jump
@@ -107,7 +109,8 @@ def average(
         "bridge" and "jump" are exact, and "auto" picks the quicker. "laplace" and "bic"
         approximate the model probabilities. "simulated" weighs the two-way terms without listing
         the cells. "auto" picks it above 262,144 of them, and for a sparse table where "jump" would
-        take about a minute or more.
+        take about a minute or more. "multilevel" serves one nominal factor of 30 levels or more,
+        such as small areas, and "auto" picks it where it can.
     draws, chains
         How many draws to keep from each chain: by default 2,000, or for "jump" as many as
         `target_mcse` needs. A jump run is thinned to that many, however long it goes on. Where
@@ -122,6 +125,7 @@ def average(
     target_mcse
         The standard error that the probabilities should reach: by default 0.01, or what the given
         `draws` of a jump run can reach. A large "simulated" run aims at 0.02, or at up to 0.05.
+        "multilevel" aims at 0.02.
     max_sweeps
         The budget of each jump chain. The default is some minutes' work, or 2,000,000 sweeps.
 
@@ -180,6 +184,14 @@ def average(
         kept, goal = _precision(method, draws, chains, target_mcse, default)
         return Run(kept, chains, goal, max_sweeps, rng, cores, executor, progressbar)
 
+    if method in ("auto", "multilevel"):
+        lacking = obstacle(table, space, check_prior(prior), model_prior, max_order)
+        if not lacking:
+            holds = estimates == "pairs" or (estimates == "auto" and model_prior == "learned")
+            run = plan("multilevel", TARGET_MCSE)
+            return average_areas(table, keep, max_order, check_prior(prior), model_prior, holds, run)
+        if method == "multilevel":
+            raise ValueError(f"method='multilevel' needs {lacking}. Leave method= out.")
     if table.cells.latent:
         if estimates == "pairs":
             raise ValueError("With latent=, the items' pairs are weighed. Leave estimates= out.")

@@ -16,7 +16,7 @@ from ..model.sandwich import design_draws
 from ..model.spaces.space import Space
 from .assemble import assemble, cell_variables, check_size, replicates, stores_cells
 from .inclusion import bayes_factors, links_of
-from .outcome import Outcome, Run
+from .outcome import CHAINS, Outcome, Run
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Weighed:
         return self.has_term[self.outcome.model]
 
     def bayes_factors(self, sets: list[list[int]], prior: tuple[Bools, Floats] | None) -> Floats:
-        weights, listed = self.outcome.weights, self.method not in ("jump", "simulated")
+        weights, listed = self.outcome.weights, self.method not in CHAINS
         draws = np.inf if listed else len(self.outcome.model)
         return bayes_factors(self.space, (weights.on, weights.probability), prior, sets, draws)
 

@@ -10,6 +10,8 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints
 from ..workers import Workers, workers
 
+CHAINS = ("jump", "simulated", "multilevel")  # the methods that visit models, and do not list them
+
 
 @dataclass(frozen=True)
 class Run:

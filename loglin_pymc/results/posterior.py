@@ -13,6 +13,7 @@ import xarray as xr
 from ..arrays import Bools, Floats
 from ..errors import listing, unknown
 from ..infer.diagnostics import Mixing, indicator_mcse
+from ..infer.outcome import CHAINS
 from ..labels import factor_name
 from ..latent.posterior import ClassPosterior
 from ..model.model import Model, read_parts
@@ -182,7 +183,7 @@ class Posterior(DrawGroup):
     @property
     def from_chains(self) -> bool:
         """Whether the probabilities of models are their shares of the draws."""
-        return self.attrs.get("method") in ("jump", "simulated")
+        return self.attrs.get("method") in CHAINS
 
     def share_error(self, marks: Bools) -> Floats:
         """The standard error of the share of draws that each column marks."""

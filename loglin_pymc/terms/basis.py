@@ -159,9 +159,9 @@ class Basis:
                 ]
                 yield from (t for t in map(self.term, product(*choices)) if t.order <= most)
 
-    def design(self, terms: Sequence[Term]) -> Design:
+    def design(self, terms: Sequence[Term], limit: int = MAX_PARAMETERS) -> Design:
         """The terms' columns of T, split where applying them costs least."""
-        check_parameters(sum(term.dimension for term in terms), "Use fewer terms or fewer levels.")
+        check_parameters(sum(term.dimension for term in terms), "Use fewer terms or fewer levels.", limit)
         by_size = sorted(range(len(self.blocks)), key=lambda b: self.blocks[b].size)
         blocks = [self.blocks[b] for b in by_size]
         numbers = np.concatenate([self._numbers(term) for term in [self.constant, *terms]])

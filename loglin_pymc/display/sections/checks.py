@@ -41,6 +41,7 @@ APPROXIMATE = ("laplace", "bic")
 _METHODS = {
     "bridge": "bridge sampling",
     "jump": "reversible jump",
+    "multilevel": "reversible jump on a multilevel model",
     "simulated": "reversible jump on a simulated likelihood",
     "laplace": "Laplace's approximation, whose error is not estimated",
     "bic": "the BIC approximation, whose error is not estimated",

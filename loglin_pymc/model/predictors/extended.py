@@ -15,6 +15,7 @@ from ...kernels.algebra import add_multiple, dot
 from ...kernels.compile import Packed, Routine, inner, integers, pack, routine, slots
 from ...kernels.records import record
 from ...kernels.target import APPLY, GRAM, TRANSPOSE, CompiledPredictor
+from ...limits import MAX_PARAMETERS
 from ...table.cells import Cells
 from ...table.table import Table
 from ...terms.basis import check_parameters
@@ -35,13 +36,13 @@ from .linked import Linked, record_at
 _AT = slots(" ".join([*HALVES._fields, "plain", "summands"]))
 
 
-def predictor_of(table: Table, terms: Sequence[Term], held: Collection[Term]) -> Predictor:
+def predictor_of(table: Table, terms: Sequence[Term], held: Collection[Term], limit: int = MAX_PARAMETERS) -> Predictor:
     """`held` are the terms that no smaller model with a covariate will lack."""
     basis, owner = table.decomposition, term_of(terms)
-    base = Kronecker(basis.design([term for term in terms if not term.extra]))
+    base = Kronecker(basis.design([term for term in terms if not term.extra], limit))
     if not any(term.extra for term in terms):
         return base
-    check_parameters(len(owner), "Use fewer terms or fewer levels.")
+    check_parameters(len(owner), "Use fewer terms or fewer levels.", limit)
     own = {term: np.flatnonzero(owner == t) for t, term in enumerate(terms)}
     context = Context(basis, table.cells, own, held, summands := dict[Term, Summand]())
     for term in terms:

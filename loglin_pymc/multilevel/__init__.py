@@ -1,0 +1,1 @@
+"""Tables in which one factor has many levels, such as the small areas of a survey."""
