@@ -22,6 +22,7 @@ from .switches import Rules, Setting, draw_rates, flip
 
 _WALKS = 0.3, 0.7  # the chances of a walk of a scale, at the shared level and at the areas'
 _RAREST_FLIP = 0.15
+_STEP = 5.0  # the longest of a walk of z, over all its dimensions
 
 
 @record
@@ -301,10 +302,12 @@ def _move(
         else:
             continue
         other = _fit(problem, state, setting, level, slope)
-        if accepted := fit.log_evidence - other.log_evidence - change < _exponential(rng):
+        accepted = fit.log_evidence - other.log_evidence - change < _exponential(rng)
+        if accepted:
             moved = _coefficients(other, z)
             others = _misfits(problem, level, moved, slope, rest)
-            if accepted := misfits.sum() - others.sum() < _exponential(rng):
+            accepted = misfits.sum() - others.sum() < _exponential(rng)
+            if accepted:
                 fit, now, misfits = other, moved, others
         if not accepted:
             state.log_scales[t] = old
@@ -314,17 +317,49 @@ def _move(
             state.chances[t] = 0.9 if accepted else max(0.9 * state.chances[t], _RAREST_FLIP)
         elif tuning:
             state.steps[t] *= 1.2 if accepted else 0.88
-    for b in range(len(z)):  # short steps leave a tail in which the surrogate is too thin
-        step = 1.0 if rng.random() < 0.7 or not exact else rng.random() * 0.7
-        kept = math.sqrt(1 - step**2)
-        for i in fit.active:
-            z[b, i] = kept * z[b, i] + step * rng.standard_normal()
-    moved = _coefficients(fit, z)
-    others = _misfits(problem, level, moved, slope, rest)
-    for b in range(len(x)):
-        accepted = not exact or misfits[b] - others[b] < _exponential(rng)
-        for i in range(x.shape[1]):
-            x[b, i] = moved[b, i] if accepted else now[b, i]
+    for walking in range(1 + exact):  # a walk leaves a tail in which the surrogate is too thin
+        proposed, gains = z.copy(), np.zeros(len(z))
+        for b in range(len(z)):
+            step = _STEP * rng.random() / math.sqrt(max(len(fit.active), 1))
+            for i in fit.active:
+                noise = rng.standard_normal()
+                proposed[b, i] = z[b, i] + step * noise if walking else noise
+                gains[b] += walking * (z[b, i] ** 2 - proposed[b, i] ** 2) / 2
+        moved = _coefficients(fit, proposed)
+        others = _misfits(problem, level, moved, slope, rest)
+        for b in range(len(x)):
+            if not exact or misfits[b] - others[b] - gains[b] < _exponential(rng):
+                misfits[b] = others[b]
+                _copy(proposed[b], z[b])
+                _copy(moved[b], now[b])
+    _copy(now.ravel(), x.ravel())
+
+
+@inner
+def _renew(
+    problem: Problem, state: State, setting: Setting, rest: Floats, rng: np.random.Generator
+) -> None:
+    """Propose each area's effects on one term from the prior, whose tails the surrogate lacks.
+
+    An area whose few people all answer alike bounds its effect on one side only.
+    """
+    level, own, freedom = problem.own, state.own, problem.freedom
+    t = level.term[int(rng.random() * len(level.term))]
+    if not _is_in(problem, setting, t):
+        return
+    new, weights, sums = own.copy(), np.empty(len(own)), np.empty(len(own))
+    for a in range(len(own)):
+        weights[a] = 2 * rng.standard_gamma(freedom / 2) / freedom
+        spread = 1 / math.sqrt(weights[a] * _precision(problem, state, t))
+        for i in range(len(level.term)):
+            if level.term[i] == t:
+                new[a, i] = spread * rng.standard_normal()
+    before = _log_likelihoods(problem, _log_rates(problem, level, own), rest, sums)
+    after = _log_likelihoods(problem, _log_rates(problem, level, new), rest, sums)
+    for a in range(len(own)):
+        if before[a] - after[a] < _exponential(rng):
+            state.weights[a, t] = weights[a]
+            _copy(new[a], own[a])
 
 
 @lean
@@ -332,7 +367,8 @@ def _trade(problem: Problem, state: State, setting: Setting, rng: np.random.Gene
     """Redraw how each sum is split between the two levels, which the likelihood does not see."""
     own, features, weights = state.own, problem.features, state.weights
     for i, c in enumerate(problem.twin):
-        if c < 0 or not _is_in(problem, setting, t := problem.own.term[c]):
+        t = problem.own.term[c]
+        if c < 0 or not _is_in(problem, setting, t):
             continue
         j, weight, pull = problem.shared.feature[i], 0.0, 0.0
         for a in range(len(own)):
@@ -372,6 +408,8 @@ def sweep(
             draw_rates(rules, setting, rng)
             rest = _log_rates(problem, other, y)
             _move(problem, state, rules, setting, level, x, rest, tuning, exact, rng)
+            if exact and not turn % 2:
+                _renew(problem, state, setting, rest, rng)
             _trade(problem, state, setting, rng)
         eta, rest = _log_rates(problem, own, state.own), _log_rates(problem, shared, state.shared)
         kept.log_likelihood[row] = _log_likelihoods(problem, eta, rest, kept.log_sums[row]).sum()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 
 from ..arrays import Bools, Floats
@@ -112,7 +113,8 @@ def draw(layout: Layout, space: Space, run: Run) -> Outcome:
         while True:
             on, watched = np.array([p.on for p in parts]), np.array([p.watched for p in parts])
             error = indicator_mcse(on).max(initial=0)
-            fewest = effective_size(watched).min()
+            ranks = pd.DataFrame(np.vstack(watched)).rank().to_numpy()  # as tails are heavy
+            fewest = effective_size(ranks.reshape(watched.shape)).min()
             settled = error <= run.target_mcse and fewest >= wanted
             if settled or 2 * sweeps > longest:
                 break
