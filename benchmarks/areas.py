@@ -43,13 +43,13 @@ def ours(sample, census, rng):
 def by_hand(sample, census, rng):
     *known, outcome = sample.columns
     cells = sample.assign(event=sample[outcome].cat.codes).groupby(known, observed=False)["event"]
-    cells = cells.agg(["sum", "size"]).assign(total=census).query("total > 0").reset_index()
-    area, seen = cells[known[0]].cat.codes.to_numpy(), cells["size"].to_numpy() > 0
+    cells = cells.agg(["sum", "size"]).assign(total=census.to_numpy()).query("total > 0").reset_index()
+    area, seen = cells[known[0]].cat.codes.to_numpy(int), cells["size"].to_numpy() > 0
     dummies = [pd.get_dummies(cells[name], drop_first=True) for name in known[1:]]
     x = np.column_stack([np.ones(len(cells)), *dummies]).astype(float)
     with pm.Model():
         slopes = pm.Normal("slopes", 0, 2.5, shape=x.shape[1])
-        effects = pm.HalfNormal("sd", 1) * pm.Normal("z", shape=area.max() + 1)
+        effects = pm.HalfNormal("sd", 1) * pm.Normal("z", shape=int(area.max()) + 1)
         logits = x[seen] @ slopes + effects[area[seen]]
         pm.Binomial("y", cells["size"][seen], logit_p=logits, observed=cells["sum"][seen])
         idata = pm.sample(chains=4, random_seed=rng, quiet=True, compute_convergence_checks=False)
