@@ -6,7 +6,9 @@ batch of small independent blocks: one for the shared level, and one for each ar
 
 As in `jump`, a quadratic surrogate for the log likelihood makes the proposals. Under it a block is
 normal, so its coefficients are a function of the scales and of standard normal z. A move changes a
-scale, a switch or z, and the exact likelihood accepts it by the change in the surrogate's misfit.
+scale, a switch or z, and is accepted by its evidence under the surrogate and by the change in the
+surrogate's misfit. A term that is out keeps a scale near the one that it would have if it were in,
+as a pseudo-prior (Carlin and Chib 1995).
 """
 
 import math
@@ -22,6 +24,7 @@ from .switches import Rules, Setting, draw_rates, flip
 
 _WALKS = 0.3, 0.7  # the chances of a walk of a scale, at the shared level and at the areas'
 _RAREST_FLIP = 0.15
+_UNGUIDED = 0.2  # the chance that a term that is out takes its scale from the prior
 _STEP = 5.0  # the longest of a walk of z, over all its dimensions
 
 
@@ -55,6 +58,7 @@ class State(NamedTuple):
     own: Floats
     weights: Floats  # by area and term: the gamma multiplier of a precision that makes it a t
     log_scales: Floats  # by term, of its variance
+    guides: Floats  # the mean and spread of each of those while its term is in
     steps: Floats  # by term, of the walk of its log scale
     chances: Floats  # by term, that a sweep tries to flip it
 
@@ -237,7 +241,7 @@ def _draw_scales(
     x: Floats,
     rng: np.random.Generator,
 ) -> None:
-    """Each term's weights and scale given its coefficients, or from the prior if it is out."""
+    """Each term's weights and scale given its coefficients, or by its guide if it is out."""
     first, freedom = 0, problem.freedom
     while first < len(level.term):
         t, stop = level.term[first], first
@@ -254,12 +258,26 @@ def _draw_scales(
                 state.weights[b, t] = 2 * gamma / (freedom + precision * square)
             total += state.weights[b, t] * square / problem.variance[t]
         if not width:
-            state.log_scales[t] = problem.spread * rng.standard_normal()
+            mean, spread = (0.0, problem.spread) if rng.random() < _UNGUIDED else _guide(state, t)
+            state.log_scales[t] = mean + spread * rng.standard_normal()
         elif total:
             new = math.log(total / 2 / rng.standard_gamma(width * len(x) / 2))
             if (new**2 - state.log_scales[t] ** 2) / problem.spread**2 < 2 * _exponential(rng):
                 state.log_scales[t] = new
         first = stop
+
+
+@lean
+def _guide(state: State, t: int) -> tuple[float, float]:
+    return state.guides[0, t], state.guides[1, t]
+
+
+@lean
+def _log_guided(problem: Problem, state: State, t: int) -> float:
+    """The log density of a scale while its term is out, less that of its prior."""
+    (mean, spread), value = _guide(state, t), state.log_scales[t]
+    gap = ((value / problem.spread) ** 2 - ((value - mean) / spread) ** 2) / 2
+    return math.log(_UNGUIDED + (1 - _UNGUIDED) * problem.spread / spread * math.exp(gap))
 
 
 @lean
@@ -296,20 +314,20 @@ def _move(
             if held or rng.random() > state.chances[t]:
                 continue
             change = flip(rules, setting, switch)
+            change += (1 - 2 * setting.on[switch]) * _log_guided(problem, state, t)
         elif _is_in(problem, setting, t) and rng.random() < _WALKS[int(not len(level.feature))]:
             state.log_scales[t] += state.steps[t] * rng.standard_normal()
             change = (old**2 - state.log_scales[t] ** 2) / (2 * problem.spread**2)
         else:
             continue
         other = _fit(problem, state, setting, level, slope)
-        accepted = fit.log_evidence - other.log_evidence - change < _exponential(rng)
+        change += other.log_evidence - fit.log_evidence + _exponential(rng)
+        moved = _coefficients(other, z)
+        others = _misfits(problem, level, moved, slope, rest)
+        accepted = change + others.sum() - misfits.sum() > 0
         if accepted:
-            moved = _coefficients(other, z)
-            others = _misfits(problem, level, moved, slope, rest)
-            accepted = misfits.sum() - others.sum() < _exponential(rng)
-            if accepted:
-                fit, now, misfits = other, moved, others
-        if not accepted:
+            fit, now, misfits = other, moved, others
+        else:
             state.log_scales[t] = old
             if flipping:
                 flip(rules, setting, switch)

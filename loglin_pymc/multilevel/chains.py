@@ -35,7 +35,7 @@ class Chain:
 
     @classmethod
     def warmed(cls, layout: Layout, space: Space, rng: np.random.Generator) -> Self:
-        """It starts in the largest model, and fits the surrogate again after each window."""
+        """It stays in the largest model, and fits the surrogate again after each window."""
         counts, terms = layout.counts, len(layout.model.terms)
         shares = counts + counts.shape[1] * (counts.sum(axis=0) + 0.5) / (counts + 0.5 / len(counts)).sum()
         shares /= shares.sum(axis=1, keepdims=True)
@@ -45,8 +45,9 @@ class Chain:
             own,
             np.ones((len(counts), terms)),
             np.zeros(terms),
+            np.ones((2, terms)),
             np.ones(terms),
-            np.full(terms, 0.9),
+            np.zeros(terms),
         )
         problem = layout.problem(space, np.log(shares) - layout.offset, shares)
         chain = cls(problem, state, space.switches.setting(np.ones(len(space.switches), bool)), rng)
@@ -56,6 +57,8 @@ class Chain:
             etas = np.array([*map(layout.log_rates, kept.shared, kept.own)])
             shares = softmax(etas + layout.offset, axis=2).mean(axis=0)
             chain.problem = layout.problem(space, etas.mean(axis=0), shares)
+        scales = kept.log_scales
+        state.guides[:], state.chances[:] = (scales.mean(axis=0), 0.3 + scales.std(axis=0)), 0.9
         return chain
 
     def run(
