@@ -43,7 +43,9 @@ def ours(sample, census, rng):
 def by_hand(sample, census, rng):
     *known, outcome = sample.columns
     cells = sample.assign(event=sample[outcome].cat.codes).groupby(known, observed=False)["event"]
-    cells = cells.agg(["sum", "size"]).assign(total=census.to_numpy()).query("total > 0").reset_index()
+    cells = (
+        cells.agg(["sum", "size"]).assign(total=census.to_numpy()).query("total > 0").reset_index()
+    )
     area, seen = cells[known[0]].cat.codes.to_numpy(int), cells["size"].to_numpy() > 0
     dummies = [pd.get_dummies(cells[name], drop_first=True) for name in known[1:]]
     x = np.column_stack([np.ones(len(cells)), *dummies]).astype(float)
@@ -56,7 +58,9 @@ def by_hand(sample, census, rng):
     draws = {name: np.concatenate(each.values) for name, each in idata.posterior.items()}
     chances = expit(draws["slopes"] @ x.T + (draws["sd"][:, None] * draws["z"])[:, area])
     events = cells["sum"].to_numpy() + rng.binomial(cells["total"] - cells["size"], chances)
-    return np.array([np.bincount(area, each) for each in events]) / np.bincount(area, cells["total"])
+    return np.array([np.bincount(area, each) for each in events]) / np.bincount(
+        area, cells["total"]
+    )
 
 
 def study(people, size, samples, methods):

@@ -2,6 +2,7 @@ from . import datasets as datasets
 from .averaging import average as average
 from .display.paper.ratios import ratio_table as ratio_table
 from .display.paper.sample import describe as describe
+from .display.plots.areas import plot_small_areas as plot_small_areas
 from .display.plots.classes import plot_classes as plot_classes
 from .display.plots.counts import plot_fit as plot_fit
 from .display.plots.counts import plot_population as plot_population
@@ -54,6 +55,7 @@ from .results.models import inclusion_probabilities as inclusion_probabilities
 from .results.models import model_probabilities as model_probabilities
 from .results.people.copies import impute as impute
 from .results.people.copies import synthesize as synthesize
+from .results.populations.areas import small_areas as small_areas
 from .results.populations.counts import population_size as population_size
 from .results.populations.counts import population_summary as population_summary
 from .results.populations.counts import predict_population as predict_population

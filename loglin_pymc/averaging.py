@@ -189,7 +189,9 @@ def average(
         if not lacking:
             holds = estimates == "pairs" or (estimates == "auto" and model_prior == "learned")
             run = plan("multilevel", TARGET_MCSE)
-            return average_areas(table, keep, max_order, check_prior(prior), model_prior, holds, run)
+            return average_areas(
+                table, keep, max_order, check_prior(prior), model_prior, holds, run
+            )
         if method == "multilevel":
             raise ValueError(f"method='multilevel' needs {lacking}. Leave method= out.")
     if table.cells.latent:

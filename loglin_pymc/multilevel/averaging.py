@@ -34,7 +34,9 @@ def area_of(table: Table) -> str:
     return table.factors[table.shape.index(max(table.shape))]
 
 
-def obstacle(table: Table, space: Any, prior: TermPrior, model_prior: ModelPrior, max_order: int | None) -> str:
+def obstacle(
+    table: Table, space: Any, prior: TermPrior, model_prior: ModelPrior, max_order: int | None
+) -> str:
     """What the method needs and this request lacks, if anything."""
     cells, area, sizes = table.cells, area_of(table), sorted([1, *table.shape])
     nominal = any(area in key and not isinstance(s, Nominal) for key, s in table.symmetry.items())
@@ -97,13 +99,19 @@ def _scope(table: Table, area: str, keep: str | None, max_order: int | None) -> 
     crossed = {basis.term(basis.index(t), c.extra) for c in basis.covariates for t in mains}
     held = crossed | {term for term in [*mains, *own] if basis.is_held(term)} | set(mains)
     while kept:
-        if (term := kept.pop()).multiplies or (term.extra and any(area in p.factors for p in term.parts[1:])):
+        if (term := kept.pop()).multiplies or (
+            term.extra and any(area in p.factors for p in term.parts[1:])
+        ):
             raise ValueError(f"method={METHOD!r} cannot hold {term}. Use another method=.")
         if not table.is_stratum(term) and not (term.extra and len(term.parts) == 1):
             held.add(term)
             kept.update(basis.parents(term))
     terms = basis.sort({*shared, *own, *held})
-    terms = [t for t in terms if t.extra or all(p in terms or table.is_stratum(p) for p in basis.parents(t))]
+    terms = [
+        t
+        for t in terms
+        if t.extra or all(p in terms or table.is_stratum(p) for p in basis.parents(t))
+    ]
     if (width := sum(t.dimension for t in terms if t.extra or area not in t.factors)) > (
         MAX_SHARED_PARAMETERS
     ):

@@ -37,7 +37,10 @@ class Chain:
     def warmed(cls, layout: Layout, space: Space, rng: np.random.Generator) -> Self:
         """It stays in the largest model, and fits the surrogate again after each window."""
         counts, terms = layout.counts, len(layout.model.terms)
-        shares = counts + counts.shape[1] * (counts.sum(axis=0) + 0.5) / (counts + 0.5 / len(counts)).sum()
+        shares = (
+            counts
+            + counts.shape[1] * (counts.sum(axis=0) + 0.5) / (counts + 0.5 / len(counts)).sum()
+        )
         shares /= shares.sum(axis=1, keepdims=True)
         own = np.zeros((len(counts), len(layout.own.term)))
         state = State(
@@ -111,7 +114,9 @@ def draw(layout: Layout, space: Space, run: Run) -> Outcome:
     wanted = min(_FEWEST_EFFECTIVE, run.chains * run.draws / 5)
     with run.workers((layout, space)) as pool:
         (start,) = pool.map(lambda shared, rng: Chain.warmed(*shared, rng), run.rng.spawn(1))
-        chains = [Chain(start.problem, start.state, start.setting, r) for r in run.rng.spawn(run.chains)]
+        chains = [
+            Chain(start.problem, start.state, start.setting, r) for r in run.rng.spawn(run.chains)
+        ]
         parts = pool.map(_advance, [(c, _APART, run.draws, 1) for c in chains], "Sampling")
         while True:
             on, watched = np.array([p.on for p in parts]), np.array([p.watched for p in parts])
@@ -121,7 +126,9 @@ def draw(layout: Layout, space: Space, run: Run) -> Outcome:
             settled = error <= run.target_mcse and fewest >= wanted
             if settled or 2 * sweeps > longest:
                 break
-            more = pool.map(_advance, [(p.chain, 0, run.draws, thinning) for p in parts], "Sampling")
+            more = pool.map(
+                _advance, [(p.chain, 0, run.draws, thinning) for p in parts], "Sampling"
+            )
             parts = [part.then(later) for part, later in zip(parts, more, strict=True)]
             thinning, sweeps = 2 * thinning, 2 * sweeps
     included = space.switches.included(on.reshape(run.chains * run.draws, -1))

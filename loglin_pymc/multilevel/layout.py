@@ -105,7 +105,9 @@ class Layout:
     @cached_property
     def shared(self) -> Level:
         terms = enumerate(self.model.terms)
-        return self._level([t for t, term in terms if term.extra or self.area not in term.factors], True)
+        return self._level(
+            [t for t, term in terms if term.extra or self.area not in term.factors], True
+        )
 
     @cached_property
     def twin(self) -> Ints:
@@ -159,7 +161,9 @@ class Layout:
             before = basis.term(tuple(i * (b < place) for b, i in enumerate(basis.index(term))))
             contrasts = _contrasts(effects).reshape(len(beta), count - 1, before.dimension, -1)
             start = np.searchsorted(owner, t)
-            beta[:, start : start + term.dimension] = contrasts.swapaxes(1, 2).reshape(len(beta), -1)
+            beta[:, start : start + term.dimension] = contrasts.swapaxes(1, 2).reshape(
+                len(beta), -1
+            )
         return beta
 
     def _log_sizes(self, draws: int, rng: np.random.Generator) -> Floats:

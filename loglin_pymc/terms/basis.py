@@ -161,7 +161,9 @@ class Basis:
 
     def design(self, terms: Sequence[Term], limit: int = MAX_PARAMETERS) -> Design:
         """The terms' columns of T, split where applying them costs least."""
-        check_parameters(sum(term.dimension for term in terms), "Use fewer terms or fewer levels.", limit)
+        check_parameters(
+            sum(term.dimension for term in terms), "Use fewer terms or fewer levels.", limit
+        )
         by_size = sorted(range(len(self.blocks)), key=lambda b: self.blocks[b].size)
         blocks = [self.blocks[b] for b in by_size]
         numbers = np.concatenate([self._numbers(term) for term in [self.constant, *terms]])

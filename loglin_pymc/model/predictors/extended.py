@@ -36,7 +36,9 @@ from .linked import Linked, record_at
 _AT = slots(" ".join([*HALVES._fields, "plain", "summands"]))
 
 
-def predictor_of(table: Table, terms: Sequence[Term], held: Collection[Term], limit: int = MAX_PARAMETERS) -> Predictor:
+def predictor_of(
+    table: Table, terms: Sequence[Term], held: Collection[Term], limit: int = MAX_PARAMETERS
+) -> Predictor:
     """`held` are the terms that no smaller model with a covariate will lack."""
     basis, owner = table.decomposition, term_of(terms)
     base = Kronecker(basis.design([term for term in terms if not term.extra], limit))

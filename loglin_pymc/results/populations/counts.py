@@ -269,7 +269,7 @@ def population_summary(
             "The totals were shares, so the population has no counts. Use ll.probabilities, or "
             "multiply a margin by the population's size."
         )
-    by = factor_names(by, cells, "by=") or _few_factors(cells)
+    by = factor_names(by, cells, "by=") or _few_factors(predicted)
     check_distinct(by=by)
     rows = margin_sums(predicted.rows("population"), margin_index(cells, by)[0])
     return count_summary(predicted, predicted.labelled(rows, {f: cells.levels[f] for f in by}, ""))
@@ -293,9 +293,15 @@ def count_summary(posterior: Posterior, counts: xr.DataArray) -> pd.DataFrame:
     return frame[margin_sums(cells.possible, index) > 0]
 
 
-def _few_factors(cells: Cells) -> list[str]:
-    """Fixed factors come last, because their totals were given."""
-    chosen = sorted(cells.factors, key=lambda factor: factor in (cells.fixed or ()))
+def _few_factors(predicted: Posterior) -> list[str]:
+    """Those whose totals were given, and so are the same in every draw, are the first to go."""
+    cells, some = predicted.cells, predicted.rows("population")[:20]
+
+    def is_given(factor: str) -> bool:
+        sums = margin_sums(some, margin_index(cells, [factor])[0])
+        return np.allclose(sums, sums[0], rtol=1e-6)
+
+    chosen = sorted(cells.factors, key=is_given)
     while len(chosen) > 1 and prod(len(cells.levels[f]) for f in chosen) > _MOST_ROWS:
         chosen.pop()
     return [factor for factor in cells.factors if factor in chosen]

@@ -12,7 +12,7 @@ import xarray as xr
 
 from ...arrays import Floats, Ints
 from ...errors import listing, unknown
-from ...labels import align, as_series, factor_name, text
+from ...labels import align, as_series, factor_name, positions, text
 from ...posterior.cells import margin_index, margin_sums
 from ...table.cells import Cells
 from ...table.grid import cell_name
@@ -220,7 +220,16 @@ def _by_group(series: pd.Series, levels: dict[str, pd.Index], names: list[str]) 
     for label, total in series[~np.isin(np.arange(len(series)), entry)].items():
         if pd.isna(total) or total != 0:
             parts = label if isinstance(label, tuple) else [label]
-            raise unknown("stratum in totals", ", ".join(map(text, parts)), names)
+            lacking = (
+                f
+                for f, part in zip(levels, parts, strict=True)
+                if positions(levels[f], [part])[0] < 0
+            )
+            error = unknown("stratum in totals", ", ".join(map(text, parts)), names)
+            raise ValueError(
+                f"{error} If nobody was sampled at that level of {listing(lacking)}, make the "
+                "sample's column a Categorical that has it, and do not name it in fixed=."
+            )
     return {group: series.iloc[i] for group, i in enumerate(entry) if i >= 0}
 
 
