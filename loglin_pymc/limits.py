@@ -14,6 +14,7 @@ MAX_PARAMETERS = 10_000  # the Hessian is dense
 MAX_JUMP_PARAMETERS = 5_000  # of all candidate terms; each chain holds their Hessian
 MAX_AREAS = 10_000  # of a multilevel model, whose basis has a number for each pair of them
 MAX_AREA_PARAMETERS, MAX_SHARED_PARAMETERS = 200_000, 1_000  # in all, and those that areas share
+MAX_SANDWICHED = 1_500  # parameters of such a model that get a design's variance, which is dense
 MAX_BASIS_ENTRIES = 2**27  # of either Kronecker half of T
 MAX_PERMUTED_CELLS = 2_500  # Permutations visits every pair of cells
 MAX_PARTIAL_ENTRIES = 2**25  # the cells that each distinct partly known row fits, added up

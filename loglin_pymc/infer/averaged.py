@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..arrays import Bools, Floats, Ints
 from ..errors import warn
+from ..limits import MAX_SANDWICHED
 from ..model.allowance import ALLOWANCE, draw_allowance
 from ..model.likelihoods.samples import NOISE, WORKING
 from ..model.model import Model
@@ -56,7 +57,9 @@ def result(
     def variables(source: Weighed) -> Variables:
         parameters = source.outcome.parameters
         parameters = parameters if used.all() else parameters.compress(columns, axis=1)
-        named = design_draws(model, parameters, source.included.all(axis=0))
+        held = source.included.all(axis=0)
+        is_vast = source.method == "multilevel" and held[model.term_of].sum() > MAX_SANDWICHED
+        named = model.named(parameters) if is_vast else design_draws(model, parameters, held)
         if heterogeneity:
             check_size(len(parameters), int(model.cells.observations.unobserved.sum()))
             logs = draw_allowance(model.cells, heterogeneity, len(parameters), run.rng)

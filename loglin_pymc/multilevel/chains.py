@@ -89,9 +89,13 @@ class Stretch:
 
     def then(self, later: "Stretch") -> "Stretch":
         """Every other draw of the two."""
-        pairs = (self.beta, later.beta), (self.on, later.on), (self.watched, later.watched)
-        beta, on, watched = (np.concatenate([a[::2], b[len(a) % 2 :: 2]]) for a, b in pairs)
-        return Stretch(later.chain, beta, on, watched)
+        odd = slice(len(self.on) % 2, None, 2)
+        return Stretch(
+            later.chain,
+            np.r_[self.beta[::2], later.beta[odd]],
+            np.r_[self.on[::2], later.on[odd]],
+            np.r_[self.watched[::2], later.watched[odd]],
+        )
 
 
 def _advance(shared: tuple[Layout, Space], task: tuple[Chain, int, int, int]) -> Stretch:
@@ -112,8 +116,8 @@ def draw(layout: Layout, space: Space, run: Run) -> Outcome:
     thinning, sweeps = 1, run.draws
     longest = run.max_sweeps or _MOST_THINNING * max(run.draws, 300)
     wanted = min(_FEWEST_EFFECTIVE, run.chains * run.draws / 5)
+    start = Chain.warmed(layout, space, run.rng.spawn(1)[0])
     with run.workers((layout, space)) as pool:
-        (start,) = pool.map(lambda shared, rng: Chain.warmed(*shared, rng), run.rng.spawn(1))
         chains = [
             Chain(start.problem, start.state, start.setting, r) for r in run.rng.spawn(run.chains)
         ]
@@ -121,7 +125,7 @@ def draw(layout: Layout, space: Space, run: Run) -> Outcome:
         while True:
             on, watched = np.array([p.on for p in parts]), np.array([p.watched for p in parts])
             error = indicator_mcse(on).max(initial=0)
-            ranks = pd.DataFrame(np.vstack(watched)).rank().to_numpy()  # as tails are heavy
+            ranks = pd.DataFrame(np.concatenate(watched)).rank().to_numpy()  # as tails are heavy
             fewest = effective_size(ranks.reshape(watched.shape)).min()
             settled = error <= run.target_mcse and fewest >= wanted
             if settled or 2 * sweeps > longest:
