@@ -4,7 +4,16 @@ import argparse
 from importlib import import_module
 from tempfile import TemporaryDirectory
 
-SUITES = ("extracts", "sampling", "averaging", "association", "classes", "scale", "questionnaires")
+SUITES = (
+    "extracts",
+    "sampling",
+    "averaging",
+    "association",
+    "classes",
+    "scale",
+    "questionnaires",
+    "replicates",
+)
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("tables", nargs="*", help="further tables: files with a `count` column")

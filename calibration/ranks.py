@@ -89,6 +89,8 @@ def _ranks(
     simulator: Simulator, truth: Truth, idata: xr.DataTree, rng: np.random.Generator
 ) -> dict[str, float]:
     posterior = idata["posterior"].to_dataset().squeeze("chain")
+    if "pi" not in posterior:
+        posterior["pi"] = ll.probabilities(idata, list("ABCDEF"[: truth.pi.ndim]))[0]
     if simulator.scenario.latent:  # only what no relabelling changes has a true value
         truth = replace(truth, pi=_by_share(truth.pi[None])[0])
         posterior["pi"] = posterior["pi"].copy(data=_by_share(posterior["pi"].values))
@@ -100,7 +102,8 @@ def _ranks(
         """Of the complete rows alone: ranks are uniform only for what the fit was shown."""
         if simulator.scenario.latent:
             return xlogy(truth.counts.sum(-1), pi.sum(-1)).reshape(len(pi), -1).sum(axis=1)
-        seen, counts = simulator.observed, idata["constant_data"]["table_counts"].values
+        recorded, seen = simulator.scenario.recording, simulator.observed
+        counts = idata["constant_data"]["table_counts"].values if recorded else truth.counts
         return xlogy(counts[seen], simulator.shares(pi)[:, seen]).sum(axis=1)
 
     ranks = {"log likelihood": rank(log_likelihood, truth.pi, "pi")}

@@ -1,7 +1,7 @@
-"""How the answers A, B and C of some people come to be blank or wrong.
+"""How the answers A, B and C of some people come to be blank, wrong or unsampled.
 
 Each function takes their true codes. It returns the codes recorded, with -1 for a blank, and what
-the table is told about them.
+the table is told about them. A survey's weights follow the codes.
 """
 
 from typing import Any
@@ -41,3 +41,11 @@ def misclassified(codes: np.ndarray, rng: np.random.Generator) -> Recorded:
         for chances, own in zip((known, drawn), codes[1:], strict=True)
     )
     return [codes[0], b, c], {"misclassified": {"B": known, "C": _STUDY}}
+
+
+def surveyed(codes: np.ndarray, rng: np.random.Generator) -> Recorded:
+    """The chance of being sampled varies fourfold with the cell, and twofold apart from it."""
+    a, b, c = codes
+    chance = (1 + (a == b)) * (1 + (c == 0)) * rng.choice([1, 2], len(a)) / 20
+    taken = rng.random(len(a)) < chance
+    return [*codes[:, taken], 1 / chance[taken]], {"weights": "weight"}

@@ -10,7 +10,7 @@ import xarray as xr
 
 import loglin_pymc as ll
 
-from .recording import Recorded, at_random, misclassified, withheld
+from .recording import Recorded, at_random, misclassified, surveyed, withheld
 
 type Cell = tuple[int, ...]
 
@@ -55,7 +55,7 @@ class Scenario:
 
     @property
     def averages(self) -> bool:
-        return self.method in ("bridge", "jump")
+        return self.method in ("bridge", "jump", "simulated")
 
     def mask(self, cell: Cell | None) -> np.ndarray:
         mask = np.zeros(self.shape, bool)
@@ -83,9 +83,10 @@ class Scenario:
     def partly_known(self, counts: np.ndarray, rng: np.random.Generator) -> ll.Table:
         people = np.repeat(np.indices(self.shape).reshape(3, -1), counts.ravel(), axis=1)
         codes, keywords = self.recording(people, rng)
-        columns = zip("ABC", codes, self.shape, strict=True)
+        columns = zip("ABC", codes[:3], self.shape, strict=True)
+        frame = pd.DataFrame({f: pd.Categorical.from_codes(x, range(n)) for f, x, n in columns})
         return ll.Table(
-            pd.DataFrame({f: pd.Categorical.from_codes(x, range(n)) for f, x, n in columns}),
+            frame.assign(weight=codes[3]) if "weights" in keywords else frame,
             fixed=self.fixed,
             structural_zeros=self.mask(self.structural_zero),
             **keywords,
@@ -110,7 +111,7 @@ class Scenario:
                 model_prior=self.model_prior,
                 estimates=self.estimates,
                 method=self.method,
-                target_mcse=0.04,
+                target_mcse=0.05 if self.method == "simulated" else 0.04,
                 **run,
             )
         if self.method == "dirichlet_model":
@@ -180,6 +181,8 @@ SCENARIOS = {
     "default-jump-decomposable": Scenario(
         "jump", (2, 2, 2, 2), 2000, space="decomposable", **_DEFAULT
     ),
+    "survey": Scenario("jump", (2, 2, 3), 4000, recording=surveyed, **_PAIRS),
+    "questionnaire": Scenario("simulated", (2, 2, 2, 2, 3), 500, max_order=2, **_DEFAULT),
     "latent": Scenario("poisson_model", (2, 2, 2, 3, 2), 150, "E*(A + B + C + D)", **_LATENT),
     "latent-groups": Scenario(
         "multinomial_model", (2, 2, 2, 3, 3), 60, "E*(A + B + C + D)", ["A"], **_LATENT
