@@ -7,15 +7,17 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, kron
+from scipy.sparse import csr_array, eye_array, kron
 
 from ..arrays import Bools, Floats
 from ..table.observations import Codes
 from ..workers import Workers, interruptible
+from .model import Pairwise
 from .score import IMPUTATIONS, Responses, Walkers
 
 _TASKS = 8
 _TILE = 1500  # columns
+_FEW_LEVELS = 4
 
 
 def add_complete(
@@ -23,7 +25,7 @@ def add_complete(
 ) -> None:
     """Add these rows to `matrix`. `products` is the mean of d dᵀ."""
     predictor = pool.shared.predictor
-    left, right, size = predictor.left, predictor.right, len(predictor.mixing)
+    left, right = predictor.left, predictor.right
     rows = np.multiply(
         predictor.dummies(codes).T, np.sqrt(weights)[:, None], dtype=matrix.dtype, order="C"
     )
@@ -32,13 +34,28 @@ def add_complete(
     half = np.empty_like(matrix)
     for k, part in enumerate(pool.map(_upper_rows, tasks)):
         half[left % _TASKS == k] = part
-    mixing = csr_array(predictor.mixing.astype(matrix.dtype))
-    both = kron(mixing, mixing, "csr")[left * size + right]
-    to_features = both[:, left * size + right] + both[:, right * size + left]
-    half = to_features @ half
-    half = to_features @ half.T
+    steps = _to_features(predictor, matrix.dtype)
+    for _ in "rows", "columns":
+        for step in steps:
+            half = step @ half
+        half = half.T
     matrix += half
     matrix += half.T
+
+
+def _to_features(predictor: Pairwise, dtype: np.dtype) -> list[csr_array]:
+    """Maps that in turn take products of dummies to products of features.
+
+    With many levels it is far quicker to change one side of a product at a time.
+    """
+    mixing, size = csr_array(predictor.mixing.astype(dtype)), len(predictor.mixing)
+    same, left, right = eye_array(size, dtype=dtype), predictor.left, predictor.right
+    pairs = left * size + right
+    between = np.r_[pairs, 1:size]  # with the constant on the left too
+    first = kron(same, mixing, "csr")[between]
+    first = first[:, pairs] + first[:, right * size + left]
+    second = kron(mixing, same, "csr")[pairs][:, between]
+    return [first, second] if mixing.nnz > _FEW_LEVELS * size else [second @ first]
 
 
 def _upper_rows(responses: Responses, task: tuple[np.ndarray, int, Floats, Floats]) -> np.ndarray:
