@@ -84,6 +84,18 @@ def test_a_large_sparse_table_is_simulated_and_holds_its_pairs():
     assert abs(draws.mean() - truth) < 3 * draws.std()
 
 
+def test_cells_that_are_fuller_than_the_pairs_say_lower_the_risk():
+    rng, shape = np.random.default_rng(0), (7,) * 5
+    rates = rng.gamma(1, size=shape).ravel()  # which no pair shows
+    cells = rng.choice(len(rates), 20_000, p=rates / rates.sum())
+    frame = pd.DataFrame(np.transpose(np.unravel_index(cells[:2000], shape))).add_prefix("q")
+    idata = ll.average(ll.Table(frame), method="simulated", draws=100, **QUIET)
+    draws = ll.disclosure_summary(idata, len(cells), **QUIET).sel(risk="population_uniques")
+    truth = (np.bincount(cells)[cells[:2000]] == 1).sum()
+    of_pairs = draws.attrs["sample_uniques"] * np.exp(-18_000 / len(rates))
+    assert abs(draws.mean() - truth) < 3 * draws.std() < of_pairs - truth
+
+
 def test_sums_over_completions_are_sums_over_cells():
     table, rng = ll.Table(people(), symmetry={"C": ll.Ordinal()}), np.random.default_rng(0)
     request = Simulation.of(table, "hierarchical", None, 2, ll.NormalPrior(), 0.5)

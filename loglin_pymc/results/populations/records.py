@@ -27,7 +27,10 @@ from ...table.cells import Cells
 from ...table.observations import Codes, Observations
 from ..posterior import Posterior
 from .counts import log_unsampled
+from .misfit import multipliers, shape_chances
 from .totals import check_totals, named_factors
+
+_FEW_DRAWS = 16
 
 
 @dataclass(frozen=True)
@@ -136,12 +139,28 @@ def _by_rows(
     unit, target = _agreeing(units, targets)
     rates = _relative_rates(records, strata)[record]
 
-    def read(rows: slice) -> Chances:
-        couplings, rng = predictor.couplings(beta[rows]), np.random.default_rng([seed, rows.start])
+    def shares_of(couplings: Floats) -> Floats:
         logs = np.empty((len(couplings), len(parts) + len(strata)))
         for some, completions in sums:
             logs[:, some] = completions.log_sums(couplings)
-        found, walkers = np.tile(certain, (len(logs), 1)), Walkers(predictor, units, rng, units < 0)
+        return np.exp(logs[:, : len(parts)] - logs[:, len(parts) + group])
+
+    # A record that shows every key is one cell, whose count is of the units that show them all.
+    # Few cells get no misfit, so that they agree with a predicted population.
+    whole = (records.codes >= 0).sum(axis=1) == len(records.keys)
+    whole &= prod(len(cells.levels[key]) for key in records.keys) > MAX_MARGIN_CELLS
+    seen, sure = records.counts[whole], certain[len(records.codes) :]
+    sample = (sure * seen.sum() / max(sure.sum(), 1))[group] * rates
+    expected = csr_array((sample, (np.arange(len(parts)), record)))[:, whole]
+    few = predictor.couplings(beta[:: -(-len(beta) // _FEW_DRAWS)])
+    chances = shape_chances(seen, shares_of(few) @ expected)
+
+    def read(rows: slice) -> Chances:
+        couplings, rng = predictor.couplings(beta[rows]), np.random.default_rng([seed, rows.start])
+        shares, misfit = shares_of(couplings), np.ones((len(couplings), len(whole)))
+        misfit[:, whole] = multipliers(seen, shares @ expected, chances, rng)
+        found = np.tile(certain, (len(shares), 1))
+        walkers = Walkers(predictor, units, rng, units < 0)
         for d, own in enumerate(couplings.astype(np.float32) if len(units) else ()):
             filled = predictor.codes(next(walkers.walk(own, 1 if d else IMPUTATIONS, 1)))
             agree = ((filled[unit] == targets[target]) | (targets[target] < 0)).all(axis=1)
@@ -149,8 +168,7 @@ def _by_rows(
         sampled, by_group = np.split(found, [len(records.codes)], axis=1)
         unsampled, sizes = known.beyond(by_group)[:, group], known.sizes[group]
         left = (sizes - by_group[:, group] * rates).clip(0) / unsampled.clip(1)
-        shares = np.exp(logs[:, : len(parts)] - logs[:, len(parts) + group]) * left
-        return Chances(sampled, unsampled, shares, rng)
+        return Chances(sampled, unsampled, shares * misfit[:, record] * left, rng)
 
     return Matches(records, record, max(len(parts), predictor.mixing.size), read)
 
