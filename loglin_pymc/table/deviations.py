@@ -22,6 +22,7 @@ _MOST_LEVERAGE = 0.75
 _FEW = 1 / 8  # the concentration of a subgroup, beyond the sample's, at which it gets an allowance
 _CONFINED = 0.4  # the concentration of a level that lies in one or two clusters
 _LEAST_CORRELATION = 0.01  # within clusters
+_LEAST_FREEDOM = 10  # that unequal replicates leave: below it, one outlier sets the estimate
 _MOST_CLASSES = 1500  # for which many deviations give way to the root of their covariance
 
 
@@ -42,7 +43,8 @@ class Units(NamedTuple):
 def with_deviations(cells: Cells, design: Design, sampling: Sampling, units: Units) -> Design:
     if sampling.method:
         own, freedom = _replicated(sampling, units), sampling.freedom
-        design = replace(design, deviations=own, freedom=freedom, widening=_student(freedom))
+        widening = _student(min(freedom, _satterthwaite(own, design.squares[design.seen])))
+        design = replace(design, deviations=own, freedom=freedom, widening=widening)
         return _with_allowance(cells, design, own, 1 / (freedom + 1), [])
     if sampling.columns.keys() == {"weights"} and design.is_plain:
         return design
@@ -100,6 +102,18 @@ def _replicated(sampling: Sampling, units: Units) -> Deviations:
         row[:] = row * full.sum() / row.sum() if row.sum() > 0 else full
     totals -= full if sampling.method == "sdr" else totals.mean(axis=0)
     return Deviations(totals, sampling.scales)
+
+
+def _satterthwaite(replicates: Deviations, squares: Floats) -> float:
+    """The freedom of a variance to which a few replicates add most, as those of large clusters do.
+
+    Replicates of equal variance differ in length by chance, as far as their products show.
+    """
+    rows = np.sqrt(replicates.multipliers)[:, None] * replicates.totals / np.sqrt(squares)
+    products = (rows @ rows.T) ** 2
+    by_chance = 2 * (products.sum() - products.trace()) / max(len(rows) - 1, 1)
+    excess = products.trace() - by_chance
+    return max(float((rows**2).sum() ** 2 / excess), _LEAST_FREEDOM) if excess > 0 else np.inf
 
 
 def _joined(parts: list[Deviations]) -> Deviations:

@@ -158,6 +158,16 @@ def test_calibrated_replicates_get_their_credit():
     assert ll.probabilities(idata, "A").sel(A=1).std() < 0.0002  # 0.049 before calibration
 
 
+@pytest.mark.parametrize(("large", "freedom"), [(0, 39), (4, 10)])
+def test_a_few_large_clusters_leave_replicates_less_freedom(large, freedom):
+    rng = np.random.default_rng(0)
+    cluster = np.arange(40).repeat(np.where(np.arange(40) < large, 600, 30))
+    frame = pd.DataFrame(rng.integers(4, size=(len(cluster), 2)), columns=[*"AB"]).astype(str)
+    others = pd.DataFrame(1 - np.eye(40)[cluster]).add_prefix("rep")
+    table = table_of(frame.join(others).assign(w=1), replicates=ll.Replicates(r"rep\d+", "jk1"))
+    assert np.sqrt(table.cells.design.widening) == pytest.approx(student(freedom), rel=0.02)
+
+
 def test_equal_weights_give_the_unweighted_draws():
     plain = ll.average(ll.Table(FRAME, factors=[*"AB"]), draws=50, **RUN)
     weighted = ll.average(table_of(FRAME.assign(w=3.7)), draws=50, **RUN)
