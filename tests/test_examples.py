@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 WRITTEN = {
+    "README.md": {"table2.docx", "bcg.html"},
     "reports.md": {"report.html", "ucb.nc", "figure.pdf"},
     "papers.md": {"table1.docx", "table2.docx"},
 }
