@@ -137,9 +137,10 @@ def test_gradients_alone_find_the_mode_that_newton_finds(monkeypatch):
         np.testing.assert_allclose(climbed.mode, newton.mode, atol=1e-3)
 
 
-def test_many_levels_are_averaged_by_jumping():
+def test_many_levels_that_suit_no_multilevel_model_are_averaged_by_jumping():
     counts = np.random.default_rng(0).poisson(6, (150, 2))
-    table = ll.Table(counts)
+    counts[0, 0] = 0
+    table = ll.Table(counts, structural_zeros={"A": 0, "B": 0})
     jumped, bridged = (ll.average(table, method=method, **QUIET) for method in ("auto", "bridge"))
     assert jumped.posterior.attrs["method"] == "jump"
     assert agree(*map(ll.inclusion_probabilities, (bridged, jumped)))
