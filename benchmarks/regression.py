@@ -48,9 +48,9 @@ def timed(kind, path):
         table = Table(people, outcome="ill")
         formula = " + ".join(name + "[1]" * name.startswith("x") for name in names)
         if kind == "average":
-            draws = average(table, **run).posterior[["beta"]]
+            draws = average(table, **run).posterior.dataset[["beta"]]
         else:
-            draws = sample(multinomial_model(table, formula), **run).posterior[["beta"]]
+            draws = sample(multinomial_model(table, formula), **run).posterior.dataset[["beta"]]
     seconds = time.perf_counter() - start
     held = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return seconds, min(float(each.min()) for each in az.ess(draws).values()), held
