@@ -61,7 +61,7 @@ def measure(name):
     totals = pd.Series(100 * table.cells.totals, table.cells.strata.rename("stratum"))
     pair = table.factors[:2]
     for call, arguments in {
-        ll.probabilities: [pair[0]],
+        ll.probabilities: [pair[1]],
         ll.odds_ratios: pair,
         ll.check_fit: [],
         ll.disclosure_risk: [totals],

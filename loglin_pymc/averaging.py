@@ -289,6 +289,8 @@ def _hold_pairs(
         goal = whole.run.target_mcse * (_LOOSER if method == "jump" else 1)
         return replace(plan(method), draws=whole.run.draws, target_mcse=goal, wanted_effort=effort)
 
+    if method == "auto" and all(term in scope.held for term in scope.terms):
+        method = "laplace"  # nothing reads a lone model's evidence, and its draws are still exact
     return _weigh(type(whole.space)(scope, model_prior), model, method, for_draws)
 
 
