@@ -39,15 +39,19 @@ class ClassPosterior:
     def _profiles(self) -> Floats:
         return self.predictor.profiles(self.draws.rows("beta"))
 
-    def _margin(self, factors: Sequence[str]) -> Floats:
-        answers, levels = self.answers, self.cells.levels
-        if (size := prod(len(levels[f]) for f in factors)) > MAX_MARGIN_CELLS:
+    def _checked_shape(self, factors: Sequence[str]) -> list[int]:
+        shape = [len(self.cells.levels[f]) for f in factors]
+        if prod(shape) > MAX_MARGIN_CELLS:
             raise ValueError(
                 f"The margin of {listing(factors, 5)} has too many cells: the limit is "
                 f"{MAX_MARGIN_CELLS:,}. Name a few factors. Items are independent within a class, "
                 "so adjust=[] gives a ratio of an item and the class."
             )
-        self.draws.check_size(size)
+        return shape
+
+    def _margin(self, factors: Sequence[str]) -> Floats:
+        answers, levels = self.answers, self.cells.levels
+        self.draws.check_size(prod(self._checked_shape(factors)))
         shares, *items = np.split(self._profiles, answers.ends[:-1], axis=2)
         axis = {f: 1 + k for k, f in enumerate(dict.fromkeys([*factors, *answers.groups]))}
         axis.setdefault(latent := self.cells.factors[-1], 1 + len(axis))
@@ -64,7 +68,7 @@ class ClassPosterior:
         return reduction(logs) if reduction else logs
 
     def log_exposure(self, factors: Sequence[str]) -> Floats:
-        return np.zeros([len(self.cells.levels[f]) for f in factors])
+        return np.zeros(self._checked_shape(factors))
 
     def over_rows(self, factors: Sequence[str]) -> None:
         return None

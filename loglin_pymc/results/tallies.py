@@ -19,9 +19,11 @@ def recorded(cells: Cells) -> Mapping[str, pd.Index]:
 def answers(cells: Cells, factor: str) -> Ints:
     """Each class's position among the recorded levels, or one past them if it gave no answer."""
     axis, levels = cells.factors.index(factor), recorded(cells)[factor]
-    listed = np.arange(len(cells.observations.by_cell)) // prod(cells.shape[axis + 1 :])
-    whole = levels.get_indexer(cells.levels[factor])[listed % cells.shape[axis]]
-    return np.r_[whole, cells.codes[:, axis]] % (len(levels) + 1)
+    codes = cells.codes[:, axis]
+    if cells.grid.listed:
+        listed = np.arange(len(cells.observations.by_cell)) // prod(cells.shape[axis + 1 :])
+        codes = np.r_[levels.get_indexer(cells.levels[factor])[listed % cells.shape[axis]], codes]
+    return codes.astype(np.int64) % (len(levels) + 1)
 
 
 def tallied(cells: Cells, factors: Sequence[str], by_class: Floats) -> Floats:

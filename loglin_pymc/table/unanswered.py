@@ -24,8 +24,9 @@ def unanswered(cells: Cells, factors: Sequence[str], asked: Sequence[str]) -> Bo
     found = np.zeros([len(cells.levels[f]) for f in factors], bool)
     if not len(cells.incomplete):
         return found
-    complete = np.unravel_index(np.flatnonzero(cells.observations.by_cell), cells.shape)
-    rows = np.r_[np.transpose(complete), cells.codes] if cells.grid.listed else cells.codes
+    rows = cells.codes
+    if cells.grid.listed:
+        rows = np.r_[np.argwhere(cells.observations.by_cell.reshape(cells.shape)), rows]
     codes = {f: rows[:, cells.factors.index(f)] for f in factors}
     given = {f: own >= 0 for f, own in codes.items() if own.max() >= 0}
     answered = np.all([np.ones(len(rows), bool), *given.values()], axis=0)
