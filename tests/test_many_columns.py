@@ -31,6 +31,7 @@ def test_a_paper_counts_the_events_of_each_predictor(answers):
 
 
 def test_latent_classes_refuse_to_adjust_for_every_item(answers):
-    idata = ll.average(ll.Table(answers, latent={"class": 2}), **QUICK)
+    frame = pd.concat([answers, answers.mask(answers.shift() == "yes", "yes")])
+    idata = ll.average(ll.Table(frame, latent={"class": 2}), random_seed=1, progressbar=False)
     with pytest.raises(ValueError, match="Name a few factors"):
         ll.ratio_table(idata, "q0", progressbar=False)
