@@ -33,6 +33,7 @@ _R_HAT = 1.05  # the largest of thousands
 _THINNING = 32, 128  # the least and most sweeps to a draw that the default budget allows
 _BURN_IN = 6  # rows of a trace, after a change of likelihood
 _MOST_SWEEPS = 4  # between draws of the anchors, which a sparse cell ties to the other terms
+_ALIKE = 0.5  # the correlation of two terms' features, above which they may swap
 _PART_EFFORT = 1e9  # the effort between two updates of a progress bar
 
 
@@ -73,6 +74,7 @@ class Chains:
             given,
             self.attempt,
             rescaling,
+            _partners(problem, given),
             own + np.diag(assumed),
             assumed,
             cells.expected,
@@ -148,6 +150,19 @@ class Doubling(ThinnedChains):
             f"too few effective rows. The largest R-hat is {disagreement:.3f}. Raise max_sweeps= "
             "or target_mcse=, or use fewer factors."
         )
+
+
+def _partners(problem: Problem, given: Conditionals) -> Ints:
+    """For each term of one coefficient, another that largely repeats it, or -1."""
+    partners = np.full(len(given.switch_of), -1)
+    terms = np.flatnonzero((np.diff(problem.starts) == 1) & (given.switch_of >= 0))
+    if len(terms):
+        columns = problem.starts[terms]
+        norms = np.sqrt(given.diagonal[columns]).clip(1e-9)
+        alike = abs(given.coupling[np.ix_(columns, columns)]) / norms / norms[:, None]
+        np.fill_diagonal(alike, 0)
+        partners[terms] = np.where(alike.max(axis=1) > _ALIKE, terms[alike.argmax(axis=1)], -1)
+    return partners
 
 
 def _rotated(problem: Problem, given: Conditionals, rows: Floats) -> Floats:

@@ -16,6 +16,7 @@ from loglin_pymc.pairwise.covariance import add_complete
 from loglin_pymc.posterior.cells import margin_cells
 from loglin_pymc.table.units import as_rows
 from loglin_pymc.workers import workers
+from tests.tables import agree
 
 QUIET = {"random_seed": 1, "progressbar": False}
 DRAWS = ["chain", "draw"]
@@ -76,6 +77,17 @@ def test_it_agrees_with_the_exact_chain_under_missing_answers():
     assert (abs(found["mean"] - wanted["mean"]) < 0.25 * wanted["sd"]).all()
     strengths = [ll.associations(idata).strength.nlargest(3) for idata in (ours, exact)]
     assert np.allclose(*strengths, rtol=0.03)
+
+
+def test_terms_that_swap_are_weighed_as_by_bridge_sampling():
+    frame = chain(2, 1000, stay=0.93)
+    frame["other"] = 1 * (np.random.default_rng(1).random(1000) < 0.42 + 0.08 * frame.sum(axis=1))
+    ours, exact = (
+        ll.inclusion_probabilities(ll.average(ll.Table(frame), max_order=2, method=m, **QUIET))
+        for m in ("simulated", "bridge")
+    )
+    assert exact.probability[["q0:other", "q1:other"]].between(0.1, 0.95).all()
+    assert agree(ours, exact)
 
 
 def test_an_empty_cell_keeps_the_long_tail_of_its_odds_ratio():

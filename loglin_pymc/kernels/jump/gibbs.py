@@ -76,8 +76,9 @@ def gibbs(
         backwards = rng.random() < 0.5  # which makes the batch reversible
         for n in range(start, stop):
             term = visits[start + stop - 1 - n if backwards else n]
-            if tuning.schedule.partners[term] >= 0 and rng.random() < 0.5:
-                swap_terms(problem, tuning, state, work, term, rng)
+            partner = tuning.schedule.partners[term]
+            if partner >= 0 and rng.random() < 0.5:
+                swap_terms(problem, tuning.conditionals, state, work, term, partner, rng)
             else:
                 move_term(problem, tuning, state, work, term, rng)
         start = stop

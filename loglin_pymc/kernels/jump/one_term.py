@@ -285,10 +285,16 @@ def _move_family(
 
 @inner
 def swap_terms(
-    problem: Problem, tuning: Tuning, state: State, work: Work, term: int, rng: np.random.Generator
+    problem: Problem,
+    given: Conditionals,
+    state: State,
+    work: Work,
+    term: int,
+    partner: int,
+    rng: np.random.Generator,
 ) -> None:
     """If just one of a term and its partner is in, try the other in its place."""
-    given, setting, partner = tuning.conditionals, state.setting, tuning.schedule.partners[term]
+    setting = state.setting
     pair = (term, partner) if setting.on[given.switch_of[term]] else (partner, term)
     leaving, entering = given.switch_of[pair[0]], given.switch_of[pair[1]]
     if setting.on[leaving] == setting.on[entering] or setting.children_on[leaving]:

@@ -10,13 +10,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Bools, Floats
+from ...arrays import Bools, Floats, Ints
 from ..algebra import add_multiple, exp_nonpositive, factor_row, solve, solve_transposed
 from ..compile import inner, kernel, lean
 from ..records import record
 from ..switches import draw_rates
 from ..target import CompiledPrior
-from .one_term import BATCH, NOW, Work, checkpoint, enter, leave, move_term, shuffle, undo
+from .one_term import (
+    BATCH,
+    NOW,
+    Work,
+    checkpoint,
+    enter,
+    leave,
+    move_term,
+    shuffle,
+    swap_terms,
+    undo,
+)
 from .state import Conditionals, Problem, State, accept
 from .sweeps import Trace, keep
 from .within import move_scales
@@ -43,6 +54,7 @@ class Quadratic(NamedTuple):
     conditionals: Conditionals
     attempt: Floats
     rescaling: Floats
+    partners: Ints  # by term, one whose place it may take, or -1
     precision: Floats  # of the anchors given the other terms, as `conditionals` has it
     assumed: Floats  # the part of its diagonal that is their prior's
     expected: Floats  # by sparse cell, its count where the quadratic was fitted
@@ -161,6 +173,23 @@ def _correction(tuning: Quadratic, anchors: _Anchors, work: Work) -> float:
     return value
 
 
+@inner
+def _visit(
+    problem: Problem,
+    tuning: Quadratic,
+    state: State,
+    work: Work,
+    term: int,
+    rng: np.random.Generator,
+) -> None:
+    """A swap on each side of the term's own move, which keeps the three reversible."""
+    for n in range(3):
+        if n == 1:
+            move_term(problem, tuning, state, work, term, rng)  # type: ignore[arg-type]
+        elif tuning.partners[term] >= 0 and rng.random() < 0.75:
+            swap_terms(problem, tuning.conditionals, state, work, term, tuning.partners[term], rng)
+
+
 @kernel
 def sweep_quadratic(
     problem: Problem,
@@ -189,7 +218,7 @@ def sweep_quadratic(
                 gain = 0.0
                 if n < batches:
                     for term in visits[n * _TERMS : (n + 1) * _TERMS]:
-                        move_term(problem, tuning, state, work, term, rng)  # type: ignore[arg-type]
+                        _visit(problem, tuning, state, work, term, rng)
                 else:  # the first cells have the longest tails
                     cell = int(len(tuning.steps) * rng.random() ** 2)
                     gain = _move_cell(problem, tuning, state, work, cell, rng)
